@@ -1,0 +1,186 @@
+//! What an agent reports. The store keeps these as they came; reports are derived from them.
+
+use crate::{Digest, plan::Method};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Seconds since 1970, by the agent's clock.
+    pub at: u64,
+    /// The attempt's time so far.
+    pub spent: Seconds,
+    pub event: Event,
+}
+
+/// An entry with its place in a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filed {
+    pub task: u32,
+    pub attempt: u32,
+    pub sequence: u64,
+    pub entry: Entry,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    Started(Host),
+    /// Each arm's server, in the plan's order.
+    Built(Vec<Binary>),
+    PointStarted {
+        point: usize,
+        fixtures: Fixtures,
+    },
+    Round {
+        point: usize,
+        round: Round,
+    },
+    PointEnded {
+        point: usize,
+        error: Option<String>,
+    },
+    Warning(Warning),
+    Log(String),
+    Ended(Outcome),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Done,
+    /// Trying again would fail the same way.
+    Failed(String),
+    /// Worth another attempt.
+    Interrupted(String),
+    /// The agent was told to stop, by a cancel or by a signal.
+    Stopped,
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Done => f.write_str("done"),
+            Self::Failed(error) => write!(f, "failed: {error}"),
+            Self::Interrupted(cause) => write!(f, "interrupted: {cause}"),
+            Self::Stopped => f.write_str("stopped"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub os: String,
+    pub arch: String,
+    pub os_version: String,
+    pub cpu: String,
+    pub cores: usize,
+    pub memory_bytes: u64,
+    pub file_system: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binary {
+    pub version: String,
+    pub binary_sha256: Digest,
+    /// Covers the server, its modules and the files that initdb reads.
+    pub fingerprint: Digest,
+    /// `None` for an installation.
+    pub source_digest: Option<Digest>,
+    pub compiler: String,
+    pub cflags: String,
+    pub configure: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fixtures {
+    pub made: Vec<Fixture>,
+    /// Why the arms do or do not share.
+    pub reason: String,
+    /// The optional settings that a server lacks, each with that arm.
+    pub skipped_settings: Vec<(usize, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fixture {
+    pub arms: Vec<usize>,
+    pub pg_class_pages: u64,
+    pub live_rows: u64,
+    pub dead_rows: u64,
+}
+
+/// One sample of every arm, which makes a pair for each arm but the baseline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    /// The arms in the order in which they ran.
+    pub order: Vec<usize>,
+    pub readings: Vec<Reading>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// An index into the point's measures.
+    pub measure: usize,
+    pub method: Method,
+    /// One for each arm, in the plan's order.
+    pub values: Vec<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    /// What is wrong, and what to do about it.
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: &str, message: impl AsRef<str>) -> Self {
+        Self { code: code.to_owned(), message: crate::limits::clip(message.as_ref(), 4000) }
+    }
+}
+
+/// Disjoint wall times, and the total that contains them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seconds {
+    pub build: f64,
+    pub fixture: f64,
+    pub reset: f64,
+    pub measure: f64,
+    pub total: f64,
+}
+
+impl std::ops::AddAssign for Seconds {
+    fn add_assign(&mut self, other: Self) {
+        self.build += other.build;
+        self.fixture += other.fixture;
+        self.reset += other.reset;
+        self.measure += other.measure;
+        self.total += other.total;
+    }
+}
+
+/// What an agent is doing now. It is shown, not stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub stage: String,
+    pub done: u64,
+    /// Zero where the stage cannot be counted.
+    pub total: u64,
+    pub eta_seconds: Option<u64>,
+}
+
+/// What a new attempt on the same host need not do again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resume {
+    pub finished_points: Vec<usize>,
+    /// The finished points stand only while the arms have these fingerprints.
+    pub fingerprints: Vec<Digest>,
+}
+
+pub fn fingerprints(binaries: &[Binary]) -> Vec<Digest> {
+    binaries.iter().map(|binary| binary.fingerprint).collect()
+}
+
+/// Seconds since 1970.
+pub fn unix_seconds(time: std::time::SystemTime) -> u64 {
+    time.duration_since(std::time::UNIX_EPOCH).map_or(0, |age| age.as_secs())
+}

@@ -1,0 +1,20 @@
+//! What pgduel talks about: specs, plans, jobs, results and statistics. No I/O and no async.
+
+mod digest;
+pub mod event;
+pub mod job;
+pub mod limits;
+pub mod order;
+mod param;
+pub mod plan;
+pub mod results;
+pub mod spec;
+pub mod sql;
+pub mod stats;
+mod suggest;
+mod template;
+
+pub use digest::{Digest, Hasher};
+pub use param::{Params, Value, describe_params};
+pub use suggest::did_you_mean;
+pub use template::Template;

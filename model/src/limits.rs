@@ -1,0 +1,46 @@
+//! Input beyond these sizes is refused. `docs/limits.md` lists them.
+
+const MIB: u64 = 1 << 20;
+
+pub const SPEC_BYTES: u64 = MIB;
+pub const PATCH_BYTES: u64 = 16 * MIB;
+pub const UPLOAD_BYTES: u64 = 512 * MIB;
+pub const UNPACKED_BYTES: u64 = 2048 * MIB;
+pub const UNPACKED_FILES: usize = 100_000;
+/// A spec with every point and arm spelled out.
+pub const PLAN_BYTES: u64 = 16 * MIB;
+pub const POINTS: usize = 1000;
+pub const ARMS: usize = 32;
+pub const PAIRS: usize = 1000;
+pub const MEASURES: usize = 64;
+pub const HOSTS: usize = 256;
+pub(crate) const NAME_BYTES: usize = 64;
+pub(crate) const TITLE_BYTES: usize = 200;
+pub(crate) const REPEAT: i64 = 1_000_000;
+
+/// A size for a message.
+pub fn mib(bytes: u64) -> String {
+    format!("{} MiB", bytes / MIB)
+}
+
+/// Names of arms, agents and labels end up in paths, selectors and table headings.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+".contains(c);
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if starts_well && name.len() <= NAME_BYTES && name.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(format!(
+        "{:?} is not a valid name: use up to {NAME_BYTES} ASCII letters, digits and - _ . +, \
+         starting with a letter or a digit",
+        clip(name, 80)
+    ))
+}
+
+/// At most about `bytes` of the text, with a mark where it was cut.
+pub fn clip(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(bytes)])
+}

@@ -1,0 +1,255 @@
+//! A validated spec with every point spelled out and every input pinned.
+
+use crate::{Digest, Params, Template, event::Warning, limits};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    /// The text that this plan was made from, kept for the record.
+    pub spec: String,
+    /// The first is the baseline.
+    pub arms: Vec<Arm>,
+    pub build: Build,
+    pub share: Share,
+    pub seed: Option<u64>,
+    pub points: Vec<Point>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arm {
+    pub name: String,
+    pub source: Source,
+    /// The arm's own patches, then the instrumentation.
+    pub patches: Vec<Patch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Source {
+    Installation {
+        path: String,
+    },
+    /// Every other kind of source is pinned as a tar archive.
+    Archive {
+        digest: Digest,
+        origin: String,
+        commit: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    pub name: String,
+    pub digest: Digest,
+    /// Which of the file's diffs to apply, counted from 1; otherwise all.
+    pub part: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    pub cflags: String,
+    pub configure: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Share {
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub params: Params,
+    pub setup: Vec<Stage>,
+    /// One for each arm. They differ in settings and SQL, never in measures.
+    pub workloads: Vec<Workload>,
+    pub sampling: Sampling,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// The place among the spec's stages, from 1.
+    pub number: usize,
+    pub sql: Vec<Template>,
+    pub times: u64,
+    /// The order is free and transactions may be batched.
+    pub bulk: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub settings: Settings,
+    pub steps: Vec<Step>,
+}
+
+pub type Settings = BTreeMap<String, Setting>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub value: String,
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// The place among the spec's steps, from 1.
+    pub number: usize,
+    pub sql: Vec<Template>,
+    pub connection: Option<String>,
+    pub repeat: u64,
+    pub measure: Option<Measure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measure {
+    pub name: String,
+    pub metric: Metric,
+    pub unit: String,
+    pub better: Better,
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Metric {
+    Time,
+    Result,
+    Notice(String),
+    Explain(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Better {
+    Lower,
+    Higher,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sampling {
+    pub pairs: Pairs,
+    /// As a fraction: 0.02 is 2%.
+    pub margin: f64,
+    /// `None` leaves the choice to a trial.
+    pub method: Option<Method>,
+    pub timeout_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pairs {
+    Exactly(usize),
+    AtMost(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    Alternate,
+}
+
+impl Method {
+    pub(crate) const CHOICES: [(&str, Option<Self>); 2] =
+        [("auto", None), ("alternate", Some(Self::Alternate))];
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let choice = Self::CHOICES.iter().find(|(_, method)| *method == Some(*self));
+        f.write_str(choice.expect("every method is a choice").0)
+    }
+}
+
+impl Pairs {
+    pub fn most(self) -> usize {
+        let (Self::Exactly(pairs) | Self::AtMost(pairs)) = self;
+        pairs
+    }
+}
+
+impl Point {
+    pub fn measures(&self) -> impl Iterator<Item = &Measure> {
+        self.workloads[0].steps.iter().filter_map(|step| step.measure.as_ref())
+    }
+
+    /// The first integer param, which by convention says how large the point is.
+    pub fn size(&self) -> i64 {
+        self.params.values().find_map(crate::Value::integer).unwrap_or(1)
+    }
+
+    fn is_sound(&self, arms: usize) -> bool {
+        let shape = |step: &Step| (step.number, step.repeat, step.measure.clone());
+        let alike = |workload: &Workload| {
+            let baseline = &self.workloads[0];
+            workload.steps.iter().map(shape).eq(baseline.steps.iter().map(shape))
+                && workload.steps.iter().all(|step| step.repeat > 0)
+        };
+        let pairs_are_sound = match self.sampling.pairs {
+            Pairs::Exactly(pairs) => (1..=limits::PAIRS).contains(&pairs),
+            Pairs::AtMost(pairs) => (32..=limits::PAIRS).contains(&pairs),
+        };
+        self.workloads.len() == arms
+            && self.workloads.iter().all(alike)
+            && self.measures().count() <= limits::MEASURES
+            && pairs_are_sound
+            && (0.0..=1e9).contains(&self.sampling.timeout_seconds)
+    }
+}
+
+impl Plan {
+    /// Every file that the plan refers to by hash.
+    pub fn inputs(&self) -> Vec<Digest> {
+        let archives = self.arms.iter().filter_map(|arm| match arm.source {
+            Source::Archive { digest, .. } => Some(digest),
+            Source::Installation { .. } => None,
+        });
+        let mut digests: Vec<_> = archives.chain(self.patch_digests()).collect();
+        digests.sort();
+        digests.dedup();
+        digests
+    }
+
+    pub fn patch_digests(&self) -> impl Iterator<Item = Digest> {
+        self.arms.iter().flat_map(|arm| &arm.patches).map(|patch| patch.digest)
+    }
+
+    /// The values that each param takes.
+    pub fn param_values(&self) -> IndexMap<&str, Vec<&crate::Value>> {
+        let mut all = IndexMap::<&str, Vec<_>>::new();
+        for (name, value) in self.points.iter().flat_map(|point| &point.params) {
+            let values = all.entry(name).or_default();
+            if !values.contains(&value) {
+                values.push(value);
+            }
+        }
+        all
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a plan has only string map keys")
+    }
+}
+
+/// Reads a plan from the wire or a file, and checks what later code relies on.
+impl FromStr for Plan {
+    type Err = String;
+
+    fn from_str(json: &str) -> Result<Self, String> {
+        if json.len() as u64 > limits::PLAN_BYTES {
+            return Err(format!("the plan is over {}", limits::mib(limits::PLAN_BYTES)));
+        }
+        let plan: Self = serde_json::from_str(json).map_err(|e| format!("unreadable plan: {e}"))?;
+        plan.arms.iter().try_for_each(|arm| limits::check_name(&arm.name))?;
+        let sound = (1..=limits::ARMS).contains(&plan.arms.len())
+            && (1..=limits::POINTS).contains(&plan.points.len())
+            && plan.name.len() <= limits::TITLE_BYTES
+            && plan.points.iter().all(|point| point.is_sound(plan.arms.len()));
+        if sound { Ok(plan) } else { Err("the plan is inconsistent or beyond the limits".into()) }
+    }
+}

@@ -1,0 +1,91 @@
+//! Folds a task's events into the results that count.
+
+use crate::event::{
+    Binary, Event, Filed, Fixtures, Host, Outcome, Resume, Round, Seconds, Warning, fingerprints,
+};
+use crate::job::Job;
+use crate::plan::Plan;
+use std::collections::BTreeMap;
+
+/// All that is known of a job.
+#[derive(Clone, Debug)]
+pub struct Dossier {
+    pub job: Job,
+    pub plan: Plan,
+    /// Ordered by task, attempt and sequence.
+    pub entries: Vec<Filed>,
+}
+
+#[derive(Debug, Default)]
+pub struct TaskResults {
+    pub host: Option<Host>,
+    pub binaries: Vec<Binary>,
+    pub points: BTreeMap<usize, PointResults>,
+    pub warnings: Vec<Warning>,
+    pub seconds: Seconds,
+    /// Why the last attempt failed, in full.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct PointResults {
+    pub fixtures: Fixtures,
+    pub rounds: Vec<Round>,
+    pub end: Option<Result<(), String>>,
+}
+
+impl TaskResults {
+    pub fn of(job: &Job, task: usize, entries: &[Filed]) -> Self {
+        let attempts = &job.tasks[task].attempts;
+        let mut results = Self::default();
+        for (number, attempt) in attempts.iter().enumerate() {
+            let own =
+                |filed: &&Filed| (filed.task as usize, filed.attempt as usize) == (task, number);
+            let entries: Vec<_> = entries.iter().filter(own).map(|filed| &filed.entry).collect();
+            results.seconds += entries.last().map(|entry| entry.spent).unwrap_or_default();
+            // Timings from another machine say nothing about this one.
+            if attempts.last().is_some_and(|last| last.host_id == attempt.host_id) {
+                results.points.retain(|_, point| point.end == Some(Ok(())));
+                results.error = None;
+                entries.iter().for_each(|entry| results.apply(&entry.event));
+            }
+        }
+        results
+    }
+
+    fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Started(host) => self.host = Some(host.clone()),
+            Event::Built(binaries) => {
+                if fingerprints(binaries) != fingerprints(&self.binaries) {
+                    self.points.clear();
+                }
+                self.binaries = binaries.clone();
+            }
+            Event::PointStarted { point, fixtures } => {
+                let fresh = PointResults { fixtures: fixtures.clone(), ..Default::default() };
+                self.points.insert(*point, fresh);
+            }
+            Event::Round { point, round } => {
+                self.points.entry(*point).or_default().rounds.push(round.clone());
+            }
+            Event::PointEnded { point, error } => {
+                self.points.entry(*point).or_default().end =
+                    Some(error.clone().map_or(Ok(()), Err));
+            }
+            Event::Warning(warning) if !self.warnings.contains(warning) => {
+                self.warnings.push(warning.clone());
+            }
+            Event::Ended(Outcome::Failed(error)) => self.error = Some(error.clone()),
+            Event::Warning(_) | Event::Log(_) | Event::Ended(_) => {}
+        }
+    }
+
+    pub fn resume(&self) -> Resume {
+        let finished = self.points.iter().filter(|(_, point)| point.end == Some(Ok(())));
+        Resume {
+            finished_points: finished.map(|(index, _)| *index).collect(),
+            fingerprints: fingerprints(&self.binaries),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! `[[arm]]`, and the options that add or replace arms.
+
+use super::node::{Names, Node, Table};
+use super::{Anchor, Inputs, Overrides, SpecError, params::check_variable_name};
+use crate::plan::{Arm, Source};
+use crate::{Params, limits};
+use std::ops::Range;
+
+/// A path or a source, and where it was written.
+#[derive(Clone)]
+pub(super) struct Located {
+    text: String,
+    span: Option<Range<usize>>,
+}
+
+impl Located {
+    pub(super) fn typed(text: &str) -> Self {
+        Self { text: text.to_owned(), span: None }
+    }
+
+    fn read(node: Node, names: &Names) -> Result<Self, SpecError> {
+        Ok(Self { text: node.text(names)?, span: Some(node.span()) })
+    }
+
+    pub(super) fn list(node: Option<Node>, names: &Names) -> Result<Vec<Self>, SpecError> {
+        let items = node.map(Node::items).unwrap_or_default();
+        items.into_iter().map(|item| Self::read(item, names)).collect()
+    }
+
+    fn anchor(&self) -> Anchor {
+        if self.span.is_some() { Anchor::Spec } else { Anchor::CommandLine }
+    }
+
+    fn error(&self, message: String) -> SpecError {
+        SpecError::at(self.span.clone(), message)
+    }
+}
+
+/// An arm whose inputs have not been looked at yet.
+#[derive(Clone, Default)]
+pub(super) struct ArmDraft<'a> {
+    pub name: String,
+    pub settings: Vec<Node<'a>>,
+    span: Option<Range<usize>>,
+    source: Option<Located>,
+    patches: Vec<Located>,
+    vars: Vec<Node<'a>>,
+}
+
+impl<'a> ArmDraft<'a> {
+    fn typed(name: &str, source: Option<&String>) -> Self {
+        Self {
+            name: name.to_owned(),
+            source: source.map(|text| Located::typed(text)),
+            ..Self::default()
+        }
+    }
+
+    fn read(node: Node<'a>, constants: &Names) -> Result<Self, SpecError> {
+        let table = node.table(&["name", "source", "patches", "settings", "vars"])?;
+        let name = table.get("name").ok_or_else(|| node.error("an arm needs a `name`"))?;
+        let vars = table.entries("vars")?;
+        vars.iter().try_for_each(|var| check_variable_name(*var))?;
+        Ok(Self {
+            name: name.text(constants)?,
+            span: Some(name.span()),
+            source: table.read("source", |source| Located::read(source, constants))?,
+            patches: Located::list(table.get("patches"), constants)?,
+            settings: table.entries("settings")?,
+            vars,
+        })
+    }
+
+    /// The params and this arm's vars.
+    pub(super) fn names(&self, params: &Params, all: &[Self]) -> Result<Names, SpecError> {
+        let common = without_vars(params, all);
+        let mut values = params.clone();
+        for var in &self.vars {
+            if values.insert(var.key.to_owned(), var.scalar(&common)?).is_some() {
+                return Err(var.key_error(format!("`{}` is both a param and a var", var.key)));
+            }
+        }
+        let reason = format!("is not among the `vars` of arm {}", self.name);
+        Ok(Names { values, barred: bar_vars(all, &reason) })
+    }
+}
+
+/// The names for text that all arms have in common.
+pub(super) fn without_vars(params: &Params, drafts: &[ArmDraft]) -> Names {
+    let reason = "is a var, which only a step's SQL and the settings can use";
+    Names { values: params.clone(), barred: bar_vars(drafts, reason) }
+}
+
+fn bar_vars(drafts: &[ArmDraft], reason: &str) -> Vec<(String, String)> {
+    let vars = drafts.iter().flat_map(|draft| &draft.vars);
+    vars.map(|var| (var.key.to_owned(), reason.to_owned())).collect()
+}
+
+pub(super) fn read<'a>(
+    root: &Table<'a>,
+    overrides: &Overrides,
+    constants: &Names,
+) -> Result<Vec<ArmDraft<'a>>, SpecError> {
+    let sections = root.sections("arm").into_iter();
+    let mut drafts =
+        sections.map(|node| ArmDraft::read(node, constants)).collect::<Result<Vec<_>, _>>()?;
+    let is_replaced = !overrides.arms.is_empty();
+    if is_replaced {
+        drafts = overrides
+            .arms
+            .iter()
+            .map(|(name, source)| ArmDraft::typed(name, Some(source)))
+            .collect();
+    }
+    match (&overrides.base, drafts.first_mut()) {
+        (Some(base), Some(first)) if !is_replaced => first.source = Some(Located::typed(base)),
+        (Some(base), _) => drafts.insert(0, ArmDraft::typed("base", Some(base))),
+        (None, None) => drafts.push(ArmDraft::typed("installed", None)),
+        (None, Some(_)) => {}
+    }
+    if !overrides.patches.is_empty() {
+        let mut patched = ArmDraft { name: "patched".into(), span: None, ..drafts[0].clone() };
+        patched.patches.extend(overrides.patches.iter().map(|path| Located::typed(path)));
+        if drafts.iter().any(|draft| draft.name == patched.name) {
+            return Err(SpecError::new(
+                "--patch adds an arm named `patched`, but there is one already; rename that one",
+            ));
+        }
+        drafts.push(patched);
+    }
+    if drafts.len() > limits::ARMS {
+        return Err(SpecError::new(format!(
+            "there are {} arms; the limit is {}",
+            drafts.len(),
+            limits::ARMS
+        )));
+    }
+    for (index, draft) in drafts.iter().enumerate() {
+        let error = |message| SpecError::at(draft.span.clone(), message);
+        limits::check_name(&draft.name).map_err(error)?;
+        if drafts[..index].iter().any(|earlier| earlier.name == draft.name) {
+            return Err(error(format!("two arms are named `{}`", draft.name)));
+        }
+    }
+    Ok(drafts)
+}
+
+pub(super) fn pin(
+    drafts: &[ArmDraft],
+    instrument: &[Located],
+    inputs: &mut dyn Inputs,
+) -> Result<Vec<Arm>, SpecError> {
+    let mut arms = Vec::new();
+    for draft in drafts {
+        let mut patches = Vec::new();
+        for path in draft.patches.iter().chain(instrument) {
+            patches.extend(
+                inputs.patches(&path.text, path.anchor()).map_err(|cause| path.error(cause))?,
+            );
+        }
+        let source = match draft.source.as_ref().or(drafts[0].source.as_ref()) {
+            Some(given) => inputs
+                .source(Some((&given.text, given.anchor())))
+                .map_err(|cause| given.error(cause))?,
+            None if patches.is_empty() => inputs.source(None).map_err(SpecError::new)?,
+            None => {
+                return Err(SpecError::new(
+                    "a patch needs a source to apply to: give one with --base",
+                ));
+            }
+        };
+        if let (Source::Installation { path }, Some(patch)) = (&source, patches.first()) {
+            return Err(SpecError::new(format!(
+                "arm {} is the installation {path}, which is not built and so cannot take the patch {}. \
+                 Give a source folder, REPO#REF, a tarball or release:VERSION instead.",
+                draft.name, patch.name
+            )));
+        }
+        arms.push(Arm { name: draft.name.clone(), source, patches });
+    }
+    Ok(arms)
+}

@@ -1,0 +1,180 @@
+//! Reads a spec and the command line's overrides into a [`Plan`].
+
+mod arms;
+mod error;
+mod node;
+mod params;
+mod sampling;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+pub use error::SpecError;
+
+use crate::plan::{Arm, Build, Patch, Plan, Point, Share, Source, Workload};
+use crate::{Params, event::Warning, limits};
+use arms::{ArmDraft, Located};
+use node::{Names, Node, Table};
+
+const KEYS: [&str; 10] = [
+    "name",
+    "description",
+    "params",
+    "settings",
+    "build",
+    "arm",
+    "fixture",
+    "setup",
+    "step",
+    "sampling",
+];
+
+/// The command line's changes to a spec.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub arms: Vec<(String, String)>,
+    pub base: Option<String>,
+    pub patches: Vec<String>,
+    pub instrument: Vec<String>,
+    pub params: Vec<(String, String)>,
+    pub settings: Vec<(String, String)>,
+    pub cflags: Option<String>,
+    pub pairs: Option<usize>,
+    pub method: Option<String>,
+}
+
+/// What a relative path starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Anchor {
+    Spec,
+    CommandLine,
+}
+
+/// Finds the things that a spec names. Errors are messages for the user.
+pub trait Inputs {
+    /// With `None`, the newest installed PostgreSQL.
+    fn source(&mut self, source: Option<(&str, Anchor)>) -> Result<Source, String>;
+    fn patches(&mut self, path: &str, anchor: Anchor) -> Result<Vec<Patch>, String>;
+    fn sql_file(&mut self, path: &str) -> Result<String, String>;
+}
+
+/// Makes a plan. `label` names the spec in errors, and is the default for its `name`.
+pub fn plan(
+    label: &str,
+    text: &str,
+    overrides: &Overrides,
+    inputs: &mut dyn Inputs,
+) -> Result<Plan, SpecError> {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    read(label, &text, overrides, inputs).map_err(|error| error.located(label, &text))
+}
+
+/// A spec's `description`, if it has one.
+pub fn description(text: &str) -> Option<String> {
+    Some(text.parse::<toml::Table>().ok()?.get("description")?.as_str()?.to_owned())
+}
+
+fn read(
+    label: &str,
+    text: &str,
+    overrides: &Overrides,
+    inputs: &mut dyn Inputs,
+) -> Result<Plan, SpecError> {
+    let document = node::parse(text)?;
+    let root = Node::root(&document).table(&KEYS)?;
+    let grid = params::Grid::read(&root, overrides, text)?;
+    let constants = grid.constants();
+    let drafts = arms::read(&root, overrides, &constants)?;
+    let mut warnings = Vec::new();
+
+    let mut points = Vec::new();
+    let mut reader = workload::Reader::new(&root, &grid, inputs);
+    for params in grid.points() {
+        points.push(point(&root, params, &drafts, overrides, &mut reader, &mut warnings)?);
+    }
+
+    let build = root.table("build", &["cflags", "configure", "instrument"])?;
+    let mut instrument = Located::list(build.get("instrument"), &constants)?;
+    instrument.extend(overrides.instrument.iter().map(|path| Located::typed(path)));
+    let shares = [("auto", Share::Auto), ("always", Share::Always), ("never", Share::Never)];
+    let fixture = root.table("fixture", &["share"])?;
+    root.read("description", Node::string)?;
+    let mut plan = Plan {
+        name: root
+            .read("name", |node| node.title(&constants))?
+            .unwrap_or_else(|| default_name(label)),
+        spec: text.to_owned(),
+        build: read_build(&build, overrides, &constants)?,
+        share: fixture
+            .read("share", |node| node.choice(&shares, &constants))?
+            .unwrap_or(Share::Auto),
+        seed: sampling::seed(&root, &constants)?,
+        points,
+        // Last, since it may download: a typo anywhere else is reported at once.
+        arms: arms::pin(&drafts, &instrument, inputs)?,
+        warnings,
+    };
+    let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
+    if overrides.cflags.is_some() && plan.arms.iter().any(installed) {
+        let message = "--cflags has no effect on an installation. Give a source to build instead.";
+        plan.warnings.push(Warning::new("cflags-unused", message));
+    }
+    plan.to_json().parse().map_err(SpecError::new)
+}
+
+fn point(
+    root: &Table,
+    params: Params,
+    drafts: &[ArmDraft],
+    overrides: &Overrides,
+    reader: &mut workload::Reader,
+    warnings: &mut Vec<Warning>,
+) -> Result<Point, SpecError> {
+    let common = arms::without_vars(&params, drafts);
+    let mut workloads = Vec::new();
+    for draft in drafts {
+        let names = draft.names(&params, drafts)?;
+        workloads.push(Workload {
+            settings: settings::read(root, draft, overrides, &names, warnings)?,
+            steps: reader.steps(&common, &names)?,
+        });
+    }
+    let setup = reader.setup(&common)?;
+    let point =
+        Point { setup, workloads, sampling: sampling::read(root, overrides, &common)?, params };
+    if point.measures().next().is_none() {
+        let at = crate::describe_params(&point.params);
+        let at = if at.is_empty() { at } else { format!(" at {at}") };
+        return Err(SpecError::new(format!(
+            "nothing is measured{at}: add a [[step]] with `measure = \"NAME\"`"
+        )));
+    }
+    Ok(point)
+}
+
+fn read_build(build: &Table, overrides: &Overrides, constants: &Names) -> Result<Build, SpecError> {
+    let mut configure = Vec::new();
+    for node in build.get("configure").map(Node::items).unwrap_or_default() {
+        let argument = node.text(constants)?;
+        let (option, _) = argument.split_once('=').unwrap_or((&argument, ""));
+        let moves_files =
+            option.starts_with("--") && (option.ends_with("prefix") || option.ends_with("dir"));
+        if option == "CFLAGS" {
+            return Err(node.error("give compiler flags as `cflags`"));
+        } else if moves_files || option.ends_with("-depend") || option.ends_with("-rpath") {
+            return Err(node.error(format!("pgduel sets {option} itself")));
+        }
+        configure.push(argument);
+    }
+    let cflags = build.read("cflags", |node| node.text(constants))?;
+    Ok(Build {
+        cflags: overrides.cflags.clone().or(cflags).unwrap_or_else(|| "-O2".into()),
+        configure,
+    })
+}
+
+fn default_name(label: &str) -> String {
+    let stem = std::path::Path::new(label).file_stem().and_then(|stem| stem.to_str());
+    limits::clip(stem.unwrap_or(label), limits::NAME_BYTES)
+}

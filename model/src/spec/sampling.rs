@@ -1,0 +1,69 @@
+//! `[sampling]`, `--pairs` and `--method`.
+
+use super::node::{Names, Node, Table, choose};
+use super::{Overrides, SpecError};
+use crate::limits;
+use crate::plan::{Method, Pairs, Sampling};
+
+const KEYS: [&str; 6] = ["margin", "pairs", "max_pairs", "method", "seed", "timeout"];
+const LONGEST_TIMEOUT_SECONDS: f64 = 30.0 * 86_400.0;
+
+pub(super) fn seed(root: &Table, constants: &Names) -> Result<Option<u64>, SpecError> {
+    let table = root.table("sampling", &KEYS)?;
+    table.read("seed", |node| Ok(node.integer(0..=i64::MAX, constants)? as u64))
+}
+
+pub(super) fn read(
+    root: &Table,
+    overrides: &Overrides,
+    names: &Names,
+) -> Result<Sampling, SpecError> {
+    let table = root.table("sampling", &KEYS)?;
+    let mut method = table.read("method", |node| node.choice(&Method::CHOICES, names))?.flatten();
+    if let Some(word) = &overrides.method {
+        method = choose("method", word, &Method::CHOICES).map_err(SpecError::new)?;
+    }
+    Ok(Sampling {
+        pairs: pairs(&table, overrides, names)?,
+        margin: table.read("margin", |node| margin(node, names))?.unwrap_or(0.02),
+        timeout_seconds: table.read("timeout", |node| timeout(node, names))?.unwrap_or(600.0),
+        method,
+    })
+}
+
+fn pairs(table: &Table, overrides: &Overrides, names: &Names) -> Result<Pairs, SpecError> {
+    let limit = limits::PAIRS as i64;
+    let exactly = table.read("pairs", |node| node.integer(1..=limit, names))?;
+    let at_most = table.read("max_pairs", |node| match node.integer(32..=limit, names)? {
+        _ if exactly.is_some() => Err(node.error("give `pairs` or `max_pairs`, not both")),
+        most if most % 8 == 0 => Ok(most),
+        most => Err(node.error(format!("`max_pairs` must be a multiple of 8, but is {most}"))),
+    })?;
+    match overrides.pairs.or(exactly.map(|pairs| pairs as usize)) {
+        Some(pairs) if (1..=limits::PAIRS).contains(&pairs) => Ok(Pairs::Exactly(pairs)),
+        Some(pairs) => {
+            Err(SpecError::new(format!("--pairs must be from 1 to {limit}, but is {pairs}")))
+        }
+        None => Ok(Pairs::AtMost(at_most.unwrap_or(48) as usize)),
+    }
+}
+
+fn margin(node: Node, names: &Names) -> Result<f64, SpecError> {
+    // The sign is required: a bare 0.5 could mean 0.5% or 50%.
+    let text = node.scalar(names)?.to_string();
+    let percent =
+        text.trim().strip_suffix('%').and_then(|digits| digits.trim().parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.0..100.0).contains(percent));
+    Ok(percent
+        .ok_or_else(|| node.error("`margin` must be a percentage under 100, such as \"2%\""))?
+        / 100.0)
+}
+
+fn timeout(node: Node, names: &Names) -> Result<f64, SpecError> {
+    let duration = humantime::parse_duration(&node.scalar(names)?.to_string()).ok();
+    (duration.map(|duration| duration.as_secs_f64()))
+        .filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT_SECONDS)
+        .ok_or_else(|| {
+            node.error("`timeout` must be a duration of up to 30 days, such as \"30s\" or \"10m\"")
+        })
+}

@@ -1,0 +1,90 @@
+//! Server settings: `[settings]`, then `--setting`, then the arm's own.
+
+use super::node::{Names, Node, Table};
+use super::{Overrides, SpecError, arms::ArmDraft};
+use crate::event::Warning;
+use crate::plan::{Setting, Settings};
+
+/// These keep the server private, and let pgduel find it and its log.
+const RESERVED: [&str; 12] = [
+    "config_file",
+    "data_directory",
+    "external_pid_file",
+    "hba_file",
+    "ident_file",
+    "listen_addresses",
+    "log_destination",
+    "logging_collector",
+    "port",
+    "restart_after_crash",
+    "unix_socket_directories",
+    "unix_socket_permissions",
+];
+
+pub(super) fn read(
+    root: &Table,
+    arm: &ArmDraft,
+    overrides: &Overrides,
+    names: &Names,
+    warnings: &mut Vec<Warning>,
+) -> Result<Settings, SpecError> {
+    let mut settings = Settings::new();
+    for node in root.entries("settings")? {
+        add(&mut settings, node.key, node, names)?;
+    }
+    let mut own = Settings::new();
+    for node in &arm.settings {
+        add(&mut own, node.key, *node, names)?;
+    }
+    for (name, value) in &overrides.settings {
+        let name =
+            checked(name, value).map_err(|cause| SpecError::new(format!("--setting: {cause}")))?;
+        let message = format!(
+            "Arm {} keeps its own {name}, despite --setting. Edit the spec to change it.",
+            arm.name
+        );
+        let warning = Warning::new("setting-kept", message);
+        if own.contains_key(&name) && !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+        settings.insert(name, Setting { value: value.clone(), optional: false });
+    }
+    settings.extend(own);
+    Ok(settings)
+}
+
+fn add(settings: &mut Settings, name: &str, node: Node, names: &Names) -> Result<(), SpecError> {
+    let (value, optional) = if !node.is_table() {
+        (node, false)
+    } else if let Some(value) = node.child("value") {
+        (value, node.table(&["value", "optional"])?.read("optional", Node::flag)?.unwrap_or(false))
+    } else if name.contains('.') || node.child("optional").is_some() {
+        node.table(&["value", "optional"])?;
+        return Err(node.error(format!("the setting `{name}` needs a `value`")));
+    } else {
+        // TOML reads `auto_explain.log_analyze = true` as a table.
+        let mut parts = node.entries()?.into_iter();
+        return parts
+            .try_for_each(|part| add(settings, &format!("{name}.{}", part.key), part, names));
+    };
+    let value = value.scalar(names)?.to_string();
+    let name = checked(name, &value).map_err(|cause| node.key_error(cause))?;
+    if settings.insert(name.clone(), Setting { value, optional }).is_some() {
+        return Err(node.key_error(format!("`{name}` is set twice")));
+    }
+    Ok(())
+}
+
+/// The name as PostgreSQL compares it.
+fn checked(name: &str, value: &str) -> Result<String, String> {
+    let name = name.to_ascii_lowercase();
+    if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && !"_.".contains(c)) {
+        Err(format!("`{name}` is not the name of a setting"))
+    } else if RESERVED.contains(&&*name) {
+        Err(format!("pgduel sets `{name}` itself"))
+    } else if value.contains('\0') {
+        Err(format!("the value of `{name}` holds a NUL character"))
+    } else {
+        Ok(name)
+    }
+}

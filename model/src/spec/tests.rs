@@ -1,0 +1,176 @@
+use super::*;
+use crate::plan::Pairs;
+use crate::{Digest, Value};
+
+/// Takes every source for an archive, except those under /usr.
+struct Named;
+
+impl Inputs for Named {
+    fn source(&mut self, source: Option<(&str, Anchor)>) -> Result<Source, String> {
+        Ok(match source.map_or("/usr/newest", |(text, _)| text) {
+            path if path.starts_with("/usr") => Source::Installation { path: path.into() },
+            text => Source::Archive { digest: Digest::of(text), origin: text.into(), commit: None },
+        })
+    }
+
+    fn patches(&mut self, path: &str, _: Anchor) -> Result<Vec<Patch>, String> {
+        Ok(vec![Patch { name: path.into(), digest: Digest::of(path), part: None }])
+    }
+
+    fn sql_file(&mut self, path: &str) -> Result<String, String> {
+        Ok(format!("\u{feff}SELECT '{path}';\r\n"))
+    }
+}
+
+const STEP: &str = "[[step]]\nmeasure = 'm'\nsql = 'SELECT 1'\n";
+const FULL: &str = r#"
+[params]
+tables = [100, 20_000]
+catalog = ["clean", "bloated"]
+[settings]
+max_locks_per_transaction = "${max(64, tables / 50)}"
+auto_explain.log_analyze = true
+[build]
+instrument = ["timer.patch"]
+[[arm]]
+name = "master"
+source = "repo#master"
+vars = { hint = "" }
+[[arm]]
+name = "tuned"
+patches = ["a.patch"]
+settings = { work_mem = "64MB" }
+vars = { hint = "/*+ ${tables} */" }
+[[setup]]
+each = "CREATE TABLE t_${i}()"
+count = "${tables}"
+[[setup]]
+when = { catalog = "bloated" }
+file = "bloat.sql"
+[[step]]
+measure = "query"
+sql = """
+SELECT ${hint}
+1"""
+"#;
+
+fn read(text: &str, overrides: &Overrides) -> Result<Plan, String> {
+    plan("x.toml", text, overrides, &mut Named).map_err(|error| error.to_string())
+}
+
+fn pairs(items: &[(&str, &str)]) -> Vec<(String, String)> {
+    items.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
+}
+
+fn arms(plan: &Plan) -> Vec<String> {
+    let describe = |arm: &Arm| {
+        let (Source::Archive { origin: source, .. } | Source::Installation { path: source }) =
+            &arm.source;
+        let patches: String = arm.patches.iter().map(|patch| format!(" +{}", patch.name)).collect();
+        format!("{}={source}{patches}", arm.name)
+    };
+    plan.arms.iter().map(describe).collect()
+}
+
+#[test]
+fn every_point_and_arm_is_spelled_out() {
+    let plan = read(FULL, &Overrides::default()).unwrap();
+    assert_eq!(
+        arms(&plan),
+        ["master=repo#master +timer.patch", "tuned=repo#master +a.patch +timer.patch"]
+    );
+    assert_eq!(plan.points.iter().map(|point| point.setup.len()).collect::<Vec<_>>(), [1, 2, 1, 2]);
+    let point = &plan.points[3];
+    assert_eq!(crate::describe_params(&point.params), "tables=20000, catalog=bloated");
+    assert_eq!(point.setup[0].times, 20_000);
+    assert_eq!(point.setup[0].sql[0].render(9).unwrap(), "CREATE TABLE t_9()");
+    assert_eq!(point.setup[1].sql[0].render(1).unwrap(), "SELECT 'bloat.sql';\n");
+    let tuned = &point.workloads[1];
+    assert_eq!(tuned.steps[0].sql[0].render(1).unwrap(), "SELECT /*+ 20000 */\n1");
+    assert_eq!(tuned.settings["max_locks_per_transaction"].value, "400");
+    assert_eq!(tuned.settings["auto_explain.log_analyze"].value, "true");
+    assert!(
+        tuned.settings.contains_key("work_mem")
+            && !point.workloads[0].settings.contains_key("work_mem")
+    );
+    assert_eq!((point.sampling.pairs, point.sampling.margin), (Pairs::AtMost(48), 0.02));
+}
+
+#[test]
+fn crlf_and_a_bom_change_nothing() {
+    let saved = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
+    assert_eq!(read(&saved, &Overrides::default()), read(FULL, &Overrides::default()));
+}
+
+#[test]
+fn options_add_and_replace_arms() {
+    let with = |text: &str, overrides| arms(&read(text, &overrides).unwrap());
+    let base = Overrides { base: Some("b".into()), ..Overrides::default() };
+    let named = format!("{STEP}[[arm]]\nname = 'one'\nsource = 's'\npatches = 'own'\n");
+    assert_eq!(with(STEP, Overrides::default()), ["installed=/usr/newest"]);
+    assert_eq!(with(STEP, base.clone()), ["base=b"]);
+    assert_eq!(
+        with(&named, Overrides { patches: vec!["p".into()], ..base.clone() }),
+        ["one=b +own", "patched=b +own +p"]
+    );
+    assert_eq!(with(&named, Overrides { arms: pairs(&[("x", "y")]), ..base }), ["base=b", "x=y"]);
+}
+
+#[test]
+fn set_keeps_the_type_and_refuses_what_would_mislead() {
+    let set = |name, values| {
+        read(FULL, &Overrides { params: pairs(&[(name, values)]), ..Overrides::default() })
+    };
+    let plan = set("tables", "20k,1M").unwrap();
+    assert_eq!(
+        plan.param_values()["tables"],
+        [&Value::Integer(20_000), &Value::Integer(1_000_000)]
+    );
+    for (name, values, message) in [
+        ("tabels", "1", "did you mean `tables`"),
+        ("tables", "many", "is not an integer"),
+        ("tables", "1k,1000", "twice"),
+        ("catalog", "bloted", "did you mean `bloated`"),
+    ] {
+        let error = set(name, values).unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn an_error_points_at_its_line() {
+    let error = read(&FULL.replace("count =", "cuont ="), &Overrides::default()).unwrap_err();
+    let expected = "x.toml:21:1: unknown key `cuont`; did you mean `count`?\n   21 | cuont = \"${tables}\"\n      | ^^^^^";
+    assert_eq!(error, expected);
+}
+
+#[test]
+fn mistakes_are_refused_by_name() {
+    for (from, to, message) in [
+        ("\"bloated\" }", "\"blaoted\" }", "did you mean `bloated`"),
+        ("{ catalog =", "{ catalgo =", "did you mean `catalog`"),
+        ("t_${i}", "t_${hint}", "is a var"),
+        ("vars = { hint = \"\" }", "", "not among the `vars` of arm master"),
+        ("hint = \"\"", "hint = \"\", tables = 1", "both a param and a var"),
+        ("SELECT ${hint}", "SELECT ${i}", "only in `each`"),
+        ("SELECT ${hint}", "\\\\timing", "psql command"),
+        ("repo#master", "repo#${tables}", "several values"),
+        ("repo#master", "/usr/pg", "cannot take the patch"),
+        ("\"tuned\"", "\"master\"", "two arms"),
+        ("\"tuned\"", "\"../x\"", "not a valid name"),
+        ("work_mem", "Port", "sets `port` itself"),
+        ("measure = \"query\"", "", "nothing is measured"),
+        ("measure = \"query\"", "measure = 'q'\nunit = 'ms'", "always in seconds"),
+        ("measure = \"query\"", "measure = 'q'\nmetric = { notice = 'x' }", "exactly one group"),
+        ("[build]", "[sampling]\nmax_pairs = 36\n[build]", "multiple of 8"),
+        ("[build]", "[sampling]\nmargin = 0.5\n[build]", "percentage"),
+        ("[build]", "[sampling]\npairs = 1001\n[build]", "from 1 to 1000"),
+        ("[100, 20_000]", "[100, 'x']", "one type"),
+        ("[100, 20_000]", &format!("{:?}", (1..=501).collect::<Vec<_>>()), "1002 points"),
+        ("[params]", "[params", "x.toml:2:"),
+    ] {
+        assert!(FULL.contains(from), "{from}");
+        let error = read(&FULL.replacen(from, to, 1), &Overrides::default()).unwrap_err();
+        assert!(error.contains(message), "{to}: {error}");
+    }
+}

@@ -1,0 +1,189 @@
+//! Splits a script into statements where psql would.
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum SqlError {
+    #[error("`{0}` is a psql command; only SQL is supported")]
+    Backslash(String),
+    #[error("the SQL ends inside {0}")]
+    Unterminated(&'static str),
+    #[error("the SQL holds a NUL character")]
+    Nul,
+    #[error("{0}")]
+    Template(String),
+}
+
+/// The statements of a stage's or a step's scripts, for one value of `i`.
+pub fn statements(scripts: &[crate::Template], counter: u64) -> Result<Vec<String>, SqlError> {
+    let mut statements = Vec::new();
+    for script in scripts {
+        let text = script.render(counter).map_err(|error| SqlError::Template(error.to_string()))?;
+        statements.extend(split(&text)?.into_iter().map(str::to_owned));
+    }
+    Ok(statements)
+}
+
+/// The statements of a script, without their semicolons and leading comments.
+pub(crate) fn split(script: &str) -> Result<Vec<&str>, SqlError> {
+    if script.contains('\0') {
+        return Err(SqlError::Nul);
+    }
+    let mut statements = Vec::new();
+    let mut nesting = Nesting::default();
+    let mut span = None;
+    let mut at = 0;
+    while at < script.len() {
+        let (length, counts) = token(&script[at..])?;
+        let text = &script[at..at + length];
+        if text == ";" && nesting.is_top() {
+            statements.extend(span.take().map(|(start, end)| &script[start..end]));
+            nesting = Nesting::default();
+        } else if counts {
+            nesting.see(text);
+            span = Some((span.map_or(at, |(start, _)| start), at + length));
+        }
+        at += length;
+    }
+    statements.extend(span.map(|(start, end)| &script[start..end]));
+    Ok(statements)
+}
+
+/// Tracks the parentheses and `BEGIN ATOMIC` bodies within which a semicolon ends nothing.
+#[derive(Default)]
+struct Nesting {
+    parentheses: usize,
+    blocks: usize,
+    first_words: Vec<String>,
+}
+
+impl Nesting {
+    fn is_top(&self) -> bool {
+        self.parentheses == 0 && self.blocks == 0
+    }
+
+    fn see(&mut self, token: &str) {
+        match token {
+            "(" => self.parentheses += 1,
+            ")" => self.parentheses = self.parentheses.saturating_sub(1),
+            _ if token.starts_with(starts_word) => self.see_word(token.to_ascii_lowercase()),
+            _ => {}
+        }
+    }
+
+    fn see_word(&mut self, word: String) {
+        if self.parentheses == 0 && self.creates_routine() {
+            match &*word {
+                "begin" => self.blocks += 1,
+                "case" if self.blocks > 0 => self.blocks += 1,
+                "end" => self.blocks = self.blocks.saturating_sub(1),
+                _ => {}
+            }
+        }
+        if self.first_words.len() < 4 {
+            self.first_words.push(word);
+        }
+    }
+
+    fn creates_routine(&self) -> bool {
+        let word = |index: usize| self.first_words.get(index).map_or("", String::as_str);
+        let kind = if (word(1), word(2)) == ("or", "replace") { word(3) } else { word(1) };
+        word(0) == "create" && matches!(kind, "function" | "procedure")
+    }
+}
+
+fn starts_word(c: char) -> bool {
+    c.is_ascii_alphabetic() || c == '_' || !c.is_ascii()
+}
+
+fn continues_tag(c: char) -> bool {
+    starts_word(c) || c.is_ascii_digit()
+}
+
+/// The length of the first token, and whether it is more than space or a comment.
+fn token(text: &str) -> Result<(usize, bool), SqlError> {
+    let until = |stop: &dyn Fn(char) -> bool| text.find(stop).unwrap_or(text.len());
+    Ok(match text.as_bytes() {
+        [b'-', b'-', ..] => (until(&|c| c == '\n' || c == '\r'), false),
+        [b'/', b'*', ..] => (block_comment(text.as_bytes())?, false),
+        [b'e' | b'E', b'\'', ..] => (1 + quoted(&text.as_bytes()[1..], true)?, true),
+        [b'\'' | b'"', ..] => (quoted(text.as_bytes(), false)?, true),
+        [b'$', ..] => (dollar_quoted(text)?, true),
+        [b'\\', ..] => return Err(SqlError::Backslash(text[..until(&char::is_whitespace)].into())),
+        _ if text.starts_with(starts_word) => (until(&|c| !continues_tag(c) && c != '$'), true),
+        _ => (1, !text.starts_with(char::is_whitespace)),
+    })
+}
+
+fn block_comment(text: &[u8]) -> Result<usize, SqlError> {
+    let (mut at, mut depth) = (2, 1);
+    while depth > 0 {
+        match text.get(at..at + 2).ok_or(SqlError::Unterminated("a comment"))? {
+            b"/*" => (at, depth) = (at + 2, depth + 1),
+            b"*/" => (at, depth) = (at + 2, depth - 1),
+            _ => at += 1,
+        }
+    }
+    Ok(at)
+}
+
+fn quoted(text: &[u8], backslash_escapes: bool) -> Result<usize, SqlError> {
+    let quote = text[0];
+    let mut at = 1;
+    loop {
+        match *text.get(at).ok_or(SqlError::Unterminated("quotes"))? {
+            b'\\' if backslash_escapes => at += 2,
+            byte if byte == quote && text.get(at + 1) == Some(&quote) => at += 2,
+            byte if byte == quote => return Ok(at + 1),
+            _ => at += 1,
+        }
+    }
+}
+
+fn dollar_quoted(text: &str) -> Result<usize, SqlError> {
+    let name = text[1..].find(|c| !continues_tag(c)).unwrap_or(text.len() - 1);
+    if !text[1 + name..].starts_with('$') || text[1..].starts_with(|c: char| c.is_ascii_digit()) {
+        return Ok(1);
+    }
+    let (tag, body) = text.split_at(name + 2);
+    let length = body.find(tag).ok_or(SqlError::Unterminated("dollar quotes"))?;
+    Ok(length + 2 * tag.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    const WHOLE: [&str; 10] = [
+        "SELECT ';', 'it''s;', \"a;b\"",
+        r"SELECT E'\';', '\'",
+        "DO $$BEGIN PERFORM 1; END$$",
+        "SELECT $a$ $$; $b$ $a$, $1, a$b$",
+        "SELECT /* ; /* nested; */ ; */ 1",
+        "SELECT -- ; '\n 1",
+        "CREATE RULE r AS ON INSERT TO t DO (SELECT 1; SELECT 2)",
+        "CREATE OR REPLACE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END",
+        "BEGIN",
+        "SELECT 'é' AS größe",
+    ];
+
+    #[test]
+    fn what_cannot_be_sent_is_named() {
+        assert_eq!(split("\\timing on"), Err(SqlError::Backslash("\\timing".into())));
+        assert_eq!(split("SELECT 'a"), Err(SqlError::Unterminated("quotes")));
+        assert_eq!(split("DO $x$ a $$"), Err(SqlError::Unterminated("dollar quotes")));
+        assert_eq!(split("/* /* */"), Err(SqlError::Unterminated("a comment")));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn joined_statements_come_apart_again(
+            statements in prop::collection::vec(prop::sample::select(&WHOLE[..]), 0..6),
+            separator in prop::sample::select(vec![";", " ;\r\n", ";; -- note;\n", "; /* ; */"]),
+        ) {
+            let script = statements.join(separator);
+            prop_assert_eq!(split(&script).unwrap(), statements);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! From pairs to a verdict, at the last completed look.
+
+use super::{Estimate, logarithms, signed_rank};
+use crate::plan::{Better, Pairs, Sampling};
+use serde::Serialize;
+
+/// Fewer pairs than this give no 95% interval.
+const FEWEST_FOR_INTERVAL: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Better,
+    Worse,
+    Same,
+    Unclear,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Comparison {
+    /// How many of the pairs this rests on.
+    pub pairs: usize,
+    pub alpha: f64,
+    /// arm / baseline - 1. `None` if a value is zero or negative.
+    pub change: Option<Estimate>,
+    pub verdict: Verdict,
+}
+
+/// When a point is judged, and the share of the 5% that each look spends.
+pub(super) fn looks(pairs: Pairs) -> Vec<(usize, f64)> {
+    match pairs {
+        Pairs::Exactly(pairs) => vec![(pairs, 0.05)],
+        Pairs::AtMost(most) => vec![(most / 4, 0.01), (most / 2, 0.015), (most, 0.025)],
+    }
+}
+
+impl Comparison {
+    pub(super) fn new(baseline: &[f64], arm: &[f64], better: Better, sampling: &Sampling) -> Self {
+        let looks = looks(sampling.pairs);
+        let completed = looks.iter().rfind(|(pairs, _)| *pairs <= baseline.len());
+        let (pairs, alpha) = completed.copied().unwrap_or((baseline.len(), looks[0].1));
+        let has_interval = completed.is_some() && pairs >= FEWEST_FOR_INTERVAL;
+        let change = log_ratios(&baseline[..pairs], &arm[..pairs])
+            .and_then(|ratios| signed_rank::estimate(&ratios, alpha))
+            .map(|change| Estimate { interval: change.interval.filter(|_| has_interval), ..change })
+            // The cap keeps an absurd ratio finite.
+            .map(|change| change.map(|log| log.min(700.0).exp_m1()));
+        let interval = change.and_then(|change| change.interval);
+        Self { pairs, alpha, change, verdict: verdict(interval, better, sampling.margin) }
+    }
+
+    /// More pairs cannot give a ratio to values that have none.
+    pub(super) fn is_decided(&self) -> bool {
+        self.verdict != Verdict::Unclear || self.change.is_none()
+    }
+}
+
+pub(super) fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
+    let (baseline, arm) = (logarithms(baseline)?, logarithms(arm)?);
+    Some(arm.iter().zip(baseline).map(|(arm, baseline)| arm - baseline).collect())
+}
+
+fn verdict(interval: Option<(f64, f64)>, better: Better, margin: f64) -> Verdict {
+    match interval {
+        Some((low, high)) if -margin <= low && high <= margin => Verdict::Same,
+        Some((low, high)) if low > 0.0 || high < 0.0 => {
+            if (high < 0.0) == (better == Better::Lower) { Verdict::Better } else { Verdict::Worse }
+        }
+        _ => Verdict::Unclear,
+    }
+}

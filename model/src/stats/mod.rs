@@ -1,0 +1,69 @@
+//! The statistics. `docs/method.md` gives the reasons.
+
+mod compare;
+mod rank_sum;
+mod series;
+mod signed_rank;
+#[cfg(test)]
+mod tests;
+
+pub use compare::{Comparison, Verdict};
+pub use rank_sum::exponent;
+pub use series::{Series, is_settled};
+
+/// The guarantee over all looks at one comparison.
+pub const CONFIDENCE: f64 = 0.95;
+
+/// A value, with its interval where there are samples enough for one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub value: f64,
+    pub interval: Option<(f64, f64)>,
+}
+
+impl Estimate {
+    /// The median of sorted values, and the interval that leaves out `trim` of them at each end.
+    fn trimmed(sorted: &[f64], trim: Option<usize>) -> Option<Self> {
+        let interval = trim.map(|trim| (sorted[trim], sorted[sorted.len() - 1 - trim]));
+        Some(Self { value: median(sorted)?, interval })
+    }
+
+    fn map(self, increasing: impl Fn(f64) -> f64) -> Self {
+        let interval = self.interval.map(|(low, high)| (increasing(low), increasing(high)));
+        Self { value: increasing(self.value), interval }
+    }
+
+    /// Whether both have intervals, and these share no value.
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        let both = self.interval.zip(other.interval);
+        both.is_some_and(|((low, high), (other_low, other_high))| {
+            high < other_low || other_high < low
+        })
+    }
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    let sorted = sorted(values.to_vec());
+    let upper = sorted.get(sorted.len() / 2)?;
+    Some(upper.midpoint(sorted[(sorted.len() - 1) / 2]))
+}
+
+fn sorted(mut values: Vec<f64>) -> Vec<f64> {
+    values.sort_by(f64::total_cmp);
+    values
+}
+
+/// `None` if any value has no logarithm.
+fn logarithms(values: &[f64]) -> Option<Vec<f64>> {
+    values.iter().map(|value| Some(value.ln()).filter(|log| log.is_finite())).collect()
+}
+
+/// The largest `k` with P(statistic <= k) <= alpha / 2, from the probabilities of 0, 1, 2, ...
+fn critical_value(probabilities: impl Iterator<Item = f64>, alpha: f64) -> Option<usize> {
+    let mut tail = 0.0;
+    let within = probabilities.take_while(|probability| {
+        tail += probability;
+        tail <= alpha / 2.0
+    });
+    within.count().checked_sub(1)
+}

@@ -1,0 +1,40 @@
+//! The slope between two sizes. Their samples are not paired, so this is the two-sample
+//! Hodges-Lehmann shift with its rank-sum interval. It assumes no drift between the two.
+
+use super::{CONFIDENCE, Estimate, critical_value, logarithms, sorted};
+
+/// Up to here the number of orderings fits an `i128`.
+const MOST_FOR_EXACT: usize = 120;
+const NORMAL_QUANTILE: f64 = 1.959_963_984_540_054;
+
+/// The slope of ln(value) on ln(size), from a smaller size and its samples to a larger one.
+pub fn exponent(smaller: (i64, &[f64]), larger: (i64, &[f64])) -> Option<Estimate> {
+    let run = (larger.0 as f64).ln() - (smaller.0 as f64).ln();
+    if !run.is_finite() || run <= 0.0 {
+        return None;
+    }
+    let (from, to) = (logarithms(smaller.1)?, logarithms(larger.1)?);
+    let rises = sorted(to.iter().flat_map(|to| from.iter().map(move |from| to - from)).collect());
+    Some(Estimate::trimmed(&rises, trim(from.len(), to.len()))?.map(|rise| rise / run))
+}
+
+fn trim(m: usize, n: usize) -> Option<usize> {
+    if m + n > MOST_FOR_EXACT {
+        let deviation = ((m * n * (m + n + 1)) as f64 / 12.0).sqrt();
+        let trim = (m * n) as f64 / 2.0 - NORMAL_QUANTILE * deviation - 0.5;
+        return (trim >= 0.0).then_some(trim as usize);
+    }
+    // The counts are the coefficients of the product of (1 - q^(n+i)) / (1 - q^i) for i in 1..=m.
+    let mut counts = vec![0_i128; m * n + 1];
+    counts[0] = 1;
+    for i in 1..=m {
+        for power in (n + i..counts.len()).rev() {
+            counts[power] -= counts[power - n - i];
+        }
+        for power in i..counts.len() {
+            counts[power] += counts[power - i];
+        }
+    }
+    let total = counts.iter().sum::<i128>() as f64;
+    critical_value(counts.iter().map(|count| *count as f64 / total), 1.0 - CONFIDENCE)
+}

@@ -1,0 +1,131 @@
+use super::*;
+use crate::event::{Reading, Round};
+use crate::plan::{Better, Measure, Method, Metric, Pairs, Point, Sampling, Step, Workload};
+
+fn values(count: usize, shift: usize) -> Vec<f64> {
+    let value =
+        |i: usize| ((i * 7919 + shift) % 1009) as f64 / 1009.0 + 0.5 + (i * i % 17) as f64 / 1000.0;
+    (1..=count).map(value).collect()
+}
+
+fn assert_close(estimate: Estimate, expected: [f64; 3]) {
+    let (low, high) = estimate.interval.unwrap();
+    for (found, expected) in [estimate.value, low, high].into_iter().zip(expected) {
+        assert!((found - expected).abs() < 1e-8, "{estimate:?} against {expected}");
+    }
+}
+
+fn sampling(pairs: Pairs) -> Sampling {
+    Sampling { pairs, margin: 0.02, method: None, timeout_seconds: 1.0 }
+}
+
+fn compare(baseline: &[f64], arm: &[f64], pairs: Pairs) -> Comparison {
+    Comparison::new(baseline, arm, Better::Lower, &sampling(pairs))
+}
+
+/// The expected bounds enclose the shifts that SciPy 1.17's exact `wilcoxon` does not reject.
+#[test]
+fn interval_agrees_with_scipy() {
+    for (count, pairs, alpha, expected) in [
+        (6, Pairs::Exactly(6), 0.05, [0.020073105, -0.297933512, 0.656464971]),
+        (8, Pairs::AtMost(32), 0.01, [0.141167613, -0.465611959, 1.089053088]),
+        (12, Pairs::AtMost(48), 0.01, [0.007278089, -0.239997634, 0.375143863]),
+        (12, Pairs::Exactly(12), 0.05, [0.007278089, -0.183050420, 0.266363856]),
+        (24, Pairs::AtMost(48), 0.015, [0.050745860, -0.168521931, 0.354361486]),
+        (48, Pairs::AtMost(48), 0.025, [0.026049478, -0.147493798, 0.246464798]),
+    ] {
+        let baseline: Vec<_> = values(count, 500).into_iter().rev().collect();
+        let comparison = compare(&baseline, &values(count, 1), pairs);
+        assert_eq!(comparison.alpha, alpha);
+        assert_close(comparison.change.unwrap(), expected);
+    }
+}
+
+/// Likewise from `mannwhitneyu`: exact, but asymptotic for the last row.
+#[test]
+fn exponent_agrees_with_scipy() {
+    for (m, n, expected) in [
+        (4, 4, [1.031021364, 0.288166837, 2.210879997]),
+        (12, 24, [1.525208085, 1.164225191, 1.839777525]),
+        (48, 48, [1.546372674, 1.363550042, 1.722534870]),
+        (64, 64, [1.554180823, 1.400504114, 1.706016319]),
+    ] {
+        let tripled: Vec<_> = values(n, 500).iter().map(|value| 3.0 * value).collect();
+        assert_close(exponent((100, &values(m, 1)), (200, &tripled)).unwrap(), expected);
+    }
+    assert_eq!(exponent((0, &[1.0]), (2, &[1.0])), None);
+    assert_eq!(
+        exponent((1, &[1.0; 3]), (2, &[2.0; 3])),
+        Some(Estimate { value: 1.0, interval: None })
+    );
+}
+
+#[test]
+fn verdict_follows_the_interval_and_the_direction() {
+    let verdict = |factors: [f64; 2], better| {
+        Comparison::new(&[1.0; 6], &factors.repeat(3), better, &sampling(Pairs::Exactly(6))).verdict
+    };
+    assert_eq!(verdict([1.005, 1.015], Better::Lower), Verdict::Same);
+    assert_eq!(verdict([1.01, 1.03], Better::Lower), Verdict::Worse);
+    assert_eq!(verdict([1.01, 1.03], Better::Higher), Verdict::Better);
+    assert_eq!(verdict([0.8, 0.9], Better::Lower), Verdict::Better);
+    assert_eq!(verdict([0.99, 1.03], Better::Lower), Verdict::Unclear);
+}
+
+#[test]
+fn there_is_no_interval_before_a_look_or_under_six_pairs() {
+    for (count, pairs) in
+        [(5, Pairs::Exactly(5)), (11, Pairs::AtMost(48)), (19, Pairs::Exactly(20))]
+    {
+        let comparison = compare(&vec![1.0; count], &vec![2.0; count], pairs);
+        assert_eq!(comparison.change, Some(Estimate { value: 1.0, interval: None }));
+        assert_eq!(comparison.verdict, Verdict::Unclear);
+    }
+    assert_eq!(compare(&[1.0; 23], &[2.0; 23], Pairs::AtMost(48)).pairs, 12);
+}
+
+#[test]
+fn zero_and_negative_values_have_no_ratio() {
+    for odd in [0.0, -1.0] {
+        let comparison = compare(&[1.0, 1.0, 1.0, 1.0, 1.0, odd], &[2.0; 6], Pairs::Exactly(6));
+        assert_eq!((comparison.change, comparison.verdict), (None, Verdict::Unclear));
+    }
+}
+
+/// Samples as an agent would, with one-sided heavy-tailed noise, and returns the final interval.
+fn simulate(random: &mut fastrand::Rng, pairs: Pairs, change: f64) -> (f64, f64) {
+    let measure = Measure {
+        name: "m".into(),
+        metric: Metric::Time,
+        unit: "s".into(),
+        better: Better::Lower,
+        optional: false,
+    };
+    let step = Step { number: 1, sql: vec![], connection: None, repeat: 1, measure: Some(measure) };
+    let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
+    let point =
+        Point { params: Default::default(), setup: vec![], workloads, sampling: sampling(pairs) };
+    let mut noisy = |value: f64| value * (1.0 - random.f64()).powf(-0.1);
+    let mut rounds = Vec::new();
+    while !is_settled(&point, &rounds) {
+        let reading = Reading {
+            measure: 0,
+            method: Method::Alternate,
+            values: vec![noisy(1.0), noisy(1.0 + change)],
+        };
+        rounds.push(Round { order: vec![0, 1], readings: vec![reading] });
+    }
+    Series::all(&point, &rounds)[0].compare(1).change.unwrap().interval.unwrap()
+}
+
+#[test]
+fn intervals_cover_the_truth_at_their_stated_rate() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (pairs, change) in
+        [(Pairs::Exactly(12), 0.0), (Pairs::AtMost(48), 0.0), (Pairs::AtMost(48), -0.06)]
+    {
+        let covers = |(low, high): (f64, f64)| low <= change && change <= high;
+        let covered = (0..2000).filter(|_| covers(simulate(&mut random, pairs, change))).count();
+        assert!((1885..=1970).contains(&covered), "{pairs:?} at {change}: {covered} of 2000");
+    }
+}
