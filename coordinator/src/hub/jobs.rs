@@ -1,0 +1,140 @@
+//! What users ask of the hub.
+
+use super::{Hub, Result, State, internal};
+use crate::scheduler::Input;
+use crate::store::Batch;
+use pgduel_model::event::unix_seconds;
+use pgduel_model::job::{self, Job, JobId, LOCAL_AGENT, Origin, Selector, Task};
+use pgduel_model::{Digest, limits};
+use pgduel_proto::wire::{JobStatus, TaskStatus};
+use std::time::SystemTime;
+use tonic::Status;
+
+/// JSON readers that use doubles keep a seed of this size exact.
+const SEED_BOUND: u64 = 1 << 32;
+
+impl Hub {
+    pub(crate) fn submit(
+        &self,
+        submitter: &str,
+        digest: Digest,
+        origin: Origin,
+        selectors: Vec<Selector>,
+    ) -> Result<JobId> {
+        let plan = self
+            .store
+            .plan(digest)
+            .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
+        if let Some(input) = plan.inputs().into_iter().find(|input| !self.store.files.has(*input)) {
+            return Err(Status::invalid_argument(format!(
+                "the input {input} has not been uploaded"
+            )));
+        }
+        let mut state = self.writable_state()?;
+        let job = Job {
+            id: self.store.next_job_id().map_err(internal)?,
+            uid: Digest::of_value(&(fastrand::u64(..), SystemTime::now(), std::process::id())),
+            name: plan.name,
+            submitter: submitter.to_owned(),
+            submitted_at: unix_seconds(SystemTime::now()),
+            plan: digest,
+            seed: plan.seed.unwrap_or_else(|| fastrand::u64(..SEED_BOUND)),
+            origin,
+            tasks: state.hosts(origin, selectors)?.into_iter().map(Task::new).collect(),
+        };
+        let (id, mut batch) = (job.id, Batch::default());
+        batch.job(&job);
+        self.apply(&mut state, Input::Submit(job), batch).map(|()| id)
+    }
+
+    pub(crate) fn cancel(&self, id: JobId) -> Result<JobStatus> {
+        self.apply(&mut *self.writable_state()?, Input::Cancel(id), Batch::default())?;
+        self.status(id)
+    }
+
+    pub(crate) fn resume(&self, id: JobId) -> Result<JobStatus> {
+        let mut state = self.writable_state()?;
+        let job = self.job(id)?;
+        match job.origin {
+            Origin::Import => {
+                return Err(Status::failed_precondition(format!(
+                    "job {id} was imported, so it cannot be resumed here"
+                )));
+            }
+            Origin::Run if !state.links.contains_key(LOCAL_AGENT) => {
+                return Err(Status::failed_precondition(format!(
+                    "job {id} came from `pgduel run`: resume it on that machine, without --credentials"
+                )));
+            }
+            Origin::Run | Origin::Submit => {
+                self.apply(&mut state, Input::Resume(job), Batch::default())?
+            }
+        }
+        Ok(state.status(&self.job(id)?))
+    }
+
+    pub(crate) fn status(&self, id: JobId) -> Result<JobStatus> {
+        let state = self.state();
+        Ok(state.status(&self.job(id)?))
+    }
+
+    pub(crate) fn list(&self, before: JobId, limit: usize) -> Result<Vec<JobStatus>> {
+        let state = self.state();
+        let jobs = self.store.jobs_before(before, limit).map_err(internal)?;
+        Ok(jobs.iter().map(|job| state.status(job)).collect())
+    }
+}
+
+impl State {
+    fn hosts(&self, origin: Origin, selectors: Vec<Selector>) -> Result<Vec<Selector>> {
+        let connected =
+            self.links.keys().filter(|name| (*name == LOCAL_AGENT) == (origin == Origin::Run));
+        let hosts = if selectors.is_empty() {
+            connected.map(|name| Selector::named(name)).collect()
+        } else {
+            selectors
+        };
+        if hosts.is_empty() {
+            return Err(Status::failed_precondition(
+                "no agent is connected. Start one, or queue the job with `--on any`.",
+            ));
+        } else if hosts.len() > limits::HOSTS {
+            return Err(Status::invalid_argument(format!(
+                "the job asks for {} hosts; the limit is {}",
+                hosts.len(),
+                limits::HOSTS
+            )));
+        }
+        let names: Vec<_> = hosts.iter().filter_map(Selector::name).collect();
+        match names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
+            Some((_, name)) => Err(Status::invalid_argument(format!(
+                "each --on asks for one more host, but two name {name}"
+            ))),
+            None => Ok(hosts),
+        }
+    }
+
+    fn status(&self, job: &Job) -> JobStatus {
+        let task_status = |(index, task): (usize, &Task)| {
+            let link = task.attempts.last().and_then(|attempt| self.links.get(&attempt.agent));
+            let link =
+                link.filter(|link| task.state == job::State::Running && link.works_on(job.id));
+            TaskStatus {
+                host: task.host_name(),
+                state: task.state.to_string(),
+                waiting: self.scheduler.why_waiting(job.id, index).unwrap_or_default(),
+                progress_json: link.map(|link| link.progress_json.clone()).unwrap_or_default(),
+            }
+        };
+        JobStatus {
+            job: job.id.0,
+            name: job.name.clone(),
+            state: job.state().to_string(),
+            submitter: job.submitter.clone(),
+            submitted_at: job.submitted_at,
+            error: job.error().unwrap_or_default().to_owned(),
+            tasks: job.tasks.iter().enumerate().map(task_status).collect(),
+            local: job.origin == Origin::Run,
+        }
+    }
+}

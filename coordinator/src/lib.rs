@@ -1,0 +1,11 @@
+//! Queues jobs, leases their tasks to agents, stores what they report, and derives reports from it.
+
+mod hub;
+pub mod report;
+mod rpc;
+mod scheduler;
+mod server;
+mod store;
+
+pub use server::{Coordinator, Role};
+pub use store::{Holder, OpenError};

@@ -1,0 +1,316 @@
+//! Derives a job's report from its raw samples. The types here are the JSON format.
+
+mod number;
+mod scaling;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod warnings;
+
+pub use table::Table;
+
+use pgduel_model::event::{self, Binary, Seconds, Warning};
+use pgduel_model::job::State;
+use pgduel_model::plan::{self, Better, Method, Plan, Source};
+use pgduel_model::results::{Dossier, PointResults, TaskResults};
+use pgduel_model::stats::{self, Series, Verdict};
+use pgduel_model::{Digest, Params};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    format: u32,
+    job: String,
+    name: String,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    seed: u64,
+    hosts: Vec<Host>,
+    points: Vec<Point>,
+    measurements: Vec<Measurement>,
+    comparisons: Vec<Comparison>,
+    scaling: Vec<scaling::Scaling>,
+    warnings: Vec<Warning>,
+}
+
+#[derive(Serialize)]
+struct Host {
+    name: String,
+    #[serde(flatten)]
+    facts: event::Host,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    arms: Vec<Arm>,
+    seconds: Seconds,
+}
+
+#[derive(Serialize)]
+struct Arm {
+    name: String,
+    source: String,
+    commit: Option<String>,
+    patches: Vec<Patch>,
+    /// Missing until the host has built the arm.
+    #[serde(flatten)]
+    binary: Option<Binary>,
+}
+
+#[derive(Serialize)]
+struct Patch {
+    name: String,
+    sha256: Digest,
+}
+
+/// The host and the point that a row belongs to.
+#[derive(Clone, PartialEq, Serialize)]
+struct Place {
+    host: String,
+    params: Params,
+}
+
+#[derive(Serialize)]
+struct Point {
+    #[serde(flatten)]
+    place: Place,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    fixtures: Vec<Fixture>,
+    /// Why the arms share a fixture, or do not.
+    sharing: String,
+    /// By arm, then by name.
+    settings: indexmap::IndexMap<String, BTreeMap<String, String>>,
+}
+
+#[derive(Serialize)]
+struct Fixture {
+    arms: Vec<String>,
+    pg_class_pages: u64,
+    live_rows: u64,
+    dead_rows: u64,
+}
+
+/// What a row measures, and how.
+#[derive(Clone, Serialize)]
+struct Subject {
+    #[serde(flatten)]
+    place: Place,
+    measure: String,
+    unit: String,
+    better: Better,
+    method: Method,
+    arm: String,
+}
+
+#[derive(Serialize)]
+struct Measurement {
+    #[serde(flatten)]
+    subject: Subject,
+    samples: Vec<f64>,
+    median: f64,
+}
+
+#[derive(Serialize)]
+struct Comparison {
+    #[serde(flatten)]
+    subject: Subject,
+    baseline: String,
+    baseline_samples: Vec<f64>,
+    arm_samples: Vec<f64>,
+    #[serde(flatten)]
+    change: Change,
+    confidence: f64,
+    alpha: f64,
+    margin: f64,
+    verdict: Verdict,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Change {
+    change: Option<f64>,
+    low: Option<f64>,
+    high: Option<f64>,
+}
+
+impl From<Option<stats::Estimate>> for Change {
+    fn from(estimate: Option<stats::Estimate>) -> Self {
+        let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
+        Self { change: estimate.map(|estimate| estimate.value), low, high }
+    }
+}
+
+impl Report {
+    pub fn of(Dossier { job, plan, entries }: &Dossier) -> Self {
+        let mut report = Self {
+            format: FORMAT,
+            job: job.id.to_string(),
+            name: job.name.clone(),
+            state: job.state(),
+            error: job.error().map(str::to_owned),
+            seed: job.seed,
+            hosts: Vec::new(),
+            points: Vec::new(),
+            measurements: Vec::new(),
+            comparisons: Vec::new(),
+            scaling: Vec::new(),
+            warnings: plan.warnings.clone(),
+        };
+        for (index, task) in job.tasks.iter().enumerate() {
+            let results = TaskResults::of(job, index, entries);
+            let name = task.host_name();
+            for (index, point) in plan.points.iter().enumerate() {
+                let place = Place { host: name.clone(), params: point.params.clone() };
+                report.add_point(plan, point, place, task.state, results.points.get(&index));
+            }
+            let prefix = if job.tasks.len() > 1 { format!("On {name}: ") } else { String::new() };
+            let prefixed =
+                |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
+            report.warnings.extend(results.warnings.into_iter().map(prefixed));
+            let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
+            report.hosts.push(Host {
+                name,
+                facts: results.host.unwrap_or_default(),
+                state: task.state,
+                error: task.error.clone().map(|short| results.error.unwrap_or(short)),
+                arms: plan.arms.iter().enumerate().map(arm).collect(),
+                seconds: results.seconds,
+            });
+        }
+        report.scaling = scaling::of(&report.measurements);
+        report.warnings.extend(warnings::derive(&report));
+        report
+    }
+
+    fn add_point(
+        &mut self,
+        plan: &Plan,
+        point: &plan::Point,
+        place: Place,
+        task: State,
+        results: Option<&PointResults>,
+    ) {
+        let end = results.and_then(|results| results.end.clone());
+        let state = match (&end, task) {
+            (Some(Ok(())), _) => State::Done,
+            (Some(Err(_)), _) => State::Failed,
+            (None, State::Running) if results.is_none() => State::Queued,
+            (None, State::Done | State::Failed) => State::Cancelled,
+            (None, state) => state,
+        };
+        // Samples taken before a failure are the lucky ones, so they give no result.
+        if let Some(results) = results.filter(|_| state != State::Failed) {
+            for series in Series::all(point, &results.rounds) {
+                self.add_series(plan, &place, &series, point.sampling.margin);
+            }
+        }
+        let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();
+        let fixture = |made: &event::Fixture| Fixture {
+            arms: made
+                .arms
+                .iter()
+                .filter_map(|arm| Some(plan.arms.get(*arm)?.name.clone()))
+                .collect(),
+            pg_class_pages: made.pg_class_pages,
+            live_rows: made.live_rows,
+            dead_rows: made.dead_rows,
+        };
+        let settings =
+            plan.arms.iter().zip(&point.workloads).enumerate().map(|(index, (arm, workload))| {
+                let is_skipped =
+                    |name: &String| fixtures.skipped_settings.contains(&(index, name.clone()));
+                let applied = workload.settings.iter().filter(|(name, _)| !is_skipped(name));
+                (
+                    arm.name.clone(),
+                    applied.map(|(name, setting)| (name.clone(), setting.value.clone())).collect(),
+                )
+            });
+        self.points.push(Point {
+            place,
+            state,
+            error: end.and_then(Result::err),
+            fixtures: fixtures.made.iter().map(fixture).collect(),
+            settings: settings.collect(),
+            sharing: fixtures.reason,
+        });
+    }
+
+    fn add_series(&mut self, plan: &Plan, place: &Place, series: &Series, margin: f64) {
+        for (index, (arm, samples)) in plan.arms.iter().zip(&series.samples).enumerate() {
+            let subject = Subject {
+                place: place.clone(),
+                measure: series.measure.name.clone(),
+                unit: series.measure.unit.clone(),
+                better: series.measure.better,
+                method: series.method,
+                arm: arm.name.clone(),
+            };
+            let median = stats::median(samples).expect("a series has samples");
+            self.measurements.push(Measurement {
+                subject: subject.clone(),
+                samples: samples.clone(),
+                median,
+            });
+            if index > 0 {
+                let comparison = series.compare(index);
+                self.comparisons.push(Comparison {
+                    subject,
+                    baseline: plan.arms[0].name.clone(),
+                    baseline_samples: series.samples[0][..comparison.pairs].to_vec(),
+                    arm_samples: samples[..comparison.pairs].to_vec(),
+                    change: comparison.change.into(),
+                    confidence: stats::CONFIDENCE,
+                    alpha: comparison.alpha,
+                    margin,
+                    verdict: comparison.verdict,
+                });
+            }
+        }
+    }
+
+    /// ASCII within 72 columns, to paste into a mail.
+    pub fn to_text(&self) -> String {
+        text::render(self)
+    }
+}
+
+impl Arm {
+    fn new(arm: &plan::Arm, binary: Option<&Binary>) -> Self {
+        let (source, commit) = match &arm.source {
+            Source::Installation { path } => (path.clone(), None),
+            Source::Archive { origin, commit, .. } => (origin.clone(), commit.clone()),
+        };
+        let patches = arm
+            .patches
+            .iter()
+            .map(|patch| Patch { name: patch.name.clone(), sha256: patch.digest });
+        Self {
+            name: arm.name.clone(),
+            source,
+            commit,
+            patches: patches.collect(),
+            binary: binary.cloned(),
+        }
+    }
+}
+
+/// Items by key, both in order of first appearance.
+fn grouped<K: PartialEq, T>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<(K, Vec<T>)> {
+    let mut groups: Vec<(K, Vec<T>)> = Vec::new();
+    for item in items {
+        let key = key(&item);
+        match groups.iter_mut().rfind(|(other, _)| *other == key) {
+            Some((_, group)) => group.push(item),
+            None => groups.push((key, vec![item])),
+        }
+    }
+    groups
+}

@@ -1,0 +1,58 @@
+//! Numbers as a reader wants them.
+
+/// Three significant digits with the unit; seconds move to the unit that fits.
+pub(super) fn value(value: f64, unit: &str) -> String {
+    let (value, unit) = match value.abs() {
+        size if unit != "s" || size >= 0.9995 || size == 0.0 => (value, unit),
+        size if size >= 0.000_999_5 => (value * 1e3, "ms"),
+        _ => (value * 1e6, "us"),
+    };
+    let digits = match value.abs() {
+        0.0 => "0".to_owned(),
+        size if !(1e-3..1e9).contains(&size) => format!("{value:.2e}"),
+        size => format!("{value:.*}", (2.0 - (size * 1.0005).log10().floor()).max(0.0) as usize),
+    };
+    format!("{digits} {unit}").trim_end().to_owned()
+}
+
+/// A fraction in percent, without the sign for it.
+pub(super) fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        percent if percent >= 1e6 => format!("+{percent:.1e}"),
+        percent if percent >= 99.95 => format!("{percent:+.0}"),
+        percent => format!("{percent:+.1}"),
+    }
+}
+
+/// A margin: `2%`, `0.5%`.
+pub(super) fn margin(fraction: f64) -> String {
+    format!("{}%", (fraction * 1e6).round() / 1e4)
+}
+
+/// Exact, but as short as `--set` takes it.
+pub(super) fn size(number: i64) -> String {
+    match number {
+        _ if number != 0 && number % 1_000_000 == 0 => format!("{}M", number / 1_000_000),
+        _ if number != 0 && number % 1000 == 0 => format!("{}k", number / 1000),
+        _ => number.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn values_keep_three_digits_across_units() {
+        for (value, unit, text) in [
+            (0.4601, "s", "460 ms"),
+            (0.99971, "s", "1.00 s"),
+            (144.04, "s", "144 s"),
+            (0.000_012_34, "s", "12.3 us"),
+            (9.9999, "ms", "10.0 ms"),
+            (-0.25, "", "-0.250"),
+            (0.0, "s", "0 s"),
+            (123_456.7, "rows", "123457 rows"),
+        ] {
+            assert_eq!(super::value(value, unit), text);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What a reviewer needs in order to repeat the job.
+
+use super::page::{Page, short};
+use crate::report::{Arm, Host, Point, Report, grouped};
+
+pub(super) fn write(page: &mut Page, report: &Report) {
+    let first = &report.points[0].place.params;
+    let list = |values: Vec<String>| distinct(values).join(",");
+    let params = first.keys().map(|name| {
+        let values =
+            report.points.iter().filter_map(|point| point.place.params.get(name).map(short));
+        format!("{name}={}", list(values.collect()))
+    });
+    field(page, "params", &params.collect::<Vec<_>>().join(" "));
+    for (index, arm) in report.hosts[0].arms.iter().enumerate() {
+        let binaries = report.hosts.iter().filter_map(|host| host.arms[index].binary.as_ref());
+        let versions =
+            distinct(binaries.map(|binary| format!("PostgreSQL {}, ", binary.version))).concat();
+        let commit =
+            arm.commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
+        field(page, "arm", &format!("{}: {versions}{}{commit}", arm.name, arm.source));
+        for patch in &arm.patches {
+            field(page, "  patch", &format!("{} (sha256 {})", patch.name, patch.sha256.short()));
+        }
+    }
+    for host in report.hosts.iter().filter(|host| !host.facts.os.is_empty()) {
+        let points: Vec<_> =
+            report.points.iter().filter(|point| point.place.host == host.name).collect();
+        if report.hosts.len() > 1 {
+            page.gap();
+        }
+        machine(page, host);
+        builds(page, &host.arms);
+        settings(page, &points);
+        let sharing =
+            points.iter().map(|point| point.sharing.clone()).filter(|sharing| !sharing.is_empty());
+        field(page, "fixture", &distinct(sharing).join("; "));
+        method(page, report, host);
+    }
+}
+
+fn field(page: &mut Page, name: &str, text: &str) {
+    if !text.is_empty() {
+        page.item(&format!("{name:<9} "), text);
+    }
+}
+
+fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
+    items.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
+fn machine(page: &mut Page, Host { name, facts, .. }: &Host) {
+    let memory = facts.memory_bytes as f64 / f64::from(1 << 30);
+    field(
+        page,
+        "host",
+        &format!(
+            "{name}: {}, {}; {}, {} cores, {memory:.0} GiB; {}",
+            facts.os_version, facts.arch, facts.cpu, facts.cores, facts.file_system
+        ),
+    );
+}
+
+fn builds(page: &mut Page, arms: &[Arm]) {
+    let built = arms.iter().filter_map(|arm| Some((&*arm.name, arm.binary.as_ref()?)));
+    let groups =
+        grouped(built, |(_, binary)| (&binary.compiler, &binary.cflags, &binary.configure));
+    for ((compiler, cflags, configure), members) in &groups {
+        let names: Vec<_> = members.iter().map(|(name, _)| *name).collect();
+        let whose =
+            if groups.len() > 1 { format!("{}: ", names.join(", ")) } else { String::new() };
+        let parts: Vec<_> = [compiler, cflags, configure]
+            .into_iter()
+            .map(|part| part.as_str())
+            .filter(|part| !part.is_empty())
+            .collect();
+        field(page, "build", &format!("{whose}{}", parts.join("; ")));
+    }
+}
+
+/// Those that all arms have in common, then each arm's own. A value that follows the size is listed for each.
+fn settings(page: &mut Page, points: &[&Point]) {
+    let of_arm = |arm: &String| {
+        let pairs = points.iter().flat_map(|point| &point.settings[arm]);
+        let by_name = grouped(pairs, |(name, _)| *name).into_iter();
+        let values = |pairs: Vec<(&String, &String)>| {
+            distinct(pairs.into_iter().map(|(_, value)| value.clone())).join("/")
+        };
+        by_name.map(|(name, pairs)| format!("{name}={}", values(pairs))).collect::<Vec<_>>()
+    };
+    let arms: Vec<_> = points[0].settings.keys().map(|arm| (arm, of_arm(arm))).collect();
+    let is_common = |setting: &&String| arms.iter().all(|(_, settings)| settings.contains(setting));
+    let common: Vec<_> = arms[0].1.iter().filter(is_common).cloned().collect();
+    field(page, "settings", &common.join(", "));
+    for (arm, settings) in &arms {
+        let own: Vec<_> = settings.iter().filter(|setting| !is_common(setting)).cloned().collect();
+        if !own.is_empty() {
+            field(page, "settings", &format!("{arm}: {}", own.join(", ")));
+        }
+    }
+}
+
+fn method(page: &mut Page, report: &Report, host: &Host) {
+    let rows = report.measurements.iter().filter(|row| row.subject.place.host == host.name);
+    let noun = if host.arms.len() == 1 { "samples" } else { "pairs" };
+    for (method, rows) in grouped(rows, |row| row.subject.method) {
+        let counts = || rows.iter().map(|row| row.samples.len());
+        let extremes = distinct(
+            [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),
+        );
+        let measures = distinct(rows.iter().map(|row| row.subject.measure.clone())).join(", ");
+        field(
+            page,
+            "method",
+            &format!(
+                "{method} for {measures}; {} {noun} a point; seed {}",
+                extremes.join(" to "),
+                report.seed
+            ),
+        );
+    }
+}

@@ -1,0 +1,146 @@
+//! The tables of one host.
+
+use super::page::{Page, Row};
+use crate::report::{Change, Comparison, Host, Measurement, Report, Subject, grouped, number};
+use pgduel_model::plan::Better;
+use pgduel_model::stats::{self, Verdict};
+
+/// Longer names of arms give way to "base" and "arm" in a column's heading.
+const LONGEST_HEADING: usize = 9;
+
+pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
+    let comparisons = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    for (_, rows) in grouped(comparisons, |row| (&row.subject.measure, &row.subject.arm)) {
+        let Comparison { subject, baseline, .. } = rows[0];
+        page.paragraph(&title(subject, &format!("{} against {baseline}", subject.arm)));
+        let fit = baseline.len().max(subject.arm.len()) <= LONGEST_HEADING;
+        let (baseline, arm) = if fit { (&**baseline, &*subject.arm) } else { ("base", "arm") };
+        let headings =
+            ["pages", baseline, arm, "change", "95% interval", "<verdict"].map(String::from);
+        page.table(
+            &headings,
+            &rows.iter().map(|row| comparison_row(report, row)).collect::<Vec<_>>(),
+        );
+    }
+    if host.arms.len() == 1 {
+        let measurements =
+            report.measurements.iter().filter(|row| row.subject.place.host == host.name);
+        for (_, rows) in grouped(measurements, |row| &row.subject.measure) {
+            page.paragraph(&title(&rows[0].subject, &rows[0].subject.arm));
+            let headings = ["pages", "median", "min", "max", "samples"].map(String::from);
+            page.table(
+                &headings,
+                &rows.iter().map(|row| measurement_row(report, row)).collect::<Vec<_>>(),
+            );
+        }
+    }
+}
+
+pub(super) fn title(subject: &Subject, arms: &str) -> String {
+    let better = if subject.better == Better::Lower { "lower" } else { "higher" };
+    format!("{}: {arms} ({better} is better)", subject.measure)
+}
+
+/// The size of pg_class in the baseline's fixture.
+fn pages(report: &Report, subject: &Subject) -> String {
+    let point = report.points.iter().find(|point| point.place == subject.place);
+    point
+        .and_then(|point| point.fixtures.first())
+        .map(|fixture| fixture.pg_class_pages.to_string())
+        .unwrap_or_default()
+}
+
+impl Change {
+    pub(super) fn estimate_text(&self) -> String {
+        self.change.map_or("no ratio".into(), |change| format!("{}%", number::percent(change)))
+    }
+
+    pub(super) fn interval_text(&self) -> String {
+        let bounds = self.low.zip(self.high);
+        bounds.map_or("-".into(), |(low, high)| {
+            format!("{}..{}", number::percent(low), number::percent(high))
+        })
+    }
+}
+
+impl Comparison {
+    pub(super) fn verdict_text(&self) -> String {
+        match self.verdict {
+            Verdict::Same => format!("within {}", number::margin(self.margin)),
+            verdict => format!("{verdict:?}").to_lowercase(),
+        }
+    }
+}
+
+fn comparison_row<'a>(report: &Report, row: &'a Comparison) -> Row<'a> {
+    let median = |samples| {
+        stats::median(samples)
+            .map(|value| number::value(value, &row.subject.unit))
+            .unwrap_or_default()
+    };
+    let cells = vec![
+        pages(report, &row.subject),
+        median(&row.baseline_samples),
+        median(&row.arm_samples),
+        row.change.estimate_text(),
+        row.change.interval_text(),
+        row.verdict_text(),
+    ];
+    (&row.subject.place.params, cells)
+}
+
+fn measurement_row<'a>(report: &Report, row: &'a Measurement) -> Row<'a> {
+    let extreme = |pick: fn(f64, f64) -> f64| row.samples.iter().copied().fold(row.median, pick);
+    let mut cells = vec![pages(report, &row.subject)];
+    cells.extend(
+        [row.median, extreme(f64::min), extreme(f64::max)]
+            .map(|value| number::value(value, &row.subject.unit)),
+    );
+    cells.push(row.samples.len().to_string());
+    (&row.subject.place.params, cells)
+}
+
+pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
+    let curves = report.scaling.iter().filter(|curve| curve.place.host == host.name);
+    for ((measure, over), curves) in grouped(curves, |curve| (&curve.measure, &curve.over)) {
+        page.paragraph(&format!("{measure}: scaling with {over} (1 is linear, 2 quadratic)"));
+        let mut rows = Vec::new();
+        for curve in curves {
+            for slope in &curve.slopes {
+                let cells = vec![
+                    curve.arm.clone(),
+                    format!("{} to {}", number::size(slope.from), number::size(slope.to)),
+                    slope.exponent.map_or("-".into(), |exponent| format!("{exponent:.2}")),
+                    slope
+                        .low
+                        .zip(slope.high)
+                        .map_or("-".into(), |(low, high)| format!("{low:.2}..{high:.2}")),
+                ];
+                rows.push((&curve.place.params, cells));
+            }
+        }
+        page.table(&["<arm", over, "exponent", "95% interval"].map(String::from), &rows);
+    }
+}
+
+pub(super) fn legend(page: &mut Page, report: &Report) {
+    let mut sentences = Vec::new();
+    if !report.measurements.is_empty() {
+        sentences.push("Pages are the size of pg_class, the measure of bloat.");
+    }
+    if !report.comparisons.is_empty() {
+        sentences.push(
+            "Values are medians. The change comes from the ratios within pairs (Hodges-Lehmann), so it need not \
+             match the medians. Each row's interval, in percent, is exact (signed-rank) and holds for that row alone.",
+        );
+    }
+    if !report.scaling.is_empty() {
+        sentences.push(
+            "Sizes run minutes apart, so an exponent's interval leaves out host drift: 15% of drift over a \
+             doubling moves it by 0.2.",
+        );
+    }
+    if !sentences.is_empty() {
+        page.paragraph(&sentences.join(" "));
+    }
+}

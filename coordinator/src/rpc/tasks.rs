@@ -1,0 +1,61 @@
+use super::{Replies, Reply, Service};
+use crate::hub::LinkId;
+use pgduel_proto::parse;
+use pgduel_proto::wire::{
+    Chunk, FileRequest, FromAgent, ToAgent, from_agent::Message, tasks_server::Tasks,
+};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+#[tonic::async_trait]
+impl Tasks for Service {
+    type LinkStream = Replies<ToAgent>;
+    type FetchStream = Replies<Chunk>;
+
+    async fn link(&self, request: Request<Streaming<FromAgent>>) -> Reply<Replies<ToAgent>> {
+        let agent = self.caller(&request)?;
+        let mut inbound = request.into_inner();
+        let Some(FromAgent { message: Some(Message::Hello(hello)) }) = inbound.message().await?
+        else {
+            return Err(Status::invalid_argument("a link starts with a hello"));
+        };
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let service = self.clone();
+        // Spawned, since this future is dropped if the caller goes, and every link must be ended.
+        tokio::spawn(async move {
+            let outbound = sender.clone();
+            match service.blocking(move |hub| hub.connect(&agent, hello, outbound)).await {
+                Ok(link) => {
+                    let reason = service
+                        .listen(&link, inbound)
+                        .await
+                        .err()
+                        .unwrap_or_else(|| Status::ok(""));
+                    service.blocking(move |hub| hub.disconnect(&link, reason)).await.ok();
+                }
+                Err(refusal) => drop(sender.send(Err(refusal))),
+            }
+        });
+        Ok(Response::new(Box::pin(UnboundedReceiverStream::new(receiver))))
+    }
+
+    async fn fetch(&self, request: Request<FileRequest>) -> Reply<Replies<Chunk>> {
+        let agent = self.caller(&request)?;
+        let request = request.into_inner();
+        let (lease, file) = (request.lease.unwrap_or_default().into(), parse(&request.sha256)?);
+        self.blocking(move |hub| hub.check_needs(&agent, lease, file)).await?;
+        self.send_file(&request)
+    }
+}
+
+impl Service {
+    async fn listen(&self, link: &LinkId, mut inbound: Streaming<FromAgent>) -> Result<(), Status> {
+        while let Some(FromAgent { message }) = inbound.message().await? {
+            // A newer agent may say things that this coordinator does not know.
+            let (Some(message), link) = (message, link.clone()) else { continue };
+            self.blocking(move |hub| hub.receive(&link, message)).await?;
+        }
+        Ok(())
+    }
+}

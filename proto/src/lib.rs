@@ -1,0 +1,17 @@
+//! The gRPC protocol, and what both of its ends need in order to speak it.
+
+mod convert;
+mod files;
+mod transport;
+
+pub use convert::{from_json, in_batches, parse, to_json};
+pub use files::Files;
+pub use transport::{Connection, JobsClient, TasksClient, check_version, explain};
+
+/// The generated messages and services.
+pub mod wire {
+    tonic::include_proto!("pgduel.v1");
+
+    /// For gRPC reflection.
+    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+}
