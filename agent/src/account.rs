@@ -1,0 +1,78 @@
+//! The user that builds and servers run as.
+
+use crate::host;
+use anyhow::{Context, Result, bail};
+use nix::unistd::{Gid, Uid, User};
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// Not `postgres`, which owns the machine's real databases.
+const DEFAULT_USERS: [&str; 2] = ["pgduel", "nobody"];
+
+#[derive(Clone)]
+pub(crate) struct Account {
+    pub name: String,
+    /// `None` where that is the user pgduel itself runs as.
+    ids: Option<(Uid, Gid)>,
+}
+
+/// Refuses a `--run-as` that cannot work.
+pub fn check_account(run_as: Option<&str>) -> Result<()> {
+    Account::choose(run_as).map(drop)
+}
+
+impl Account {
+    pub(crate) fn choose(run_as: Option<&str>) -> Result<Self> {
+        let own = Uid::effective();
+        let find = |name| User::from_name(name).ok().flatten();
+        let user = match run_as {
+            Some(name) => find(name).with_context(|| format!("--run-as: there is no user {name}"))?,
+            None if own.is_root() => (DEFAULT_USERS.into_iter().find_map(find))
+                .context("PostgreSQL does not run as root, and there is no user nobody. Name another with --run-as.")?,
+            None => return Ok(Self { name: format!("uid {own}"), ids: None }),
+        };
+        if user.uid.is_root() {
+            bail!("--run-as: PostgreSQL does not run as root. Name an unprivileged user.");
+        } else if !own.is_root() && user.uid != own {
+            bail!("--run-as: only root can run things as {}", user.name);
+        }
+        Ok(Self { name: user.name, ids: own.is_root().then_some((user.uid, user.gid)) })
+    }
+
+    pub(crate) fn uid(&self) -> Uid {
+        self.ids.map_or_else(Uid::effective, |(uid, _)| uid)
+    }
+
+    pub(crate) fn is_separate(&self) -> bool {
+        self.ids.is_some()
+    }
+
+    pub(crate) fn give(&self, path: &Path) -> Result<()> {
+        let Some((uid, gid)) = self.ids else { return Ok(()) };
+        nix::unistd::chown(path, Some(uid), Some(gid))
+            .with_context(|| format!("cannot give {} to {}", path.display(), self.name))
+    }
+
+    /// Does file work with this account's rights. A job can plant links in its own folders, and
+    /// root must not follow them.
+    pub(crate) fn acting<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _restore =
+            self.ids.map(|(uid, gid)| host::FileIdentity::assume(uid, gid)).transpose()?;
+        work()
+    }
+
+    /// A command that sees nothing of the caller's environment but PATH.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.envs([("LC_ALL", "C"), ("TZ", "UTC")]).current_dir("/").stdin(Stdio::null());
+        // Ctrl-C must reach pgduel alone, which then stops its children in order.
+        command.process_group(0);
+        if let Some((uid, gid)) = self.ids {
+            command.uid(uid.as_raw()).gid(gid.as_raw());
+        }
+        command
+    }
+}

@@ -1,0 +1,151 @@
+//! Keeps built trees, so that a similar source compiles only what differs.
+
+use super::toolchain::Recipe;
+use crate::{Patched, files, host, source::Manifest, workspace::Workspace};
+use anyhow::Result;
+use pgduel_model::Digest;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// Each takes about 400 MB.
+const KEPT_TREES: usize = 4;
+
+/// How a changed file bears on a tree that has been built.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    /// make knows all that depends on it.
+    Tracked,
+    /// It may also feed objects that have no dependency file.
+    Header,
+    /// It may change how things are built.
+    Everything,
+}
+
+fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let is_test_data = ["/t/", "/expected/", "/specs/", "/regress/sql/"]
+        .iter()
+        .any(|folder| path.contains(folder));
+    match extension {
+        _ if name.contains("akefile") || extension == "mk" => Reach::Everything,
+        _ if is_test_data && !matches!(extension, "c" | "h") || path.starts_with("doc/") => {
+            Reach::Tracked
+        }
+        _ if name.starts_with("README")
+            || name.ends_with("_schedule")
+            || matches!(name, "meson.build" | "typedefs.list") =>
+        {
+            Reach::Tracked
+        }
+        "sql" | "sample" | "control" | "md" => Reach::Tracked,
+        // A new header could hide another of the same name.
+        _ if is_added_or_deleted => Reach::Everything,
+        "c" => Reach::Tracked,
+        "h" | "dat" | "y" | "l" | "txt" => Reach::Header,
+        _ => Reach::Everything,
+    }
+}
+
+pub(super) struct Trees<'a> {
+    workspace: &'a Workspace,
+    folder: PathBuf,
+    /// The start of the names of trees built with this recipe.
+    prefix: String,
+}
+
+impl<'a> Trees<'a> {
+    pub(super) fn new(workspace: &'a Workspace, recipe: &Recipe) -> Self {
+        // A configured tree remembers its path.
+        let prefix = Digest::of_value(&(recipe, workspace.home.to_string_lossy())).short();
+        Self { workspace, folder: workspace.home.join("trees"), prefix }
+    }
+
+    fn all(&self) -> Vec<PathBuf> {
+        fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .collect()
+    }
+
+    /// Lays out a copy of the built tree nearest to `source`, brought up to date. False if none will do.
+    pub(super) fn lay_out_nearest(&self, source: &Patched, to: &Path) -> Result<bool> {
+        self.workspace.account.acting(|| {
+            let usable = self.all().into_iter().filter_map(|kept| {
+                kept.file_name()?.to_str()?.strip_prefix(&self.prefix)?;
+                let manifest: Manifest =
+                    serde_json::from_slice(&fs::read(kept.join("manifest.json")).ok()?).ok()?;
+                let paths = source.differences(&manifest);
+                let reach = paths
+                    .iter()
+                    .map(|path| reach(path, source.has(path) != manifest.contains_key(path)))
+                    .max();
+                (reach != Some(Reach::Everything)).then_some((reach, paths.len(), paths, kept))
+            });
+            let Some((reach, _, paths, kept)) = usable.min() else { return Ok(false) };
+            File::open(&kept)?.set_modified(SystemTime::now())?;
+            files::copy_tree(&kept.join("tree"), to, &self.workspace.cancel)?;
+            source.update(to, &paths)?;
+            if reach == Some(Reach::Header) {
+                remove_untracked_objects(to)?;
+            }
+            Ok(true)
+        })
+    }
+
+    /// Moves a tree that was built from scratch into the cache, in place of the least recently used.
+    pub(super) fn keep(&self, source: &Patched, tree: &Path) -> Result<()> {
+        self.workspace.account.acting(|| {
+            let kept = self.folder.join(format!("{}-{}", self.prefix, source.digest().short()));
+            let mut others = self.all();
+            others.sort_by_key(|other| {
+                std::cmp::Reverse(other.metadata().and_then(|metadata| metadata.modified()).ok())
+            });
+            for stale in others.iter().skip(KEPT_TREES - 1).chain([&kept]) {
+                // A tree without its manifest is never used, even if its removal is cut short.
+                fs::remove_file(stale.join("manifest.json")).ok();
+                files::remove_tree(stale)?;
+            }
+            fs::create_dir_all(&kept)?;
+            fs::rename(tree, kept.join("tree"))?;
+            host::flush(&kept)?;
+            Ok(fs::write(kept.join("manifest.json"), serde_json::to_vec(&source.manifest())?)?)
+        })
+    }
+}
+
+/// The server's variants of src/common and src/port, `*_srv.o`, borrow the dependencies of their
+/// client siblings. These leave out the server's own headers, such as elog.h.
+fn remove_untracked_objects(tree: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(tree) {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().ends_with("_srv.o") {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Reach, reach};
+
+    #[test]
+    fn only_files_that_make_tracks_allow_an_incremental_build() {
+        for (path, is_new, expected) in [
+            ("src/backend/catalog/aclchk.c", false, Reach::Tracked),
+            ("src/test/regress/expected/new.out", true, Reach::Tracked),
+            ("src/include/catalog/pg_proc.dat", false, Reach::Header),
+            ("src/include/utils/new.h", true, Reach::Everything),
+            ("src/backend/catalog/Makefile", false, Reach::Everything),
+            ("src/backend/catalog/genbki.pl", false, Reach::Everything),
+            ("src/include/pg_config.h.in", false, Reach::Everything),
+            ("configure", false, Reach::Everything),
+        ] {
+            assert_eq!(reach(path, is_new), expected, "{path}");
+        }
+    }
+}

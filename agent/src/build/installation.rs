@@ -1,0 +1,126 @@
+//! A folder with `bin/postgres`, and what can be said about it.
+
+use super::toolchain::Recipe;
+use crate::{account::Account, files, process};
+use anyhow::{Context, Result};
+use pgduel_model::{Digest, event::Binary, limits};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Installation {
+    root: PathBuf,
+    pub binary: Binary,
+    /// Covers what initdb reads and the compile-time sizes.
+    pub catalog: Digest,
+}
+
+impl Installation {
+    pub(super) fn given(root: &Path, account: &Account) -> Result<Self> {
+        account.acting(|| Ok(root.join("bin/postgres").metadata()?)).with_context(|| {
+            format!(
+                "{} is not an installation that {} can run on this host",
+                root.display(),
+                account.name
+            )
+        })?;
+        let ask =
+            |option| process::output(account.command(root.join("bin/pg_config")).arg(option)).ok();
+        let folder = |option, guess: &str| {
+            let nested = root.join(guess).join("postgresql");
+            ask(option)
+                .map_or(if nested.is_dir() { nested } else { root.join(guess) }, PathBuf::from)
+        };
+        let mut installation = Self::inspect(
+            root,
+            &folder("--sharedir", "share"),
+            &folder("--pkglibdir", "lib"),
+            account,
+        )?;
+        let words = |option| {
+            ask(option)
+                .unwrap_or_default()
+                .split_whitespace()
+                .map(|word| word.trim_matches('\'').to_owned())
+                .collect::<Vec<_>>()
+        };
+        let some = |option, keep: fn(&str) -> bool| {
+            let kept: indexmap::IndexSet<_> =
+                words(option).into_iter().filter(|word| keep(word)).collect();
+            limits::clip(&Vec::from_iter(kept).join(" "), 1000)
+        };
+        // A packager's lists are long, so only what bears on speed is kept.
+        installation.binary.cflags = some("--cflags", |flag| {
+            ["-O", "-m", "-flto", "-fprofile"].iter().any(|start| flag.starts_with(start))
+        });
+        installation.binary.configure = some("--configure", |option| {
+            ["cassert", "coverage", "profiling", "llvm", "size="]
+                .iter()
+                .any(|part| option.starts_with("--") && option.contains(part))
+        });
+        installation.binary.compiler = words("--cc")
+            .first()
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or_default()
+            .to_owned();
+        Ok(installation)
+    }
+
+    pub(super) fn built(
+        root: &Path,
+        source: Digest,
+        recipe: &Recipe,
+        account: &Account,
+    ) -> Result<Self> {
+        let mut installation =
+            Self::inspect(root, &root.join("share"), &root.join("lib"), account)?;
+        installation.binary.source_digest = Some(source);
+        installation.binary.compiler = recipe.compiler_version.clone();
+        installation.binary.cflags = recipe.build.cflags.clone();
+        installation.binary.configure = recipe.build.configure.join(" ");
+        Ok(installation)
+    }
+
+    fn inspect(root: &Path, share: &Path, modules: &Path, account: &Account) -> Result<Self> {
+        let banner = process::output(account.command(root.join("bin/postgres")).arg("--version"))?;
+        account.acting(|| {
+            let catalog = Digest::of_value(&[
+                digests(share, |name| {
+                    [".bki", ".sql", ".txt", ".sample"].iter().any(|end| name.ends_with(end))
+                })?,
+                digests(&share.join("extension"), |_| true)?,
+                digests(&root.join("include"), |name| name.starts_with("pg_config"))?,
+            ]);
+            let programs =
+                digests(&root.join("bin"), |name| matches!(name, "postgres" | "initdb"))?;
+            let modules =
+                digests(modules, |name| name.ends_with(".so") || name.ends_with(".dylib"))?;
+            // Where the catalog's files cannot be found, only the same path proves the same catalog.
+            let path = (!share.join("postgres.bki").exists()).then(|| root.to_string_lossy());
+            let binary = Binary {
+                version: banner.split_whitespace().nth(2).unwrap_or("unknown").to_owned(),
+                binary_sha256: files::digest(&root.join("bin/postgres"))?,
+                fingerprint: Digest::of_value(&(catalog, programs, modules, path)),
+                source_digest: None,
+                compiler: String::new(),
+                cflags: String::new(),
+                configure: String::new(),
+            };
+            Ok(Self { root: root.to_owned(), binary, catalog })
+        })
+    }
+
+    pub(crate) fn program(&self, name: &str) -> PathBuf {
+        self.root.join("bin").join(name)
+    }
+}
+
+/// The hashes of the chosen files directly in a folder.
+fn digests(folder: &Path, is_chosen: impl Fn(&str) -> bool) -> Result<BTreeMap<String, Digest>> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let named =
+        entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()));
+    named
+        .filter(|(name, path)| is_chosen(name) && path.is_file())
+        .map(|(name, path)| Ok((name, files::digest(&path)?)))
+        .collect()
+}

@@ -1,0 +1,107 @@
+//! Runs configure and make, and explains their failures.
+
+use super::toolchain::Recipe;
+use crate::{files, host, journal::Journal, source::Manifest, workspace::Workspace};
+use anyhow::{Result, bail};
+use pgduel_model::limits;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::{process::Command, time::Instant};
+
+/// Nothing is ever there, so a moved installation cannot fall back on another's files.
+/// With "pgsql" in it, PostgreSQL adds no `postgresql` folder under lib and share.
+const PREFIX: &str = "/nonexistent/pgsql";
+
+pub(super) struct Make<'a> {
+    pub workspace: &'a Workspace,
+    pub journal: &'a Journal,
+    pub stage: String,
+    pub tree: &'a Path,
+    pub log: PathBuf,
+}
+
+/// About how many files a whole build compiles, for the progress bar.
+pub(super) fn count_objects(manifest: &Manifest) -> u64 {
+    manifest.keys().filter(|path| path.ends_with(".c") && !path.contains("/test/")).count() as u64
+}
+
+impl Make<'_> {
+    pub(super) fn configure(&self, recipe: &Recipe) -> Result<()> {
+        let mut configure = self.workspace.tool("/bin/sh");
+        // Without --enable-depend, a changed header would rebuild nothing.
+        configure.args(["./configure", &format!("--prefix={PREFIX}"), "--enable-depend"]);
+        configure
+            .args([format!("CC={}", recipe.compiler), format!("CFLAGS={}", recipe.build.cflags)])
+            .args(&recipe.build.configure);
+        // configure only warns of a misspelt option, and would then build something else than was meant.
+        configure.arg("--enable-option-checking=fatal");
+        configure.envs(recipe.pkg_config_path.as_ref().map(|path| ("PKG_CONFIG_PATH", path)));
+        self.run("configure", configure, || ())
+    }
+
+    /// Builds the server, the clients and contrib, and returns where they were installed.
+    pub(super) fn install(&self, expected_objects: u64) -> Result<PathBuf> {
+        let staging = self.workspace.scratch("install");
+        let (start, mut compiled) = (Instant::now(), 0);
+        let mut log =
+            BufReader::new(File::options().read(true).append(true).create(true).open(&self.log)?);
+        for goal in
+            [&["all"][..], &["-C", "contrib", "all"], &["install"], &["-C", "contrib", "install"]]
+        {
+            let mut make = self.workspace.tool("make");
+            make.arg(format!("-j{}", host::cores()))
+                .args(host::MAKE_RELOCATABLE)
+                .args(goal)
+                .env("DESTDIR", &staging);
+            self.run("make", make, || {
+                compiled += (&mut log)
+                    .lines()
+                    .map_while(Result::ok)
+                    .filter(|line| line.contains(" -c "))
+                    .count() as u64;
+                if expected_objects > 0 {
+                    self.journal.count(
+                        &self.stage,
+                        compiled.min(expected_objects),
+                        expected_objects,
+                        start,
+                    );
+                }
+            })?;
+        }
+        let installed = staging.join(PREFIX.trim_start_matches('/'));
+        host::finish_relocation(&self.workspace.account, &installed, PREFIX)?;
+        Ok(installed)
+    }
+
+    fn run(&self, name: &str, mut command: Command, meanwhile: impl FnMut()) -> Result<()> {
+        if self.workspace.run(command.current_dir(self.tree), &self.log, meanwhile)? {
+            return Ok(());
+        }
+        let log = fs::read(&self.log).unwrap_or_default();
+        let error = first_error(&String::from_utf8_lossy(&log))
+            .unwrap_or_else(|| files::tail(&self.log, 10));
+        bail!("{name} failed. The whole log is {}\n{error}", self.log.display())
+    }
+}
+
+/// The first error with the lines that explain it, without the other compile commands around it.
+fn first_error(log: &str) -> Option<String> {
+    let is_noise =
+        |line: &&str| line.contains(" -c ") || line.starts_with("make") && !line.contains("***");
+    let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
+    let find =
+        |marks: &[&str]| lines.iter().position(|line| marks.iter().any(|mark| line.contains(mark)));
+    // A generator script dies in its own words, just before make gives up.
+    let start = find(&["error:", "undefined reference", "No space left"])
+        .or_else(|| Some(find(&["***"])?.saturating_sub(3)))?;
+    Some(
+        lines[start..]
+            .iter()
+            .take(5)
+            .map(|line| limits::clip(line, 300))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
+}

@@ -1,0 +1,75 @@
+//! The tools and flags that a build depends on.
+
+use crate::{account::Account, host, process};
+use anyhow::{Result, bail};
+use pgduel_model::plan::{Build, Plan, Source};
+use serde::Serialize;
+
+/// Raise this when the same inputs start to give another build, so that caches are not reused.
+const REVISION: u32 = 1;
+
+/// Everything but the source that decides what a build gives.
+#[derive(Serialize)]
+pub(crate) struct Recipe {
+    revision: u32,
+    pub build: Build,
+    pub compiler: String,
+    pub compiler_version: String,
+    pub pkg_config_path: Option<String>,
+}
+
+impl Recipe {
+    pub(super) fn new(build: &Build, account: &Account) -> Result<Self> {
+        let compiler = compiler(build);
+        let mut words = compiler.split_whitespace();
+        let banner = process::output(
+            account.command(words.next().unwrap_or_default()).args(words).arg("--version"),
+        )?;
+        Ok(Self {
+            revision: REVISION,
+            build: build.clone(),
+            compiler_version: banner.lines().next().unwrap_or_default().to_owned(),
+            pkg_config_path: std::env::var("PKG_CONFIG_PATH").ok(),
+            compiler,
+        })
+    }
+}
+
+/// `CC=` among the configure options, else the environment's, else as configure would choose.
+fn compiler(build: &Build) -> String {
+    let configured = build
+        .configure
+        .iter()
+        .rev()
+        .find_map(|option| option.strip_prefix("CC="))
+        .map(str::to_owned);
+    let chosen = configured
+        .or_else(|| std::env::var("CC").ok())
+        .filter(|compiler| !compiler.trim().is_empty());
+    chosen.unwrap_or_else(|| if which::which("gcc").is_ok() { "gcc" } else { "cc" }.into())
+}
+
+/// Names every program that this host lacks for the plan's builds.
+pub fn check_tools(plan: &Plan) -> Result<()> {
+    if plan.arms.iter().all(|arm| matches!(arm.source, Source::Installation { .. })) {
+        return Ok(());
+    }
+    let compiler = compiler(&plan.build);
+    let compiler = compiler.split_whitespace().next().unwrap_or_default();
+    let has_patches = plan.patch_digests().next().is_some();
+    let needed = [compiler, "make", "bison", "flex", "perl"]
+        .into_iter()
+        .chain(has_patches.then_some("patch"));
+    let describe = |tool: &str| {
+        if tool == compiler { format!("a C compiler ({tool})") } else { tool.to_owned() }
+    };
+    let missing: Vec<_> = needed.filter(|tool| which::which(tool).is_err()).map(describe).collect();
+    if !missing.is_empty() {
+        bail!(
+            "building PostgreSQL needs programs that are not on PATH: {}. {}",
+            missing.join(", "),
+            host::INSTALL_TOOLS_HINT
+        );
+    }
+    Ok(())
+}

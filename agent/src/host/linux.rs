@@ -1,0 +1,72 @@
+use crate::account::Account;
+use anyhow::Result;
+use nix::sys::signal::Signal;
+use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+pub(crate) const INSTALL_TOOLS_HINT: &str = "On Debian: apt-get install build-essential bison flex perl patch pkg-config libicu-dev libreadline-dev zlib1g-dev";
+
+/// Makes an installation's programs and modules load its own libpq, wherever it is moved.
+pub(crate) const MAKE_RELOCATABLE: &[&str] = &["rpathdir=$$ORIGIN/../lib"];
+
+pub(crate) fn finish_relocation(_: &Account, _installation: &Path, _prefix: &str) -> Result<()> {
+    Ok(())
+}
+
+pub(crate) fn file_system(path: &Path) -> Option<String> {
+    let path = path.canonicalize().ok()?;
+    let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
+    let containing = mounts.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(1);
+        let (point, kind) = (fields.next()?.replace("\\040", " "), fields.next()?);
+        path.starts_with(&point).then_some((point.len(), kind))
+    });
+    containing.max_by_key(|(length, _)| *length).map(|(_, kind)| kind.to_owned())
+}
+
+/// Writes out the dirty pages of the file system that holds `path`.
+pub(crate) fn flush(path: &Path) -> Result<()> {
+    Ok(nix::unistd::syncfs(File::open(path)?)?)
+}
+
+/// The child gets this signal when the thread that starts it ends, even by `kill -9`.
+pub(crate) fn signal_when_orphaned(command: &mut Command, signal: Signal) {
+    // SAFETY: prctl is a plain system call, and so is safe between fork and exec.
+    unsafe { command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(signal)?)) };
+}
+
+/// The fields of /proc/PID/stat after the name, which may itself hold spaces.
+fn stat(pid: Pid) -> Option<Vec<String>> {
+    let text = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    Some(text.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect())
+}
+
+/// Tells a living process from any other that had or will have its id.
+pub(crate) fn birth(pid: Pid) -> Option<String> {
+    let fields = stat(pid).filter(|fields| fields[0] != "Z")?;
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    Some(format!("{} {}", boot.trim(), fields.get(19)?))
+}
+
+/// While this lives, the current thread alone accesses files as another user.
+pub(crate) struct FileIdentity(Uid, Gid);
+
+impl FileIdentity {
+    pub(crate) fn assume(uid: Uid, gid: Gid) -> Result<Self> {
+        let previous_gid = setfsgid(gid);
+        let previous = Self(setfsuid(uid), previous_gid);
+        // The call reports no error, only the value that it replaced.
+        anyhow::ensure!(setfsuid(uid) == uid, "cannot act as uid {uid}");
+        Ok(previous)
+    }
+}
+
+impl Drop for FileIdentity {
+    fn drop(&mut self) {
+        setfsuid(self.0);
+        setfsgid(self.1);
+    }
+}

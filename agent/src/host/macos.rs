@@ -1,0 +1,95 @@
+use crate::{account::Account, process};
+use anyhow::Result;
+use nix::sys::signal::Signal;
+use nix::unistd::{Gid, Pid, Uid};
+use nix::{errno::Errno, libc};
+use std::path::Path;
+use std::process::Command;
+
+pub(crate) const INSTALL_TOOLS_HINT: &str =
+    "Run: xcode-select --install; brew install bison flex pkg-config icu4c";
+
+pub(crate) const MAKE_RELOCATABLE: &[&str] = &[];
+
+/// Programs name their libraries by absolute path, and SIP strips DYLD_LIBRARY_PATH.
+pub(crate) fn finish_relocation(
+    account: &Account,
+    installation: &Path,
+    prefix: &str,
+) -> Result<()> {
+    for folder in ["bin", "lib"] {
+        for entry in std::fs::read_dir(installation.join(folder))? {
+            let entry = entry?;
+            let path = entry.path();
+            if !entry.file_type()?.is_file()
+                || path.extension().is_some_and(|extension| extension == "a")
+            {
+                continue;
+            }
+            let libraries = process::output(account.command("otool").arg("-L").arg(&path))?;
+            for old in libraries.lines().skip(1).filter_map(|line| line.split_whitespace().next()) {
+                let Some(rest) = old.strip_prefix(prefix) else { continue };
+                let new = format!("@loader_path/..{rest}");
+                process::output(
+                    account.command("install_name_tool").args(["-change", old, &new]).arg(&path),
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn file_system(path: &Path) -> Option<String> {
+    Some(nix::sys::statfs::statfs(path).ok()?.filesystem_type_name().to_owned())
+}
+
+pub(crate) fn flush(_: &Path) -> Result<()> {
+    // SAFETY: sync takes no arguments and cannot fail.
+    unsafe { libc::sync() };
+    Ok(())
+}
+
+/// macOS has no such signal. The next start ends what a killed pgduel left.
+pub(crate) fn signal_when_orphaned(_: &mut Command, _: Signal) {}
+
+/// Tells a living process from any other that had or will have its id.
+pub(crate) fn birth(pid: Pid) -> Option<String> {
+    let mut info = std::mem::MaybeUninit::<libc::proc_bsdinfo>::zeroed();
+    let size = size_of::<libc::proc_bsdinfo>() as i32;
+    // SAFETY: the buffer has the stated size, and all zeros are a valid proc_bsdinfo.
+    let (written, info) = unsafe {
+        let written = libc::proc_pidinfo(
+            pid.as_raw(),
+            libc::PROC_PIDTBSDINFO,
+            0,
+            info.as_mut_ptr().cast(),
+            size,
+        );
+        (written, info.assume_init())
+    };
+    (written == size && info.pbi_status != libc::SZOMB)
+        .then(|| format!("{}.{}", info.pbi_start_tvsec, info.pbi_start_tvusec))
+}
+
+unsafe extern "C" {
+    safe fn pthread_setugid_np(uid: libc::uid_t, gid: libc::gid_t) -> libc::c_int;
+}
+
+/// KAUTH_UID_NONE and KAUTH_GID_NONE: back to the process's own identity.
+const NO_ID: u32 = !0 - 100;
+
+/// While this lives, the current thread alone accesses files as another user.
+pub(crate) struct FileIdentity(());
+
+impl FileIdentity {
+    pub(crate) fn assume(uid: Uid, gid: Gid) -> Result<Self> {
+        Errno::result(pthread_setugid_np(uid.as_raw(), gid.as_raw()))?;
+        Ok(Self(()))
+    }
+}
+
+impl Drop for FileIdentity {
+    fn drop(&mut self) {
+        pthread_setugid_np(NO_ID, NO_ID);
+    }
+}

@@ -1,0 +1,117 @@
+//! How a task tells what happens: events for the store, progress for the eye, and where time goes.
+
+use crate::outbox::Outbox;
+use pgduel_model::event::{Entry, Event, Progress, Seconds, Warning, unix_seconds};
+use pgduel_model::limits;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+use tokio::sync::watch;
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+const MOST_MESSAGE_BYTES: usize = 8000;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Phase {
+    Build,
+    Fixture,
+    Reset,
+    Measure,
+}
+
+pub(crate) struct Journal {
+    outbox: Arc<Outbox>,
+    progress: watch::Sender<Progress>,
+    progress_at: Cell<Instant>,
+    started: Cell<Instant>,
+    spent: Cell<Seconds>,
+    warned: RefCell<Vec<Warning>>,
+}
+
+/// An error with its causes, short enough for one entry.
+pub(crate) fn message(error: &anyhow::Error) -> String {
+    limits::clip(&format!("{error:#}"), MOST_MESSAGE_BYTES)
+}
+
+impl Journal {
+    pub(crate) fn new(outbox: Arc<Outbox>, progress: watch::Sender<Progress>) -> Self {
+        let now = Cell::new(Instant::now());
+        Self {
+            outbox,
+            progress,
+            progress_at: now.clone(),
+            started: now,
+            spent: Cell::default(),
+            warned: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn record(&self, event: Event) {
+        let spent =
+            Seconds { total: self.started.get().elapsed().as_secs_f64(), ..self.spent.get() };
+        self.outbox.push(pgduel_proto::to_json(&Entry {
+            at: unix_seconds(SystemTime::now()),
+            spent,
+            event,
+        }));
+    }
+
+    pub(crate) fn log(&self, line: impl AsRef<str>) {
+        self.record(Event::Log(limits::clip(line.as_ref(), MOST_MESSAGE_BYTES)));
+    }
+
+    pub(crate) fn warn(&self, warning: Warning) {
+        if !self.warned.borrow().contains(&warning) {
+            self.warned.borrow_mut().push(warning.clone());
+            self.record(Event::Warning(warning));
+        }
+    }
+
+    /// Waiting for one's turn is queueing, which the total leaves out.
+    pub(crate) fn discount(&self, waited: Duration) {
+        self.started.set(self.started.get() + waited);
+    }
+
+    /// Calls must not nest, so that the phases stay disjoint.
+    pub(crate) fn timed<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        let mut spent = self.spent.get();
+        *match phase {
+            Phase::Build => &mut spent.build,
+            Phase::Fixture => &mut spent.fixture,
+            Phase::Reset => &mut spent.reset,
+            Phase::Measure => &mut spent.measure,
+        } += start.elapsed().as_secs_f64();
+        self.spent.set(spent);
+        result
+    }
+
+    pub(crate) fn stage(&self, stage: impl Into<String>) {
+        self.show(Progress { stage: stage.into(), ..Progress::default() });
+    }
+
+    /// Progress through equal pieces of work that began at `since`.
+    pub(crate) fn count(&self, stage: &str, done: u64, total: u64, since: Instant) {
+        let left = since.elapsed().as_secs_f64() * total.saturating_sub(done) as f64 / done as f64;
+        self.show(Progress {
+            stage: stage.to_owned(),
+            done,
+            total,
+            eta_seconds: (done > 0).then_some(left as u64),
+        });
+    }
+
+    pub(crate) fn show(&self, progress: Progress) {
+        let is_new_stage = self.progress.borrow().stage != progress.stage;
+        if is_new_stage || self.progress_at.get().elapsed() >= PROGRESS_INTERVAL {
+            self.progress_at.set(Instant::now());
+            self.progress.send_replace(progress);
+        }
+    }
+
+    /// Call before a timing.
+    pub(crate) fn settle(&self) {
+        self.outbox.settle();
+    }
+}

@@ -1,0 +1,24 @@
+//! Builds PostgreSQL, makes fixtures and takes timings. `runner` shows the whole method.
+
+mod account;
+mod build;
+mod cancel;
+mod files;
+mod fixture;
+mod host;
+mod journal;
+mod link;
+mod measure;
+mod outbox;
+mod postgres;
+mod process;
+mod runner;
+mod source;
+mod workspace;
+
+pub use account::check_account;
+pub use build::check_tools;
+pub use cancel::Cancel;
+pub use files::read_text;
+pub use link::{Agent, Config};
+pub use source::{Cache, Patched, Pinner, SourceError};

@@ -1,0 +1,132 @@
+//! One assignment: fetch its files, then run it on a thread of its own.
+
+use super::Agent;
+use crate::journal::{self, Journal};
+use crate::runner::{self, Task};
+use crate::{Cache, Cancel};
+use anyhow::{Result, bail};
+use pgduel_model::Digest;
+use pgduel_model::event::{Event, Outcome, Progress};
+use pgduel_model::plan::Plan;
+use pgduel_proto::wire::{Assignment, FileRequest, Lease};
+use pgduel_proto::{Connection, explain};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+/// With a pause of a second, this outlasts a restart of the coordinator.
+const FETCH_TRIES: u32 = 30;
+
+/// Returns the means to stop the attempt. `is_working` turns false once its last entry is in the outbox.
+pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignment) -> Cancel {
+    let lease = assignment.lease.unwrap_or_default();
+    agent.outbox.begin(lease.into());
+    agent.is_working.send_replace(true);
+    agent.progress.send_replace(Progress::default());
+    let cancel = Cancel::default();
+    let finished = watch::Sender::new(());
+    tokio::spawn(cancel_on_shutdown(
+        cancel.clone(),
+        agent.shutdown.subscribe(),
+        finished.subscribe(),
+    ));
+
+    let journal = Journal::new(agent.outbox.clone(), agent.progress.clone());
+    let fetcher = Fetcher {
+        runtime: Handle::current(),
+        coordinator: coordinator.clone(),
+        lease,
+        cancel: cancel.clone(),
+    };
+    let (dir, account, is_working, log) = (
+        agent.config.dir.clone(),
+        agent.account.clone(),
+        agent.is_working.clone(),
+        agent.config.log,
+    );
+    // Children are tied to the thread that starts them, so this is not one from a pool.
+    std::thread::spawn(move || {
+        log(&format!("job {}: started", lease.job));
+        let prepare = || {
+            let cache = Cache::open(&dir)?;
+            let plan = fetcher.plan(&cache, assignment.plan_sha256.parse()?)?;
+            let resume = serde_json::from_str(&assignment.resume_json)?;
+            anyhow::Ok(Task {
+                dir,
+                account,
+                cache,
+                plan,
+                resume,
+                seed: assignment.seed,
+                cancel: fetcher.cancel.clone(),
+            })
+        };
+        let work = || match prepare() {
+            Ok(task) => runner::run(&task, &journal)
+                .map_err(|error| Outcome::Failed(journal::message(&error))),
+            Err(error) => Err(Outcome::Interrupted(journal::message(&error))),
+        };
+        let outcome = match catch_unwind(AssertUnwindSafe(work)) {
+            Ok(Ok(())) => Outcome::Done,
+            Ok(Err(_)) if fetcher.cancel.is_requested() => Outcome::Stopped,
+            Ok(Err(outcome)) => outcome,
+            Err(_) => Outcome::Failed("the agent hit a bug; its standard error says where".into()),
+        };
+        log(&format!("job {}: {outcome}", lease.job));
+        journal.record(Event::Ended(outcome));
+        is_working.send_replace(false);
+        drop(finished);
+    });
+    cancel
+}
+
+async fn cancel_on_shutdown(
+    cancel: Cancel,
+    mut shutdown: watch::Receiver<bool>,
+    mut finished: watch::Receiver<()>,
+) {
+    tokio::select! {
+        _ = shutdown.wait_for(|shutdown| *shutdown) => cancel.request(),
+        _ = finished.changed() => {}
+    }
+}
+
+struct Fetcher {
+    runtime: Handle,
+    coordinator: Connection,
+    lease: Lease,
+    cancel: Cancel,
+}
+
+impl Fetcher {
+    /// The plan, with all its inputs in the cache.
+    fn plan(&self, cache: &Cache, digest: Digest) -> Result<Plan> {
+        self.fetch(cache, digest)?;
+        let plan: Plan = std::fs::read_to_string(cache.files().path(digest))?
+            .parse()
+            .map_err(anyhow::Error::msg)?;
+        plan.inputs().into_iter().try_for_each(|input| self.fetch(cache, input))?;
+        Ok(plan)
+    }
+
+    fn fetch(&self, cache: &Cache, digest: Digest) -> Result<()> {
+        let download = || async {
+            let request = FileRequest { sha256: digest.to_string(), lease: Some(self.lease) };
+            let chunks = self.coordinator.tasks().fetch(request).await?.into_inner();
+            cache.files().receive(chunks, |_| Ok(())).await
+        };
+        let mut tries = 1;
+        while !cache.files().has(digest)
+            && let Err(status) = self.runtime.block_on(download())
+        {
+            self.cancel.check()?;
+            if tries == FETCH_TRIES || status.code() == tonic::Code::ResourceExhausted {
+                bail!("cannot fetch the job's files: {}", explain(&status));
+            }
+            tries += 1;
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! Private PostgreSQL servers, and connections to them.
+
+mod server;
+mod session;
+
+pub(crate) use server::{Server, ServerSpec, initdb, knows_setting};
+pub(crate) use session::{Reply, Session, SqlError};
+
+/// The superuser, and also the database that all SQL runs in.
+const USER: &str = "postgres";

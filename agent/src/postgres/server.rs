@@ -1,0 +1,149 @@
+//! A server with a private socket folder and no TCP port. Dropping it ends all its processes.
+
+use super::session::{Session, SqlError};
+use crate::process::{Child, Kind, Tracked};
+use crate::{build::Installation, files, workspace::Workspace};
+use anyhow::{Result, anyhow, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long the postmaster gets to log why a backend died.
+const POST_MORTEM: Duration = Duration::from_secs(2);
+const STARTING_UP: &str = "57P03";
+const FIRST_PORT: usize = 5432;
+
+pub(crate) fn initdb(
+    workspace: &Workspace,
+    installation: &Installation,
+    data: &Path,
+) -> Result<()> {
+    let log = workspace.new_log("initdb");
+    let mut initdb = workspace.tool(installation.program("initdb"));
+    initdb
+        .args(["-N", "-U", super::USER, "-A", "trust", "--no-locale", "-E", "UTF8", "-D"])
+        .arg(data);
+    if !workspace.run(&mut initdb, &log, || ())? {
+        bail!("initdb failed:\n{}", files::tail(&log, 10));
+    }
+    Ok(())
+}
+
+pub(crate) fn knows_setting(
+    workspace: &Workspace,
+    installation: &Installation,
+    data: &Path,
+    name: &str,
+) -> Result<bool> {
+    let mut postgres = workspace.account.command(installation.program("postgres"));
+    let output = postgres.args(["-C", name, "-D"]).arg(data).output()?;
+    // A module's settings are unknown until it is loaded, but the server accepts them.
+    Ok(name.contains('.')
+        || !String::from_utf8_lossy(&output.stderr)
+            .contains("unrecognized configuration parameter"))
+}
+
+pub(crate) struct ServerSpec<'a> {
+    pub installation: &'a Installation,
+    pub data: &'a Path,
+    pub settings: &'a [(String, String)],
+    /// Tells apart the servers that run at the same time.
+    pub slot: usize,
+}
+
+pub(crate) struct Server<'a> {
+    // Declared before the backends, so that it gets the chance to stop them itself.
+    postmaster: Child,
+    backends: Vec<Tracked>,
+    workspace: &'a Workspace,
+    socket: PathBuf,
+    log: PathBuf,
+}
+
+impl<'a> Server<'a> {
+    pub(crate) fn start(workspace: &'a Workspace, spec: &ServerSpec) -> Result<Self> {
+        let log = workspace.new_log(&format!("server-{}", spec.slot));
+        // The port only names the socket.
+        let port = FIRST_PORT + spec.slot;
+        let socket = workspace.sockets.join(format!(".s.PGSQL.{port}"));
+        let mut postgres = workspace.account.command(spec.installation.program("postgres"));
+        postgres
+            .arg("-D")
+            .arg(spec.data)
+            .arg("-k")
+            .arg(&workspace.sockets)
+            .args(["-p", &port.to_string()]);
+        let fixed = [
+            ("listen_addresses", ""),
+            ("restart_after_crash", "off"),
+            ("logging_collector", "off"),
+        ];
+        for (name, value) in
+            spec.settings.iter().map(|(name, value)| (&**name, &**value)).chain(fixed)
+        {
+            postgres.arg("-c").arg(format!("{name}={value}"));
+        }
+        let postmaster = workspace.processes.spawn(&mut postgres, Kind::Postmaster, &log)?;
+        Ok(Self { postmaster, backends: Vec::new(), workspace, socket, log })
+    }
+
+    /// Waits for the server to come up, if it has not yet.
+    pub(crate) fn connect(&mut self) -> Result<Session> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        let cancel = &self.workspace.cancel;
+        let session = cancel.wait_for(|| {
+            if let Some(status) = self.postmaster.exit_status()? {
+                bail!(
+                    "the server did not start ({status}). Its log ends:\n{}",
+                    files::tail(&self.log, 12)
+                );
+            }
+            match Session::connect(&self.socket, cancel, deadline) {
+                Ok(session) => Ok(Some(session)),
+                Err(error)
+                    if Instant::now() < deadline
+                        && SqlError::code_of(&error).is_none_or(|code| code == STARTING_UP) =>
+                {
+                    Ok(None)
+                }
+                Err(error) => Err(self.with_log(error.context("cannot connect to the server"))),
+            }
+        })?;
+        self.backends.push(self.workspace.processes.track(session.pid(), Kind::Backend)?);
+        Ok(session)
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        self.postmaster.pid()
+    }
+
+    /// Adds the server's log to an error that was more than a rejected statement.
+    pub(crate) fn explain(&mut self, error: anyhow::Error) -> anyhow::Error {
+        if !Session::was_lost(&error) {
+            return error;
+        }
+        let start = Instant::now();
+        let is_over = |postmaster: &mut Child| {
+            Ok((postmaster.exit_status()?.is_some() || start.elapsed() > POST_MORTEM).then_some(()))
+        };
+        self.workspace.cancel.wait_for(|| is_over(&mut self.postmaster)).ok();
+        self.with_log(error)
+    }
+
+    fn with_log(&self, error: anyhow::Error) -> anyhow::Error {
+        anyhow!("{error:#}. The server's log ends:\n{}", files::tail(&self.log, 12))
+    }
+
+    /// Stops with a checkpoint, so that the data folder needs no recovery.
+    pub(crate) fn stop_cleanly(mut self) -> Result<()> {
+        if self.postmaster.exit_status()?.is_none() {
+            kill(self.pid(), Signal::SIGINT)?;
+        }
+        match self.workspace.cancel.wait_for(|| self.postmaster.exit_status())? {
+            status if status.success() => Ok(()),
+            status => Err(self.with_log(anyhow!("the server did not stop cleanly ({status})"))),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Child processes that never outlive pgduel. Each is on record by its id and its time of birth,
+//! so that after `kill -9` the next start ends exactly those.
+
+use crate::host;
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+/// A postmaster kills stuck backends after five seconds.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    /// Leads a process group, such as make's.
+    Tool,
+    /// Its children call setsid, so only it can reach them.
+    Postmaster,
+    /// Stopped or busy, it would not notice that its postmaster was killed.
+    Backend,
+}
+
+impl Kind {
+    fn stop_signal(self) -> Signal {
+        match self {
+            Self::Tool => Signal::SIGTERM,
+            Self::Postmaster => Signal::SIGQUIT,
+            Self::Backend => Signal::SIGKILL,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    pid: i32,
+    birth: Option<String>,
+    kind: Kind,
+}
+
+impl Record {
+    fn is_alive(&self) -> bool {
+        self.birth.is_some() && host::birth(Pid::from_raw(self.pid)) == self.birth
+    }
+
+    fn end(&self) {
+        let pid = Pid::from_raw(self.pid);
+        for signal in [self.kind.stop_signal(), Signal::SIGKILL] {
+            match self.kind {
+                _ if !self.is_alive() => return,
+                Kind::Tool => killpg(pid, Signal::SIGKILL).ok(),
+                Kind::Postmaster | Kind::Backend => {
+                    kill(pid, signal).and_then(|()| kill(pid, Signal::SIGCONT)).ok()
+                }
+            };
+            let start = Instant::now();
+            while self.is_alive() && start.elapsed() < PATIENCE {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        }
+    }
+}
+
+/// A process that is ended when this is dropped.
+pub(crate) struct Tracked {
+    record: Record,
+    path: PathBuf,
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        self.record.end();
+        fs::remove_file(&self.path).ok();
+    }
+}
+
+/// The folder of records.
+pub(crate) struct Registry(pub PathBuf);
+
+impl Registry {
+    pub(crate) fn track(&self, pid: Pid, kind: Kind) -> Result<Tracked> {
+        let record = Record { pid: pid.as_raw(), birth: host::birth(pid), kind };
+        let tracked = Tracked { record, path: self.0.join(pid.to_string()) };
+        fs::write(&tracked.path, serde_json::to_vec(&tracked.record)?)
+            .with_context(|| format!("cannot write in {}", self.0.display()))?;
+        Ok(tracked)
+    }
+
+    /// Starts a command with its output appended to `log`.
+    pub(crate) fn spawn(&self, command: &mut Command, kind: Kind, log: &Path) -> Result<Child> {
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(log)
+            .with_context(|| format!("cannot write {}", log.display()))?;
+        host::signal_when_orphaned(
+            command.stdout(file.try_clone()?).stderr(file),
+            kind.stop_signal(),
+        );
+        let mut child =
+            Child { handle: command.spawn().with_context(|| cannot_run(command))?, tracked: None };
+        child.tracked = Some(self.track(child.pid(), kind)?);
+        Ok(child)
+    }
+
+    pub(crate) fn end_leftovers(&self) -> Result<()> {
+        let mut leftovers = Vec::new();
+        for entry in fs::read_dir(&self.0)? {
+            let path = entry?.path();
+            match serde_json::from_slice(&fs::read(&path)?) {
+                Ok(record) => leftovers.push(Tracked { record, path }),
+                Err(_) => fs::remove_file(path)?,
+            }
+        }
+        // Backends go first, for a postmaster waits for them.
+        leftovers.sort_by_key(|leftover| !matches!(leftover.record.kind, Kind::Backend));
+        Ok(())
+    }
+}
+
+pub(crate) struct Child {
+    handle: std::process::Child,
+    tracked: Option<Tracked>,
+}
+
+impl Child {
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_raw(self.handle.id() as i32)
+    }
+
+    pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.handle.try_wait()?)
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.tracked = None;
+        self.handle.wait().ok();
+    }
+}
+
+/// What a short command prints.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| cannot_run(command))?;
+    if !output.status.success() {
+        let program = command.get_program().display();
+        bail!(
+            "{program} failed ({}): {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+}
+
+fn cannot_run(command: &Command) -> String {
+    format!("cannot run {}", command.get_program().display())
+}

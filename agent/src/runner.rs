@@ -1,0 +1,102 @@
+//! One task: resolve the sources, build each arm, then for each point make the fixture and take pairs.
+
+use crate::build::{self, Built};
+use crate::journal::{self, Journal, Phase};
+use crate::measure::{self, Forecast};
+use crate::{Cache, Cancel, account::Account, fixture, host, workspace::Workspace};
+use anyhow::{Result, bail};
+use pgduel_model::describe_params;
+use pgduel_model::event::{Event, Resume, fingerprints};
+use pgduel_model::plan::{Plan, Point};
+use std::{path::PathBuf, time::Instant};
+
+pub(crate) struct Task {
+    pub dir: PathBuf,
+    pub account: Account,
+    pub cache: Cache,
+    pub plan: Plan,
+    pub seed: u64,
+    pub resume: Resume,
+    pub cancel: Cancel,
+}
+
+/// What the work on one point has at hand.
+pub(crate) struct Bench<'a> {
+    pub task: &'a Task,
+    pub workspace: &'a Workspace,
+    pub journal: &'a Journal,
+    pub arms: &'a [Built],
+    pub index: usize,
+    pub point: &'a Point,
+    /// Names the point in progress lines.
+    pub label: String,
+}
+
+pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
+    let workspace = wait_for_turn(task, journal)?;
+    journal.record(Event::Started(host::describe(&task.dir)));
+    let arms = journal.timed(Phase::Build, || build::all(task, &workspace, journal))?;
+    let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
+    let pending = pending_points(task, fingerprints(&binaries) == task.resume.fingerprints);
+    journal.record(Event::Built(binaries));
+
+    let mut failures = Vec::new();
+    for (place, &index) in pending.iter().enumerate() {
+        let point = &task.plan.points[index];
+        let label = label(point, place + 1, pending.len());
+        let bench =
+            Bench { task, workspace: &workspace, journal, arms: &arms, index, point, label };
+        let later = pending[place + 1..].iter().map(|later| &task.plan.points[*later]);
+        let error = take_point(&bench, Forecast::new(point, later))
+            .err()
+            .map(|error| journal::message(&error));
+        if error.is_some() {
+            task.cancel.check()?;
+        }
+        failures.extend(error.clone());
+        journal.record(Event::PointEnded { point: index, error });
+        journal.timed(Phase::Reset, || fixture::discard(&workspace))?;
+    }
+    if let Some(first) = failures.first() {
+        bail!("{} of {} points failed: {first}", failures.len(), task.plan.points.len());
+    }
+    Ok(())
+}
+
+fn take_point(bench: &Bench, forecast: Forecast) -> Result<()> {
+    let fixtures = bench.journal.timed(Phase::Fixture, || fixture::make(bench))?;
+    bench
+        .journal
+        .record(Event::PointStarted { point: bench.index, fixtures: fixtures.facts.clone() });
+    measure::take_pairs(bench, &fixtures, forecast)
+}
+
+fn wait_for_turn(task: &Task, journal: &Journal) -> Result<Workspace> {
+    let start = Instant::now();
+    let workspace = task.cancel.wait_for(|| {
+        let workspace = Workspace::try_take(&task.dir, &task.account, &task.cancel)?;
+        if workspace.is_none() {
+            journal.stage("waiting for another job in this folder");
+        }
+        Ok(workspace)
+    });
+    journal.discount(start.elapsed());
+    workspace
+}
+
+/// Small points first, so that a long job shows something early.
+fn pending_points(task: &Task, has_same_binaries: bool) -> Vec<usize> {
+    let is_finished =
+        |index: &usize| has_same_binaries && task.resume.finished_points.contains(index);
+    let mut pending: Vec<_> =
+        (0..task.plan.points.len()).filter(|index| !is_finished(index)).collect();
+    pending.sort_by_key(|index| task.plan.points[*index].size());
+    pending
+}
+
+fn label(point: &Point, place: usize, count: usize) -> String {
+    match describe_params(&point.params) {
+        params if params.is_empty() => format!("point {place}/{count}"),
+        params => format!("point {place}/{count} ({params})"),
+    }
+}

@@ -1,0 +1,100 @@
+//! Reads git repositories, and never writes to a user's.
+
+use crate::process::output;
+use anyhow::{Context, Result, ensure};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub(super) struct Repository(PathBuf);
+
+impl Repository {
+    /// Only the top of a checkout, or a bare repository: a folder within another one is not.
+    pub(super) fn at(folder: &Path) -> Option<Self> {
+        let is_bare = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+        (is_bare || folder.join(".git").exists()).then(|| Self(folder.to_owned()))
+    }
+
+    /// Our own bare repository, made if need be.
+    pub(super) fn private(folder: &Path) -> Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        let repository = Self(folder.to_owned());
+        output(repository.git().args(["init", "--quiet", "--bare"]))?;
+        Ok(repository)
+    }
+
+    fn git(&self) -> Command {
+        let mut command = Command::new("git");
+        // These would redirect git, as they do inside a hook or `git rebase --exec`.
+        for name in
+            ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"]
+        {
+            command.env_remove(name);
+        }
+        command.current_dir(&self.0).env("GIT_OPTIONAL_LOCKS", "0").stdin(Stdio::null());
+        command.args(["-c", "core.autocrlf=false", "-c", "core.fsmonitor=false"]);
+        command
+    }
+
+    pub(super) fn commit(&self, reference: &str) -> Result<String> {
+        output(self.git().args([
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{reference}^{{commit}}"),
+        ]))
+    }
+
+    /// Brings a ref of a remote into this private repository, and returns its commit.
+    pub(super) fn fetch(&self, url: &str, reference: &str) -> Result<String> {
+        let fetch = |options: &[&str], specs: &[&str]| {
+            output(
+                self.git().args(["fetch", "--quiet"]).args(options).args(["--", url]).args(specs),
+            )
+        };
+        // A ref of its own, since FETCH_HEAD is shared with other processes.
+        let own = format!("refs/pgduel/{}", pgduel_model::Digest::of(reference));
+        if fetch(&["--depth=1"], &[&format!("+{reference}:{own}")]).is_ok() {
+            return self.commit(&own);
+        }
+        // A short hash or `master~3` needs the history.
+        let depth: &[&str] = if self.0.join("shallow").exists() { &["--unshallow"] } else { &[] };
+        fetch(depth, &["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
+        self.commit(reference)
+    }
+
+    pub(super) fn archive(&self, commit: &str, mut to: impl Write) -> Result<()> {
+        let mut child = self
+            .git()
+            .args(["archive", "--format=tar", commit])
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot run git")?;
+        let copied = io::copy(&mut child.stdout.take().expect("stdout is piped"), &mut to);
+        let status = child.wait()?;
+        copied?;
+        ensure!(status.success(), "git archive failed ({status})");
+        Ok(())
+    }
+
+    /// The files in `folder` that are tracked, or else not ignored.
+    pub(super) fn files(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let mut git = self.git();
+        git.arg("--work-tree").arg(folder).args([
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ]);
+        let mut files: Vec<_> =
+            output(&mut git)?.split_terminator('\0').map(PathBuf::from).collect();
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+
+    pub(super) fn is_dirty(&self) -> Result<bool> {
+        Ok(!output(self.git().args(["status", "--porcelain"]))?.is_empty())
+    }
+}

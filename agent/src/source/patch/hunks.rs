@@ -1,0 +1,77 @@
+//! Places one file's hunks with the `patch` program.
+
+use super::{Error, parse::FileDiff};
+use anyhow::{Context, Result, bail};
+use std::fs;
+use std::process::{Command, Stdio};
+
+/// The default of both GNU and BSD patch.
+const MOST_FUZZ: u8 = 2;
+
+struct Try {
+    content: Option<Vec<u8>>,
+    messages: String,
+}
+
+impl Try {
+    fn is_exact(&self) -> bool {
+        !self.messages.contains("offset") && !self.messages.contains("fuzz")
+    }
+}
+
+/// The new content, and whether that took fuzz.
+pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>, bool), Error> {
+    if diff.hunks.is_empty() {
+        return Ok((old.to_vec(), false));
+    }
+    let mut messages = String::new();
+    for fuzz in 0..=MOST_FUZZ {
+        let forward = run(old, diff, fuzz, false)?;
+        // With an offset or fuzz, lines that are there already can often be added once more.
+        if forward.content.is_none() || !forward.is_exact() {
+            let backward = run(old, diff, fuzz, true)?;
+            if backward.content.is_some()
+                && (forward.content.is_none() || !diff.removes_lines || backward.is_exact())
+            {
+                return Err(Error::AlreadyApplied(name.to_owned()));
+            }
+        }
+        match forward.content {
+            Some(content) => return Ok((content, fuzz > 0)),
+            None => messages = forward.messages,
+        }
+    }
+    let failed = messages.lines().find(|line| line.to_lowercase().contains("failed"));
+    let number = failed.and_then(|line| line.strip_prefix("Hunk #")?.split(' ').next());
+    Err(Error::DoesNotApply(
+        number.map_or(format!("a hunk of {name}"), |number| format!("hunk {number} of {name}")),
+    ))
+}
+
+fn run(old: &[u8], diff: &FileDiff, fuzz: u8, reversed: bool) -> Result<Try> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("file");
+    fs::write(&file, old)?;
+    fs::write(folder.path().join("diff"), [&b"--- file\n+++ file\n"[..], &diff.hunks].concat())?;
+    let mut patch = Command::new("patch");
+    patch
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .current_dir(&folder)
+        .stdin(Stdio::null());
+    patch
+        .args(["-f", "-u", "-F", &fuzz.to_string(), "-i", "diff"])
+        .args(reversed.then_some("-R"))
+        .arg("file");
+    let output = patch
+        .output()
+        .with_context(|| format!("cannot run patch. {}", crate::host::INSTALL_TOOLS_HINT))?;
+    let messages = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    match output.status.code() {
+        // Some versions remove a file that has become empty.
+        Some(0) if !file.exists() => Ok(Try { content: Some(Vec::new()), messages }),
+        Some(0) => Ok(Try { content: Some(fs::read(file)?), messages }),
+        Some(1) => Ok(Try { content: None, messages }),
+        _ => bail!("patch failed: {}", messages.trim()),
+    }
+}

@@ -1,0 +1,133 @@
+//! Applies patches to a source in memory. pgduel reads the headers and decides which file is meant;
+//! the `patch` program places the hunks, so offsets and fuzz behave as hackers know them.
+
+mod hunks;
+mod parse;
+#[cfg(test)]
+mod tests;
+
+use super::{Patched, archive::is_inside};
+use parse::FileDiff;
+use std::path::Path;
+
+#[derive(Debug)]
+pub(super) enum Error {
+    /// Continues "patch NAME ...".
+    Unreadable(String),
+    DoesNotApply(String),
+    AlreadyApplied(String),
+    Other(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl Error {
+    pub(super) fn explain(&self, patch: &str, target: &str) -> String {
+        match self {
+            Self::Unreadable(cause) => format!("patch {patch} {cause}"),
+            Self::DoesNotApply(cause) => format!(
+                "patch {patch} does not apply to {target}: {cause}. Rebase it, or pick another base with --base."
+            ),
+            Self::AlreadyApplied(file) => format!(
+                "patch {patch} is already applied to {target}: {file} has its changes. Pick an older base with --base."
+            ),
+            Self::Other(error) => format!("patch {patch}: {error:#}"),
+        }
+    }
+}
+
+/// Refuses what is not a whole patch, before any source is fetched.
+pub(super) fn check(text: Vec<u8>, part: Option<usize>) -> Result<(), Error> {
+    parse::parse(text, part).map(drop)
+}
+
+/// Returns the files that needed fuzz.
+pub(super) fn apply(
+    source: &mut Patched,
+    text: Vec<u8>,
+    part: Option<usize>,
+) -> Result<Vec<String>, Error> {
+    let before = source.digest();
+    let mut fuzzed = Vec::new();
+    for diff in parse::parse(text, part)? {
+        fuzzed.extend(apply_file(source, &diff)?);
+    }
+    if source.digest() == before {
+        return Err(Error::Unreadable("changes nothing".into()));
+    }
+    Ok(fuzzed)
+}
+
+fn apply_file(source: &mut Patched, diff: &FileDiff) -> Result<Option<String>, Error> {
+    let (from, to) = paths(source, diff)?;
+    let name = to.as_ref().or(from.as_ref()).cloned().unwrap_or_default();
+    let old = match &from {
+        None => Vec::new(),
+        Some(path) => match source.read(path)? {
+            Some(content) => content,
+            None if to.as_ref().is_none_or(|to| source.has(to)) => {
+                return Err(Error::AlreadyApplied(name));
+            }
+            None => return Err(Error::DoesNotApply(format!("there is no file {path}"))),
+        },
+    };
+    let (new, needed_fuzz) = hunks::apply(&old, diff, &name)?;
+    match &to {
+        Some(path) if to != from && source.has(path) => {
+            let is_same = source.read(path)? == Some(new);
+            return Err(if is_same {
+                Error::AlreadyApplied(name)
+            } else {
+                Error::DoesNotApply(format!("{path} exists already"))
+            });
+        }
+        Some(path) => source.write(path, Some(new)),
+        None if new.is_empty() => {}
+        None => {
+            return Err(Error::DoesNotApply(format!("{name} holds more than the patch deletes")));
+        }
+    }
+    if let Some(path) = from.as_ref().filter(|_| to != from && !diff.is_copy) {
+        source.write(path, None);
+    }
+    Ok(needed_fuzz.then_some(name))
+}
+
+/// The file that is read and the one that is written.
+fn paths(source: &Patched, diff: &FileDiff) -> Result<(Option<String>, Option<String>), Error> {
+    let resolve = |name: &Option<String>| {
+        name.as_deref().map(|name| in_tree(source, name, diff.is_move)).transpose()
+    };
+    if diff.is_move || diff.old.is_none() || diff.new.is_none() {
+        return Ok((resolve(&diff.old)?, resolve(&diff.new)?));
+    }
+    // `diff -u x.c.orig x.c` names one file twice, and only one of the names may be usable.
+    let path = match (resolve(&diff.new), resolve(&diff.old)) {
+        (Ok(Some(new)), _) if source.has(&new) => Some(new),
+        (_, Ok(Some(old))) if source.has(&old) => Some(old),
+        (new, _) => new?,
+    };
+    Ok((path.clone(), path))
+}
+
+/// Takes a name as `-p0` if it starts like a path in the tree, and otherwise as `-p1`.
+fn in_tree(source: &Patched, name: &str, is_exact: bool) -> Result<String, Error> {
+    let mut parts: Vec<_> = name.split('/').filter(|part| !["", "."].contains(part)).collect();
+    if !is_exact
+        && parts.len() > 1
+        && (["a", "b", ".."].contains(&parts[0]) || !source.has_top_level(parts[0]))
+    {
+        parts.remove(0);
+    }
+    let path = parts.join("/");
+    if name.starts_with('/') || !is_inside(Path::new(&path)) || !source.is_writable(&path) {
+        return Err(Error::Unreadable(format!(
+            "names {name}, which is not a plain file inside the source tree"
+        )));
+    }
+    Ok(path)
+}

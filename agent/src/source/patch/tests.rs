@@ -1,0 +1,158 @@
+use super::*;
+use crate::source::tree::Tree;
+use std::fs;
+
+const PATCH: &str = "\
+diff --git a/src/backend/x.c b/src/backend/x.c
+index 1111111..2222222 100644
+--- a/src/backend/x.c
++++ b/src/backend/x.c
+@@ -2,6 +2,7 @@
+ 2
+ 3
+ 4
++new
+ 5
+ 6
+ 7
+";
+const NUMBERS: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+const PATCHED: &str = "1\n2\n3\n4\nnew\n5\n6\n7\n8\n9\n";
+
+/// Applies a patch to a source whose x.c has this content.
+fn try_on(
+    content: &str,
+    patch: impl Into<Vec<u8>>,
+    part: Option<usize>,
+) -> Result<(Vec<(String, String)>, bool), String> {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().join("unpacked");
+    fs::create_dir_all(root.join("src/backend")).unwrap();
+    fs::write(root.join("configure"), "c\n").unwrap();
+    fs::write(root.join("src/backend/x.c"), content).unwrap();
+    std::os::unix::fs::symlink(folder.path(), root.join("out")).unwrap();
+    Tree::adopt(folder.path()).unwrap();
+    let mut source = Patched::new(Tree::open(folder.path()).unwrap());
+    let fuzzed =
+        apply(&mut source, patch.into(), part).map_err(|error| error.explain("p", "base"))?;
+    let text = |path| {
+        source
+            .read(path)
+            .unwrap()
+            .map_or("deleted".into(), |bytes| String::from_utf8(bytes).unwrap())
+    };
+    Ok((
+        source.changed_files().into_iter().map(|path| (path.to_owned(), text(path))).collect(),
+        !fuzzed.is_empty(),
+    ))
+}
+
+fn changed(files: &[(&str, &str)]) -> Vec<(String, String)> {
+    files.iter().map(|(path, content)| (path.to_string(), content.to_string())).collect()
+}
+
+#[test]
+fn every_way_of_saving_a_patch_gives_the_same_source() {
+    let plain = PATCH.split_once("100644\n").unwrap().1;
+    let utf16: Vec<u8> =
+        format!("\u{feff}{PATCH}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        PATCH.to_owned(),
+        format!("\u{feff}{}", PATCH.replace('\n', "\r\n")),
+        PATCH.trim_end().to_owned(),
+        format!("From 123\nSubject: [PATCH] x\n\nprose\n---\n x.c | 1 +\n\n{PATCH}-- \n2.39.5\n\n"),
+        plain
+            .replace("a/src/backend/x.c", "src/backend/x.c.orig\t2026-01-01")
+            .replace("b/src", "src"),
+        plain.replace("a/src", "../old/src").replace("b/src", "./src"),
+    ];
+    for text in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        let expected = (changed(&[("src/backend/x.c", PATCHED)]), false);
+        assert_eq!(
+            try_on(NUMBERS, &*text, None),
+            Ok(expected),
+            "{}",
+            String::from_utf8_lossy(&text)
+        );
+    }
+}
+
+#[test]
+fn an_offset_is_quiet_and_fuzz_is_reported() {
+    let file = |content: String| changed(&[("src/backend/x.c", &content)]);
+    assert_eq!(
+        try_on(&format!("0\n{NUMBERS}"), PATCH, None),
+        Ok((file(format!("0\n{PATCHED}")), false))
+    );
+    assert_eq!(
+        try_on(&NUMBERS.replace('2', "two"), PATCH, None),
+        Ok((file(PATCHED.replace('2', "two")), true))
+    );
+}
+
+#[test]
+fn files_are_created_deleted_and_renamed() {
+    let patch = "diff --git a/configure b/configure\ndeleted file mode 100644\n--- a/configure\n+++ /dev/null\n@@ -1 +0,0 @@\n-c\n\
+                 diff --git a/new/y.c b/new/y.c\nnew file mode 100644\n--- /dev/null\n+++ b/new/y.c\n@@ -0,0 +1 @@\n+y\n\\ No newline at end of file\n\
+                 diff --git a/src/backend/x.c b/z.c\nsimilarity index 100%\nrename from src/backend/x.c\nrename to z.c\n";
+    let expected = changed(&[
+        ("configure", "deleted"),
+        ("new/y.c", "y"),
+        ("src/backend/x.c", "deleted"),
+        ("z.c", NUMBERS),
+    ]);
+    assert_eq!(try_on(NUMBERS, patch, None), Ok((expected, false)));
+}
+
+#[test]
+fn a_number_picks_one_of_several_diffs() {
+    let text =
+        format!("{PATCH}\nAnd a timer:\n--- a/configure\n+++ b/configure\n@@ -1 +1 @@\n-c\n+d\n");
+    assert_eq!(try_on(NUMBERS, &*text, Some(2)), Ok((changed(&[("configure", "d\n")]), false)));
+    assert!(try_on(NUMBERS, text, Some(3)).unwrap_err().contains("numbered 1 to 2"));
+}
+
+#[test]
+fn what_would_mislead_is_refused_by_name() {
+    let creating = |path: &str| format!("--- /dev/null\n+++ {path}\n@@ -0,0 +1 @@\n+y\n");
+    for (content, patch, message) in [
+        (PATCHED, PATCH.to_owned(), "already applied"),
+        (&PATCHED.replace('2', "two"), PATCH.to_owned(), "already applied"),
+        ("other\n", PATCH.to_owned(), "hunk 1 of src/backend/x.c"),
+        (NUMBERS, PATCH.replace("x.c", "gone.c"), "there is no file src/backend/gone.c"),
+        (
+            NUMBERS,
+            "--- a/configure\n+++ b/configure\n@@ -1 +1 @@\n-c\n+c\n".into(),
+            "changes nothing",
+        ),
+        (
+            NUMBERS,
+            "diff --git a/configure b/configure\nold mode 100644\nnew mode 100755\n".into(),
+            "changes nothing",
+        ),
+        (NUMBERS, " \n".into(), "is empty"),
+        (NUMBERS, "<!DOCTYPE html>404".into(), "HTML page"),
+        (NUMBERS, "Dear hackers,\n".into(), "no unified diff"),
+        (NUMBERS, PATCH.replace(" 4\n", " 4\nwrapped\n"), "damaged at line 9"),
+        (NUMBERS, format!("{PATCH}+more\n"), "longer than its header"),
+        (
+            NUMBERS,
+            format!("{PATCH}diff --git a/b b/b\nindex 1..2\nBinary files a/b and b/b differ\n"),
+            "binary",
+        ),
+        (NUMBERS, creating("b/../../evil"), "inside the source tree"),
+        (NUMBERS, creating("/tmp/evil"), "inside the source tree"),
+        (NUMBERS, creating("b/out/evil"), "inside the source tree"),
+    ] {
+        let error = try_on(content, &*patch, None).unwrap_err();
+        assert!(error.contains(message), "{patch}: {error}");
+    }
+}
+
+#[test]
+fn a_patch_cut_at_any_line_is_refused() {
+    for (end, _) in PATCH.trim_end().match_indices('\n') {
+        let error = try_on(NUMBERS, &PATCH[..=end], None).unwrap_err();
+        assert!(error.contains("cut short"), "{end}: {error}");
+    }
+}
