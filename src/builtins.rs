@@ -1,0 +1,23 @@
+//! The benchmarks that are part of the binary.
+
+use crate::output::bad_input;
+use pgduel_model::did_you_mean;
+
+pub(crate) const ALL: [(&str, &str); 3] = [
+    ("create-tables", include_str!("../benchmarks/create-tables.toml")),
+    ("grant-revoke", include_str!("../benchmarks/grant-revoke.toml")),
+    ("vacuum-scan", include_str!("../benchmarks/vacuum-scan.toml")),
+];
+
+pub(crate) fn spec(name: &str) -> anyhow::Result<&'static str> {
+    let found = ALL.iter().find(|(builtin, _)| *builtin == name).map(|(_, spec)| *spec);
+    found.ok_or_else(|| {
+        let is_file = std::path::Path::new(name).is_file();
+        let hint = if is_file {
+            format!("; for the file, write ./{name}")
+        } else {
+            did_you_mean(name, ALL.map(|(name, _)| name))
+        };
+        bad_input(format!("there is no built-in benchmark `{name}`{hint}"))
+    })
+}

@@ -1,0 +1,104 @@
+//! The calls of the Jobs service that take more than one request.
+
+use crate::planning::Prepared;
+use anyhow::{Context, Result};
+use pgduel_model::Digest;
+use pgduel_model::job::{Job, JobId};
+use pgduel_model::results::Dossier;
+use pgduel_proto::wire::{Digests, FileRequest, JobRef, JobStatus, ListRequest, SubmitRequest};
+use pgduel_proto::{Connection, Files, JobsClient, from_json};
+use tonic::Status;
+
+#[derive(Clone)]
+pub(crate) struct Client {
+    pub rpc: JobsClient,
+}
+
+/// As opposed to an answer from the coordinator.
+pub(crate) fn is_disconnection(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Status>().is_some_and(|status| std::error::Error::source(status).is_some())
+}
+
+impl Client {
+    pub(crate) fn new(connection: &Connection) -> Self {
+        Self { rpc: connection.jobs() }
+    }
+
+    /// Sends those of the files that the coordinator lacks.
+    pub(crate) async fn upload(
+        &mut self,
+        files: &Files,
+        digests: impl IntoIterator<Item = Digest>,
+    ) -> Result<()> {
+        let sha256 = digests.into_iter().map(String::from).collect();
+        for missing in self.rpc.missing(Digests { sha256 }).await?.into_inner().sha256 {
+            self.rpc.upload(files.send(missing.parse()?)?).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn download(&mut self, digest: Digest) -> Result<Vec<u8>> {
+        let mut chunks = self
+            .rpc
+            .download(FileRequest { sha256: digest.to_string(), lease: None })
+            .await?
+            .into_inner();
+        let mut bytes = Vec::new();
+        while let Some(chunk) = chunks.message().await? {
+            bytes.extend(chunk.data);
+        }
+        anyhow::ensure!(Digest::of(&bytes) == digest, "the file {digest} is damaged");
+        Ok(bytes)
+    }
+
+    pub(crate) async fn submit(
+        &mut self,
+        prepared: &Prepared,
+        selectors: Vec<String>,
+        local: bool,
+    ) -> Result<JobId> {
+        let files = prepared.cache.files();
+        let plan =
+            files.add(prepared.plan.to_json().as_bytes()).context("cannot write the plan")?;
+        self.upload(files, prepared.plan.inputs().into_iter().chain([plan])).await?;
+        let job = self
+            .rpc
+            .submit(SubmitRequest { plan_sha256: plan.to_string(), selectors, local })
+            .await?;
+        Ok(JobId(job.into_inner().job))
+    }
+
+    /// The newest jobs.
+    pub(crate) async fn list(&mut self, limit: usize) -> Result<Vec<JobStatus>> {
+        let mut jobs: Vec<JobStatus> = Vec::new();
+        while jobs.len() < limit {
+            let request = ListRequest {
+                limit: (limit - jobs.len()).min(500) as u32,
+                before: jobs.last().map_or(0, |last| last.job),
+            };
+            match self.rpc.list(request).await?.into_inner().jobs {
+                page if page.is_empty() => break,
+                page => jobs.extend(page),
+            }
+        }
+        Ok(jobs)
+    }
+
+    pub(crate) async fn dossier(&mut self, job: JobId) -> Result<Dossier> {
+        let mut batches = self.rpc.get(JobRef::from(job)).await?.into_inner();
+        let mut documents = Vec::new();
+        while let Some(batch) = batches.message().await? {
+            documents.extend(batch.json);
+        }
+        let (job, entries) = documents.split_first().context("the coordinator sent no job")?;
+        let job: Job = from_json(job)?;
+        let plan = String::from_utf8(self.download(job.plan).await?)?
+            .parse()
+            .map_err(anyhow::Error::msg)?;
+        Ok(Dossier {
+            job,
+            plan,
+            entries: entries.iter().map(|json| from_json(json)).collect::<Result<_, _>>()?,
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! `check`: what a job would do.
+
+use super::Context;
+use crate::cli::{Format, JobOptions};
+use crate::output::{Exit, print, print_json, printable};
+use crate::planning::{self, Prepared};
+use anyhow::Result;
+use pgduel_agent::Patched;
+use pgduel_model::event::Warning;
+use pgduel_model::plan::{Pairs, Source};
+use serde_json::json;
+
+pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {
+    let prepared = planning::prepare(&context.dir, options, true).await?;
+    let Prepared { plan, sources, .. } = &prepared;
+    let mut warnings: Vec<_> = plan
+        .warnings
+        .iter()
+        .chain(sources.iter().flatten().flat_map(Patched::warnings))
+        .cloned()
+        .collect();
+    // Not an error, for the job may be meant for other hosts.
+    warnings.extend(
+        pgduel_agent::check_tools(plan)
+            .err()
+            .map(|missing| Warning::new("tools-missing", missing.to_string())),
+    );
+    if context.format == Format::Text {
+        return print(&printable(&text(&prepared, &warnings)));
+    }
+    let arms = plan.arms.iter().zip(sources).map(|(arm, source)| {
+        json!({
+            "name": arm.name,
+            "source_digest": source.as_ref().map(Patched::digest),
+            "changed_files": source.as_ref().map(Patched::changed_files).unwrap_or_default(),
+        })
+    });
+    print_json(
+        &json!({ "name": plan.name, "points": plan.points.len(), "arms": arms.collect::<Vec<_>>(), "warnings": warnings }),
+    )
+}
+
+fn text(Prepared { plan, sources, .. }: &Prepared, warnings: &[Warning]) -> String {
+    let mut lines = vec![plan.name.clone()];
+    for (arm, source) in plan.arms.iter().zip(sources) {
+        lines.push(match &arm.source {
+            Source::Installation { path } => format!("arm {}: the installation {path}", arm.name),
+            Source::Archive { origin, commit, .. } => {
+                let commit =
+                    commit.as_ref().map(|commit| format!(" (commit {commit})")).unwrap_or_default();
+                format!("arm {}: {origin}{commit}, built with {}", arm.name, plan.build.cflags)
+            }
+        });
+        lines.extend(
+            arm.patches
+                .iter()
+                .map(|patch| format!("  patch {} (sha256 {})", patch.name, patch.digest.short())),
+        );
+        lines.extend(
+            source.iter().flat_map(Patched::changed_files).map(|path| format!("  changes {path}")),
+        );
+        lines.extend(source.iter().map(|source| format!("  source digest {}", source.digest())));
+    }
+    for (index, point) in plan.points.iter().enumerate() {
+        let measures: Vec<_> = point.measures().map(|measure| &*measure.name).collect();
+        let pairs = match point.sampling.pairs {
+            Pairs::Exactly(pairs) => format!("{pairs} pairs"),
+            Pairs::AtMost(most) => format!("{} to {most} pairs", most / 4),
+        };
+        lines.push(
+            format!("point {}: {}", index + 1, pgduel_model::describe_params(&point.params))
+                .trim_end()
+                .to_owned(),
+        );
+        lines.push(format!("  {pairs} of {}", measures.join(", ")));
+    }
+    lines.extend(warnings.iter().map(|warning| format!("warning: {}", warning.message)));
+    lines.join("\n") + "\n"
+}

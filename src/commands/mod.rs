@@ -1,0 +1,81 @@
+//! One function for each command.
+
+mod check;
+mod read;
+mod run;
+
+use crate::cli::{Cli, Command, Format};
+use crate::output::{Exit, print, print_json};
+use crate::{access, builtins};
+use anyhow::Result;
+use serde_json::json;
+use std::path::PathBuf;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// The options that every command takes.
+pub(crate) struct Context {
+    dir: PathBuf,
+    format: Format,
+}
+
+/// Ctrl-C and SIGTERM.
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Signals {
+    async fn next(&mut self) -> Exit {
+        tokio::select! {
+            _ = self.interrupt.recv() => Exit::Interrupted,
+            _ = self.terminate.recv() => Exit::Failed,
+        }
+    }
+
+    /// For work that leaves nothing to clean up.
+    async fn or(&mut self, work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+        tokio::select! {
+            exit = self.next() => Ok(exit),
+            outcome = work => outcome,
+        }
+    }
+}
+
+pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
+    let mut signals = Signals {
+        interrupt: signal(SignalKind::interrupt())?,
+        terminate: signal(SignalKind::terminate())?,
+    };
+    let context = Context { dir: access::dir(common.dir)?, format: common.format };
+    match command {
+        Command::Run { job, account } => run::run(&context, job, account, signals).await,
+        Command::Resume { job, account } => run::resume(&context, job, account, signals).await,
+        Command::Check(job) => signals.or(check::check(&context, job)).await,
+        Command::List => list(context.format),
+        Command::Show { name } => show(context.format, &name),
+        Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,
+        Command::Report { job } => signals.or(read::report(&context, job)).await,
+        Command::Logs { job } => signals.or(read::logs(&context, job)).await,
+    }
+}
+
+fn list(format: Format) -> Result<Exit> {
+    let all = builtins::ALL
+        .map(|(name, spec)| (name, pgduel_model::spec::description(spec).unwrap_or_default()));
+    match format {
+        Format::Text => {
+            print(&all.map(|(name, description)| format!("{name:<15}{description}\n")).concat())
+        }
+        Format::Json => print_json(&json!(
+            all.map(|(name, description)| json!({ "name": name, "description": description }))
+        )),
+    }
+}
+
+fn show(format: Format, name: &str) -> Result<Exit> {
+    let spec = builtins::spec(name)?;
+    match format {
+        Format::Text => print(spec),
+        Format::Json => print_json(&json!({ "name": name, "spec": spec })),
+    }
+}

@@ -1,0 +1,143 @@
+//! `run`: a coordinator, an agent and a client in one process, talking over the fleet's own protocol.
+
+use super::{Context, Signals, read::print_report};
+use crate::access::Access;
+use crate::cli::{JobOptions, RunAs};
+use crate::client::Client;
+use crate::output::{Exit, bad_input, say};
+use crate::{planning, progress::Display};
+use anyhow::{Context as _, Result, bail};
+use pgduel_agent::{Agent, Config};
+use pgduel_coordinator::Role;
+use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
+use pgduel_model::results::{Dossier, TaskResults};
+use pgduel_proto::wire::JobRef;
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Duration;
+use tokio::sync::oneshot;
+
+pub(super) async fn run(
+    context: &Context,
+    options: JobOptions,
+    account: RunAs,
+    mut signals: Signals,
+) -> Result<Exit> {
+    pgduel_agent::check_account(account.run_as.as_deref()).map_err(bad_input)?;
+    let prepared = tokio::select! {
+        prepared = planning::prepare(&context.dir, options, true) => prepared?,
+        exit = signals.next() => return Ok(exit),
+    };
+    pgduel_agent::check_tools(&prepared.plan)?;
+    locally(context, account, signals, async |client| {
+        client.submit(&prepared, Vec::new(), true).await
+    })
+    .await
+}
+
+pub(super) async fn resume(
+    context: &Context,
+    job: JobId,
+    account: RunAs,
+    signals: Signals,
+) -> Result<Exit> {
+    locally(context, account, signals, async |client| {
+        Ok(client.rpc.resume(JobRef::from(job)).await.map(|_| job)?)
+    })
+    .await
+}
+
+/// Runs the job that `start` queues, and prints its report.
+async fn locally(
+    context: &Context,
+    account: RunAs,
+    mut signals: Signals,
+    start: impl AsyncFnOnce(&mut Client) -> Result<JobId>,
+) -> Result<Exit> {
+    let open = async {
+        anyhow::Ok((
+            wait_for_turn(&context.dir).await?,
+            Access::open(&context.dir, Role::Run).await?,
+        ))
+    };
+    let (turn, access) = tokio::select! {
+        opened = open => opened?,
+        exit = signals.next() => return Ok(exit),
+    };
+    let config = Config {
+        dir: context.dir.clone(),
+        name: LOCAL_AGENT.into(),
+        labels: Labels::new(),
+        run_as: account.run_as,
+        once: false,
+        log: |_| (),
+    };
+    let agent = Agent::new(config)?;
+    let mut linked = agent.linked();
+    let (stop, stopped) = oneshot::channel::<()>();
+    let serving = agent.serve(access.connection.clone(), async { drop(stopped.await) });
+    let mut client = access.client();
+    let directing = async {
+        // The agent stops when this ends, however it ends.
+        let _stop = stop;
+        // If the agent is turned away, as on a full disk, `start` is too, and says why.
+        tokio::time::timeout(Duration::from_secs(5), linked.wait_for(|linked| *linked)).await.ok();
+        let job = start(&mut client).await?;
+        say(&format!("job {job}"));
+        let interruption = tokio::select! {
+            followed = follow(client.clone(), job) => followed.map(|()| None)?,
+            exit = signals.next() => Some(exit),
+        };
+        if interruption.is_some() {
+            client.rpc.cancel(JobRef::from(job)).await?;
+        }
+        anyhow::Ok((job, interruption))
+    };
+    let (served, directed) = tokio::join!(serving, directing);
+    let (job, interruption) = served.and(directed)?;
+    let dossier = access.client().dossier(job).await?;
+    access.close().await;
+    drop(turn);
+    if dossier.job.state() == State::Cancelled {
+        say(&format!("cancelled; `pgduel resume {job}` goes on from the finished points"));
+    }
+    conclude(context, &dossier).map(|exit| interruption.unwrap_or(exit))
+}
+
+/// Shows a job's progress until it ends.
+pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
+    let mut display = Display::new();
+    let mut statuses = client.rpc.watch(JobRef::from(job)).await?.into_inner();
+    while let Some(status) = statuses.message().await? {
+        display.show(&status);
+        if status.has_ended() {
+            return Ok(());
+        }
+    }
+    bail!("the coordinator stopped before job {job} ended")
+}
+
+/// Prints the report of a job that has ended, and gives the exit code for it.
+pub(super) fn conclude(context: &Context, dossier: &Dossier) -> Result<Exit> {
+    print_report(context, dossier)?;
+    let Dossier { job, entries, .. } = dossier;
+    for (index, task) in job.tasks.iter().enumerate() {
+        if let Some(short) = &task.error {
+            let error = TaskResults::of(job, index, entries).error.unwrap_or_else(|| short.clone());
+            say(&format!("error: job {} failed on {}: {error}", job.id, task.host_name()));
+        }
+    }
+    Ok(if dossier.job.state() == State::Done { Exit::Done } else { Exit::Failed })
+}
+
+async fn wait_for_turn(dir: &Path) -> Result<File> {
+    let open = || fs::create_dir_all(dir).and_then(|()| File::create(dir.join("run.lock")));
+    let lock = open().with_context(|| {
+        format!("cannot use {} (choose another place with --dir)", dir.display())
+    })?;
+    if lock.try_lock().is_ok() {
+        return Ok(lock);
+    }
+    say("waiting for another `pgduel run` in this folder to end");
+    Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
+}

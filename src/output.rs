@@ -1,0 +1,65 @@
+//! Results go to stdout, everything else to stderr, and each kind of ending has its exit code.
+
+use anyhow::{Context, Result};
+use pgduel_agent::SourceError;
+use std::io::{ErrorKind, Write};
+use tonic::{Code, Status};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    Interrupted = 130,
+}
+
+/// A mistake of the user's.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct BadInput(pub String);
+
+pub(crate) fn bad_input(error: impl std::fmt::Display) -> anyhow::Error {
+    BadInput(format!("{error:#}")).into()
+}
+
+pub(crate) fn report_error(error: anyhow::Error) -> Exit {
+    let status = error.downcast_ref::<Status>();
+    let message = status.map_or_else(|| format!("{error:#}"), pgduel_proto::explain);
+    say(&format!("error: {message}"));
+    let is_bad_input = error.is::<BadInput>()
+        || matches!(error.downcast_ref(), Some(SourceError::Refused(_)))
+        || status
+            .is_some_and(|status| matches!(status.code(), Code::InvalidArgument | Code::NotFound));
+    if is_bad_input { Exit::BadInput } else { Exit::Failed }
+}
+
+/// Others' text must not drive the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "?")
+}
+
+/// A closed stderr is no reason to stop a job.
+pub(crate) fn say(line: &str) {
+    writeln!(std::io::stderr(), "{}", printable(line)).ok();
+}
+
+pub(crate) fn print(text: &str) -> Result<Exit> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the output")
+        }
+        _ => Ok(Exit::Done),
+    }
+}
+
+pub(crate) fn print_json(value: &serde_json::Value) -> Result<Exit> {
+    print(&format!("{value:#}\n"))
+}
+
+pub(crate) fn timestamp(unix_seconds: u64) -> String {
+    const END_OF_YEAR_9999: u64 = 253_402_300_799;
+    let time =
+        std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.min(END_OF_YEAR_9999));
+    humantime::format_rfc3339_seconds(time).to_string()
+}

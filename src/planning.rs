@@ -1,0 +1,64 @@
+//! From the command line to a plan whose patches are known to apply.
+
+use crate::output::{bad_input, say};
+use crate::{builtins, cli::JobOptions};
+use anyhow::Result;
+use pgduel_agent::{Cache, Patched, Pinner};
+use pgduel_model::plan::Plan;
+use pgduel_model::spec::{self, Overrides};
+use std::path::Path;
+
+pub(crate) struct Prepared {
+    pub plan: Plan,
+    /// Holds the plan's inputs.
+    pub cache: Cache,
+    /// For each arm; `None` for an installation.
+    pub sources: Vec<Option<Patched>>,
+}
+
+pub(crate) async fn prepare(
+    dir: &Path,
+    options: JobOptions,
+    is_for_this_host: bool,
+) -> Result<Prepared> {
+    let dir = dir.to_owned();
+    tokio::task::spawn_blocking(move || read(&dir, options, is_for_this_host)).await?
+}
+
+fn read(dir: &Path, options: JobOptions, is_for_this_host: bool) -> Result<Prepared> {
+    let JobOptions {
+        spec: label,
+        base,
+        patch,
+        arm,
+        instrument,
+        set,
+        setting,
+        cflags,
+        pairs,
+        method,
+    } = options;
+    let text = if label.contains(['/', '.']) {
+        pgduel_agent::read_text(Path::new(&label)).map_err(bad_input)?
+    } else {
+        builtins::spec(&label)?.to_owned()
+    };
+    let cflags = (!cflags.is_empty()).then(|| cflags.join(" "));
+    let overrides = Overrides {
+        arms: arm,
+        base,
+        patches: patch,
+        instrument,
+        params: set,
+        settings: setting,
+        cflags,
+        pairs,
+        method,
+    };
+    let cache = Cache::open(dir)?;
+    let spec_folder = Path::new(&label).parent().unwrap_or(Path::new(""));
+    let mut pinner = Pinner::new(&cache, spec_folder, is_for_this_host, say);
+    let plan = spec::plan(&label, &text, &overrides, &mut pinner).map_err(bad_input)?;
+    let sources = plan.arms.iter().map(|arm| cache.prepare(arm)).collect::<Result<_, _>>()?;
+    Ok(Prepared { plan, cache, sources })
+}
