@@ -1,0 +1,76 @@
+//! Real builds of PostgreSQL, at -O0. They take minutes, so one test walks through all that needs them.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+/// Patches that touch only a header that `*_srv.o` files use, only a catalog's data, and one that cannot compile.
+const MAKE_PATCHES: &str = r#"
+    mkdir -p a b; tar xf "$TARBALL" -C a --strip-components=1
+    edit() { mkdir -p "b/${2%/*}"; sed "$3" "a/$2" >"b/$2"; diff -u "a/$2" "b/$2" >"$1.patch" || true; }
+    edit header src/include/utils/elog.h 's/errfinish(__FILE__, __LINE__,/errfinish(__FILE__, __LINE__ + 1,/'
+    edit data src/include/catalog/pg_proc.dat "s/proname => 'pi'/proname => 'tau'/"
+    edit broken src/backend/catalog/aclchk.c 's/^#include "postgres.h"/&\nint broken = undeclared_name;/'
+"#;
+
+struct Builder(Sandbox);
+
+impl Builder {
+    fn run(&self, spec: &str, options: &str) -> Finished {
+        self.0.pgduel(&format!("run {spec} --base {} --cflags -O0 --pairs 1 --format json {options}", tarball()))
+    }
+
+    /// How each arm of a job was built, and where to.
+    fn builds(&self, report: &Value) -> Vec<(String, String)> {
+        let log = self.0.json(&format!("logs {}", report["job"].as_str().unwrap()));
+        let builds = texts(&log, "line").into_iter().filter(|line| line.starts_with("arm "));
+        let parts = |line: &str| {
+            let how = ["from scratch", "incrementally", "cached"].into_iter().find(|how| line.contains(how)).unwrap();
+            (how.to_owned(), line[line.find('/').unwrap()..].split(';').next().unwrap().to_owned())
+        };
+        builds.map(parts).collect()
+    }
+}
+
+#[test]
+fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
+    let builder = Builder(Sandbox::new());
+    let sandbox = &builder.0;
+    sandbox.shell(&format!("TARBALL='{}'\n{MAKE_PATCHES}", tarball()));
+    let example = |name| project(&format!("examples/patches/{name}.patch"));
+    let how = |report: &Value| builder.builds(report).into_iter().map(|(how, _)| how).collect::<Vec<_>>();
+
+    let grant = builder.run("grant-revoke", &format!("--set tables=50 --patch {}", example("one-scan-grant"))).exits(0).json();
+    assert_eq!(how(&grant), ["from scratch", "incrementally"]);
+    assert_eq!(grant["points"][0]["fixtures"][0]["arms"], json!(["base", "patched"]));
+    let binaries = texts(&grant["hosts"][0]["arms"], "binary_sha256");
+    assert_ne!(binaries[0], binaries[1]);
+
+    let timed = format!("--set tables=50 --patch {} --instrument {}", example("direct-heap-scan"), example("scan-timer"));
+    let vacuum = builder.run("vacuum-scan", &timed).exits(0).json();
+    assert_eq!(texts(&vacuum["comparisons"], "measure"), ["VACUUM", "scan"]);
+
+    builder.run("grant-revoke", "--patch broken.patch").exits(1).says("arm patched: make failed. The whole log is /").says("undeclared_name");
+
+    // It needs contrib, and sees the catalog that each arm's own initdb made.
+    sandbox.write("tau.toml", step("CREATE EXTENSION dblink; SELECT count(*) + 1 FROM pg_proc WHERE proname = 'tau'", "metric = 'result'"));
+    let data = builder.run("tau.toml", "--patch data.patch").exits(0).json();
+    assert_eq!(how(&data), ["cached", "incrementally"]);
+    assert_eq!((&data["comparisons"][0]["baseline_samples"], &data["comparisons"][0]["arm_samples"]), (&json!([1.0]), &json!([2.0])));
+
+    if std::env::consts::OS == "linux" {
+        for (_, installation) in builder.builds(&data) {
+            for program in ["bin/psql", "lib/dblink.so"] {
+                let libpq = sandbox.shell(&format!("ldd {installation}/{program} | grep libpq"));
+                assert!(libpq.contains(&format!("=> {installation}/")), "{libpq}");
+            }
+        }
+        let both = builder.run("tau.toml", "--instrument header.patch data.patch").exits(0).json();
+        let clean = Builder(Sandbox::new());
+        sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));
+        let again = clean.run("tau.toml", "--instrument header.patch data.patch").exits(0).json();
+        let [(incrementally, first), (from_scratch, second)] = [builder.builds(&both).remove(0), clean.builds(&again).remove(0)];
+        assert_eq!([incrementally, from_scratch], ["incrementally", "from scratch"]);
+        // PGXS's Makefile.global names the folder that was built in.
+        assert_eq!(sandbox.shell(&format!("diff -rq -x Makefile.global {first} {second} || true")), "");
+    }
+}
