@@ -117,3 +117,22 @@ postgres_tarball() {
   fi
   [[ -f $tarball ]] && echo "$tarball"
 }
+
+installed_postgres() {
+  if [[ $OSTYPE == darwin* ]]; then
+    brew --prefix postgresql@18
+  elif [[ -d /usr/lib/postgresql ]]; then
+    find /usr/lib/postgresql -path '*/bin/postgres' | sort -V | sed -n '$s|/bin/postgres||p'
+  else
+    echo /usr
+  fi
+}
+
+# Installs and exports what the tests and the benchmarks need.
+provide_for_tests() {
+  install_build_tools
+  install_packages "postgresql bzip2 xz-utils iproute2" "postgresql-server bzip2 xz iproute perl-Digest-SHA" "postgresql@18 xz"
+  PGDUEL_TEST_TARBALL=$(postgres_tarball)
+  PGDUEL_TEST_INSTALLATIONS=$(installed_postgres)${PGDUEL_TEST_MORE_INSTALLATIONS:+:$PGDUEL_TEST_MORE_INSTALLATIONS}
+  export PGDUEL_TEST_TARBALL PGDUEL_TEST_INSTALLATIONS
+}

@@ -1,8 +1,9 @@
 //! The command line. The comments here are its help.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use pgduel_model::job::JobId;
-use std::path::PathBuf;
+use pgduel_model::job::{JobId, Selector, parse_label};
+use pgduel_proto::Party;
+use std::{path::PathBuf, time::Duration};
 
 const SOURCES: &str = "A SOURCE is an installation (a folder with bin/postgres), a source folder, \
                        REPO#REF for a git path or URL, a tarball's path or URL, or release:18.6.";
@@ -27,6 +28,9 @@ pub(crate) struct Common {
     /// The store and the caches [default: ~/.local/share/pgduel; for root, /var/lib/pgduel]
     #[arg(long, global = true, env = "PGDUEL_DIR")]
     pub dir: Option<PathBuf>,
+    /// A file from `enroll`: use that coordinator instead of the one in --dir
+    #[arg(long, global = true, env = "PGDUEL_CREDENTIALS", value_name = "FILE")]
+    pub credentials: Option<PathBuf>,
     /// The form of the output
     #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
     pub format: Format,
@@ -65,12 +69,88 @@ pub(crate) enum Command {
     Report { job: JobId },
     /// Print what a job's hosts did, and why any of it failed
     Logs { job: JobId },
+    /// Show a job's progress until it ends, then print its report
+    Watch { job: JobId },
+    /// Stop a job; its finished points are kept
+    Cancel { job: JobId },
     /// Go on with a cancelled or failed job from its finished points
     Resume {
         job: JobId,
+        /// For a submitted job: show its progress, then print its report
+        #[arg(long)]
+        wait: bool,
         #[command(flatten)]
         account: RunAs,
     },
+    /// Serve a fleet: queue jobs, hand them to agents and store their results
+    Coordinator {
+        /// The address and port to listen on, such as 0.0.0.0:7878
+        #[arg(long, value_name = "ADDR")]
+        listen: String,
+        /// How long a task waits for an agent that has gone silent, before another may take it
+        #[arg(long, default_value = "2m", value_name = "TIME", value_parser = lease)]
+        lease: Duration,
+    },
+    /// Write the credentials of a new agent or user; run it where the coordinator's --dir is
+    Enroll {
+        #[command(flatten)]
+        party: PartyName,
+        /// Where that party reaches the coordinator, such as https://bench.example.org:7878
+        #[arg(long)]
+        url: String,
+        /// The file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+    /// Make an agent's or a user's credentials useless; run it where the coordinator's --dir is
+    Revoke(PartyName),
+    /// Take tasks from a coordinator and run them on this host
+    Agent(AgentOptions),
+    /// Queue a benchmark on a fleet, and print the job's id
+    #[command(after_help = SOURCES)]
+    Submit {
+        #[command(flatten)]
+        job: JobOptions,
+        /// One more host that has these labels, or `any` [default: every connected agent]
+        #[arg(long, value_name = "K=V[,K=V]")]
+        on: Vec<Selector>,
+        /// Show the job's progress, then print its report
+        #[arg(long)]
+        wait: bool,
+    },
+    /// List the fleet's agents
+    Agents,
+    /// Print jobs with their specs, patches and samples, as JSON Lines
+    Export {
+        /// [default: all]
+        #[arg(value_name = "JOB")]
+        jobs: Vec<JobId>,
+    },
+    /// Add an export's jobs to the store
+    Import {
+        /// A file from `export`, or - for standard input
+        file: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct PartyName {
+    /// An agent takes tasks; a user submits jobs and reads results
+    #[arg(value_name = "agent|user")]
+    pub role: Party,
+    pub name: String,
+}
+
+#[derive(Args)]
+pub(crate) struct AgentOptions {
+    /// A label for `submit --on`, besides name, os and arch
+    #[arg(long, value_name = "K=V", value_parser = label)]
+    pub label: Vec<(String, String)>,
+    /// Take one task, then exit
+    #[arg(long)]
+    pub once: bool,
+    #[command(flatten)]
+    pub account: RunAs,
 }
 
 #[derive(Args)]
@@ -118,4 +198,20 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("it has no `=`")
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    match parse_label(text)? {
+        (key, _) if ["name", "os", "arch"].contains(&&*key) => {
+            Err(format!("the agent sets `{key}` itself"))
+        }
+        label => Ok(label),
+    }
+}
+
+fn lease(text: &str) -> Result<Duration, &'static str> {
+    let lease = humantime::parse_duration(text)
+        .ok()
+        .filter(|lease| (1..=86_400).contains(&lease.as_secs()));
+    lease.ok_or("expected a time from 1s to 24h")
 }

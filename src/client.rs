@@ -5,8 +5,10 @@ use anyhow::{Context, Result};
 use pgduel_model::Digest;
 use pgduel_model::job::{Job, JobId};
 use pgduel_model::results::Dossier;
-use pgduel_proto::wire::{Digests, FileRequest, JobRef, JobStatus, ListRequest, SubmitRequest};
-use pgduel_proto::{Connection, Files, JobsClient, from_json};
+use pgduel_proto::wire::{
+    Digests, Documents, FileRequest, Imported, JobRef, JobStatus, ListRequest, SubmitRequest,
+};
+use pgduel_proto::{Connection, Files, JobsClient, from_json, in_batches, to_json};
 use tonic::Status;
 
 #[derive(Clone)]
@@ -16,7 +18,7 @@ pub(crate) struct Client {
 
 /// As opposed to an answer from the coordinator.
 pub(crate) fn is_disconnection(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Status>().is_some_and(|status| std::error::Error::source(status).is_some())
+    error.downcast_ref::<Status>().is_some_and(pgduel_proto::is_passing)
 }
 
 impl Client {
@@ -82,6 +84,26 @@ impl Client {
             }
         }
         Ok(jobs)
+    }
+
+    pub(crate) async fn status(&mut self, job: JobId) -> Result<JobStatus> {
+        self.rpc
+            .watch(JobRef::from(job))
+            .await?
+            .into_inner()
+            .message()
+            .await?
+            .context("the coordinator sent no status")
+    }
+
+    pub(crate) async fn import(&mut self, dossier: &Dossier) -> Result<Imported> {
+        let documents =
+            std::iter::once(to_json(&dossier.job)).chain(dossier.entries.iter().map(to_json));
+        let Ok(batches) = in_batches(documents.map(Ok::<_, std::convert::Infallible>))
+            .collect::<Result<Vec<_>, _>>();
+        let messages = batches.into_iter().map(|json| Documents { json, is_last: false });
+        let end = Documents { json: Vec::new(), is_last: true };
+        Ok(self.rpc.import(tokio_stream::iter(messages.chain([end]))).await?.into_inner())
     }
 
     pub(crate) async fn dossier(&mut self, job: JobId) -> Result<Dossier> {

@@ -44,8 +44,12 @@ pub(crate) fn say(line: &str) {
 }
 
 pub(crate) fn print(text: &str) -> Result<Exit> {
+    print_from(text.as_bytes())
+}
+
+pub(crate) fn print_from(mut content: impl std::io::Read) -> Result<Exit> {
     let mut stdout = std::io::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match std::io::copy(&mut content, &mut stdout).and_then(|_| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(error).context("cannot write the output")
         }

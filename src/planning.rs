@@ -58,7 +58,9 @@ fn read(dir: &Path, options: JobOptions, is_for_this_host: bool) -> Result<Prepa
     let cache = Cache::open(dir)?;
     let spec_folder = Path::new(&label).parent().unwrap_or(Path::new(""));
     let mut pinner = Pinner::new(&cache, spec_folder, is_for_this_host, say);
-    let plan = spec::plan(&label, &text, &overrides, &mut pinner).map_err(bad_input)?;
+    let plan = spec::plan(&label, &text, &overrides, &mut pinner);
+    let plan =
+        plan.map_err(|error| if pinner.met_trouble { error.into() } else { bad_input(error) })?;
     let sources = plan.arms.iter().map(|arm| cache.prepare(arm)).collect::<Result<_, _>>()?;
     Ok(Prepared { plan, cache, sources })
 }

@@ -52,11 +52,11 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub(crate) fn tail(path: &Path, lines: usize) -> String {
     let mut bytes = Vec::new();
     if let Ok(mut file) = File::open(path) {
-        file.seek(SeekFrom::End(-4000)).ok();
-        file.take(4000).read_to_end(&mut bytes).ok();
+        file.seek(SeekFrom::End(-32_000)).ok();
+        file.take(32_000).read_to_end(&mut bytes).ok();
     }
     let text = String::from_utf8_lossy(&bytes);
-    let all: Vec<_> = text.lines().collect();
+    let all: Vec<_> = text.lines().map(|line| limits::clip(line, 400)).collect();
     all[all.len().saturating_sub(lines)..].join("\n")
 }
 

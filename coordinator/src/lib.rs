@@ -1,5 +1,7 @@
 //! Queues jobs, leases their tasks to agents, stores what they report, and derives reports from it.
 
+mod authority;
+pub mod export;
 mod hub;
 pub mod report;
 mod rpc;

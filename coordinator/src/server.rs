@@ -8,9 +8,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, sync::Arc, time::Duration};
 use tempfile::TempDir;
-use tokio::{net::UnixListener, sync::watch, task::JoinSet};
+use tokio::{
+    net::{TcpListener, UnixListener},
+    sync::watch,
+    task::JoinSet,
+};
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::transport::Server;
+use tonic::service::InterceptorLayer;
+use tonic::transport::{Server, server::TcpIncoming};
 
 /// macOS allows no more.
 const SOCKET_PATH_BYTES: usize = 103;
@@ -30,6 +35,7 @@ pub enum Role {
 pub struct Coordinator {
     hub: Arc<Hub>,
     socket: PathBuf,
+    lease: Duration,
     stop: watch::Sender<()>,
     servers: JoinSet<()>,
     _socket_folder: Option<TempDir>,
@@ -46,15 +52,15 @@ impl Coordinator {
         let (socket, socket_folder) = socket_path(dir, store.lock.previous.as_ref())?;
         let listener = UnixListener::bind(&socket)?;
         let lease = match role {
-            Role::Fleet { lease } => Some(lease),
-            Role::Command | Role::Run => None,
+            Role::Fleet { lease } => lease,
+            // Without a port, the fleet's agents cannot be expected back.
+            Role::Command | Role::Run => Duration::from_secs(u32::MAX.into()),
         };
-        // Without a port, the fleet's agents cannot be expected back.
-        let hub = Arc::new(Hub::new(store, lease.unwrap_or(Duration::from_secs(u32::MAX.into())))?);
+        let hub = Arc::new(Hub::new(store, lease)?);
         if role != Role::Command {
             let holder = Holder {
                 pid: std::process::id(),
-                is_lasting: lease.is_some(),
+                is_lasting: role != Role::Run,
                 socket: socket.clone(),
             };
             hub.store.lock.announce(&holder)?;
@@ -62,17 +68,45 @@ impl Coordinator {
         let mut coordinator = Self {
             hub,
             socket,
+            lease,
             stop: watch::Sender::new(()),
             servers: JoinSet::new(),
             _socket_folder: socket_folder,
         };
-        let router = Server::builder().add_routes(rpc::routes(coordinator.hub.clone()));
+        let router = Server::builder()
+            .layer(InterceptorLayer::new(rpc::as_owner))
+            .add_routes(rpc::routes(coordinator.hub.clone())?);
         let serving = router.serve_with_incoming_shutdown(
             UnixListenerStream::new(listener),
             coordinator.stopping(),
         );
         coordinator.servers.spawn(async { drop(serving.await) });
         Ok(coordinator)
+    }
+
+    /// Also serves a TCP port, under mutual TLS, and starts to watch the leases.
+    pub fn listen(&mut self, listener: TcpListener) -> anyhow::Result<()> {
+        let hub = self.hub.clone();
+        let ping = (self.lease / 6).clamp(Duration::from_secs(1), Duration::from_secs(10));
+        let router = Server::builder()
+            .tls_config(hub.authority()?.server_tls()?)?
+            .http2_keepalive_interval(Some(ping))
+            .http2_keepalive_timeout(Some(2 * ping))
+            .layer(InterceptorLayer::new(move |request| rpc::by_certificate(&hub, request)))
+            .add_routes(rpc::routes(self.hub.clone())?);
+        let serving = router.serve_with_incoming_shutdown(
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+            self.stopping(),
+        );
+        self.servers.spawn(async { drop(serving.await) });
+        let (hub, stopping) = (self.hub.clone(), self.stopping());
+        self.servers.spawn(async move {
+            tokio::select! {
+                () = keep_ticking(hub, ping) => {}
+                () = stopping => {}
+            }
+        });
+        Ok(())
     }
 
     fn stopping(&self) -> impl Future<Output = ()> + use<> {
@@ -97,6 +131,14 @@ impl Coordinator {
         self.stop.send_replace(());
         let drained = async { while self.servers.join_next().await.is_some() {} };
         tokio::time::timeout(Duration::from_secs(1), drained).await.ok();
+    }
+}
+
+async fn keep_ticking(hub: Arc<Hub>, interval: Duration) {
+    loop {
+        tokio::time::sleep(interval).await;
+        let hub = hub.clone();
+        tokio::task::spawn_blocking(move || hub.tick()).await.ok();
     }
 }
 

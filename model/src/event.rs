@@ -78,6 +78,12 @@ pub struct Host {
     pub file_system: String,
 }
 
+impl Host {
+    pub fn memory(&self) -> String {
+        format!("{:.0} GiB", self.memory_bytes as f64 / f64::from(1 << 30))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binary {
     pub version: String,

@@ -5,6 +5,7 @@ const MIB: u64 = 1 << 20;
 pub const SPEC_BYTES: u64 = MIB;
 pub const PATCH_BYTES: u64 = 16 * MIB;
 pub const UPLOAD_BYTES: u64 = 512 * MIB;
+pub const IMPORT_BYTES: u64 = 4096 * MIB;
 pub const UNPACKED_BYTES: u64 = 2048 * MIB;
 pub const UNPACKED_FILES: usize = 100_000;
 /// A spec with every point and arm spelled out.

@@ -23,7 +23,8 @@ pub struct Plan {
 pub struct Arm {
     pub name: String,
     pub source: Source,
-    /// The arm's own patches, then the instrumentation.
+    /// How many of the patches are the arm's own. The instrumentation follows them.
+    pub own_patches: usize,
     pub patches: Vec<Patch>,
 }
 

@@ -16,6 +16,32 @@ pub struct Dossier {
     pub entries: Vec<Filed>,
 }
 
+impl Dossier {
+    /// For a job that comes from outside: checks what a report relies on.
+    pub fn checked(job: Job, plan: Plan, entries: Vec<Filed>) -> Result<Self, String> {
+        let place = |filed: &Filed| (filed.task, filed.attempt, filed.sequence);
+        let has_attempt = |filed: &Filed| {
+            job.tasks
+                .get(filed.task as usize)
+                .is_some_and(|task| (filed.attempt as usize) < task.attempts.len())
+        };
+        let is_sound = job.name == plan.name
+            && (1..=crate::limits::HOSTS).contains(&job.tasks.len())
+            && entries.iter().all(has_attempt)
+            && entries.is_sorted_by(|a, b| place(a) < place(b));
+        if is_sound {
+            Ok(Self { job, plan, entries })
+        } else {
+            Err("its record, its plan and its entries do not fit together".into())
+        }
+    }
+
+    /// The plan and the patches: all its files but the source archives.
+    pub fn small_files(&self) -> std::collections::BTreeSet<crate::Digest> {
+        self.plan.patch_digests().chain([self.job.plan]).collect()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct TaskResults {
     pub host: Option<Host>,

@@ -37,7 +37,7 @@ impl Files {
             if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX)
                 && age() > Some(ABANDONED_AFTER)
             {
-                fs::remove_file(entry.path()).ok();
+                fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())).ok();
             }
         }
         Ok(Self { folder })
@@ -54,6 +54,11 @@ impl Files {
     pub fn create(&self) -> io::Result<Partial<'_>> {
         let file = NamedTempFile::with_prefix_in(PARTIAL_PREFIX, &self.folder)?;
         Ok(Partial { folder: &self.folder, file, hasher: Hasher::default(), size: 0 })
+    }
+
+    /// If its process is killed, a later `open` removes it.
+    pub fn partial_folder(&self) -> io::Result<tempfile::TempDir> {
+        tempfile::TempDir::with_prefix_in(PARTIAL_PREFIX, &self.folder)
     }
 
     pub fn add(&self, mut content: impl Read) -> io::Result<Digest> {

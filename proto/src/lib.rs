@@ -1,12 +1,14 @@
 //! The gRPC protocol, and what both of its ends need in order to speak it.
 
 mod convert;
+mod credentials;
 mod files;
 mod transport;
 
 pub use convert::{from_json, in_batches, parse, to_json};
+pub use credentials::{Credentials, Party, SERVER_NAME};
 pub use files::Files;
-pub use transport::{Connection, JobsClient, TasksClient, check_version, explain};
+pub use transport::{Connection, JobsClient, TasksClient, check_version, explain, is_passing};
 
 /// The generated messages and services.
 pub mod wire {

@@ -1,13 +1,15 @@
 //! Reaching a coordinator, and agreeing on the protocol's version.
 
 use crate::wire::{jobs_client, tasks_client};
+use crate::{Credentials, SERVER_NAME};
 use std::{error::Error, path::Path, time::Duration};
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Status};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Request, Status};
 
 const VERSION: &str = "1";
 const VERSION_KEY: &str = "pgduel-protocol";
+const SILENCE: Duration = Duration::from_secs(10);
 
 type Versioned = InterceptedService<Channel, fn(Request<()>) -> Result<Request<()>, Status>>;
 pub type JobsClient = jobs_client::JobsClient<Versioned>;
@@ -19,11 +21,22 @@ pub struct Connection(Channel);
 
 impl Connection {
     pub fn local(socket: &Path) -> anyhow::Result<Self> {
-        Ok(Self::to(Endpoint::from_shared(format!("unix://{}", socket.display()))?))
+        Ok(Self(Endpoint::from_shared(format!("unix://{}", socket.display()))?.connect_lazy()))
     }
 
-    fn to(endpoint: Endpoint) -> Self {
-        Self(endpoint.connect_timeout(Duration::from_secs(10)).connect_lazy())
+    pub fn remote(credentials: &Credentials) -> anyhow::Result<Self> {
+        let tls = ClientTlsConfig::new()
+            .ca_certificate(Certificate::from_pem(&credentials.ca))
+            .identity(Identity::from_pem(&credentials.certificate, &credentials.key))
+            .domain_name(SERVER_NAME)
+            .timeout(SILENCE);
+        let endpoint = Endpoint::from_shared(credentials.url.clone())?
+            .tls_config(tls)?
+            .connect_timeout(SILENCE);
+        // Without pings, a link that hangs silently would be waited on for ever.
+        Ok(Self(
+            endpoint.http2_keep_alive_interval(SILENCE).keep_alive_timeout(SILENCE).connect_lazy(),
+        ))
     }
 
     pub fn jobs(&self) -> JobsClient {
@@ -53,10 +66,33 @@ pub fn check_version<T>(request: &Request<T>) -> Result<(), Status> {
     }
 }
 
-/// A status as a sentence, with the root cause that tonic hides behind "transport error".
+/// What tonic hides behind "transport error".
+fn root_cause(status: &Status) -> Option<String> {
+    std::iter::successors(status.source(), |&error| error.source()).last().map(ToString::to_string)
+}
+
+fn is_from_another_fleet(cause: &str) -> bool {
+    cause.contains("invalid peer certificate") || cause.contains("received fatal alert")
+}
+
+/// A status as a sentence.
 pub fn explain(status: &Status) -> String {
-    match std::iter::successors(status.source(), |&error| error.source()).last() {
+    match root_cause(status) {
+        Some(cause) if is_from_another_fleet(&cause) => {
+            format!("these credentials are not from the coordinator at their URL ({cause})")
+        }
         Some(cause) => format!("no connection to the coordinator: {cause}"),
         None => status.message().to_owned(),
+    }
+}
+
+/// Whether the link failed, as opposed to the coordinator answering no.
+pub fn is_passing(status: &Status) -> bool {
+    match root_cause(status) {
+        Some(cause) => !is_from_another_fleet(&cause),
+        None => matches!(
+            status.code(),
+            Code::Unavailable | Code::Aborted | Code::Cancelled | Code::Unknown
+        ),
     }
 }

@@ -11,7 +11,7 @@ use pgduel_model::plan::{Pairs, Source};
 use serde_json::json;
 
 pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {
-    let prepared = planning::prepare(&context.dir, options, true).await?;
+    let prepared = planning::prepare(&context.target.dir, options, true).await?;
     let Prepared { plan, sources, .. } = &prepared;
     let mut warnings: Vec<_> = plan
         .warnings

@@ -1,20 +1,23 @@
 //! One function for each command.
 
 mod check;
+mod enroll;
+mod fleet;
 mod read;
 mod run;
+mod serve;
+mod transfer;
 
 use crate::cli::{Cli, Command, Format};
 use crate::output::{Exit, print, print_json};
-use crate::{access, builtins};
+use crate::{access::Target, builtins};
 use anyhow::Result;
 use serde_json::json;
-use std::path::PathBuf;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// The options that every command takes.
 pub(crate) struct Context {
-    dir: PathBuf,
+    target: Target,
     format: Format,
 }
 
@@ -46,10 +49,29 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         interrupt: signal(SignalKind::interrupt())?,
         terminate: signal(SignalKind::terminate())?,
     };
-    let context = Context { dir: access::dir(common.dir)?, format: common.format };
+    let context =
+        Context { target: Target::new(common.dir, common.credentials)?, format: common.format };
     match command {
         Command::Run { job, account } => run::run(&context, job, account, signals).await,
-        Command::Resume { job, account } => run::resume(&context, job, account, signals).await,
+        Command::Resume { job, account, wait } => {
+            fleet::resume(&context, job, account, wait, signals).await
+        }
+        Command::Coordinator { listen, lease } => {
+            serve::coordinator(&context, &listen, lease, signals).await
+        }
+        Command::Agent(options) => serve::agent(&context, options, signals).await,
+        Command::Enroll { party, url, out } => {
+            signals.or(enroll::enroll(&context, &party, &url, &out)).await
+        }
+        Command::Revoke(party) => signals.or(enroll::revoke(&context, &party)).await,
+        Command::Submit { job, on, wait } => {
+            signals.or(fleet::submit(&context, job, &on, wait)).await
+        }
+        Command::Agents => signals.or(fleet::agents(&context)).await,
+        Command::Watch { job } => signals.or(fleet::watch(&context, job)).await,
+        Command::Cancel { job } => signals.or(fleet::cancel(&context, job)).await,
+        Command::Export { jobs } => signals.or(transfer::export(&context, jobs)).await,
+        Command::Import { file } => signals.or(transfer::import(&context, &file)).await,
         Command::Check(job) => signals.or(check::check(&context, job)).await,
         Command::List => list(context.format),
         Command::Show { name } => show(context.format, &name),

@@ -1,7 +1,6 @@
 //! `jobs`, `report` and `logs`.
 
 use super::Context;
-use crate::access;
 use crate::cli::Format;
 use crate::output::{Exit, print, print_json, printable, say, timestamp};
 use anyhow::Result;
@@ -13,10 +12,10 @@ use pgduel_proto::wire::JobStatus;
 use serde_json::json;
 
 pub(super) async fn jobs(context: &Context, limit: usize) -> Result<Exit> {
-    let mut jobs = access::briefly(&context.dir, async |mut client| {
-        client.list(limit.saturating_add(1)).await
-    })
-    .await?;
+    let mut jobs = context
+        .target
+        .repeatably(async |mut client| client.list(limit.saturating_add(1)).await)
+        .await?;
     if jobs.len() > limit {
         jobs.truncate(limit);
         say(&format!("these are the newest {limit} jobs; raise --limit for more"));
@@ -65,7 +64,7 @@ pub(super) fn status_json(job: &JobStatus) -> serde_json::Value {
 pub(super) async fn report(context: &Context, job: JobId) -> Result<Exit> {
     print_report(
         context,
-        &access::briefly(&context.dir, async |mut client| client.dossier(job).await).await?,
+        &context.target.repeatably(async |mut client| client.dossier(job).await).await?,
     )
 }
 
@@ -78,8 +77,7 @@ pub(super) fn print_report(context: &Context, dossier: &Dossier) -> Result<Exit>
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {
-    let dossier =
-        access::briefly(&context.dir, async |mut client| client.dossier(job).await).await?;
+    let dossier = context.target.repeatably(async |mut client| client.dossier(job).await).await?;
     let lines = dossier.entries.iter().filter_map(|filed| {
         let attempt =
             dossier.job.tasks.get(filed.task as usize)?.attempts.get(filed.attempt as usize)?;

@@ -1,12 +1,11 @@
 //! `run`: a coordinator, an agent and a client in one process, talking over the fleet's own protocol.
 
 use super::{Context, Signals, read::print_report};
-use crate::access::Access;
 use crate::cli::{JobOptions, RunAs};
 use crate::client::Client;
 use crate::output::{Exit, bad_input, say};
 use crate::{planning, progress::Display};
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use pgduel_agent::{Agent, Config};
 use pgduel_coordinator::Role;
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
@@ -25,7 +24,7 @@ pub(super) async fn run(
 ) -> Result<Exit> {
     pgduel_agent::check_account(account.run_as.as_deref()).map_err(bad_input)?;
     let prepared = tokio::select! {
-        prepared = planning::prepare(&context.dir, options, true) => prepared?,
+        prepared = planning::prepare(&context.target.dir, options, true) => prepared?,
         exit = signals.next() => return Ok(exit),
     };
     pgduel_agent::check_tools(&prepared.plan)?;
@@ -56,8 +55,8 @@ async fn locally(
 ) -> Result<Exit> {
     let open = async {
         anyhow::Ok((
-            wait_for_turn(&context.dir).await?,
-            Access::open(&context.dir, Role::Run).await?,
+            wait_for_turn(&context.target.dir).await?,
+            context.target.local().open(Role::Run).await?,
         ))
     };
     let (turn, access) = tokio::select! {
@@ -65,7 +64,7 @@ async fn locally(
         exit = signals.next() => return Ok(exit),
     };
     let config = Config {
-        dir: context.dir.clone(),
+        dir: context.target.dir.clone(),
         name: LOCAL_AGENT.into(),
         labels: Labels::new(),
         run_as: account.run_as,
@@ -114,7 +113,8 @@ pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
             return Ok(());
         }
     }
-    bail!("the coordinator stopped before job {job} ended")
+    Err(tonic::Status::unavailable(format!("the coordinator stopped before job {job} ended"))
+        .into())
 }
 
 /// Prints the report of a job that has ended, and gives the exit code for it.

@@ -16,7 +16,10 @@ struct Builder(Sandbox);
 
 impl Builder {
     fn run(&self, spec: &str, options: &str) -> Finished {
-        self.0.pgduel(&format!("run {spec} --base {} --cflags -O0 --pairs 1 --format json {options}", tarball()))
+        self.0.pgduel(&format!(
+            "run {spec} --base {} --cflags -O0 --pairs 1 --format json {options}",
+            tarball()
+        ))
     }
 
     /// How each arm of a job was built, and where to.
@@ -24,7 +27,10 @@ impl Builder {
         let log = self.0.json(&format!("logs {}", report["job"].as_str().unwrap()));
         let builds = texts(&log, "line").into_iter().filter(|line| line.starts_with("arm "));
         let parts = |line: &str| {
-            let how = ["from scratch", "incrementally", "cached"].into_iter().find(|how| line.contains(how)).unwrap();
+            let how = ["from scratch", "incrementally", "cached"]
+                .into_iter()
+                .find(|how| line.contains(how))
+                .unwrap();
             (how.to_owned(), line[line.find('/').unwrap()..].split(';').next().unwrap().to_owned())
         };
         builds.map(parts).collect()
@@ -37,25 +43,46 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     let sandbox = &builder.0;
     sandbox.shell(&format!("TARBALL='{}'\n{MAKE_PATCHES}", tarball()));
     let example = |name| project(&format!("examples/patches/{name}.patch"));
-    let how = |report: &Value| builder.builds(report).into_iter().map(|(how, _)| how).collect::<Vec<_>>();
+    let how =
+        |report: &Value| builder.builds(report).into_iter().map(|(how, _)| how).collect::<Vec<_>>();
 
-    let grant = builder.run("grant-revoke", &format!("--set tables=50 --patch {}", example("one-scan-grant"))).exits(0).json();
+    let grant = builder
+        .run("grant-revoke", &format!("--set tables=50 --patch {}", example("one-scan-grant")))
+        .exits(0)
+        .json();
     assert_eq!(how(&grant), ["from scratch", "incrementally"]);
     assert_eq!(grant["points"][0]["fixtures"][0]["arms"], json!(["base", "patched"]));
     let binaries = texts(&grant["hosts"][0]["arms"], "binary_sha256");
     assert_ne!(binaries[0], binaries[1]);
 
-    let timed = format!("--set tables=50 --patch {} --instrument {}", example("direct-heap-scan"), example("scan-timer"));
+    let timed = format!(
+        "--set tables=50 --patch {} --instrument {}",
+        example("direct-heap-scan"),
+        example("scan-timer")
+    );
     let vacuum = builder.run("vacuum-scan", &timed).exits(0).json();
     assert_eq!(texts(&vacuum["comparisons"], "measure"), ["VACUUM", "scan"]);
 
-    builder.run("grant-revoke", "--patch broken.patch").exits(1).says("arm patched: make failed. The whole log is /").says("undeclared_name");
+    builder
+        .run("grant-revoke", "--patch broken.patch")
+        .exits(1)
+        .says("arm patched: make failed. The whole log is /")
+        .says("undeclared_name");
 
     // It needs contrib, and sees the catalog that each arm's own initdb made.
-    sandbox.write("tau.toml", step("CREATE EXTENSION dblink; SELECT count(*) + 1 FROM pg_proc WHERE proname = 'tau'", "metric = 'result'"));
+    sandbox.write(
+        "tau.toml",
+        step(
+            "CREATE EXTENSION dblink; SELECT count(*) + 1 FROM pg_proc WHERE proname = 'tau'",
+            "metric = 'result'",
+        ),
+    );
     let data = builder.run("tau.toml", "--patch data.patch").exits(0).json();
     assert_eq!(how(&data), ["cached", "incrementally"]);
-    assert_eq!((&data["comparisons"][0]["baseline_samples"], &data["comparisons"][0]["arm_samples"]), (&json!([1.0]), &json!([2.0])));
+    assert_eq!(
+        (&data["comparisons"][0]["baseline_samples"], &data["comparisons"][0]["arm_samples"]),
+        (&json!([1.0]), &json!([2.0]))
+    );
 
     if std::env::consts::OS == "linux" {
         for (_, installation) in builder.builds(&data) {
@@ -68,9 +95,13 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         let clean = Builder(Sandbox::new());
         sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));
         let again = clean.run("tau.toml", "--instrument header.patch data.patch").exits(0).json();
-        let [(incrementally, first), (from_scratch, second)] = [builder.builds(&both).remove(0), clean.builds(&again).remove(0)];
+        let [(incrementally, first), (from_scratch, second)] =
+            [builder.builds(&both).remove(0), clean.builds(&again).remove(0)];
         assert_eq!([incrementally, from_scratch], ["incrementally", "from scratch"]);
         // PGXS's Makefile.global names the folder that was built in.
-        assert_eq!(sandbox.shell(&format!("diff -rq -x Makefile.global {first} {second} || true")), "");
+        assert_eq!(
+            sandbox.shell(&format!("diff -rq -x Makefile.global {first} {second} || true")),
+            ""
+        );
     }
 }

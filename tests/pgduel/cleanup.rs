@@ -7,8 +7,14 @@ use nix::unistd::Pid;
 /// The first point is quick. The second hangs until the file `go` exists.
 pub(crate) fn gated_spec(sandbox: &Sandbox) -> String {
     let gate = sandbox.path("go");
-    let wait = format!("[[step]]\nwhen.n = 2\nsql = \"COPY (SELECT) TO PROGRAM 'cat; until [ -e {} ]; do sleep 0.1; done'\"\n", gate.display());
-    two_arms(&format!("[params]\nn = [1, 2]\n[sampling]\npairs = 2\n{wait}{}", step("SELECT random() + 1", "metric = 'result'")))
+    let wait = format!(
+        "[[step]]\nwhen.n = 2\nsql = \"COPY (SELECT) TO PROGRAM 'cat; until [ -e {} ]; do sleep 0.1; done'\"\n",
+        gate.display()
+    );
+    two_arms(&format!(
+        "[params]\nn = [1, 2]\n[sampling]\npairs = 2\n{wait}{}",
+        step("SELECT random() + 1", "metric = 'result'")
+    ))
 }
 
 #[test]
@@ -28,7 +34,10 @@ fn ctrl_c_leaves_no_server_and_the_job_resumes_from_its_finished_points() {
 #[test]
 fn timeout_fails_the_point_and_leaves_no_server() {
     let sandbox = Sandbox::new();
-    let spec = two_arms(&format!("[sampling]\ntimeout = '1s'\n{}", step("DO $$BEGIN LOOP END LOOP; END$$", "")));
+    let spec = two_arms(&format!(
+        "[sampling]\ntimeout = '1s'\n{}",
+        step("DO $$BEGIN LOOP END LOOP; END$$", "")
+    ));
     sandbox.run(&spec, "").exits(1).says("step 1 (m): timed out");
     assert_eq!(sandbox.workers("state"), []);
 }
@@ -49,13 +58,18 @@ fn next_start_cleans_up_after_kill_9() {
     sandbox.write("go", "").run(&two_arms(&step("SELECT 1", "")), "--pairs 1").exits(0);
     assert_eq!((sandbox.workers("state"), sockets.exists()), (vec![], false));
     let killed = sandbox.json("report 1");
-    assert_eq!((killed["state"].as_str(), texts(&killed["points"], "state")[0]), (Some("failed"), "done"));
+    assert_eq!(
+        (killed["state"].as_str(), texts(&killed["points"], "state")[0]),
+        (Some("failed"), "done")
+    );
 }
 
 #[test]
 fn ctrl_c_ends_every_process_of_a_build() {
     let sandbox = Sandbox::new();
-    let run = sandbox.small_source("source", "sleep 601 & sleep 602").start("run grant-revoke --base source");
+    let run = sandbox
+        .small_source("source", "sleep 601 & sleep 602")
+        .start("run grant-revoke --base source");
     sandbox.worker("state", "sleep 601");
     run.stop(Signal::SIGINT).exits(130);
     wait_until("the build to be gone", || sandbox.workers("state").is_empty().then_some(()));

@@ -11,7 +11,9 @@ fn every_listed_benchmark_can_be_copied_and_checked() {
     assert_eq!(texts(&list, "name"), ["create-tables", "grant-revoke", "vacuum-scan"]);
     for name in texts(&list, "name") {
         sandbox.write("copy.toml", sandbox.pgduel(&format!("show {name}")).exits(0).stdout);
-        let check = |spec: &str| sandbox.json(&format!("check {spec} --set tables=10,1M --base {}", installation()));
+        let check = |spec: &str| {
+            sandbox.json(&format!("check {spec} --set tables=10,1M --base {}", installation()))
+        };
         assert_eq!(check("copy.toml"), check(name));
     }
 }
@@ -19,7 +21,10 @@ fn every_listed_benchmark_can_be_copied_and_checked() {
 #[test]
 fn bad_input_exits_2_and_names_the_cause() {
     let sandbox = Sandbox::new();
-    sandbox.write("typo.toml", "[[step]]\nmesure = 'm'\n").write("big.toml", "#".repeat((1 << 20) + 1)).write("latin.toml", b"\n# \xe9");
+    sandbox
+        .write("typo.toml", "[[step]]\nmesure = 'm'\n")
+        .write("big.toml", "#".repeat((1 << 20) + 1))
+        .write("latin.toml", b"\n# \xe9");
     for (words, cause) in [
         ("run typo.toml", "typo.toml:2:1: unknown key `mesure`; did you mean `measure`?"),
         ("run grant-revok", "did you mean `grant-revoke`?"),
@@ -39,7 +44,11 @@ fn bad_input_exits_2_and_names_the_cause() {
 #[test]
 fn finished_job_is_listed_logged_and_reported_again() {
     let sandbox = Sandbox::new();
-    let report = sandbox.run(&two_arms(&step("SELECT ${x}", "metric = 'result'")), "--pairs 6").exits(0).says("sampling").json();
+    let report = sandbox
+        .run(&two_arms(&step("SELECT ${x}", "metric = 'result'")), "--pairs 6")
+        .exits(0)
+        .says("sampling")
+        .json();
     assert_eq!(sandbox.json("report 1"), report);
     let jobs = sandbox.json("jobs");
     assert_eq!((&jobs[0]["job"], &jobs[0]["state"]), (&json!("1"), &json!("done")));
@@ -48,25 +57,38 @@ fn finished_job_is_listed_logged_and_reported_again() {
 
     let seconds = |phase: &str| report["hosts"][0]["seconds"][phase].as_f64().unwrap();
     let phases = ["build", "fixture", "reset", "measure"].map(seconds);
-    assert!(phases.iter().all(|phase| *phase > 0.0) && phases.iter().sum::<f64>() <= seconds("total"), "{phases:?}");
+    assert!(
+        phases.iter().all(|phase| *phase > 0.0) && phases.iter().sum::<f64>() <= seconds("total"),
+        "{phases:?}"
+    );
 }
 
 #[test]
 fn with_no_arm_the_newest_installation_is_measured_alone() {
     let sandbox = Sandbox::new();
     // It claims a version that no real installation can beat.
-    sandbox.script("new/bin/postgres", "echo 'postgres (PostgreSQL) 99.1'").script("new/bin/initdb", "");
+    sandbox
+        .script("new/bin/postgres", "echo 'postgres (PostgreSQL) 99.1'")
+        .script("new/bin/initdb", "");
     let path = format!("{}:/usr/bin:/bin", sandbox.path("new/bin").display());
-    Running::start(sandbox.command("check grant-revoke").env("PATH", path)).finish().exits(0).prints("/new\n");
+    Running::start(sandbox.command("check grant-revoke").env("PATH", path))
+        .finish()
+        .exits(0)
+        .prints("/new\n");
 
     let report = sandbox.run(&step("SELECT 1", ""), "--pairs 2").exits(0).json();
-    assert_eq!((texts(&report["measurements"], "arm"), &report["comparisons"]), (vec!["installed"], &json!([])));
+    assert_eq!(
+        (texts(&report["measurements"], "arm"), &report["comparisons"]),
+        (vec!["installed"], &json!([]))
+    );
 }
 
 #[test]
 fn running_job_can_be_read_and_a_second_run_waits_its_turn() {
     let sandbox = Sandbox::new();
-    sandbox.write("slow.toml", two_arms(&step("SELECT pg_sleep(600)", ""))).write("quick.toml", two_arms(&step("SELECT 1", "")));
+    sandbox
+        .write("slow.toml", two_arms(&step("SELECT pg_sleep(600)", "")))
+        .write("quick.toml", two_arms(&step("SELECT 1", "")));
     // Too long for a socket's path.
     let dir = "d".repeat(110);
     let first = sandbox.start(&format!("run slow.toml --dir {dir}"));

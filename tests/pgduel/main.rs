@@ -1,9 +1,14 @@
 //! pgduel as users run it, against real servers. `scripts/test` provides what these need.
 
+mod access;
+mod as_root;
 mod builds;
-mod commands;
 mod cleanup;
+mod commands;
+mod faults;
+mod fleet;
 mod sampling;
 mod servers;
 mod sources;
+mod store;
 mod support;

@@ -5,13 +5,23 @@ use serde_json::json;
 
 #[test]
 fn arms_are_compared_with_the_baseline_and_stop_at_the_first_clear_look() {
-    let third = "[[arm]]\nname = 'same'\nvars.x = 1\n[params]\nn = [10, 20]\n[sampling]\nmax_pairs = 32\n";
-    let spec = two_arms(&format!("{third}{}", step("SELECT ${x * n * n}", "metric = 'result'\nunit = 'rows'\nbetter = 'higher'")));
+    let third =
+        "[[arm]]\nname = 'same'\nvars.x = 1\n[params]\nn = [10, 20]\n[sampling]\nmax_pairs = 32\n";
+    let spec = two_arms(&format!(
+        "{third}{}",
+        step("SELECT ${x * n * n}", "metric = 'result'\nunit = 'rows'\nbetter = 'higher'")
+    ));
     let report = Sandbox::new().run(&spec, "").exits(0).json();
     assert_eq!(texts(&report["comparisons"], "verdict"), ["better", "same", "better", "same"]);
     let first = &report["comparisons"][0];
-    assert_eq!((numbers(&first["baseline_samples"]), numbers(&first["arm_samples"])), (vec![100.0; 8], vec![200.0; 8]));
-    assert_eq!((&first["alpha"], &first["unit"], &first["params"]), (&json!(0.01), &json!("rows"), &json!({ "n": 10 })));
+    assert_eq!(
+        (numbers(&first["baseline_samples"]), numbers(&first["arm_samples"])),
+        (vec![100.0; 8], vec![200.0; 8])
+    );
+    assert_eq!(
+        (&first["alpha"], &first["unit"], &first["params"]),
+        (&json!(0.01), &json!("rows"), &json!({ "n": 10 }))
+    );
     assert!((first["change"].as_f64().unwrap() - 1.0).abs() < 1e-9);
     assert!((report["scaling"][0]["exponent"].as_f64().unwrap() - 2.0).abs() < 1e-9);
 }
@@ -20,8 +30,10 @@ fn arms_are_compared_with_the_baseline_and_stop_at_the_first_clear_look() {
 fn state_carries_through_steps_and_repeats_but_not_into_the_next_sample() {
     let setup = "[[setup]]\nsql = 'CREATE TABLE t(a int)'\n[[setup]]\neach = 'INSERT INTO t VALUES (${i})'\ncount = 450\n\
                  [[step]]\nsql = 'CREATE TABLE fresh(); VACUUM FULL t; INSERT INTO t VALUES (1000); CHECKPOINT'\n";
-    let counted = step("INSERT INTO t VALUES (${i}); SELECT sum(a) FROM t", "metric = 'result'\nrepeat = 2");
-    let report = Sandbox::new().run(&two_arms(&format!("{setup}{counted}")), "--pairs 3").exits(0).json();
+    let counted =
+        step("INSERT INTO t VALUES (${i}); SELECT sum(a) FROM t", "metric = 'result'\nrepeat = 2");
+    let report =
+        Sandbox::new().run(&two_arms(&format!("{setup}{counted}")), "--pairs 3").exits(0).json();
     let before = f64::from(450 * 451 / 2 + 1000);
     for arm in 0..2 {
         assert_eq!(numbers(&report["measurements"][arm]["samples"]), [before + 2.0; 3]);
@@ -33,8 +45,10 @@ fn bulk_setup_takes_statements_that_a_batch_cannot_hold() {
     let setup = "[settings]\nmax_locks_per_transaction = 10\nmax_connections = 5\nfsync = 'off'\n\
                  [[setup]]\neach = 'CREATE TABLE t_${i}(a serial PRIMARY KEY, b text UNIQUE) -- note'\ncount = 210\n\
                  [[setup]]\neach = 'VACUUM t_${i}'\ncount = 3\n";
-    let counted = step("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'", "metric = 'result'");
-    let report = Sandbox::new().run(&two_arms(&format!("{setup}{counted}")), "--pairs 1").exits(0).json();
+    let counted =
+        step("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'", "metric = 'result'");
+    let report =
+        Sandbox::new().run(&two_arms(&format!("{setup}{counted}")), "--pairs 1").exits(0).json();
     assert_eq!(report["measurements"][0]["median"], 210.0);
 }
 
@@ -75,9 +89,15 @@ fn value_that_cannot_be_read_is_an_error_that_shows_what_came() {
 #[test]
 fn zero_has_no_ratio() {
     let sandbox = Sandbox::new();
-    let report = sandbox.run(&two_arms(&step("SELECT ${x - 1}", "metric = 'result'")), "--pairs 6").exits(0).json();
+    let report = sandbox
+        .run(&two_arms(&step("SELECT ${x - 1}", "metric = 'result'")), "--pairs 6")
+        .exits(0)
+        .json();
     let row = &report["comparisons"][0];
-    assert_eq!((&row["change"], &row["low"], &row["verdict"]), (&json!(null), &json!(null), &json!("unclear")));
+    assert_eq!(
+        (&row["change"], &row["low"], &row["verdict"]),
+        (&json!(null), &json!(null), &json!("unclear"))
+    );
     sandbox.pgduel("report 1").prints("no ratio");
 }
 
@@ -88,10 +108,16 @@ fn arms_with_other_settings_make_their_own_fixture_unless_told_to_share() {
     let spec = two_arms(&format!("{rest}{}", step("TABLE made", "metric = 'result'")));
     let sandbox = Sandbox::new();
     for (share, fixtures, made_with) in [("auto", 2, 7168.0), ("always", 1, 3072.0)] {
-        let report = sandbox.run(&format!("{spec}[fixture]\nshare = '{share}'"), "--pairs 1").exits(0).json();
+        let report = sandbox
+            .run(&format!("{spec}[fixture]\nshare = '{share}'"), "--pairs 1")
+            .exits(0)
+            .json();
         assert_eq!(report["points"][0]["fixtures"].as_array().unwrap().len(), fixtures);
         assert_eq!(report["comparisons"][0]["arm_samples"], json!([made_with]));
         assert_eq!(report["points"][0]["settings"]["two"], json!({ "work_mem": "7MB" }));
-        assert_eq!(texts(&report["warnings"], "code").contains(&"forced-sharing"), share == "always");
+        assert_eq!(
+            texts(&report["warnings"], "code").contains(&"forced-sharing"),
+            share == "always"
+        );
     }
 }

@@ -6,11 +6,22 @@ use serde_json::json;
 #[test]
 fn built_in_benchmarks_run_on_every_version() {
     let sandbox = Sandbox::new();
-    let arms: String = installations().iter().enumerate().map(|(index, path)| format!(" --arm v{index}={path}")).collect();
-    for (name, measures) in [("grant-revoke", vec!["GRANT", "REVOKE"]), ("vacuum-scan", vec!["VACUUM"]), ("create-tables", vec!["create"])] {
-        let report = sandbox.json(&format!("run {name} --set tables=100 --pairs 1{arms}"));
+    let arms: String = installations()
+        .iter()
+        .enumerate()
+        .map(|(index, path)| format!(" --arm v{index}={path}"))
+        .collect();
+    for (name, measures) in [
+        ("grant-revoke", vec!["GRANT", "REVOKE"]),
+        ("vacuum-scan", vec!["VACUUM"]),
+        ("create-tables", vec!["create"]),
+    ] {
+        let report = sandbox.json(&format!("run {name} --set tables=400 --pairs 1{arms}"));
         let mut measured = texts(&report["measurements"], "measure");
-        assert_eq!(measured.len(), measures.len() * installations().len() * texts(&report["points"], "state").len());
+        assert_eq!(
+            measured.len(),
+            measures.len() * installations().len() * texts(&report["points"], "state").len()
+        );
         measured.dedup();
         assert_eq!(measured[..measures.len()], measures);
     }
@@ -24,19 +35,38 @@ fn server_has_no_port_and_ignores_the_callers_environment() {
     let sandbox = Sandbox::new();
     let private = "SELECT count(*) FROM pg_settings WHERE (name, setting) IN (('listen_addresses', ''), ('lc_messages', 'C'), \
                    ('DateStyle', 'ISO, MDY'), ('work_mem', '4096'), ('port', '5432'), ('server_encoding', 'UTF8'))";
-    sandbox.write("spec.toml", two_arms(&step(private, "metric = 'result'"))).write(".psqlrc", "\\q");
+    sandbox
+        .write("spec.toml", two_arms(&step(private, "metric = 'result'")))
+        .write(".psqlrc", "\\q");
     let mut command = sandbox.command("run spec.toml --pairs 1 --format json");
-    command.envs([("PGPORT", "1"), ("PGDATA", "/none"), ("PGHOST", "/none"), ("PGUSER", "x"), ("PGDATESTYLE", "German")]);
-    command.envs([("PGOPTIONS", "-c work_mem=1GB"), ("LC_ALL", "de_DE.UTF-8")]).env("HOME", sandbox.path(""));
-    assert_eq!(Running::start(&mut command).finish().exits(0).json()["measurements"][0]["median"], 6.0);
+    command.envs([
+        ("PGPORT", "1"),
+        ("PGDATA", "/none"),
+        ("PGHOST", "/none"),
+        ("PGUSER", "x"),
+        ("PGDATESTYLE", "German"),
+    ]);
+    command
+        .envs([("PGOPTIONS", "-c work_mem=1GB"), ("LC_ALL", "de_DE.UTF-8")])
+        .env("HOME", sandbox.path(""));
+    assert_eq!(
+        Running::start(&mut command).finish().exits(0).json()["measurements"][0]["median"],
+        6.0
+    );
 }
 
 #[test]
 fn sql_error_names_the_arm_and_the_step_and_spares_the_other_points() {
     let spec = two_arms(&format!("[params]\nn = [2, 3]\n{}", step("SELECT 1 / (${n} - ${x})", "")));
-    let run = Sandbox::new().run(&spec, "--pairs 2").exits(1).says("arm two, step 1 (m): ERROR: division by zero");
+    let run = Sandbox::new()
+        .run(&spec, "--pairs 2")
+        .exits(1)
+        .says("arm two, step 1 (m): ERROR: division by zero");
     let report = run.json();
-    assert_eq!((&report["state"], texts(&report["points"], "state")), (&json!("failed"), vec!["failed", "done"]));
+    assert_eq!(
+        (&report["state"], texts(&report["points"], "state")),
+        (&json!("failed"), vec!["failed", "done"])
+    );
     assert_eq!(report["comparisons"].as_array().unwrap().len(), 1);
     assert_eq!(report["comparisons"][0]["params"]["n"], 3);
 }
@@ -44,20 +74,32 @@ fn sql_error_names_the_arm_and_the_step_and_spares_the_other_points() {
 #[test]
 fn crash_fails_the_point_with_the_servers_log() {
     let crash = "DO $$BEGIN EXECUTE format('COPY (SELECT) TO PROGRAM %L', 'kill -SEGV ' || pg_backend_pid()); END$$";
-    let report = Sandbox::new().run(&two_arms(&step(crash, "")), "--pairs 2").exits(1).says("terminated by signal 11").json();
+    let report = Sandbox::new()
+        .run(&two_arms(&step(crash, "")), "--pairs 2")
+        .exits(1)
+        .says("terminated by signal 11")
+        .json();
     assert_eq!(report["measurements"], json!([]));
 }
 
 #[test]
 fn failed_start_shows_the_servers_log() {
     let run = Sandbox::new().run(&two_arms(&step("SELECT 1", "")), "--setting wrok_mem=1MB");
-    run.exits(1).says("the server did not start").says("unrecognized configuration parameter \"wrok_mem\"");
+    run.exits(1)
+        .says("the server did not start")
+        .says("unrecognized configuration parameter \"wrok_mem\"");
 }
 
 #[test]
 fn setup_that_would_be_lost_or_fails_is_an_error() {
     let sandbox = Sandbox::new();
-    for (sql, message) in [("BEGIN; CREATE TABLE t()", "leaves a transaction open"), ("SELECT nonsense", "setup 1: `SELECT nonsense`: ERROR")] {
-        sandbox.run(&two_arms(&format!("[[setup]]\nsql = '{sql}'\n{}", step("SELECT 1", ""))), "").exits(1).says(message);
+    for (sql, message) in [
+        ("BEGIN; CREATE TABLE t()", "leaves a transaction open"),
+        ("SELECT nonsense", "setup 1: `SELECT nonsense`: ERROR"),
+    ] {
+        sandbox
+            .run(&two_arms(&format!("[[setup]]\nsql = '{sql}'\n{}", step("SELECT 1", ""))), "")
+            .exits(1)
+            .says(message);
     }
 }

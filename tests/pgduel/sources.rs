@@ -10,7 +10,10 @@ fn digest(sandbox: &Sandbox, options: &str) -> String {
 
 fn repository() -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.small_source("pg", "exit 1").write("pg/.gitignore", "*.o\nconfig.status\n").write("four.patch", SMALL_PATCH);
+    sandbox
+        .small_source("pg", "exit 1")
+        .write("pg/.gitignore", "*.o\nconfig.status\n")
+        .write("four.patch", SMALL_PATCH);
     sandbox.shell("cp -R pg plain; cd pg; git init -q -b master; git add .; git commit -qm first; git tag -am v1 v1");
     sandbox
 }
@@ -25,16 +28,34 @@ fn equal_content_has_one_digest_in_every_form() {
          (cd www/v18.0; shasum -a 256 postgresql-18.0.tar.bz2 >postgresql-18.0.tar.bz2.sha256)
          git -C pg rev-parse HEAD",
     );
-    let (web, git) = (serve(sandbox.path("www")), format!("file://{}", sandbox.path("pg").display()));
+    let (web, git) =
+        (serve(sandbox.path("www")), format!("file://{}", sandbox.path("pg").display()));
     let expected = digest(&sandbox, "--base plain");
-    let remote = [format!("{git}#master"), format!("{git}#{}", &commit[..8]), format!("{web}/v18.0/postgresql-18.0.tar.bz2")];
-    for source in ["pg", "pg#master", "pg#v1", "built", "plain.tgz", "xz.tar.gz", "flat.tar"].into_iter().chain(remote.iter().map(String::as_str)) {
+    let remote = [
+        format!("{git}#master"),
+        format!("{git}#{}", &commit[..8]),
+        format!("{web}/v18.0/postgresql-18.0.tar.bz2"),
+    ];
+    for source in ["pg", "pg#master", "pg#v1", "built", "plain.tgz", "xz.tar.gz", "flat.tar"]
+        .into_iter()
+        .chain(remote.iter().map(String::as_str))
+    {
         assert_eq!(digest(&sandbox, &format!("--base {source}")), expected, "{source}");
     }
-    let release = |version| Running::start(sandbox.command(&format!("check grant-revoke --base release:{version}")).env("PGDUEL_MIRROR", &web)).finish();
+    let release = |version| {
+        Running::start(
+            sandbox
+                .command(&format!("check grant-revoke --base release:{version}"))
+                .env("PGDUEL_MIRROR", &web),
+        )
+        .finish()
+    };
     release("18.0").exits(0).prints(&expected);
+    sandbox.pgduel("check grant-revoke --base release:18.1").exits(1).says("cannot download");
     release("18.1").exits(2).says("404");
-    sandbox.write("www/v18.2/postgresql-18.2.tar.bz2", "damaged").write("www/v18.2/postgresql-18.2.tar.bz2.sha256", "0".repeat(64));
+    sandbox
+        .write("www/v18.2/postgresql-18.2.tar.bz2", "damaged")
+        .write("www/v18.2/postgresql-18.2.tar.bz2.sha256", "0".repeat(64));
     release("18.2").exits(2).says("does not match its published checksum");
 }
 
@@ -42,7 +63,10 @@ fn equal_content_has_one_digest_in_every_form() {
 fn folder_includes_uncommitted_changes_and_is_never_written_to() {
     let sandbox = repository();
     let patched = sandbox.json("check grant-revoke --base pg --patch four.patch");
-    assert_eq!((&patched["points"], &patched["arms"][1]["changed_files"]), (&json!(2), &json!(["src/backend/x.c"])));
+    assert_eq!(
+        (&patched["points"], &patched["arms"][1]["changed_files"]),
+        (&json!(2), &json!(["src/backend/x.c"]))
+    );
     sandbox.shell("cd pg; patch -p1 <../four.patch; touch ignored.o");
     let snapshot = || sandbox.shell("find pg -type f | sort | xargs shasum; ls -lR pg");
     let before = snapshot();
@@ -55,12 +79,15 @@ fn folder_includes_uncommitted_changes_and_is_never_written_to() {
 #[test]
 fn unusable_patch_or_source_exits_2_before_a_job_is_made() {
     let sandbox = repository();
-    sandbox.write("other.patch", SMALL_PATCH.replace("-4", "-5")).write("page.tar.gz", "<html>").write("huge.patch", vec![b'\n'; (16 << 20) + 1]);
+    sandbox
+        .write("other.patch", SMALL_PATCH.replace("-4", "-5"))
+        .write("page.tar.gz", "<html>")
+        .write("huge.patch", vec![b'\n'; (16 << 20) + 1]);
     sandbox.write("undo.patch", SMALL_PATCH.replace("-4\n+four", "-four\n+4"));
     for (options, cause) in [
         ("--base pg#master --patch other.patch", "patch other.patch does not apply to pg#master ("),
         ("--base pg --patch four.patch four.patch", "already applied"),
-        ("--base pg --patch four.patch undo.patch", "change nothing"),
+        ("--base pg --patch four.patch undo.patch --instrument four.patch", "change nothing"),
         ("--base pg --patch huge.patch", "over the limit of 16 MiB"),
         ("--patch four.patch", "give one with --base"),
         (&format!("--base {} --patch four.patch", installation()), "cannot take the patch"),
@@ -78,7 +105,11 @@ fn fuzz_is_a_warning_in_the_plan_and_in_the_report() {
     let sandbox = repository();
     sandbox.write("fuzzy.patch", SMALL_PATCH.replace(" 1\n", " one\n"));
     for command in ["check", "run"] {
-        let output = sandbox.pgduel(&format!("{command} grant-revoke --base pg --instrument fuzzy.patch --format json")).json();
+        let output = sandbox
+            .pgduel(&format!(
+                "{command} grant-revoke --base pg --instrument fuzzy.patch --format json"
+            ))
+            .json();
         assert_eq!(texts(&output["warnings"], "code"), ["patch-fuzz"]);
     }
 }
@@ -88,6 +119,9 @@ fn missing_build_tools_are_named_before_anything_starts() {
     let sandbox = repository();
     sandbox.shell("mkdir bin; ln -s \"$(command -v make)\" \"$(command -v perl)\" bin");
     let mut command = sandbox.command("run grant-revoke --base plain");
-    Running::start(command.env("PATH", sandbox.path("bin")).env_remove("CC")).finish().exits(1).says("a C compiler (cc), bison, flex.");
+    Running::start(command.env("PATH", sandbox.path("bin")).env_remove("CC"))
+        .finish()
+        .exits(1)
+        .says("a C compiler (cc), bison, flex.");
     assert_eq!(sandbox.json("jobs"), json!([]));
 }

@@ -90,7 +90,7 @@ impl<'a> Trees<'a> {
             files::copy_tree(&kept.join("tree"), to, &self.workspace.cancel)?;
             source.update(to, &paths)?;
             if reach == Some(Reach::Header) {
-                remove_untracked_objects(to)?;
+                remove_untracked_products(to)?;
             }
             Ok(true)
         })
@@ -117,12 +117,15 @@ impl<'a> Trees<'a> {
     }
 }
 
-/// The server's variants of src/common and src/port, `*_srv.o`, borrow the dependencies of their
-/// client siblings. These leave out the server's own headers, such as elog.h.
-fn remove_untracked_objects(tree: &Path) -> Result<()> {
+/// The variants `*_srv.o` and `*_shlib.o` borrow the dependencies of their client siblings, which
+/// leave out headers such as elog.h. And genbki.pl reads headers that its rule does not name.
+fn remove_untracked_products(tree: &Path) -> Result<()> {
     for entry in walkdir::WalkDir::new(tree) {
         let entry = entry?;
-        if entry.file_name().to_string_lossy().ends_with("_srv.o") {
+        if ["_srv.o", "_shlib.o", "bki-stamp"]
+            .iter()
+            .any(|end| entry.file_name().to_string_lossy().ends_with(end))
+        {
             fs::remove_file(entry.path())?;
         }
     }

@@ -34,10 +34,20 @@ impl Make<'_> {
         configure
             .args([format!("CC={}", recipe.compiler), format!("CFLAGS={}", recipe.build.cflags)])
             .args(&recipe.build.configure);
-        // configure only warns of a misspelt option, and would then build something else than was meant.
-        configure.arg("--enable-option-checking=fatal");
         configure.envs(recipe.pkg_config_path.as_ref().map(|path| ("PKG_CONFIG_PATH", path)));
-        self.run("configure", configure, || ())
+        self.run("configure", configure, || ())?;
+        // configure only warns of a misspelt option. Doing without what an old version lacks is harmless.
+        let warnings = files::tail(&self.log, 3);
+        let mut unknown = warnings
+            .lines()
+            .filter_map(|line| line.split_once("unrecognized options: "))
+            .flat_map(|(_, list)| list.split(", "));
+        match unknown
+            .find(|option| !option.starts_with("--without-") && !option.starts_with("--disable-"))
+        {
+            Some(option) => bail!("this source's configure has no option {option}"),
+            None => Ok(()),
+        }
     }
 
     /// Builds the server, the clients and contrib, and returns where they were installed.

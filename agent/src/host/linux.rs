@@ -44,6 +44,10 @@ fn stat(pid: Pid) -> Option<Vec<String>> {
     Some(text.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect())
 }
 
+pub(crate) fn parent(pid: Pid) -> Option<Pid> {
+    Some(Pid::from_raw(stat(pid)?.get(1)?.parse().ok()?))
+}
+
 /// Tells a living process from any other that had or will have its id.
 pub(crate) fn birth(pid: Pid) -> Option<String> {
     let fields = stat(pid).filter(|fields| fields[0] != "Z")?;

@@ -52,8 +52,7 @@ pub(crate) fn flush(_: &Path) -> Result<()> {
 /// macOS has no such signal. The next start ends what a killed pgduel left.
 pub(crate) fn signal_when_orphaned(_: &mut Command, _: Signal) {}
 
-/// Tells a living process from any other that had or will have its id.
-pub(crate) fn birth(pid: Pid) -> Option<String> {
+fn info(pid: Pid) -> Option<libc::proc_bsdinfo> {
     let mut info = std::mem::MaybeUninit::<libc::proc_bsdinfo>::zeroed();
     let size = size_of::<libc::proc_bsdinfo>() as i32;
     // SAFETY: the buffer has the stated size, and all zeros are a valid proc_bsdinfo.
@@ -67,8 +66,16 @@ pub(crate) fn birth(pid: Pid) -> Option<String> {
         );
         (written, info.assume_init())
     };
-    (written == size && info.pbi_status != libc::SZOMB)
-        .then(|| format!("{}.{}", info.pbi_start_tvsec, info.pbi_start_tvusec))
+    (written == size && info.pbi_status != libc::SZOMB).then_some(info)
+}
+
+pub(crate) fn parent(pid: Pid) -> Option<Pid> {
+    info(pid).map(|info| Pid::from_raw(info.pbi_ppid as i32))
+}
+
+/// Tells a living process from any other that had or will have its id.
+pub(crate) fn birth(pid: Pid) -> Option<String> {
+    info(pid).map(|info| format!("{}.{}", info.pbi_start_tvsec, info.pbi_start_tvusec))
 }
 
 unsafe extern "C" {

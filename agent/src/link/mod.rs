@@ -61,11 +61,19 @@ impl Agent {
             bail!("agent {} is already running in {}", config.name, config.dir.display());
         }
         Workspace::try_take(&config.dir, &account, &Cancel::default())?;
+        let host = host::describe(&config.dir);
+        // A folder that is copied to another kind of machine must not carry its finished points along.
+        let machine = (
+            folder_id(&folder).context("cannot write the agent's state")?,
+            &host.arch,
+            &host.cpu,
+            host.cores,
+        );
         let hello = Hello {
-            host_id: host_id(&folder).context("cannot write the agent's state")?.to_string(),
+            host_id: Digest::of_value(&machine).to_string(),
             process_id: fastrand::u64(..),
             labels: config.labels.clone().into_iter().collect(),
-            host_json: to_json(&host::describe(&config.dir)),
+            host_json: to_json(&host),
             holding: None,
         };
         Ok(Self {
@@ -80,6 +88,24 @@ impl Agent {
             account,
             hello,
         })
+    }
+
+    /// Refuses credentials that a job could read, where jobs run as another user at all.
+    pub fn check_hidden_from_jobs(&self, credentials: &Path) -> Result<()> {
+        let is_owned = std::os::unix::fs::MetadataExt::uid(&credentials.metadata()?)
+            == self.account.uid().as_raw();
+        if !self.account.is_separate() {
+            (self.config.log)(
+                "jobs run as this user, and so can read its credentials; as root, --run-as prevents that",
+            );
+        } else if is_owned || self.account.acting(|| Ok(File::open(credentials)?)).is_ok() {
+            bail!(
+                "jobs run as {}, who can read {}. Give it to root, with mode 0600.",
+                self.account.name,
+                credentials.display()
+            );
+        }
+        Ok(())
     }
 
     /// Whether the coordinator knows this agent at the moment.
@@ -117,7 +143,9 @@ impl Agent {
             self.outbox.set_linked(false);
             let was_linked = self.linked.send_replace(false);
             let complaint = explain(&status);
-            if is_final(&status) {
+            // A second user of the credentials may have slipped in; that must not end a measurement.
+            let is_displaced = status.code() == Code::AlreadyExists && !self.is_idle();
+            if is_final(&status) && !is_displaced {
                 bail!("the coordinator refuses this agent: {complaint}");
             } else if was_linked || complaint != last_complaint {
                 (self.config.log)(&format!("{complaint}; trying again"));
@@ -205,21 +233,13 @@ impl Agent {
     }
 }
 
-/// Dialling again would get the same answer.
+/// Dialling again would get the same answer. A full or failing disk may be mended.
 fn is_final(status: &Status) -> bool {
-    use Code::*;
-    matches!(
-        status.code(),
-        Unauthenticated
-            | PermissionDenied
-            | AlreadyExists
-            | FailedPrecondition
-            | InvalidArgument
-            | Unimplemented
-    )
+    !pgduel_proto::is_passing(status)
+        && !matches!(status.code(), Code::ResourceExhausted | Code::Internal)
 }
 
-fn host_id(folder: &Path) -> Result<Digest> {
+fn folder_id(folder: &Path) -> Result<Digest> {
     let path = folder.join("host-id");
     if let Some(known) = fs::read_to_string(&path).ok().and_then(|text| text.parse().ok()) {
         return Ok(known);

@@ -100,7 +100,8 @@ impl<'a> Server<'a> {
                     files::tail(&self.log, 12)
                 );
             }
-            match Session::connect(&self.socket, cancel, deadline) {
+            match self.workspace.account.acting(|| Session::connect(&self.socket, cancel, deadline))
+            {
                 Ok(session) => Ok(Some(session)),
                 Err(error)
                     if Instant::now() < deadline
@@ -111,6 +112,12 @@ impl<'a> Server<'a> {
                 Err(error) => Err(self.with_log(error.context("cannot connect to the server"))),
             }
         })?;
+        // The id is the server's word, and will get signals.
+        if crate::host::parent(session.pid()) != Some(self.pid()) {
+            return Err(
+                self.with_log(anyhow!("the connection's backend is not a child of the server"))
+            );
+        }
         self.backends.push(self.workspace.processes.track(session.pid(), Kind::Backend)?);
         Ok(session)
     }
@@ -133,7 +140,16 @@ impl<'a> Server<'a> {
     }
 
     fn with_log(&self, error: anyhow::Error) -> anyhow::Error {
-        anyhow!("{error:#}. The server's log ends:\n{}", files::tail(&self.log, 12))
+        // A failed assertion's backtrace would push its message out of view.
+        let earlier = files::tail(&self.log, 200);
+        let cause = earlier
+            .lines()
+            .rev()
+            .skip(12)
+            .filter(|line| line.contains("TRAP: ") || line.contains("PANIC: "))
+            .last();
+        let cause = cause.map(|line| format!("{line}\n...\n")).unwrap_or_default();
+        anyhow!("{error:#}. The server's log ends:\n{cause}{}", files::tail(&self.log, 12))
     }
 
     /// Stops with a checkpoint, so that the data folder needs no recovery.

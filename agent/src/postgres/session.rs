@@ -93,8 +93,6 @@ impl Session {
             [("user", super::USER), ("client_encoding", "UTF8"), ("application_name", "pgduel")];
         frontend::startup_message(parameters, &mut session.unsent)?;
         session.finish(Some(deadline))?;
-        // The id is used to send signals, and 0 or less would reach whole groups.
-        anyhow::ensure!(session.pid > 1, "the server gave no process id");
         Ok(session)
     }
 

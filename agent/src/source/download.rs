@@ -41,3 +41,10 @@ pub(super) fn release(version: &str, files: &Files) -> Result<Digest> {
     );
     Ok(digest)
 }
+
+pub(super) fn is_network_trouble(error: &anyhow::Error) -> bool {
+    use ureq::Error::{BadUri, Http, StatusCode};
+    error
+        .downcast_ref()
+        .is_some_and(|error| !matches!(error, StatusCode(400..500) | BadUri(_) | Http(_)))
+}

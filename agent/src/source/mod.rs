@@ -65,7 +65,7 @@ impl Cache {
             None => origin.clone(),
         };
         let mut patched = Patched::new(self.tree(*digest, origin)?);
-        for patch in &arm.patches {
+        for (count, patch) in (1..).zip(&arm.patches) {
             let text = files::read_limited(&self.files.path(patch.digest), limits::PATCH_BYTES)?;
             let fuzzed =
                 patch::apply(&mut patched, text, patch.part).map_err(|error| match error {
@@ -80,12 +80,14 @@ impl Cache {
                     patch.name, arm.name, fuzzed.join(", ")
                 )));
             }
-        }
-        if !arm.patches.is_empty() && patched.changed_files().is_empty() {
-            return Err(SourceError::Refused(format!(
-                "the patches of arm {} undo each other, and so change nothing",
-                arm.name
-            )));
+            if [arm.own_patches, arm.patches.len()].contains(&count)
+                && patched.changed_files().is_empty()
+            {
+                return Err(SourceError::Refused(format!(
+                    "the patches of arm {} undo each other, and so change nothing",
+                    arm.name
+                )));
+            }
         }
         Ok(Some(patched))
     }
@@ -93,7 +95,8 @@ impl Cache {
     fn tree(&self, archive: Digest, origin: &str) -> Result<Tree, SourceError> {
         let folder = self.root.join("sources").join(archive.to_string());
         if !folder.exists() {
-            let partial = tempfile::tempdir_in(self.root.join("sources"))
+            let partial = Files::open(self.root.join("sources"))
+                .and_then(|sources| sources.partial_folder())
                 .context("cannot unpack a source")?;
             archive::unpack(&self.files.path(archive), &partial.path().join("unpacked")).map_err(
                 |error| match error {

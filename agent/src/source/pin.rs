@@ -28,6 +28,8 @@ pub struct Pinner<'a> {
     is_for_this_host: bool,
     log: fn(&str),
     pinned: HashMap<String, Source>,
+    /// The last error came from the network or the disk, not from what the user wrote.
+    pub met_trouble: bool,
 }
 
 impl<'a> Pinner<'a> {
@@ -44,6 +46,7 @@ impl<'a> Pinner<'a> {
             is_for_this_host,
             log,
             pinned: HashMap::new(),
+            met_trouble: false,
         }
     }
 
@@ -68,6 +71,7 @@ impl<'a> Pinner<'a> {
             return Ok(known.clone());
         }
         let archive = |digest, origin| Source::Archive { digest, origin, commit: None };
+        let may_be_remote = !self.is_for_this_host && text.starts_with('/');
         let source = if let Some(version) = text.strip_prefix("release:") {
             archive(
                 self.remembered(text, || download::release(version, self.cache.files()))?,
@@ -75,7 +79,7 @@ impl<'a> Pinner<'a> {
             )
         } else if path.join("bin/postgres").is_file() {
             Source::Installation { path: key.clone() }
-        } else if path.is_dir() {
+        } else if path.is_dir() && (path.join("configure").exists() || !may_be_remote) {
             self.folder(&path)?
         } else if path.is_file() {
             let file = File::open(&path).with_context(|| format!("cannot read {text}"))?;
@@ -95,9 +99,9 @@ impl<'a> Pinner<'a> {
             );
             (self.log)(&format!("fetching {}", without_password(text)));
             archive(download::file(text, self.cache.files())?, without_password(text))
-        } else if !self.is_for_this_host && text.starts_with('/') {
+        } else if may_be_remote {
             (self.log)(&format!(
-                "{text} does not exist here, so it is taken for an installation on the agents"
+                "{text} is no source here, so it is taken for an installation on the agents"
             ));
             Source::Installation { path: key.clone() }
         } else {
@@ -196,13 +200,12 @@ impl<'a> Pinner<'a> {
             .flatten()
             .flatten();
         let on_path = which::which_all("postgres").into_iter().flatten();
-        let on_path = on_path.filter_map(|program| {
+        // Through the program, since a folder such as /usr/local/bin may hold only links to some.
+        let programs = versions.map(|entry| entry.path().join("bin/postgres")).chain(on_path);
+        let roots = programs.filter_map(|program| {
             Some(program.canonicalize().ok()?.parent()?.parent()?.to_owned())
         });
-        let candidates = versions
-            .map(|entry| entry.path())
-            .chain(on_path)
-            .filter(|root| root.join("bin/initdb").is_file());
+        let candidates = roots.filter(|root| root.join("bin/initdb").is_file());
         let with_version = candidates.filter_map(|root| {
             let line =
                 process::output(Command::new(root.join("bin/postgres")).arg("--version")).ok()?;
@@ -231,7 +234,13 @@ impl<'a> Pinner<'a> {
 impl Inputs for Pinner<'_> {
     fn source(&mut self, source: Option<(&str, Anchor)>) -> Result<Source, String> {
         match source {
-            Some((text, anchor)) => self.pin(text, anchor).map_err(describe),
+            Some((text, anchor)) => self
+                .pin(text, anchor)
+                .inspect_err(|error| {
+                    self.met_trouble =
+                        download::is_network_trouble(error) || archive::is_disk_trouble(error)
+                })
+                .map_err(describe),
             None => self.newest_installation().map_err(describe),
         }
     }

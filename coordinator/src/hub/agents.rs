@@ -1,13 +1,14 @@
 //! What agents tell the hub.
 
-use super::{Hub, Result, State, internal};
+use super::{Caller, Hub, Result, State, internal};
 use crate::scheduler::Input;
 use crate::store::Batch;
 use pgduel_model::event::{Entry, Event, Host, Progress};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, Lease, parse_label};
 use pgduel_model::{Digest, limits};
 use pgduel_proto::wire::{
-    self, Acknowledgement, Assignment, Entries, Hello, ToAgent, from_agent, to_agent::Message,
+    self, Acknowledgement, AgentStatus, Assignment, Entries, Hello, ToAgent, from_agent,
+    to_agent::Message,
 };
 use pgduel_proto::{from_json, parse, to_json};
 use tokio::sync::mpsc::UnboundedSender;
@@ -28,6 +29,7 @@ pub(super) struct Link {
     sender: UnboundedSender<Result<ToAgent>>,
     host_id: Digest,
     process_id: u64,
+    description: AgentStatus,
     pub holding: Option<Lease>,
     pub progress_json: String,
 }
@@ -66,15 +68,17 @@ impl State {
 impl Hub {
     pub(crate) fn connect(
         &self,
-        agent: &str,
+        caller: &Caller,
         hello: Hello,
         sender: UnboundedSender<Result<ToAgent>>,
     ) -> Result<LinkId> {
+        let agent = caller.name();
         let host_id = parse(&hello.host_id)?;
         let host: Host = from_json(&hello.host_json)?;
         let labels = labels(agent, &host, &hello)?;
         let holding = hello.holding.map(Lease::from);
         let mut state = self.writable_state()?;
+        self.check_still_welcome(caller)?;
         if let Some(old) = state.links.get(agent) {
             let is_rival = agent != LOCAL_AGENT && old.process_id != hello.process_id;
             if is_rival && old.host_id != host_id {
@@ -95,9 +99,17 @@ impl Hub {
         }
         state.links_opened += 1;
         let number = state.links_opened;
+        let description = AgentStatus {
+            name: agent.to_owned(),
+            labels: hello.labels,
+            host_json: hello.host_json,
+            ..Default::default()
+        };
+        state.departed.remove(agent);
         let link = Link {
             number,
             sender,
+            description,
             host_id,
             process_id: hello.process_id,
             holding,
@@ -121,7 +133,8 @@ impl Hub {
 
     pub(super) fn drop_link(&self, state: &mut State, agent: &str, reason: Status) -> Result<()> {
         state.deliver(agent, Err(reason));
-        state.links.remove(agent);
+        let link = state.links.remove(agent);
+        state.departed.extend(link.map(|link| (agent.to_owned(), link.description)));
         self.apply(state, Input::Disconnected(agent.to_owned()), Batch::default())
     }
 
@@ -178,6 +191,24 @@ impl Hub {
             }),
         );
         Ok(())
+    }
+
+    pub(crate) fn agents(&self) -> Vec<AgentStatus> {
+        let state = self.state();
+        let connected = state.links.values().map(|link| match link.holding {
+            Some(lease) => (&link.description, "busy", lease.job.0),
+            None => (&link.description, "idle", 0),
+        });
+        let all =
+            connected.chain(state.departed.values().map(|description| (description, "offline", 0)));
+        let fleet = all.filter(|(description, ..)| description.name != LOCAL_AGENT);
+        fleet
+            .map(|(description, state, job)| AgentStatus {
+                state: state.into(),
+                job,
+                ..description.clone()
+            })
+            .collect()
     }
 
     /// Refuses unless the file is the plan or an input of a task that the agent holds.

@@ -47,29 +47,30 @@ impl Hub {
         self.apply(&mut state, Input::Submit(job), batch).map(|()| id)
     }
 
+    fn own_job(&self, id: JobId) -> Result<Job> {
+        let imported = || {
+            Status::failed_precondition(format!(
+                "job {id} was imported; only its own coordinator can change it"
+            ))
+        };
+        Some(self.job(id)?).filter(|job| job.origin != Origin::Import).ok_or_else(imported)
+    }
+
     pub(crate) fn cancel(&self, id: JobId) -> Result<JobStatus> {
-        self.apply(&mut *self.writable_state()?, Input::Cancel(id), Batch::default())?;
+        self.own_job(id)?;
+        self.apply(&mut *self.urgently_writable_state()?, Input::Cancel(id), Batch::default())?;
         self.status(id)
     }
 
     pub(crate) fn resume(&self, id: JobId) -> Result<JobStatus> {
         let mut state = self.writable_state()?;
-        let job = self.job(id)?;
-        match job.origin {
-            Origin::Import => {
-                return Err(Status::failed_precondition(format!(
-                    "job {id} was imported, so it cannot be resumed here"
-                )));
-            }
-            Origin::Run if !state.links.contains_key(LOCAL_AGENT) => {
-                return Err(Status::failed_precondition(format!(
-                    "job {id} came from `pgduel run`: resume it on that machine, without --credentials"
-                )));
-            }
-            Origin::Run | Origin::Submit => {
-                self.apply(&mut state, Input::Resume(job), Batch::default())?
-            }
+        let job = self.own_job(id)?;
+        if job.origin == Origin::Run && !state.links.contains_key(LOCAL_AGENT) {
+            return Err(Status::failed_precondition(format!(
+                "job {id} came from `pgduel run`: resume it on that machine, without --credentials"
+            )));
         }
+        self.apply(&mut state, Input::Resume(job), Batch::default())?;
         Ok(state.status(&self.job(id)?))
     }
 

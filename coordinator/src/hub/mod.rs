@@ -2,9 +2,12 @@
 //! Its methods block on the disk.
 
 mod agents;
+mod import;
 mod jobs;
+mod parties;
 
 pub(crate) use agents::LinkId;
+pub(crate) use parties::Caller;
 
 use crate::scheduler::{Effect, Input, Scheduler};
 use crate::store::{Batch, Store};
@@ -21,6 +24,11 @@ use tonic::Status;
 
 type Result<T> = std::result::Result<T, Status>;
 
+/// sled cannot go on after a failed write, so writing stops while this much is still free.
+const RESERVE_BYTES: u64 = 8 << 20;
+/// A cancel or a revocation may be what is needed to stop the disk from filling.
+const LAST_RESERVE_BYTES: u64 = 1 << 20;
+
 pub(crate) struct Hub {
     pub store: Store,
     /// Fires whenever some job's status may have changed.
@@ -35,10 +43,16 @@ struct State {
     scheduler: Scheduler,
     links: BTreeMap<String, Link>,
     links_opened: u64,
+    /// Agents that were connected earlier, as they were last seen.
+    departed: BTreeMap<String, pgduel_proto::wire::AgentStatus>,
 }
 
 pub(crate) fn internal(error: anyhow::Error) -> Status {
     Status::internal(format!("{error:#}"))
+}
+
+fn full(error: anyhow::Error) -> Status {
+    Status::resource_exhausted(error.to_string())
 }
 
 impl Hub {
@@ -48,7 +62,12 @@ impl Hub {
             store,
             changed: watch::Sender::new(()),
             broken: watch::Sender::new(None),
-            state: Mutex::new(State { scheduler, links: BTreeMap::new(), links_opened: 0 }),
+            state: Mutex::new(State {
+                scheduler,
+                links: BTreeMap::new(),
+                links_opened: 0,
+                departed: BTreeMap::new(),
+            }),
             started: Instant::now(),
         };
         hub.tick();
@@ -60,7 +79,12 @@ impl Hub {
     }
 
     pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
-        self.store.check_room(bytes).map_err(|error| Status::resource_exhausted(error.to_string()))
+        self.store.check_room(RESERVE_BYTES + bytes).map_err(full)
+    }
+
+    fn urgently_writable_state(&self) -> Result<MutexGuard<'_, State>> {
+        self.store.check_room(LAST_RESERVE_BYTES).map_err(full)?;
+        Ok(self.state())
     }
 
     /// The state, for a change that will be written.

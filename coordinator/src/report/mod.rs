@@ -1,5 +1,6 @@
 //! Derives a job's report from its raw samples. The types here are the JSON format.
 
+mod cross_host;
 mod number;
 mod scaling;
 mod table;
@@ -35,6 +36,7 @@ pub struct Report {
     measurements: Vec<Measurement>,
     comparisons: Vec<Comparison>,
     scaling: Vec<scaling::Scaling>,
+    cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
 }
 
@@ -159,11 +161,20 @@ impl Report {
             measurements: Vec::new(),
             comparisons: Vec::new(),
             scaling: Vec::new(),
+            cross_host: Vec::new(),
             warnings: plan.warnings.clone(),
         };
         for (index, task) in job.tasks.iter().enumerate() {
             let results = TaskResults::of(job, index, entries);
-            let name = task.host_name();
+            // Tasks that wait for the same kind of host have no name of their own yet.
+            let name = match job.tasks[..index]
+                .iter()
+                .filter(|other| other.host_name() == task.host_name())
+                .count()
+            {
+                0 => task.host_name(),
+                earlier => format!("{} ({})", task.host_name(), earlier + 1),
+            };
             for (index, point) in plan.points.iter().enumerate() {
                 let place = Place { host: name.clone(), params: point.params.clone() };
                 report.add_point(plan, point, place, task.state, results.points.get(&index));
@@ -184,6 +195,9 @@ impl Report {
         }
         report.scaling = scaling::of(&report.measurements);
         report.warnings.extend(warnings::derive(&report));
+        let (summary, warnings) = cross_host::of(&report);
+        report.cross_host = summary;
+        report.warnings.extend(warnings);
         report
     }
 

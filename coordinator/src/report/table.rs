@@ -38,7 +38,10 @@ fn cell(text: impl AsRef<str>) -> String {
 impl Table {
     /// A heading that starts with `<` marks a column of text, which is aligned left.
     pub fn new(headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        Self { headings: headings.into_iter().map(cell).collect(), rows: Vec::new() }
+        Self {
+            headings: headings.into_iter().map(|heading| ascii(heading.as_ref())).collect(),
+            rows: Vec::new(),
+        }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
@@ -61,7 +64,8 @@ impl Table {
     fn draw(&self, pad: &str) -> String {
         let titles: Vec<_> =
             self.headings.iter().map(|heading| heading.trim_start_matches(LEFT)).collect();
-        let mut widths: Vec<_> = titles.iter().map(|title| title.len()).collect();
+        let mut widths: Vec<_> =
+            titles.iter().map(|title| title.lines().map(str::len).max().unwrap_or(0)).collect();
         for row in &self.rows {
             let Row::Cells(cells) = row else { continue };
             widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.len().max(*width));
@@ -69,9 +73,14 @@ impl Table {
         let line = |cells: Vec<String>| {
             format!("{pad}{}", cells.join(&format!("{pad}|{pad}"))).trim_end().to_owned()
         };
-        let mut lines = vec![line(
-            titles.iter().zip(&widths).map(|(title, width)| format!("{title:^width$}")).collect(),
-        )];
+        let height = titles.iter().map(|title| title.lines().count()).max().unwrap_or(1);
+        let title_line = |at| {
+            let centred = |(title, width): (&&str, &usize)| {
+                format!("{:^width$}", title.lines().nth(at).unwrap_or(""))
+            };
+            line(titles.iter().zip(&widths).map(centred).collect())
+        };
+        let mut lines: Vec<_> = (0..height).map(title_line).collect();
         let rule: Vec<_> = widths.iter().map(|width| "-".repeat(width + 2 * pad.len())).collect();
         let rule = rule.join("+");
         lines.push(rule[..rule.len() - pad.len()].to_owned());

@@ -1,1 +1,216 @@
+//! Reports of stored results, among them a Mac's.
 
+use super::*;
+use pgduel_model::event::{Entry, Event, Filed, Fixtures, Outcome, Reading, Round};
+use pgduel_model::job::{Attempt, Job, JobId, Origin, Task};
+use pgduel_model::spec::{self, Anchor, Inputs, Overrides};
+use serde_json::{Value, json};
+
+const SPEC: &str = "name = 'grant-revoke'\n[params]\ntables = [20_000, 100_000]\ncatalog = ['clean', 'bloated']\n\
+                    [settings]\nfsync = 'off'\n[[step]]\nmeasure = 'GRANT'\nsql = 'SELECT 1'\n";
+
+struct Pinned;
+
+impl Inputs for Pinned {
+    fn source(&mut self, _: Option<(&str, Anchor)>) -> Result<Source, String> {
+        Ok(Source::Archive {
+            digest: Digest::of(""),
+            origin: "postgres#master".into(),
+            commit: Some("3f2a91c0".repeat(5)),
+        })
+    }
+
+    fn patches(&mut self, name: &str, _: Anchor) -> Result<Vec<plan::Patch>, String> {
+        Ok(vec![plan::Patch { name: name.into(), digest: Digest::of(name), part: None }])
+    }
+
+    fn sql_file(&mut self, _: &str) -> Result<String, String> {
+        Err("no files here".into())
+    }
+}
+
+fn dossier(spec: &str) -> Dossier {
+    let overrides = Overrides {
+        base: Some("base".into()),
+        patches: vec!["v1.patch".into()],
+        ..Overrides::default()
+    };
+    let plan = spec::plan("spec", spec, &overrides, &mut Pinned).unwrap();
+    let (uid, name) = (Digest::of(""), plan.name.clone());
+    let job = Job {
+        id: JobId(7),
+        uid,
+        name,
+        submitter: "user".into(),
+        submitted_at: 0,
+        plan: uid,
+        seed: 1,
+        origin: Origin::Submit,
+        tasks: vec![],
+    };
+    Dossier { job, plan, entries: vec![] }
+}
+
+/// A host's events, with a gain and a number of pages on the bloated catalog.
+fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Event> {
+    let host = event::Host {
+        os: platform.0.into(),
+        arch: platform.1.into(),
+        os_version: platform.0.into(),
+        cpu: "Some CPU".into(),
+        cores: 8,
+        memory_bytes: 16 << 30,
+        file_system: "some-fs".into(),
+    };
+    let binary = |arm: &str| Binary {
+        version: "18.6".into(),
+        binary_sha256: Digest::of(arm),
+        fingerprint: Digest::of(arm),
+        source_digest: Some(Digest::of_value(&(source, arm))),
+        compiler: "cc 1.0".into(),
+        cflags: "-O2".into(),
+        configure: String::new(),
+    };
+    let mut events =
+        vec![Event::Started(host), Event::Built(vec![binary("base"), binary("patched")])];
+    for (point, (scale, gain, pages)) in
+        [(1, 0.0, 500), (1, gain, pages), (5, 0.0, 500), (5, gain, pages)].into_iter().enumerate()
+    {
+        let made = vec![event::Fixture {
+            arms: vec![0, 1],
+            pg_class_pages: scale * pages,
+            live_rows: 1,
+            dead_rows: 1,
+        }];
+        events.push(Event::PointStarted {
+            point,
+            fixtures: Fixtures { made, reason: "shared".into(), ..Fixtures::default() },
+        });
+        events.extend((0..12).map(|round| {
+            let seconds = scale as f64 * (0.4 + f64::from(round) / 100.0);
+            let values = vec![seconds, seconds * (1.0 - gain + f64::from(round % 5 - 2) / 200.0)];
+            Event::Round {
+                point,
+                round: Round {
+                    order: vec![0, 1],
+                    readings: vec![Reading { measure: 0, method: Method::Alternate, values }],
+                },
+            }
+        }));
+        events.push(Event::PointEnded { point, error: None });
+    }
+    events
+}
+
+fn linux() -> Vec<Event> {
+    events(("linux", "x86_64"), "same", 0.12, 22_000)
+}
+
+/// Adds a task with these attempts, each an agent and its events.
+fn add(dossier: &mut Dossier, state: State, attempts: Vec<(&str, Vec<Event>)>) {
+    let mut task = Task { state, ..Task::new(Default::default()) };
+    task.error = (state == State::Failed).then(|| "make failed".into());
+    for (attempt, (agent, events)) in (0..).zip(attempts) {
+        task.attempts.push(Attempt {
+            agent: agent.into(),
+            host_id: Digest::of(agent),
+            open: false,
+        });
+        let task = dossier.job.tasks.len() as u32;
+        let entry =
+            |event| Entry { at: 0, spent: Seconds { total: 1.0, ..Seconds::default() }, event };
+        dossier.entries.extend((0..).zip(events).map(|(sequence, event)| Filed {
+            task,
+            attempt,
+            sequence,
+            entry: entry(event),
+        }));
+    }
+    dossier.job.tasks.push(task);
+}
+
+fn as_json(dossier: &Dossier) -> Value {
+    serde_json::to_value(Report::of(dossier)).unwrap()
+}
+
+fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a Value> {
+    list.as_array().unwrap().iter().map(|item| &item[key]).collect()
+}
+
+#[test]
+fn hosts_stand_side_by_side_and_a_failed_one_hides_no_other() {
+    let mut dossier = dossier(SPEC);
+    add(&mut dossier, State::Done, vec![("tux", linux())]);
+    add(
+        &mut dossier,
+        State::Done,
+        vec![("mini", events(("macos", "aarch64"), "same", 0.04, 30_000))],
+    );
+    let failure = Event::Ended(Outcome::Failed("make failed\nx.c:1: error: no".into()));
+    add(&mut dossier, State::Failed, vec![("old", vec![linux().remove(0), failure])]);
+    let report = as_json(&dossier);
+    assert_eq!(column(&report["cross_host"], "agreement"), ["agree", "differ", "agree", "differ"]);
+    assert_eq!(column(&report["warnings"], "code"), ["host-fixtures-differ"; 2]);
+    insta::assert_snapshot!(Report::of(&dossier).to_text());
+}
+
+#[test]
+fn hosts_with_other_sources_are_not_compared() {
+    let mut dossier = dossier(SPEC);
+    add(&mut dossier, State::Done, vec![("tux", linux())]);
+    add(
+        &mut dossier,
+        State::Done,
+        vec![("mini", events(("macos", "aarch64"), "other", 0.04, 30_000))],
+    );
+    let report = as_json(&dossier);
+    assert_eq!(column(&report["cross_host"], "agreement"), ["unknown"; 4]);
+    assert_eq!(column(&report["warnings"], "code"), ["sources-differ"]);
+    assert!(!Report::of(&dossier).to_text().contains("Across hosts"));
+}
+
+#[test]
+fn pairs_of_a_point_come_from_one_attempt_and_one_host() {
+    // Up to the middle of the second point, and from the start of it.
+    let first = || linux()[..22].to_vec();
+    let second = || [&linux()[..2], &linux()[16..]].concat();
+    let counts = |agents: [&str; 2]| {
+        let mut dossier = dossier(SPEC);
+        add(&mut dossier, State::Done, vec![(agents[0], first()), (agents[1], second())]);
+        let report = Report::of(&dossier);
+        assert_eq!(report.hosts[0].seconds.total, 2.0);
+        report.measurements.iter().map(|row| row.samples.len()).collect::<Vec<_>>()
+    };
+    assert_eq!(counts(["a", "a"]), [12; 8]);
+    assert_eq!(counts(["a", "b"]), [12; 6]);
+}
+
+#[test]
+fn report_of_a_running_job_gives_no_interval_before_a_look() {
+    let mut dossier = dossier(SPEC);
+    add(&mut dossier, State::Running, vec![("tux", linux()[..28].to_vec())]);
+    add(&mut dossier, State::Queued, vec![]);
+    add(&mut dossier, State::Queued, vec![]);
+    let report = as_json(&dossier);
+    assert_eq!(column(&report["hosts"], "name"), ["tux", "any", "any (2)"]);
+    assert_eq!(column(&report["points"], "state")[..4], ["done", "running", "queued", "queued"]);
+    assert_eq!(column(&report["comparisons"], "verdict"), ["same", "unclear"]);
+    assert_eq!(report["comparisons"][1]["low"], json!(null));
+}
+
+#[test]
+fn text_stays_ascii_within_72_columns_whatever_the_names() {
+    for (long, agent) in
+        [("größe\u{202e}".to_owned(), "a".to_owned()), ("x".repeat(150), "h".repeat(64))]
+    {
+        let mut dossier = dossier(
+            &SPEC.replace("GRANT", &long).replace("clean", &long).replace("grant-revoke", &long),
+        );
+        for host in 0..5 {
+            add(&mut dossier, State::Done, vec![(&format!("{agent}{host}"), linux())]);
+        }
+        let text = Report::of(&dossier).to_text();
+        assert_eq!(text.lines().find(|line| !line.is_ascii() || line.len() > 72), None);
+        assert!(text.contains("-12.1%"), "{text}");
+    }
+}

@@ -57,7 +57,9 @@ fn build_warnings(host: &Host) -> Vec<Warning> {
     let built: Vec<_> = built.collect();
     let Some(((baseline, first), others)) = built.split_first() else { return warnings };
     for (arm, binary) in others {
-        if (&binary.compiler, &binary.cflags) != (&first.compiler, &first.cflags) {
+        if (&binary.compiler, &binary.cflags, &binary.configure)
+            != (&first.compiler, &first.cflags, &first.configure)
+        {
             warnings.push(Warning::new("builds-differ", format!(
                 "{arm} and {baseline} were built with different compilers or flags, which is part of any change shown. \
                  Build both from source to rule that out."

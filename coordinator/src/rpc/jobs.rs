@@ -1,14 +1,18 @@
-use super::{Replies, Reply, Service};
-use crate::hub::internal;
+use super::{Replies, Reply, Service, caller};
+use crate::hub::{Caller, internal};
 use pgduel_model::job::{JobId, Origin};
+use pgduel_model::{event::Filed, limits};
 use pgduel_proto::wire::{
-    Chunk, Digests, Documents, Empty, FileRequest, JobList, JobRef, JobStatus, ListRequest,
-    SubmitRequest, jobs_server::Jobs,
+    AgentList, Chunk, Digests, Documents, Empty, Enrolment, FileRequest, Imported, JobList, JobRef,
+    JobStatus, ListRequest, PartyRef, SubmitRequest, jobs_server::Jobs,
 };
-use pgduel_proto::{in_batches, parse, to_json};
+use pgduel_proto::{Party, from_json, in_batches, parse, to_json};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
+
+const USER: Option<Party> = Some(Party::User);
+const OWNER_ONLY: Option<Party> = None;
 
 #[tonic::async_trait]
 impl Jobs for Service {
@@ -17,7 +21,7 @@ impl Jobs for Service {
     type WatchStream = Replies<JobStatus>;
 
     async fn missing(&self, request: Request<Digests>) -> Reply<Digests> {
-        self.caller(&request)?;
+        caller(&request, USER)?;
         let mut missing = Digests::default();
         for text in request.into_inner().sha256 {
             if !self.hub.store.files.has(parse(&text)?) {
@@ -28,7 +32,7 @@ impl Jobs for Service {
     }
 
     async fn upload(&self, request: Request<Streaming<Chunk>>) -> Reply<Empty> {
-        self.caller(&request)?;
+        caller(&request, USER)?;
         self.hub
             .store
             .files
@@ -38,23 +42,24 @@ impl Jobs for Service {
     }
 
     async fn download(&self, request: Request<FileRequest>) -> Reply<Replies<Chunk>> {
-        self.caller(&request)?;
+        caller(&request, USER)?;
         self.send_file(request.get_ref())
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<JobRef> {
-        let caller = self.caller(&request)?;
+        let submitter = caller(&request, if request.get_ref().local { OWNER_ONLY } else { USER })?;
         let request = request.into_inner();
         let plan = parse(&request.plan_sha256)?;
         let selectors =
             request.selectors.iter().map(|text| parse(text)).collect::<Result<_, _>>()?;
         let origin = if request.local { Origin::Run } else { Origin::Submit };
-        let job = self.blocking(move |hub| hub.submit(&caller, plan, origin, selectors)).await?;
+        let job =
+            self.blocking(move |hub| hub.submit(submitter.name(), plan, origin, selectors)).await?;
         Ok(Response::new(job.into()))
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Reply<JobList> {
-        self.caller(&request)?;
+        caller(&request, USER)?;
         let ListRequest { limit, before } = request.into_inner();
         let limit = if limit == 0 { 50 } else { limit.min(500) };
         let before = JobId(if before == 0 { u64::MAX } else { before });
@@ -69,31 +74,39 @@ impl Jobs for Service {
     }
 
     async fn get(&self, request: Request<JobRef>) -> Reply<Replies<Documents>> {
-        self.caller(&request)?;
+        caller(&request, USER)?;
         let id = JobId(request.get_ref().job);
         let job = self.blocking(move |hub| hub.job(id)).await?;
+        // An attempt may start after the job was read.
+        let attempts: Vec<_> = job.tasks.iter().map(|task| task.attempts.len() as u32).collect();
+        let is_known = move |entry: &anyhow::Result<Filed>| {
+            entry
+                .as_ref()
+                .map_or(true, |filed| attempts.get(filed.task as usize) > Some(&filed.attempt))
+        };
         let entries = self
             .hub
             .store
             .entries(id, None)
+            .filter(is_known)
             .map(|entry| entry.map(|entry| to_json(&entry)).map_err(internal));
         let (sender, receiver) = mpsc::channel(2);
         tokio::task::spawn_blocking(move || {
             let mut batches = in_batches(std::iter::once(Ok(to_json(&job))).chain(entries));
             batches.try_for_each(|batch| {
-                sender.blocking_send(batch.map(|json| Documents { json })).ok()
+                sender.blocking_send(batch.map(|json| Documents { json, is_last: false })).ok()
             })
         });
         Ok(Response::new(Box::pin(ReceiverStream::new(receiver))))
     }
 
     async fn watch(&self, request: Request<JobRef>) -> Reply<Replies<JobStatus>> {
-        self.caller(&request)?;
+        let watcher = caller(&request, USER)?;
         let id = JobId(request.get_ref().job);
         let (sender, receiver) = mpsc::channel(1);
         let service = self.clone();
         tokio::spawn(async move {
-            if let Err(status) = service.follow(id, &sender).await {
+            if let Err(status) = service.follow(&watcher, id, &sender).await {
                 sender.send(Err(status)).await.ok();
             }
         });
@@ -101,27 +114,76 @@ impl Jobs for Service {
     }
 
     async fn cancel(&self, request: Request<JobRef>) -> Reply<JobStatus> {
-        self.caller(&request)?;
+        caller(&request, USER)?;
         let id = JobId(request.get_ref().job);
         self.blocking(move |hub| hub.cancel(id)).await.map(Response::new)
     }
 
     async fn resume(&self, request: Request<JobRef>) -> Reply<JobStatus> {
-        self.caller(&request)?;
+        caller(&request, USER)?;
         let id = JobId(request.get_ref().job);
         self.blocking(move |hub| hub.resume(id)).await.map(Response::new)
+    }
+
+    async fn agents(&self, request: Request<Empty>) -> Reply<AgentList> {
+        caller(&request, USER)?;
+        self.blocking(|hub| Ok(AgentList { agents: hub.agents() })).await.map(Response::new)
+    }
+
+    async fn import(&self, request: Request<Streaming<Documents>>) -> Reply<Imported> {
+        caller(&request, USER)?;
+        let mut batches = request.into_inner();
+        let (mut job, mut entries, mut bytes) = (None, Vec::new(), 0);
+        let mut is_whole = false;
+        while !is_whole {
+            let batch = batches
+                .message()
+                .await?
+                .ok_or_else(|| Status::invalid_argument("the job was cut short"))?;
+            is_whole = batch.is_last;
+            for json in batch.json {
+                bytes += json.len() as u64;
+                match job {
+                    _ if bytes > limits::UPLOAD_BYTES => {
+                        return Err(Status::invalid_argument(format!(
+                            "the job is over {}",
+                            limits::mib(limits::UPLOAD_BYTES)
+                        )));
+                    }
+                    None => job = Some(from_json(&json)?),
+                    Some(_) => entries.push(from_json(&json)?),
+                }
+            }
+        }
+        let job = job.ok_or_else(|| Status::invalid_argument("no job was sent"))?;
+        self.blocking(|hub| hub.import(job, entries)).await.map(Response::new)
+    }
+
+    async fn enroll(&self, request: Request<PartyRef>) -> Reply<Enrolment> {
+        caller(&request, OWNER_ONLY)?;
+        let PartyRef { role, name } = request.into_inner();
+        self.blocking(move |hub| hub.enroll(parse(&role)?, &name)).await.map(Response::new)
+    }
+
+    async fn revoke(&self, request: Request<PartyRef>) -> Reply<Empty> {
+        caller(&request, OWNER_ONLY)?;
+        let PartyRef { role, name } = request.into_inner();
+        self.blocking(move |hub| hub.revoke(parse(&role)?, &name)).await?;
+        Ok(Response::new(Empty {}))
     }
 }
 
 impl Service {
     async fn follow(
         &self,
+        watcher: &Caller,
         id: JobId,
         sender: &mpsc::Sender<Result<JobStatus, Status>>,
     ) -> Result<(), Status> {
         let mut changed = self.hub.changed.subscribe();
         let mut sent = None;
         loop {
+            self.hub.check_still_welcome(watcher)?;
             let status = self.blocking(move |hub| hub.status(id)).await?;
             if sent.as_ref() != Some(&status)
                 && (sender.send(Ok(status.clone())).await.is_err() || status.has_ended())

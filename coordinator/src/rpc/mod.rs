@@ -3,8 +3,9 @@
 mod jobs;
 mod tasks;
 
-use crate::hub::Hub;
-use pgduel_model::job::LOCAL_AGENT;
+use crate::hub::{Caller, Hub};
+use pgduel_model::Digest;
+use pgduel_proto::Party;
 use pgduel_proto::wire::{self, Chunk, jobs_server::JobsServer, tasks_server::TasksServer};
 use std::{pin::Pin, sync::Arc};
 use tokio_stream::{Stream, StreamExt};
@@ -18,17 +19,56 @@ struct Service {
     hub: Arc<Hub>,
 }
 
-pub(crate) fn routes(hub: Arc<Hub>) -> Routes {
+/// Serve these only behind `as_owner` or `by_certificate`.
+pub(crate) fn routes(hub: Arc<Hub>) -> anyhow::Result<Routes> {
     let service = Service { hub };
-    Routes::new(JobsServer::new(service.clone())).add_service(TasksServer::new(service))
+    let reflection = || {
+        let descriptors = [wire::DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET];
+        descriptors
+            .into_iter()
+            .fold(tonic_reflection::server::Builder::configure(), |builder, set| {
+                builder.register_encoded_file_descriptor_set(set)
+            })
+    };
+    Ok(Routes::new(JobsServer::new(service.clone()))
+        .add_service(TasksServer::new(service))
+        .add_service(tonic_health::server::health_reporter().1)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?))
+}
+
+fn admit(mut request: Request<()>, caller: Caller) -> Result<Request<()>, Status> {
+    pgduel_proto::check_version(&request)?;
+    request.extensions_mut().insert(caller);
+    Ok(request)
+}
+
+/// The interceptor of the Unix socket.
+pub(crate) fn as_owner(request: Request<()>) -> Result<Request<()>, Status> {
+    admit(request, Caller::Owner)
+}
+
+/// The interceptor of the TCP port.
+pub(crate) fn by_certificate(hub: &Hub, request: Request<()>) -> Result<Request<()>, Status> {
+    let certificate = request.peer_certs().and_then(|chain| chain.first().map(Digest::of));
+    admit(
+        request,
+        hub.identify(certificate.ok_or_else(|| Status::unauthenticated("no certificate"))?)?,
+    )
+}
+
+/// The caller, if it is the owner or has this role.
+fn caller<T>(request: &Request<T>, needed: Option<Party>) -> Result<Caller, Status> {
+    match request.extensions().get::<Caller>() {
+        Some(Caller::Enrolled { role, name, .. }) if Some(*role) != needed => {
+            Err(Status::permission_denied(format!("{role} {name} may not do that")))
+        }
+        Some(caller) => Ok(caller.clone()),
+        None => Err(Status::unauthenticated("no certificate")),
+    }
 }
 
 impl Service {
-    fn caller<T>(&self, request: &Request<T>) -> Result<String, Status> {
-        pgduel_proto::check_version(request)?;
-        Ok(LOCAL_AGENT.to_owned())
-    }
-
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Hub) -> Result<T, Status> + Send + 'static,

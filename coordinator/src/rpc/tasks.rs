@@ -1,9 +1,9 @@
-use super::{Replies, Reply, Service};
+use super::{Replies, Reply, Service, caller};
 use crate::hub::LinkId;
-use pgduel_proto::parse;
 use pgduel_proto::wire::{
     Chunk, FileRequest, FromAgent, ToAgent, from_agent::Message, tasks_server::Tasks,
 };
+use pgduel_proto::{Party, parse};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -14,7 +14,7 @@ impl Tasks for Service {
     type FetchStream = Replies<Chunk>;
 
     async fn link(&self, request: Request<Streaming<FromAgent>>) -> Reply<Replies<ToAgent>> {
-        let agent = self.caller(&request)?;
+        let agent = caller(&request, Some(Party::Agent))?;
         let mut inbound = request.into_inner();
         let Some(FromAgent { message: Some(Message::Hello(hello)) }) = inbound.message().await?
         else {
@@ -41,10 +41,10 @@ impl Tasks for Service {
     }
 
     async fn fetch(&self, request: Request<FileRequest>) -> Reply<Replies<Chunk>> {
-        let agent = self.caller(&request)?;
+        let agent = caller(&request, Some(Party::Agent))?;
         let request = request.into_inner();
         let (lease, file) = (request.lease.unwrap_or_default().into(), parse(&request.sha256)?);
-        self.blocking(move |hub| hub.check_needs(&agent, lease, file)).await?;
+        self.blocking(move |hub| hub.check_needs(agent.name(), lease, file)).await?;
         self.send_file(&request)
     }
 }

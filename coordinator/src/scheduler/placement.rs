@@ -16,8 +16,15 @@ impl Scheduler {
         let candidates: BTreeMap<_, _> =
             queued.iter().map(|index| (*index, self.candidates(job, *index))).collect();
         let mut matching = BTreeMap::new();
-        for index in queued {
-            augment(index, &candidates, &mut matching, &mut BTreeSet::new());
+        let is_ready = |name: &&str| self.agents[*name].ready;
+        let ready = candidates
+            .iter()
+            .map(|(index, names)| (*index, names.iter().copied().filter(is_ready).collect()))
+            .collect();
+        // As many as possible start now, unless that leaves another without any host.
+        for candidates in [&ready, &candidates] {
+            queued
+                .retain(|index| !augment(*index, candidates, &mut matching, &mut BTreeSet::new()));
         }
         let ready = matching.into_iter().filter(|(name, _)| self.agents[*name].ready);
         ready.map(|(name, index)| (index as u32, name.to_owned())).collect()

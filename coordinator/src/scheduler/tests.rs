@@ -177,6 +177,19 @@ fn any_does_not_take_the_only_mac() {
 }
 
 #[test]
+fn tasks_make_room_for_each_other_among_ready_agents() {
+    let mut world = World::with(&["a", "b", "c"]);
+    for (name, label) in [("a", "x"), ("c", "x"), ("a", "y"), ("b", "y")] {
+        world.scheduler.agents.get_mut(name).unwrap().labels.insert(label.into(), "1".into());
+    }
+    world.handle(Input::Submit(job(1, &["name=b"])));
+    assert_eq!(
+        world.scheduler.placements(&job(2, &["x=1", "y=1"])),
+        [(1, "a".into()), (0, "c".into())]
+    );
+}
+
+#[test]
 fn task_moves_on_only_when_its_lease_has_run_out() {
     let mut world = World::with(&["a", "b"]);
     world.handle(Input::Submit(job(1, &["any"])));

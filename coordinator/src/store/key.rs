@@ -44,6 +44,18 @@ impl Key {
         Self::entries(lease.job).and(lease.task.into()).and(lease.attempt.into())
     }
 
+    pub(super) fn authority() -> Self {
+        Self(b"k".into())
+    }
+
+    pub(super) fn party(role: pgduel_proto::Party, name: &str) -> Self {
+        Self(format!("p{role}/{name}").into())
+    }
+
+    pub(super) fn certificate(certificate: Digest) -> Self {
+        Self(format!("c{certificate}").into())
+    }
+
     pub(super) fn uid(uid: Digest) -> Self {
         Self(format!("u{uid}").into())
     }

@@ -14,6 +14,13 @@ pub struct Holder {
     pub socket: PathBuf,
 }
 
+impl Holder {
+    /// The process that last said it serves the store in `dir`. It may have been killed since.
+    pub fn of(dir: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(dir.join("store/lock")).ok()?).ok()
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     /// Without a holder if that process is still starting, or will let go in a moment.
@@ -30,10 +37,10 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    pub(super) fn take(folder: &Path) -> Result<Self, OpenError> {
+    pub(super) fn take(dir: &Path, folder: &Path) -> Result<Self, OpenError> {
         let path = folder.join("lock");
         let open = || {
-            fs::create_dir_all(folder.parent().unwrap_or(folder))?;
+            fs::create_dir_all(dir)?;
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
             File::options().create(true).truncate(false).write(true).open(&path)
         };
@@ -41,7 +48,7 @@ impl Lock {
             format!("cannot use {} (choose another place with --dir)", folder.display())
         })?;
         let attempt = file.try_lock();
-        let holder = fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        let holder = Holder::of(dir);
         match attempt {
             Ok(()) => {
                 file.set_len(0).context("cannot write the store's lock")?;

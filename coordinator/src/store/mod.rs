@@ -1,25 +1,26 @@
 //! Jobs and their entries in sled; plans, patches and sources as files beside it.
 
+mod batch;
 mod key;
 mod lock;
 
+pub(crate) use batch::Batch;
 pub use lock::{Holder, OpenError};
 
+use crate::authority::Authority;
 use anyhow::{Context, Result, bail};
 use key::Key;
-use pgduel_model::event::{Entry, Filed};
-use pgduel_model::job::{Job, JobId, Lease, Task};
+use pgduel_model::event::Filed;
+use pgduel_model::job::{Job, JobId, Lease};
 use pgduel_model::{Digest, plan::Plan};
-use pgduel_proto::{Files, to_json};
-use serde::{Serialize, de::DeserializeOwned};
+use pgduel_proto::{Files, Party};
+use serde::de::DeserializeOwned;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 const FORMAT: u32 = 1;
 const CACHE_BYTES: u64 = 8 << 20;
-/// sled cannot go on after a failed write, so writing stops while this much is still free.
-const RESERVE_BYTES: u64 = 8 << 20;
 
 pub(crate) struct Store {
     db: sled::Db,
@@ -28,44 +29,10 @@ pub(crate) struct Store {
     pub lock: lock::Lock,
 }
 
-/// Writes that reach the disk together or not at all.
-#[derive(Default)]
-pub(crate) struct Batch {
-    writes: sled::Batch,
-    is_used: bool,
-}
-
-impl Batch {
-    fn put(&mut self, key: Key, value: &impl Serialize) {
-        self.writes.insert(key.as_ref(), to_json(value).as_bytes());
-        self.is_used = true;
-    }
-
-    /// Everything but the tasks, which change one at a time.
-    pub(crate) fn job(&mut self, job: &Job) {
-        self.put(Key::job(job.id), &Job { tasks: Vec::new(), ..job.clone() });
-        self.put(Key::uid(job.uid), &job.id);
-    }
-
-    pub(crate) fn task(&mut self, job: JobId, index: u32, task: &Task) {
-        self.put(Key::tasks(job).and(index.into()), task);
-        self.put(Key::unretired().and(job.0), &job);
-    }
-
-    pub(crate) fn retire(&mut self, job: JobId) {
-        self.writes.remove(Key::unretired().and(job.0).as_ref());
-        self.is_used = true;
-    }
-
-    pub(crate) fn entry(&mut self, lease: Lease, sequence: u64, entry: &Entry) {
-        self.put(Key::entries_of(lease).and(sequence), entry);
-    }
-}
-
 impl Store {
     pub(crate) fn open(dir: &Path) -> Result<Self, OpenError> {
         let folder = dir.join("store");
-        let lock = lock::Lock::take(&folder)?;
+        let lock = lock::Lock::take(dir, &folder)?;
         let open = || -> Result<Self> {
             check_format(&folder)?;
             // A background flush would run during timings; `commit` flushes instead.
@@ -86,7 +53,7 @@ impl Store {
     pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
         let space = nix::sys::statvfs::statvfs(&self.folder)?;
         let free = u128::from(space.blocks_available()) * u128::from(space.fragment_size());
-        if free < u128::from(RESERVE_BYTES + bytes) {
+        if free < u128::from(bytes) {
             bail!(
                 "the coordinator's disk is full: {} has {} KiB free. Free some space there.",
                 self.folder.display(),
@@ -98,7 +65,7 @@ impl Store {
 
     /// Returns once the batch would survive a power loss.
     pub(crate) fn commit(&self, batch: Batch) -> Result<()> {
-        if !batch.is_used {
+        if batch.bytes() == 0 {
             return Ok(());
         }
         // File times are coarser than the clock.
@@ -146,6 +113,22 @@ impl Store {
 
     pub(crate) fn job(&self, id: JobId) -> Result<Option<Job>> {
         self.get(Key::job(id))?.map(|job| self.with_tasks(job)).transpose()
+    }
+
+    pub(crate) fn job_with_uid(&self, uid: Digest) -> Result<Option<Job>> {
+        self.get(Key::uid(uid))?.map_or(Ok(None), |id| self.job(id))
+    }
+
+    pub(crate) fn authority(&self) -> Result<Option<Authority>> {
+        self.get(Key::authority())
+    }
+
+    pub(crate) fn party(&self, certificate: Digest) -> Result<Option<(Party, String)>> {
+        self.get(Key::certificate(certificate))
+    }
+
+    pub(crate) fn certificate(&self, role: Party, name: &str) -> Result<Option<Digest>> {
+        self.get(Key::party(role, name))
     }
 
     pub(crate) fn jobs_before(&self, id: JobId, limit: usize) -> Result<Vec<Job>> {

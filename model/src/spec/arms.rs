@@ -153,10 +153,14 @@ pub(super) fn pin(
     let mut arms = Vec::new();
     for draft in drafts {
         let mut patches = Vec::new();
-        for path in draft.patches.iter().chain(instrument) {
+        let mut own_patches = 0;
+        for (index, path) in draft.patches.iter().chain(instrument).enumerate() {
             patches.extend(
                 inputs.patches(&path.text, path.anchor()).map_err(|cause| path.error(cause))?,
             );
+            if index < draft.patches.len() {
+                own_patches = patches.len();
+            }
         }
         let source = match draft.source.as_ref().or(drafts[0].source.as_ref()) {
             Some(given) => inputs
@@ -176,7 +180,7 @@ pub(super) fn pin(
                 draft.name, patch.name
             )));
         }
-        arms.push(Arm { name: draft.name.clone(), source, patches });
+        arms.push(Arm { name: draft.name.clone(), own_patches, source, patches });
     }
     Ok(arms)
 }

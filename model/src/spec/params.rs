@@ -146,8 +146,10 @@ fn misspelled(value: &Value, declared: &[Value]) -> Option<String> {
     let is_variant = word.contains(|c: char| c.is_ascii_digit())
         || word.ends_with(meant)
         || meant.ends_with(word);
-    (word.len() >= 5 && !is_variant && strsim::osa_distance(word, meant) == 1)
-        .then(|| meant.to_owned())
+    (word.len() >= 4
+        && !is_variant
+        && (strsim::osa_distance(word, meant) == 1 || meant.starts_with(word)))
+    .then(|| meant.to_owned())
 }
 
 fn tested_words(root: &Table, name: &str) -> Vec<String> {

@@ -148,6 +148,7 @@ fn an_error_points_at_its_line() {
 fn mistakes_are_refused_by_name() {
     for (from, to, message) in [
         ("\"bloated\" }", "\"blaoted\" }", "did you mean `bloated`"),
+        ("\"bloated\" }", "\"bloat\" }", "did you mean `bloated`"),
         ("{ catalog =", "{ catalgo =", "did you mean `catalog`"),
         ("t_${i}", "t_${hint}", "is a var"),
         ("vars = { hint = \"\" }", "", "not among the `vars` of arm master"),

@@ -1,9 +1,13 @@
 //! A private folder to run the binary in, and ways to look at what it did.
 
+mod fleet;
 mod http;
+mod proxy;
 mod running;
 
+pub(crate) use fleet::Fleet;
 pub(crate) use http::serve;
+pub(crate) use proxy::Proxy;
 pub(crate) use running::{Finished, Running, wait_until};
 
 use serde_json::Value;
@@ -14,7 +18,8 @@ use std::process::Command;
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 fn required(variable: &str) -> String {
-    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run the tests with scripts/test"))
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("{variable} is not set; run the tests with scripts/test"))
 }
 
 /// Installed versions of PostgreSQL. Most tests use the first.
@@ -38,7 +43,9 @@ pub(crate) fn project(path: &str) -> String {
 /// Two arms of one installation, whose var `x` is 1 and 2, before the rest of a spec.
 pub(crate) fn two_arms(rest: &str) -> String {
     let source = installation();
-    format!("[[arm]]\nname = 'one'\nsource = '{source}'\nvars.x = 1\n[[arm]]\nname = 'two'\nvars.x = 2\n{rest}")
+    format!(
+        "[[arm]]\nname = 'one'\nsource = '{source}'\nvars.x = 1\n[[arm]]\nname = 'two'\nvars.x = 2\n{rest}"
+    )
 }
 
 /// A step measured as `m`, with more keys in `rest`.
@@ -61,7 +68,13 @@ impl Sandbox {
     pub(crate) fn new() -> Self {
         // Not under `target`, which the user that servers run as may be unable to enter.
         let mut builder = tempfile::Builder::new();
-        Self(builder.prefix("pgduel-test-").permissions(Permissions::from_mode(0o755)).tempdir_in("/var/tmp").unwrap())
+        Self(
+            builder
+                .prefix("pgduel-test-")
+                .permissions(Permissions::from_mode(0o755))
+                .tempdir_in("/var/tmp")
+                .unwrap(),
+        )
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -83,9 +96,14 @@ impl Sandbox {
 
     pub(crate) fn shell(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
-        shell.args(["-ec", script]).current_dir(self.path("")).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        shell
+            .args(["-ec", script])
+            .current_dir(self.path(""))
+            .env("GIT_CONFIG_GLOBAL", "/dev/null");
         let identity = [("NAME", "pgduel tests"), ("EMAIL", "tests@pgduel.invalid")];
-        for (role, (key, value)) in ["AUTHOR", "COMMITTER"].into_iter().flat_map(|role| identity.map(|pair| (role, pair))) {
+        for (role, (key, value)) in
+            ["AUTHOR", "COMMITTER"].into_iter().flat_map(|role| identity.map(|pair| (role, pair)))
+        {
             shell.env(format!("GIT_{role}_{key}"), value);
         }
         let output = shell.output().unwrap();
@@ -99,9 +117,17 @@ impl Sandbox {
     }
 
     pub(crate) fn command_under(&self, wrapper: &[&str], words: &str) -> Command {
-        let mut all = wrapper.iter().copied().chain([env!("CARGO_BIN_EXE_pgduel")]).chain(words.split_whitespace());
+        let mut all = wrapper
+            .iter()
+            .copied()
+            .chain([env!("CARGO_BIN_EXE_pgduel")])
+            .chain(words.split_whitespace());
         let mut command = Command::new(all.next().unwrap());
-        command.args(all).current_dir(self.path("")).env("PGDUEL_DIR", self.path("state")).env_remove("PGDUEL_CREDENTIALS");
+        command
+            .args(all)
+            .current_dir(self.path(""))
+            .env("PGDUEL_DIR", self.path("state"))
+            .env_remove("PGDUEL_CREDENTIALS");
         // Nothing is ever fetched from another machine.
         command.env("PGDUEL_MIRROR", "http://127.0.0.1:1").env("NO_PROXY", "127.0.0.1");
         command
@@ -129,16 +155,30 @@ impl Sandbox {
     pub(crate) fn workers(&self, dir: &str) -> Vec<(i32, String)> {
         let work = self.path(dir).canonicalize().unwrap_or_else(|_| self.path(dir)).join("work");
         let mut system = System::new().unwrap();
-        let wanted = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always).with_cmd(UpdateKind::Always).without_tasks();
+        let wanted = ProcessRefreshKind::nothing()
+            .with_cwd(UpdateKind::Always)
+            .with_cmd(UpdateKind::Always)
+            .without_tasks();
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-        let living = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
-        let inside = living.filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(&work)));
-        inside.map(|process| (process.pid().as_u32() as i32, process.cmd().join(" ".as_ref()).to_string_lossy().into_owned())).collect()
+        let living =
+            system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
+        let inside =
+            living.filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(&work)));
+        inside
+            .map(|process| {
+                (
+                    process.pid().as_u32() as i32,
+                    process.cmd().join(" ".as_ref()).to_string_lossy().into_owned(),
+                )
+            })
+            .collect()
     }
 
     /// Waits for a process in a state folder whose command line has this text, and returns its id.
     pub(crate) fn worker(&self, dir: &str, text: &str) -> i32 {
-        wait_until(text, || self.workers(dir).into_iter().find(|(_, line)| line.contains(text)).map(|(pid, _)| pid))
+        wait_until(text, || {
+            self.workers(dir).into_iter().find(|(_, line)| line.contains(text)).map(|(pid, _)| pid)
+        })
     }
 
     /// Enough of a source tree for commands that do not build, with `configure` as given.

@@ -21,7 +21,9 @@ fn poll<T>(patience: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T
         if let Some(value) = probe() {
             return Some(value);
         }
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)),
+        );
     }
     None
 }
@@ -35,19 +37,29 @@ pub(crate) struct Running {
 impl Running {
     pub(crate) fn start(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        command
+            .stdin(Stdio::null())
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap());
         Self { child: command.spawn().unwrap(), stdout, stderr }
     }
 
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        kill(self.pid(), signal).unwrap();
     }
 
     /// Waits for a line of stderr with this text, and returns the rest of that line.
     #[track_caller]
     pub(crate) fn says(&self, text: &str) -> String {
-        let rest = || Some(super::read(&self.stderr).split_once(text)?.1.split_once('\n')?.0.to_owned());
-        poll(PATIENCE, rest).unwrap_or_else(|| panic!("it never said {text:?}, only:\n{}", super::read(&self.stderr)))
+        let rest =
+            || Some(super::read(&self.stderr).split_once(text)?.1.split_once('\n')?.0.to_owned());
+        poll(PATIENCE, rest).unwrap_or_else(|| {
+            panic!("it never said {text:?}, only:\n{}", super::read(&self.stderr))
+        })
     }
 
     #[track_caller]
@@ -68,7 +80,10 @@ impl Drop for Running {
     fn drop(&mut self) {
         if self.child.try_wait().is_ok_and(|status| status.is_none()) {
             if std::thread::panicking() {
-                eprintln!("--- a process that was still running said:\n{}", super::read(&self.stderr));
+                eprintln!(
+                    "--- a process that was still running said:\n{}",
+                    super::read(&self.stderr)
+                );
             }
             self.signal(Signal::SIGTERM);
             poll(Duration::from_secs(10), || self.child.try_wait().ok()?);

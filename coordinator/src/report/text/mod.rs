@@ -3,6 +3,7 @@
 mod page;
 mod provenance;
 mod results;
+mod summary;
 
 use super::Report;
 use page::Page;
@@ -22,6 +23,7 @@ pub(super) fn render(report: &Report) -> String {
         results::scaling(&mut page, report, host);
         unfinished(&mut page, report, host);
     }
+    summary::write(&mut page, report);
     results::legend(&mut page, report);
     if !report.warnings.is_empty() {
         page.heading("Warnings", '-');

@@ -87,7 +87,10 @@ impl Page {
         for (params, cells) in rows {
             self.item("- ", &pgduel_model::describe_params(params));
             for (heading, cell) in headings.iter().zip(cells) {
-                self.item("    ", &format!("{}: {cell}", heading.trim_start_matches('<')));
+                self.item(
+                    "    ",
+                    &format!("{}: {cell}", heading.trim_start_matches('<').replace('\n', " ")),
+                );
             }
         }
     }

@@ -50,12 +50,12 @@ fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
 }
 
 fn machine(page: &mut Page, Host { name, facts, .. }: &Host) {
-    let memory = facts.memory_bytes as f64 / f64::from(1 << 30);
+    let memory = facts.memory();
     field(
         page,
         "host",
         &format!(
-            "{name}: {}, {}; {}, {} cores, {memory:.0} GiB; {}",
+            "{name}: {}, {}; {}, {} cores, {memory}; {}",
             facts.os_version, facts.arch, facts.cpu, facts.cores, facts.file_system
         ),
     );

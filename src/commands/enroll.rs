@@ -1,0 +1,82 @@
+//! `enroll` and `revoke`. Both need the coordinator's own folder.
+
+use super::Context;
+use crate::cli::{Format, PartyName};
+use crate::output::{Exit, bad_input, print_json, say};
+use anyhow::{Context as _, Result};
+use pgduel_proto::{Credentials, wire::PartyRef};
+use serde_json::json;
+use std::io::Write;
+use std::path::Path;
+
+impl From<&PartyName> for PartyRef {
+    fn from(party: &PartyName) -> Self {
+        Self { role: party.role.to_string(), name: party.name.clone() }
+    }
+}
+
+pub(super) async fn enroll(
+    context: &Context,
+    party: &PartyName,
+    url: &str,
+    out: &Path,
+) -> Result<Exit> {
+    let url = Credentials::check_url(url).map_err(bad_input)?;
+    let is_replaceable = |text: String| {
+        text.is_empty()
+            || Credentials::parse(&text)
+                .is_ok_and(|old| (old.role, &old.name) == (party.role, &party.name))
+    };
+    if out.exists() && !(out.is_file() && pgduel_agent::read_text(out).is_ok_and(is_replaceable)) {
+        return Err(bad_input(format!(
+            "{} exists and holds something else; choose another --out",
+            out.display()
+        )));
+    }
+    // Made first, with mode 0600, so that no one is enrolled whose key cannot be saved.
+    let folder = std::path::absolute(out)?.parent().map(Path::to_owned).unwrap_or_default();
+    let mut file = tempfile::NamedTempFile::new_in(&folder).map_err(|error| {
+        bad_input(format!("cannot write in {}: {}", folder.display(), error.kind()))
+    })?;
+    let request = PartyRef::from(party);
+    let issued = context
+        .target
+        .local()
+        .once(async |mut client| Ok(client.rpc.enroll(request.clone()).await?))
+        .await?;
+    let text = Credentials::new(&request, url, issued.into_inner())?.to_text();
+    let save = || {
+        file.write_all(text.as_bytes())?;
+        anyhow::Ok(file.persist(out)?.sync_all()?)
+    };
+    save().with_context(|| {
+        format!("cannot write {}; revoke {} and enroll it again", out.display(), party.name)
+    })?;
+    done(
+        context,
+        party,
+        &format!(
+            "enrolled with the coordinator of {}; keep {} private",
+            context.target.dir.display(),
+            out.display()
+        ),
+    )
+}
+
+pub(super) async fn revoke(context: &Context, party: &PartyName) -> Result<Exit> {
+    context
+        .target
+        .local()
+        .once(async |mut client| Ok(client.rpc.revoke(PartyRef::from(party)).await?))
+        .await?;
+    done(context, party, "revoked")
+}
+
+fn done(context: &Context, PartyName { role, name }: &PartyName, what: &str) -> Result<Exit> {
+    say(&format!("{role} {name} is {what}"));
+    if context.format == Format::Json {
+        print_json(&json!({ "role": role, "name": name }))
+    } else {
+        Ok(Exit::Done)
+    }
+}

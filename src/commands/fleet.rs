@@ -1,0 +1,147 @@
+//! `submit`, `watch`, `cancel`, `resume` and `agents`.
+
+use super::run::{self, conclude, follow};
+use super::{Context, Signals, read::status_json};
+use crate::cli::{Format, JobOptions, RunAs};
+use crate::client::is_disconnection;
+use crate::output::{Exit, print, print_json, say};
+use crate::planning;
+use anyhow::Result;
+use pgduel_coordinator::report::Table;
+use pgduel_model::event::Host;
+use pgduel_model::job::{JobId, Selector};
+use pgduel_proto::wire::{AgentStatus, Empty, JobRef, JobStatus};
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// How long a watcher waits for a coordinator that has gone away.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(super) async fn submit(
+    context: &Context,
+    options: JobOptions,
+    on: &[Selector],
+    wait: bool,
+) -> Result<Exit> {
+    let prepared = planning::prepare(&context.target.dir, options, false).await?;
+    let job = context
+        .target
+        .fleet()?
+        .submit(&prepared, on.iter().map(Selector::to_string).collect(), false)
+        .await?;
+    match context.format {
+        _ if wait => {
+            say(&format!(
+                "job {job}; Ctrl-C only detaches, and `pgduel watch {job}` attaches again"
+            ));
+            await_report(context, job).await
+        }
+        Format::Text => print(&format!("{job}\n")),
+        Format::Json => print_json(&json!({ "job": job.to_string() })),
+    }
+}
+
+pub(super) async fn watch(context: &Context, job: JobId) -> Result<Exit> {
+    let dossier = context.target.repeatably(async |mut client| client.dossier(job).await).await?;
+    if dossier.job.state().is_final() || dossier.job.origin == pgduel_model::job::Origin::Import {
+        return conclude(context, &dossier);
+    }
+    context.target.running(|_| true)?;
+    await_report(context, job).await
+}
+
+async fn await_report(context: &Context, job: JobId) -> Result<Exit> {
+    let mut lost_at: Option<Instant> = None;
+    loop {
+        let attempt = async {
+            let mut client = context.target.running(|_| true)?;
+            client.status(job).await?;
+            lost_at = None;
+            follow(client, job).await
+        };
+        let Err(error) = attempt.await else { break };
+        // A `run` takes its coordinator with it when it ends, but leaves the result in the store.
+        let has_ended = async || {
+            context
+                .target
+                .repeatably(async |mut client| client.status(job).await)
+                .await
+                .is_ok_and(|status| status.has_ended())
+        };
+        if lost_at.is_none() && has_ended().await {
+            break;
+        } else if !is_disconnection(&error) || lost_at.is_some_and(|at| at.elapsed() > PATIENCE) {
+            return Err(error);
+        } else if lost_at.is_none() {
+            say("lost the coordinator; waiting for it to come back");
+            lost_at = Some(Instant::now());
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    conclude(
+        context,
+        &context.target.repeatably(async |mut client| client.dossier(job).await).await?,
+    )
+}
+
+pub(super) async fn cancel(context: &Context, job: JobId) -> Result<Exit> {
+    let status = context
+        .target
+        .repeatably(async |mut client| Ok(client.rpc.cancel(JobRef::from(job)).await?))
+        .await?;
+    print_status(context, status.get_ref())
+}
+
+pub(super) async fn resume(
+    context: &Context,
+    job: JobId,
+    account: RunAs,
+    wait: bool,
+    mut signals: Signals,
+) -> Result<Exit> {
+    let mut status = context.target.repeatably(async |mut client| client.status(job).await).await?;
+    if status.local && context.target.credentials.is_none() {
+        return run::resume(context, job, account, signals).await;
+    }
+    status = context.target.fleet()?.rpc.resume(JobRef::from(job)).await?.into_inner();
+    if wait { signals.or(await_report(context, job)).await } else { print_status(context, &status) }
+}
+
+fn print_status(context: &Context, status: &JobStatus) -> Result<Exit> {
+    match context.format {
+        Format::Text => print(&format!("job {} is {}\n", status.job, status.state)),
+        Format::Json => print_json(&status_json(status)),
+    }
+}
+
+pub(super) async fn agents(context: &Context) -> Result<Exit> {
+    let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
+    let described =
+        agents.into_iter().map(|AgentStatus { name, state, job, labels, host_json }| {
+            let host: Host = serde_json::from_str(&host_json).unwrap_or_default();
+            (name, state, (job > 0).then(|| job.to_string()), BTreeMap::from_iter(labels), host)
+        });
+    if context.format == Format::Json {
+        return print_json(&described.map(|(name, state, job, labels, host)| json!({
+            "name": name, "state": state, "job": job, "os": host.os, "arch": host.arch, "cpu": host.cpu,
+            "cores": host.cores, "memory_bytes": host.memory_bytes, "labels": labels,
+        })).collect());
+    }
+    let mut table = Table::new(["<name", "<state", "job", "<system", "<cpu", "memory", "<labels"]);
+    for (name, state, job, labels, host) in described {
+        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let (system, cpu) =
+            (format!("{}/{}", host.os, host.arch), format!("{} x {}", host.cores, host.cpu));
+        table.row([
+            name,
+            state,
+            job.unwrap_or_default(),
+            system,
+            cpu,
+            host.memory(),
+            labels.join(","),
+        ]);
+    }
+    print(&table.render())
+}

@@ -1,0 +1,87 @@
+//! `export` and `import`.
+
+use super::Context;
+use crate::cli::Format;
+use crate::output::{Exit, bad_input, print, print_from, print_json};
+use anyhow::{Context as _, Result};
+use pgduel_coordinator::export::{Reader, Writer};
+use pgduel_model::{job::JobId, limits};
+use pgduel_proto::Files;
+use serde_json::json;
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Seek};
+use std::path::Path;
+
+pub(super) async fn export(context: &Context, mut jobs: Vec<JobId>) -> Result<Exit> {
+    // Through a file, so that a slow reader does not keep the store locked.
+    let mut spool = tempfile::tempfile()?;
+    let work = async |mut client: crate::client::Client| {
+        if jobs.is_empty() {
+            jobs.extend(
+                client.list(usize::MAX).await?.iter().rev().map(|status| JobId(status.job)),
+            );
+        }
+        let mut writer = Writer::new(BufWriter::new(&spool), jobs.len())?;
+        let mut written = HashSet::new();
+        for job in jobs {
+            let dossier = client.dossier(job).await?;
+            for file in dossier.small_files().into_iter().filter(|file| written.insert(*file)) {
+                writer.file(client.download(file).await?)?;
+            }
+            writer.job(dossier)?;
+        }
+        Ok(())
+    };
+    context.target.once(work).await?;
+    spool.rewind()?;
+    tokio::task::spawn_blocking(move || print_from(spool)).await?
+}
+
+pub(super) async fn import(context: &Context, path: &Path) -> Result<Exit> {
+    let refuse =
+        |cause: anyhow::Error| bad_input(format!("cannot import {}: {cause:#}", path.display()));
+    let owned = path.to_owned();
+    let file = tokio::task::spawn_blocking(move || rewindable(&owned)).await?.map_err(refuse)?;
+    let scratch = tempfile::tempdir()?;
+    let files = Files::open(scratch.path().to_owned())?;
+    let read = || Reader::new(BufReader::new((&file).rewind().map(|()| &file)?), &files);
+    // Read through once first, so that a damaged file changes nothing.
+    let check = |mut reader: Reader<_>| {
+        std::iter::from_fn(|| reader.next_job().transpose()).try_for_each(|job| job.map(drop))
+    };
+    read().and_then(check).map_err(refuse)?;
+
+    let work = async |mut client: crate::client::Client| {
+        let (mut reader, mut outcomes) = (read()?, Vec::new());
+        while let Some(dossier) = reader.next_job()? {
+            client.upload(&files, dossier.small_files()).await?;
+            outcomes.push((dossier.job.id, client.import(&dossier).await?));
+        }
+        Ok(outcomes)
+    };
+    let outcomes = context.target.repeatably(work).await?.into_iter();
+    match context.format {
+        Format::Json => print_json(&outcomes.map(|(was, now)| json!({ "job": now.job.to_string(), "exported_as": was.to_string(), "changed": now.changed })).collect()),
+        Format::Text => {
+            let lines = outcomes.map(|(was, now)| format!("job {was} {} job {}\n", if now.changed { "is now" } else { "was already here, as" }, now.job));
+            print(&lines.collect::<String>())
+        }
+    }
+}
+
+/// A pipe, such as `-` for standard input, is copied to a file.
+fn rewindable(path: &Path) -> Result<File> {
+    let mut file = File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
+    if !file.metadata()?.is_file() {
+        let mut copy = tempfile::tempfile().context("cannot make a temporary file")?;
+        io::copy(&mut file.take(limits::IMPORT_BYTES + 1), &mut copy)?;
+        file = copy;
+    }
+    anyhow::ensure!(
+        file.metadata()?.len() <= limits::IMPORT_BYTES,
+        "it is over the limit of {}",
+        limits::mib(limits::IMPORT_BYTES)
+    );
+    Ok(file)
+}

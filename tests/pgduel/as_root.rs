@@ -1,0 +1,142 @@
+//! What needs root on Linux: another user, small file systems, and network namespaces.
+
+use crate::{
+    cleanup::gated_spec, faults::assert_nothing_lost_or_doubled, fleet::quick_spec, support::*,
+};
+use std::process::Command;
+
+/// Runs a shell command when dropped.
+struct Undo(String);
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        Command::new("sh").args(["-c", &self.0]).status().ok();
+    }
+}
+
+fn mount(sandbox: &Sandbox, dir: &str, size: &str) -> Undo {
+    sandbox
+        .shell(&format!("mkdir {dir}; mount -t tmpfs -o size={size},mode=755 pgduel-test {dir}"));
+    Undo(format!("umount -l '{0}'; rmdir '{0}' '{0}/..' 2>/dev/null", sandbox.path(dir).display()))
+}
+
+fn fill(sandbox: &Sandbox, dir: &str) {
+    sandbox.shell(&format!("cat /dev/zero >{dir}/filler || true"));
+}
+
+#[test]
+fn job_runs_unprivileged_and_cannot_read_the_agents_credentials() {
+    let fleet = Fleet::new();
+    let _agent = fleet.agent("a", "--run-as nobody");
+    let key = fleet.sandbox.path("a.key").display().to_string();
+    let whoami = "CREATE TABLE t(id int); COPY t FROM PROGRAM 'id -u'; TABLE t";
+    let report =
+        fleet.done(&fleet.submit(&two_arms(&step(whoami, "metric = 'result'")), "--pairs 1"));
+    assert_eq!(
+        report["measurements"][0]["median"].as_f64(),
+        fleet.sandbox.shell("id -u nobody").parse().ok()
+    );
+
+    // Directly, and through a link that pgduel would follow when it copies the fixture.
+    let plant =
+        format!("[[setup]]\nsql = \"COPY (SELECT) TO PROGRAM 'cat; ln -s {key} planted'\"\n");
+    for spec in [
+        step(&format!("SELECT pg_read_file('{key}')"), ""),
+        plant + &step("SELECT pg_read_file('planted')", ""),
+    ] {
+        let job = fleet.submit(&two_arms(&spec), "--pairs 1");
+        fleet.user(&format!("watch {job}")).finish().exits(1).says("Permission denied");
+    }
+    fleet.sandbox.shell("chmod 644 a.key");
+    fleet
+        .sandbox
+        .pgduel("agent --credentials a.key --dir other")
+        .exits(1)
+        .says("who can read a.key");
+}
+
+#[test]
+fn folder_that_the_account_cannot_reach_is_explained() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir -m 700 private");
+    sandbox.run(&quick_spec(), "--dir private/state").exits(1).says("who cannot enter");
+    sandbox.run(&quick_spec(), "--dir private --pairs 1").exits(0);
+}
+
+#[test]
+fn full_disk_of_the_coordinator_delays_results_but_loses_none() {
+    let sandbox = Sandbox::new();
+    let _mounted = mount(&sandbox, "hub", "32m");
+    let fleet = Fleet::start(sandbox, "1s");
+    let agent = fleet.agent("a", "");
+    fleet.submit(&gated_spec(&fleet.sandbox), "");
+    fleet.sandbox.worker("a", "COPY");
+    let before = fleet.json("report 1");
+    fill(&fleet.sandbox, "hub");
+    fleet.sandbox.write("go", "");
+    agent.says("the coordinator's disk is full");
+    agent.says("job 1: done");
+    fleet.user("submit spec.toml --on any").finish().exits(1).says("disk is full");
+    assert_eq!(fleet.json("report 1")["state"], "running");
+    fleet.sandbox.shell("rm hub/filler");
+    assert_nothing_lost_or_doubled(&before, &fleet.done("1"));
+}
+
+#[test]
+fn full_disk_of_an_agent_fails_the_point_and_the_job_resumes() {
+    let fleet = Fleet::new();
+    let _mounted = mount(&fleet.sandbox, "a", "400m");
+    let _agent = fleet.agent("a", "");
+    let then_write = "[[step]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 100000)'\n";
+    fleet.submit(&(gated_spec(&fleet.sandbox) + then_write), "");
+    fleet.sandbox.worker("a", "COPY");
+    fill(&fleet.sandbox, "a");
+    fleet.sandbox.write("go", "");
+    let failed = fleet
+        .user("watch 1 --format json")
+        .finish()
+        .exits(1)
+        .says("No space left on device")
+        .json();
+    assert_eq!(
+        (texts(&failed["points"], "state"), fleet.sandbox.workers("a")),
+        (vec!["done", "failed"], vec![])
+    );
+    fleet.sandbox.shell("rm a/filler");
+    assert_nothing_lost_or_doubled(&failed, &fleet.json("resume 1 --wait"));
+}
+
+#[test]
+fn job_survives_a_partition_between_network_namespaces() {
+    let sandbox = Sandbox::new();
+    let [hub, far] =
+        ["hub", "far"].map(|side| format!("pgduel-test-{}-{side}", std::process::id()));
+    let _namespaces = Undo(format!("ip netns delete {hub}; ip netns delete {far}"));
+    sandbox.shell(&format!(
+        "ip netns add {hub}; ip netns add {far}
+         ip link add wire netns {hub} type veth peer name wire netns {far}
+         ip -n {hub} address add 192.0.2.1/30 dev wire; ip -n {hub} link set wire up
+         ip -n {far} address add 192.0.2.2/30 dev wire; ip -n {far} link set wire up"
+    ));
+    let start = |side: &str, words| {
+        Running::start(&mut sandbox.command_under(&["ip", "netns", "exec", side], words))
+    };
+    let coordinator = start(&hub, "coordinator --dir hub --listen 192.0.2.1:7878 --lease 1s");
+    coordinator.says("listening");
+    sandbox.pgduel("enroll agent a --dir hub --url 192.0.2.1:7878 --out a.key").exits(0);
+    let agent = start(&far, "agent --dir a --credentials a.key");
+    sandbox
+        .write("spec.toml", gated_spec(&sandbox))
+        .pgduel("submit spec.toml --dir hub --on any")
+        .exits(0);
+    sandbox.worker("a", "COPY");
+    let before = sandbox.json("report 1 --dir hub");
+
+    sandbox.shell(&format!("ip -n {hub} link set wire down; touch go"));
+    agent.says("job 1: done");
+    wait_until("the lease to run out", || {
+        (sandbox.json("report 1 --dir hub")["state"] == "queued").then_some(())
+    });
+    sandbox.shell(&format!("ip -n {hub} link set wire up"));
+    assert_nothing_lost_or_doubled(&before, &sandbox.json("watch 1 --dir hub"));
+}
