@@ -9,8 +9,16 @@ pub(crate) const ALL: [(&str, &str); 3] = [
     ("vacuum-scan", include_str!("../benchmarks/vacuum-scan.toml")),
 ];
 
+/// Not listed, since it compares nothing of interest.
+pub(crate) const CALIBRATION: (&str, &str) =
+    ("calibration", include_str!("../benchmarks/calibration.toml"));
+
 pub(crate) fn spec(name: &str) -> anyhow::Result<&'static str> {
-    let found = ALL.iter().find(|(builtin, _)| *builtin == name).map(|(_, spec)| *spec);
+    let found = ALL
+        .iter()
+        .chain([&CALIBRATION])
+        .find(|(builtin, _)| *builtin == name)
+        .map(|(_, spec)| *spec);
     found.ok_or_else(|| {
         let is_file = std::path::Path::new(name).is_file();
         let hint = if is_file {

@@ -55,6 +55,17 @@ pub(crate) enum Command {
     /// Read a spec, fetch its sources, apply its patches and print the plan; build nothing
     #[command(after_help = SOURCES)]
     Check(JobOptions),
+    /// Measure this host's noise under each method, and the smallest change that it resolves
+    #[command(after_help = SOURCES)]
+    Calibrate {
+        /// The workload [default: scans of a table]
+        #[arg(default_value = crate::builtins::CALIBRATION.0, hide_default_value = true)]
+        spec: String,
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        account: RunAs,
+    },
     /// List the built-in benchmarks
     List,
     /// Print a built-in benchmark's spec, to copy and edit
@@ -160,11 +171,17 @@ pub(crate) struct RunAs {
     pub run_as: Option<String>,
 }
 
-#[derive(Args)]
-#[command(args_override_self = true)]
+#[derive(Args, Clone)]
 pub(crate) struct JobOptions {
     /// A built-in benchmark's name, or with a `/` or a `.` in it, the path of a spec
     pub spec: String,
+    #[command(flatten)]
+    pub changes: Changes,
+}
+
+#[derive(Args, Clone)]
+#[command(args_override_self = true)]
+pub(crate) struct Changes {
     /// The first arm's source; with --arm, or if the spec has no arm, a new first arm named `base`
     #[arg(long, value_name = "SOURCE")]
     pub base: Option<String>,
@@ -189,9 +206,12 @@ pub(crate) struct JobOptions {
     /// Take exactly N pairs a point, instead of stopping once the verdicts are clear
     #[arg(long, value_name = "N")]
     pub pairs: Option<usize>,
-    /// How to take a pair: auto or alternate
-    #[arg(long)]
+    /// How to take a pair [default: auto, which a trial decides for each measure]
+    #[arg(long, value_parser = ["auto", "alternate", "interleave", "lockstep"])]
     pub method: Option<String>,
+    /// Add a second copy of the baseline, to see whether the run can be trusted
+    #[arg(long)]
+    pub control: bool,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -1,7 +1,10 @@
 //! From the command line to a plan whose patches are known to apply.
 
 use crate::output::{bad_input, say};
-use crate::{builtins, cli::JobOptions};
+use crate::{
+    builtins,
+    cli::{Changes, JobOptions},
+};
 use anyhow::Result;
 use pgduel_agent::{Cache, Patched, Pinner};
 use pgduel_model::plan::Plan;
@@ -26,18 +29,9 @@ pub(crate) async fn prepare(
 }
 
 fn read(dir: &Path, options: JobOptions, is_for_this_host: bool) -> Result<Prepared> {
-    let JobOptions {
-        spec: label,
-        base,
-        patch,
-        arm,
-        instrument,
-        set,
-        setting,
-        cflags,
-        pairs,
-        method,
-    } = options;
+    let JobOptions { spec: label, changes } = options;
+    let Changes { base, patch, arm, instrument, set, setting, cflags, pairs, method, control } =
+        changes;
     let text = if label.contains(['/', '.']) {
         pgduel_agent::read_text(Path::new(&label)).map_err(bad_input)?
     } else {
@@ -54,6 +48,7 @@ fn read(dir: &Path, options: JobOptions, is_for_this_host: bool) -> Result<Prepa
         cflags,
         pairs,
         method,
+        control,
     };
     let cache = Cache::open(dir)?;
     let spec_folder = Path::new(&label).parent().unwrap_or(Path::new(""));

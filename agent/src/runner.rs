@@ -32,6 +32,16 @@ pub(crate) struct Bench<'a> {
     pub label: String,
 }
 
+impl Bench<'_> {
+    /// Each arm starts at another layout, so that even arms of one build meet in different ones.
+    pub(crate) fn server_program(&self, arm: usize, layout: Option<usize>) -> PathBuf {
+        let layout = layout
+            .zip(self.point.sampling.layouts)
+            .map(|(layout, layouts)| (layout + arm) % layouts);
+        self.arms[arm].installation.program(&build::server_name(layout))
+    }
+}
+
 pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
     let workspace = wait_for_turn(task, journal)?;
     journal.record(Event::Started(host::describe(&task.dir)));

@@ -1,6 +1,6 @@
 //! What an agent reports. The store keeps these as they came; reports are derived from them.
 
-use crate::{Digest, plan::Method};
+use crate::{Digest, plan::Pace};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,11 @@ pub enum Event {
         point: usize,
         fixtures: Fixtures,
     },
+    /// How each of the point's measures is taken.
+    Chosen {
+        point: usize,
+        choices: Vec<Choice>,
+    },
     Round {
         point: usize,
         round: Round,
@@ -39,6 +44,8 @@ pub enum Event {
         point: usize,
         error: Option<String>,
     },
+    /// While a point was sampled.
+    Conditions(Conditions),
     Warning(Warning),
     Log(String),
     Ended(Outcome),
@@ -114,11 +121,54 @@ pub struct Fixture {
     pub dead_rows: u64,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub pace: Pace,
+    pub cross_check: Option<Pace>,
+    pub reason: String,
+}
+
+/// What makes a host noisy. `None` where the host does not tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// The cores that other processes kept busy.
+    pub other_load: Option<f64>,
+    /// The hypervisor's share of the CPU time that was wanted.
+    pub steal: Option<f64>,
+    pub swapped_pages: Option<u64>,
+    pub governor: Option<String>,
+    pub turbo: Option<bool>,
+    pub on_battery: Option<bool>,
+}
+
+impl Conditions {
+    pub fn worst(&self, other: &Self) -> Self {
+        let larger = |a: Option<f64>, b| a.into_iter().chain(b).reduce(f64::max);
+        Self {
+            other_load: larger(self.other_load, other.other_load),
+            steal: larger(self.steal, other.steal),
+            swapped_pages: self.swapped_pages.max(other.swapped_pages),
+            governor: self
+                .governor
+                .iter()
+                .chain(&other.governor)
+                .min_by_key(|name| *name == "performance")
+                .cloned(),
+            turbo: self.turbo.max(other.turbo),
+            on_battery: self.on_battery.max(other.on_battery),
+        }
+    }
+}
+
 /// One sample of every arm, which makes a pair for each arm but the baseline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     /// The arms in the order in which they ran.
     pub order: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<usize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cross_check: bool,
     pub readings: Vec<Reading>,
 }
 
@@ -126,7 +176,6 @@ pub struct Round {
 pub struct Reading {
     /// An index into the point's measures.
     pub measure: usize,
-    pub method: Method,
     /// One for each arm, in the plan's order.
     pub values: Vec<f64>,
 }

@@ -17,6 +17,14 @@ pub fn of_round(seed: u64, point: usize, round: usize, arms: usize) -> Vec<usize
     order
 }
 
+/// The layout of a round. Each has its pairs in a row, so that order and folders balance within it.
+/// The cross-check visits all layouts in half as many rounds.
+pub fn layout(sampling: &crate::plan::Sampling, round: usize, cross_check: bool) -> Option<usize> {
+    let pairs = sampling.pairs.most();
+    let place = if cross_check { (2 * round + 2 * round / pairs) % pairs } else { round };
+    sampling.layouts.map(|layouts| place / (pairs / layouts))
+}
+
 #[cfg(test)]
 mod tests {
     use super::of_round;

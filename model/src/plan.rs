@@ -26,6 +26,8 @@ pub struct Arm {
     /// How many of the patches are the arm's own. The instrumentation follows them.
     pub own_patches: usize,
     pub patches: Vec<Patch>,
+    /// A second copy of the baseline, which shows what the method makes of no change.
+    pub is_control: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +56,8 @@ pub struct Patch {
 pub struct Build {
     pub cflags: String,
     pub configure: Vec<String>,
+    /// How many times to link the server, each time with its functions in another order.
+    pub layouts: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,6 +144,10 @@ pub struct Sampling {
     /// `None` leaves the choice to a trial.
     pub method: Option<Method>,
     pub timeout_seconds: f64,
+    /// The length of a turn; `None` leaves it to the trial.
+    pub slice_seconds: Option<f64>,
+    /// The pairs are spread evenly over these.
+    pub layouts: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,11 +161,46 @@ pub enum Pairs {
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
     Alternate,
+    Interleave,
+    Lockstep,
+}
+
+/// A method, with the length of its turns.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    pub method: Method,
+    /// For lockstep.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slice_seconds: Option<f64>,
+    /// For interleave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats_a_turn: Option<u64>,
+}
+
+impl Pace {
+    pub const ALTERNATE: Self =
+        Self { method: Method::Alternate, slice_seconds: None, repeats_a_turn: None };
+}
+
+impl fmt::Display for Pace {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.slice_seconds, self.repeats_a_turn) {
+            (Some(seconds), _) => {
+                write!(f, "{}, {} ms", self.method, (seconds * 1e6).round() / 1e3)
+            }
+            (_, Some(repeats)) => write!(f, "{}, {repeats} a turn", self.method),
+            _ => self.method.fmt(f),
+        }
+    }
 }
 
 impl Method {
-    pub(crate) const CHOICES: [(&str, Option<Self>); 2] =
-        [("auto", None), ("alternate", Some(Self::Alternate))];
+    pub(crate) const CHOICES: [(&str, Option<Self>); 4] = [
+        ("auto", None),
+        ("alternate", Some(Self::Alternate)),
+        ("interleave", Some(Self::Interleave)),
+        ("lockstep", Some(Self::Lockstep)),
+    ];
 }
 
 impl fmt::Display for Method {
@@ -199,6 +242,13 @@ impl Point {
             && self.workloads.iter().all(alike)
             && self.measures().count() <= limits::MEASURES
             && pairs_are_sound
+            && self
+                .sampling
+                .slice_seconds
+                .is_none_or(|seconds| limits::SLICE_SECONDS.contains(&seconds))
+            && self.sampling.layouts.is_none_or(|layouts| {
+                layouts > 0 && self.sampling.pairs.most().is_multiple_of(layouts)
+            })
             && (0.0..=1e9).contains(&self.sampling.timeout_seconds)
     }
 }
@@ -250,7 +300,10 @@ impl FromStr for Plan {
         let sound = (1..=limits::ARMS).contains(&plan.arms.len())
             && (1..=limits::POINTS).contains(&plan.points.len())
             && plan.name.len() <= limits::TITLE_BYTES
-            && plan.points.iter().all(|point| point.is_sound(plan.arms.len()));
+            && plan.points.iter().all(|point| {
+                point.is_sound(plan.arms.len()) && point.sampling.layouts == plan.build.layouts
+            })
+            && plan.build.layouts.is_none_or(|layouts| limits::LAYOUTS.contains(&(layouts as i64)));
         if sound { Ok(plan) } else { Err("the plan is inconsistent or beyond the limits".into()) }
     }
 }

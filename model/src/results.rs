@@ -1,7 +1,8 @@
 //! Folds a task's events into the results that count.
 
 use crate::event::{
-    Binary, Event, Filed, Fixtures, Host, Outcome, Resume, Round, Seconds, Warning, fingerprints,
+    Binary, Choice, Conditions, Event, Filed, Fixtures, Host, Outcome, Resume, Round, Seconds,
+    Warning, fingerprints,
 };
 use crate::job::Job;
 use crate::plan::Plan;
@@ -48,6 +49,7 @@ pub struct TaskResults {
     pub binaries: Vec<Binary>,
     pub points: BTreeMap<usize, PointResults>,
     pub warnings: Vec<Warning>,
+    pub conditions: Conditions,
     pub seconds: Seconds,
     /// Why the last attempt failed, in full.
     pub error: Option<String>,
@@ -56,6 +58,7 @@ pub struct TaskResults {
 #[derive(Debug, Default)]
 pub struct PointResults {
     pub fixtures: Fixtures,
+    pub choices: Vec<Choice>,
     pub rounds: Vec<Round>,
     pub end: Option<Result<(), String>>,
 }
@@ -92,6 +95,10 @@ impl TaskResults {
                 let fresh = PointResults { fixtures: fixtures.clone(), ..Default::default() };
                 self.points.insert(*point, fresh);
             }
+            Event::Chosen { point, choices } => {
+                self.points.entry(*point).or_default().choices = choices.clone()
+            }
+            Event::Conditions(conditions) => self.conditions = self.conditions.worst(conditions),
             Event::Round { point, round } => {
                 self.points.entry(*point).or_default().rounds.push(round.clone());
             }

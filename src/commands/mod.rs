@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod calibrate;
 mod check;
 mod enroll;
 mod fleet;
@@ -8,7 +9,7 @@ mod run;
 mod serve;
 mod transfer;
 
-use crate::cli::{Cli, Command, Format};
+use crate::cli::{Cli, Command, Format, JobOptions};
 use crate::output::{Exit, print, print_json};
 use crate::{access::Target, builtins};
 use anyhow::Result;
@@ -72,6 +73,9 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Cancel { job } => signals.or(fleet::cancel(&context, job)).await,
         Command::Export { jobs } => signals.or(transfer::export(&context, jobs)).await,
         Command::Import { file } => signals.or(transfer::import(&context, &file)).await,
+        Command::Calibrate { spec, changes, account } => {
+            calibrate::calibrate(&context, JobOptions { spec, changes }, account, signals).await
+        }
         Command::Check(job) => signals.or(check::check(&context, job)).await,
         Command::List => list(context.format),
         Command::Show { name } => show(context.format, &name),

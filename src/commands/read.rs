@@ -109,6 +109,10 @@ fn log_line(dossier: &Dossier, filed: &Filed) -> Option<String> {
                 .map_or(format!("{name} is done"), |error| format!("{name} failed: {error}"))
         }
         Event::Ended(outcome) => outcome.to_string(),
-        Event::Built(_) | Event::PointStarted { .. } | Event::Round { .. } => return None,
+        Event::Built(_)
+        | Event::Chosen { .. }
+        | Event::Conditions(_)
+        | Event::PointStarted { .. }
+        | Event::Round { .. } => return None,
     })
 }

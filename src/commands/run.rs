@@ -16,16 +16,44 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::sync::oneshot;
 
+/// The job, unless a signal came before there was one, and the exit code of any signal.
+type Ending = (Option<Dossier>, Option<Exit>);
+
 pub(super) async fn run(
     context: &Context,
     options: JobOptions,
     account: RunAs,
     mut signals: Signals,
 ) -> Result<Exit> {
+    report(context, run_plan(context, options, &account, &mut signals).await?)
+}
+
+pub(super) async fn resume(
+    context: &Context,
+    job: JobId,
+    account: RunAs,
+    mut signals: Signals,
+) -> Result<Exit> {
+    let start =
+        async |client: &mut Client| Ok(client.rpc.resume(JobRef::from(job)).await.map(|_| job)?);
+    report(context, locally(context, &account, &mut signals, start).await?)
+}
+
+fn report(context: &Context, (dossier, interruption): Ending) -> Result<Exit> {
+    let exit = dossier.map(|dossier| conclude(context, &dossier)).transpose()?;
+    Ok(interruption.or(exit).unwrap_or(Exit::Failed))
+}
+
+pub(super) async fn run_plan(
+    context: &Context,
+    options: JobOptions,
+    account: &RunAs,
+    signals: &mut Signals,
+) -> Result<Ending> {
     pgduel_agent::check_account(account.run_as.as_deref()).map_err(bad_input)?;
     let prepared = tokio::select! {
         prepared = planning::prepare(&context.target.dir, options, true) => prepared?,
-        exit = signals.next() => return Ok(exit),
+        exit = signals.next() => return Ok((None, Some(exit))),
     };
     pgduel_agent::check_tools(&prepared.plan)?;
     locally(context, account, signals, async |client| {
@@ -34,25 +62,13 @@ pub(super) async fn run(
     .await
 }
 
-pub(super) async fn resume(
-    context: &Context,
-    job: JobId,
-    account: RunAs,
-    signals: Signals,
-) -> Result<Exit> {
-    locally(context, account, signals, async |client| {
-        Ok(client.rpc.resume(JobRef::from(job)).await.map(|_| job)?)
-    })
-    .await
-}
-
-/// Runs the job that `start` queues, and prints its report.
+/// Runs the job that `start` queues.
 async fn locally(
     context: &Context,
-    account: RunAs,
-    mut signals: Signals,
+    account: &RunAs,
+    signals: &mut Signals,
     start: impl AsyncFnOnce(&mut Client) -> Result<JobId>,
-) -> Result<Exit> {
+) -> Result<Ending> {
     let open = async {
         anyhow::Ok((
             wait_for_turn(&context.target.dir).await?,
@@ -61,13 +77,13 @@ async fn locally(
     };
     let (turn, access) = tokio::select! {
         opened = open => opened?,
-        exit = signals.next() => return Ok(exit),
+        exit = signals.next() => return Ok((None, Some(exit))),
     };
     let config = Config {
         dir: context.target.dir.clone(),
         name: LOCAL_AGENT.into(),
         labels: Labels::new(),
-        run_as: account.run_as,
+        run_as: account.run_as.clone(),
         once: false,
         log: |_| (),
     };
@@ -100,7 +116,7 @@ async fn locally(
     if dossier.job.state() == State::Cancelled {
         say(&format!("cancelled; `pgduel resume {job}` goes on from the finished points"));
     }
-    conclude(context, &dossier).map(|exit| interruption.unwrap_or(exit))
+    Ok((Some(dossier), interruption))
 }
 
 /// Shows a job's progress until it ends.
@@ -119,7 +135,11 @@ pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
 
 /// Prints the report of a job that has ended, and gives the exit code for it.
 pub(super) fn conclude(context: &Context, dossier: &Dossier) -> Result<Exit> {
-    print_report(context, dossier)?;
+    print_report(context, dossier).map(|_| exit_code(dossier))
+}
+
+/// Also says why a job failed.
+pub(super) fn exit_code(dossier: &Dossier) -> Exit {
     let Dossier { job, entries, .. } = dossier;
     for (index, task) in job.tasks.iter().enumerate() {
         if let Some(short) = &task.error {
@@ -127,7 +147,7 @@ pub(super) fn conclude(context: &Context, dossier: &Dossier) -> Result<Exit> {
             say(&format!("error: job {} failed on {}: {error}", job.id, task.host_name()));
         }
     }
-    Ok(if dossier.job.state() == State::Done { Exit::Done } else { Exit::Failed })
+    if job.state() == State::Done { Exit::Done } else { Exit::Failed }
 }
 
 async fn wait_for_turn(dir: &Path) -> Result<File> {

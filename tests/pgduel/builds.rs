@@ -16,8 +16,11 @@ struct Builder(Sandbox);
 
 impl Builder {
     fn run(&self, spec: &str, options: &str) -> Finished {
+        // The flag that layouts would add, so that they can start from the same tree.
+        let flags =
+            if options.contains("--control") { "-O0" } else { "-O0 --cflags -ffunction-sections" };
         self.0.pgduel(&format!(
-            "run {spec} --base {} --cflags -O0 --pairs 1 --format json {options}",
+            "run {spec} --base {} --cflags {flags} --pairs 1 --format json {options}",
             tarball()
         ))
     }
@@ -31,7 +34,7 @@ impl Builder {
                 .into_iter()
                 .find(|how| line.contains(how))
                 .unwrap();
-            (how.to_owned(), line[line.find('/').unwrap()..].split(';').next().unwrap().to_owned())
+            (how.to_owned(), built_at(line).unwrap())
         };
         builds.map(parts).collect()
     }
@@ -52,6 +55,7 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         .json();
     assert_eq!(how(&grant), ["from scratch", "incrementally"]);
     assert_eq!(grant["points"][0]["fixtures"][0]["arms"], json!(["base", "patched"]));
+    assert!(texts(&grant["warnings"], "code").contains(&"unoptimised"));
     let binaries = texts(&grant["hosts"][0]["arms"], "binary_sha256");
     assert_ne!(binaries[0], binaries[1]);
 
@@ -91,6 +95,23 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
                 assert!(libpq.contains(&format!("=> {installation}/")), "{libpq}");
             }
         }
+        // Each sample gives the checksum of the program that its server runs.
+        let program = "CREATE TABLE t(sum bigint); COPY t FROM PROGRAM 'cksum </proc/$PPID/exe | cut -d \" \" -f 1'; TABLE t";
+        sandbox.write(
+            "layouts.toml",
+            format!("build.layouts = 6\n{}", step(program, "metric = 'result'")),
+        );
+        let shuffled = builder.run("layouts.toml", "--control --pairs 6").exits(0).json();
+        let row = &shuffled["comparisons"][0];
+        let (mut baseline, control) =
+            (numbers(&row["baseline_samples"]), numbers(&row["arm_samples"]));
+        baseline.rotate_left(1);
+        assert_eq!((&baseline, &row["layouts"]), (&control, &json!(6)));
+        assert!(
+            (1..6).all(|layout| !baseline[..layout].contains(&baseline[layout])),
+            "{baseline:?}"
+        );
+
         let both = builder.run("tau.toml", "--instrument header.patch data.patch").exits(0).json();
         let clean = Builder(Sandbox::new());
         sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));

@@ -7,6 +7,8 @@ mod cleanup;
 mod commands;
 mod faults;
 mod fleet;
+mod lockstep;
+mod methods;
 mod sampling;
 mod servers;
 mod sources;

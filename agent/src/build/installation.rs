@@ -75,8 +75,8 @@ impl Installation {
             Self::inspect(root, &root.join("share"), &root.join("lib"), account)?;
         installation.binary.source_digest = Some(source);
         installation.binary.compiler = recipe.compiler_version.clone();
-        installation.binary.cflags = recipe.build.cflags.clone();
-        installation.binary.configure = recipe.build.configure.join(" ");
+        installation.binary.cflags = recipe.cflags.clone();
+        installation.binary.configure = recipe.configure.join(" ");
         Ok(installation)
     }
 

@@ -3,7 +3,7 @@
 use super::toolchain::Recipe;
 use crate::{files, host, journal::Journal, source::Manifest, workspace::Workspace};
 use anyhow::{Result, bail};
-use pgduel_model::limits;
+use pgduel_model::{Digest, limits};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -32,8 +32,8 @@ impl Make<'_> {
         // Without --enable-depend, a changed header would rebuild nothing.
         configure.args(["./configure", &format!("--prefix={PREFIX}"), "--enable-depend"]);
         configure
-            .args([format!("CC={}", recipe.compiler), format!("CFLAGS={}", recipe.build.cflags)])
-            .args(&recipe.build.configure);
+            .args([format!("CC={}", recipe.compiler), format!("CFLAGS={}", recipe.cflags)])
+            .args(&recipe.configure);
         configure.envs(recipe.pkg_config_path.as_ref().map(|path| ("PKG_CONFIG_PATH", path)));
         self.run("configure", configure, || ())?;
         // configure only warns of a misspelt option. Doing without what an old version lacks is harmless.
@@ -83,6 +83,36 @@ impl Make<'_> {
         let installed = staging.join(PREFIX.trim_start_matches('/'));
         host::finish_relocation(&self.workspace.account, &installed, PREFIX)?;
         Ok(installed)
+    }
+
+    /// Links the server again for each layout, into the installation's `bin`.
+    pub(super) fn link_layouts(
+        &self,
+        recipe: &Recipe,
+        source: Digest,
+        installation: &Path,
+    ) -> Result<()> {
+        let (server, account) = (self.tree.join("src/backend/postgres"), &self.workspace.account);
+        let mut seeds = fastrand::Rng::with_seed(u64::from_str_radix(&source.short(), 16)?);
+        for layout in 0..recipe.layouts.unwrap_or(0) {
+            account.acting(|| Ok(fs::remove_file(&server)?)).ok();
+            let mut make = self.workspace.tool("make");
+            let linker = format!(
+                "CC={} {}",
+                recipe.compiler,
+                host::shuffling_linker(seeds.u32(1..1 << 31))?
+            );
+            make.args(host::MAKE_RELOCATABLE).args(["-C", "src/backend", "postgres", &linker]);
+            self.run("linking a layout", make, || ())?;
+            // Moved, so that a tree that is kept links its ordinary server anew.
+            account.acting(|| {
+                Ok(fs::rename(
+                    &server,
+                    installation.join("bin").join(super::server_name(Some(layout))),
+                )?)
+            })?;
+        }
+        Ok(())
     }
 
     fn run(&self, name: &str, mut command: Command, meanwhile: impl FnMut()) -> Result<()> {

@@ -25,6 +25,11 @@ pub(crate) struct Built {
     pub source: Option<Patched>,
 }
 
+/// The name of the server's program in `bin`.
+pub(crate) fn server_name(layout: Option<usize>) -> String {
+    layout.map_or("postgres".into(), |layout| format!("postgres-{layout:02}"))
+}
+
 pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Result<Vec<Built>> {
     check_tools(&task.plan)?;
     journal.stage("preparing the sources");
@@ -62,7 +67,8 @@ fn cached_or_new(
     journal: &Journal,
 ) -> Result<PathBuf> {
     // Of one length for every build, so that no arm has longer paths than another.
-    let key = Digest::of_value(&(recipe, source.digest())).to_string()[..32].to_owned();
+    let key =
+        Digest::of_value(&(recipe, recipe.layouts, source.digest())).to_string()[..32].to_owned();
     let installed = workspace.home.join("builds").join(&key);
     if installed.exists() {
         journal.log(format!("arm {arm}: using the cached build in {}", installed.display()));
@@ -88,6 +94,7 @@ fn cached_or_new(
     }
     let expected_objects = if is_incremental { 0 } else { make::count_objects(&source.manifest()) };
     let staged = make.install(expected_objects)?;
+    make.link_layouts(recipe, source.digest(), &staged)?;
     workspace.account.acting(|| {
         fs::create_dir_all(workspace.home.join("builds"))?;
         // After a power loss, a build that has its name must also have its content.

@@ -12,7 +12,11 @@ const REVISION: u32 = 1;
 #[derive(Serialize)]
 pub(crate) struct Recipe {
     revision: u32,
-    pub build: Build,
+    pub cflags: String,
+    pub configure: Vec<String>,
+    /// A built tree serves any number of them.
+    #[serde(skip)]
+    pub layouts: Option<usize>,
     pub compiler: String,
     pub compiler_version: String,
     pub pkg_config_path: Option<String>,
@@ -27,7 +31,11 @@ impl Recipe {
         )?;
         Ok(Self {
             revision: REVISION,
-            build: build.clone(),
+            cflags: build
+                .layouts
+                .map_or(build.cflags.clone(), |_| format!("{} -ffunction-sections", build.cflags)),
+            configure: build.configure.clone(),
+            layouts: build.layouts,
             compiler_version: banner.lines().next().unwrap_or_default().to_owned(),
             pkg_config_path: std::env::var("PKG_CONFIG_PATH").ok(),
             compiler,
@@ -71,5 +79,5 @@ pub fn check_tools(plan: &Plan) -> Result<()> {
             host::INSTALL_TOOLS_HINT
         );
     }
-    Ok(())
+    plan.build.layouts.map_or(Ok(()), |_| host::shuffling_linker(1).map(drop))
 }

@@ -14,6 +14,29 @@ use pgduel_model::event::Host;
 use std::path::Path;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
+/// What a process has used so far.
+pub(crate) struct Usage {
+    pub cpu: std::time::Duration,
+    /// Ready to run, but waiting for a core.
+    pub queued: std::time::Duration,
+    /// Voluntary context switches, where the system counts them.
+    pub sleeps: Option<u64>,
+    pub peak_bytes: u64,
+}
+
+/// Within a container's limit, if there is one.
+pub(crate) fn available_memory() -> u64 {
+    let Ok(system) = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    ) else {
+        return 0;
+    };
+    let limit = system
+        .cgroup_limits()
+        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    system.available_memory().min(limit)
+}
+
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -1,73 +1,63 @@
-//! Takes a point's pairs, round by round, until its verdicts are settled.
+//! Takes a point's pairs: a trial chooses each measure's method, then rounds run until the verdicts are settled.
 
+mod choice;
 mod forecast;
+mod interleave;
+mod lockstep;
 mod metric;
+mod pass;
 mod sample;
+mod trial;
 
 pub(crate) use forecast::Forecast;
 
-use crate::fixture::Fixtures;
-use crate::{host, journal::Phase, runner::Bench};
-use anyhow::{Result, bail, ensure};
-use pgduel_model::event::{Event, Reading, Round, Warning};
-use pgduel_model::plan::Method;
-use pgduel_model::{order, stats};
-use sample::Sample;
+use crate::{fixture::Fixtures, host, runner::Bench};
+use anyhow::{Result, ensure};
+use pass::Passes;
+use pgduel_model::event::{Event, Round};
+use pgduel_model::order;
+use pgduel_model::stats::{self, Next};
+
+/// Gives the cross-check an order of its own.
+const CROSS_CHECK_SALT: u64 = 1 << 63;
 
 pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forecast) -> Result<()> {
+    let Bench { journal, point, index, .. } = *bench;
+    let mut passes = Passes::new(bench, fixtures);
+    let choices = trial::choose(&mut passes)?;
+    journal.record(Event::Chosen { point: index, choices: choices.clone() });
+
+    let watch = host::Watch::start();
     let mut rounds: Vec<Round> = Vec::new();
-    while !stats::is_settled(bench.point, &rounds) {
-        bench.journal.show(forecast.progress(&bench.label, rounds.len()));
-        let order = order::of_round(bench.task.seed, bench.index, rounds.len(), bench.arms.len());
-        let round = Round { readings: alternate(bench, fixtures, &order)?, order };
+    loop {
+        let (number, cross_check) = match stats::next_round(point, &choices, &rounds) {
+            Next::Main(number) => (number, false),
+            Next::CrossCheck(number) => (number, true),
+            Next::Stop => break,
+        };
+        if !cross_check {
+            journal.show(forecast.progress(&bench.label, number));
+        }
+        let seed = bench.task.seed ^ if cross_check { CROSS_CHECK_SALT } else { 0 };
+        let order = order::of_round(seed, index, number, bench.arms.len());
+        let layout = order::layout(&point.sampling, number, cross_check);
+        let mut round = Round { order, layout, cross_check, readings: Vec::new() };
+        let paces: Vec<_> = choices
+            .iter()
+            .map(|choice| if cross_check { choice.cross_check } else { Some(choice.pace) })
+            .collect();
+        round.readings = passes.take(&round, number, &paces)?;
         let measures = |round: &Round| {
             round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
         };
+        let first = rounds.iter().find(|first| first.cross_check == cross_check);
         ensure!(
-            rounds.first().is_none_or(|first| measures(first) == measures(&round)),
+            first.is_none_or(|first| measures(first) == measures(&round)),
             "an optional measure has a value in some samples only"
         );
-        bench.journal.record(Event::Round { point: bench.index, round: round.clone() });
+        journal.record(Event::Round { point: index, round: round.clone() });
         rounds.push(round);
     }
+    journal.record(Event::Conditions(watch.finish()));
     Ok(())
-}
-
-/// One server at a time.
-fn alternate(bench: &Bench, fixtures: &Fixtures, order: &[usize]) -> Result<Vec<Reading>> {
-    let mut by_arm = vec![Vec::new(); order.len()];
-    for &arm in order {
-        let data = bench.journal.timed(Phase::Reset, || {
-            let data = fixtures.reset(bench.workspace, arm, None)?;
-            host::flush(&bench.task.dir).map(|()| data)
-        })?;
-        by_arm[arm] = bench.journal.timed(Phase::Measure, || {
-            let mut sample = Sample::start(bench, arm, &data, &fixtures.settings[arm], 0)?;
-            bench.journal.settle();
-            let values = sample.run_all()?;
-            sample.finish().map(|()| values)
-        })?;
-    }
-    let mut readings = Vec::new();
-    for (index, measure) in bench.point.measures().enumerate() {
-        let values: Vec<_> = by_arm.iter().filter_map(|values| values[index]).collect();
-        if values.is_empty() {
-            bench.journal.warn(Warning::new(
-                "measure-absent",
-                format!(
-                    "No arm gave a value for the optional measure {}, so it is left out.",
-                    measure.name
-                ),
-            ));
-        } else if let Some(arm) = by_arm.iter().position(|values| values[index].is_none()) {
-            bail!(
-                "arm {} gave no value for {}, though another arm did",
-                bench.arms[arm].name,
-                measure.name
-            );
-        } else {
-            readings.push(Reading { measure: index, method: Method::Alternate, values });
-        }
-    }
-    Ok(readings)
 }

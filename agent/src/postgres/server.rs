@@ -46,7 +46,7 @@ pub(crate) fn knows_setting(
 }
 
 pub(crate) struct ServerSpec<'a> {
-    pub installation: &'a Installation,
+    pub program: &'a Path,
     pub data: &'a Path,
     pub settings: &'a [(String, String)],
     /// Tells apart the servers that run at the same time.
@@ -68,7 +68,7 @@ impl<'a> Server<'a> {
         // The port only names the socket.
         let port = FIRST_PORT + spec.slot;
         let socket = workspace.sockets.join(format!(".s.PGSQL.{port}"));
-        let mut postgres = workspace.account.command(spec.installation.program("postgres"));
+        let mut postgres = workspace.account.command(spec.program);
         postgres
             .arg("-D")
             .arg(spec.data)

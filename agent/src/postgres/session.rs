@@ -65,6 +65,8 @@ impl Reply {
 pub(crate) struct Session {
     socket: UnixStream,
     cancel: Cancel,
+    /// When whatever it waits for has timed out.
+    pub deadline: Option<Instant>,
     unsent: BytesMut,
     unread: BytesMut,
     buffer: Vec<u8>,
@@ -81,6 +83,7 @@ impl Session {
         let mut session = Self {
             socket,
             cancel: cancel.clone(),
+            deadline: Some(deadline),
             unsent: BytesMut::new(),
             unread: BytesMut::new(),
             buffer: vec![0; 1 << 16],
@@ -92,7 +95,8 @@ impl Session {
         let parameters =
             [("user", super::USER), ("client_encoding", "UTF8"), ("application_name", "pgduel")];
         frontend::startup_message(parameters, &mut session.unsent)?;
-        session.finish(Some(deadline))?;
+        session.finish()?;
+        session.deadline = None;
         Ok(session)
     }
 
@@ -108,14 +112,14 @@ impl Session {
         error.is::<Lost>()
     }
 
-    pub(crate) fn execute(&mut self, sql: &str, deadline: Option<Instant>) -> Result<Reply> {
+    pub(crate) fn execute(&mut self, sql: &str) -> Result<Reply> {
         self.send(sql)?;
-        self.finish(deadline)
+        self.finish()
     }
 
     /// The first value of a query of our own.
     pub(crate) fn value(&mut self, sql: &str) -> Result<String> {
-        Ok(self.execute(sql, None)?.first_value.flatten().unwrap_or_default())
+        Ok(self.execute(sql)?.first_value.flatten().unwrap_or_default())
     }
 
     pub(crate) fn send(&mut self, sql: &str) -> Result<()> {
@@ -123,20 +127,20 @@ impl Session {
         self.write()
     }
 
-    fn finish(&mut self, deadline: Option<Instant>) -> Result<Reply> {
+    fn finish(&mut self) -> Result<Reply> {
         loop {
             let pause = Instant::now() + CANCEL_POLL;
             if let Some(reply) =
-                self.poll(deadline.map_or(pause, |deadline| deadline.min(pause)))?
+                self.poll(self.deadline.map_or(pause, |deadline| deadline.min(pause)))?
             {
                 return Ok(reply);
             }
-            self.check(deadline)?;
+            self.check()?;
         }
     }
 
-    pub(crate) fn check(&self, deadline: Option<Instant>) -> Result<()> {
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             bail!("timed out. If it needs longer, raise `timeout` under [sampling]");
         }
         self.cancel.check()
@@ -230,7 +234,7 @@ impl Session {
     /// Returns once the backend has exited, and so has reported its statistics.
     pub(crate) fn close(mut self) -> Result<()> {
         frontend::terminate(&mut self.unsent);
-        match self.finish(None) {
+        match self.finish() {
             Err(error) if !Self::was_lost(&error) => Err(error),
             _ => Ok(()),
         }

@@ -1,6 +1,9 @@
 //! Derives a job's report from its raw samples. The types here are the JSON format.
 
+mod calibration;
+mod comparison;
 mod cross_host;
+mod noise;
 mod number;
 mod scaling;
 mod table;
@@ -9,13 +12,16 @@ mod tests;
 mod text;
 mod warnings;
 
+pub use calibration::Calibration;
 pub use table::Table;
+
+use comparison::{Change, Comparison, Measurement, Subject};
 
 use pgduel_model::event::{self, Binary, Seconds, Warning};
 use pgduel_model::job::State;
-use pgduel_model::plan::{self, Better, Method, Plan, Source};
+use pgduel_model::plan::{self, Plan, Source};
 use pgduel_model::results::{Dossier, PointResults, TaskResults};
-use pgduel_model::stats::{self, Series, Verdict};
+use pgduel_model::stats::Series;
 use pgduel_model::{Digest, Params};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -50,6 +56,8 @@ struct Host {
     error: Option<String>,
     arms: Vec<Arm>,
     seconds: Seconds,
+    /// The worst that any point met.
+    conditions: event::Conditions,
 }
 
 #[derive(Serialize)]
@@ -57,6 +65,7 @@ struct Arm {
     name: String,
     source: String,
     commit: Option<String>,
+    control: bool,
     patches: Vec<Patch>,
     /// Missing until the host has built the arm.
     #[serde(flatten)]
@@ -98,55 +107,6 @@ struct Fixture {
     dead_rows: u64,
 }
 
-/// What a row measures, and how.
-#[derive(Clone, Serialize)]
-struct Subject {
-    #[serde(flatten)]
-    place: Place,
-    measure: String,
-    unit: String,
-    better: Better,
-    method: Method,
-    arm: String,
-}
-
-#[derive(Serialize)]
-struct Measurement {
-    #[serde(flatten)]
-    subject: Subject,
-    samples: Vec<f64>,
-    median: f64,
-}
-
-#[derive(Serialize)]
-struct Comparison {
-    #[serde(flatten)]
-    subject: Subject,
-    baseline: String,
-    baseline_samples: Vec<f64>,
-    arm_samples: Vec<f64>,
-    #[serde(flatten)]
-    change: Change,
-    confidence: f64,
-    alpha: f64,
-    margin: f64,
-    verdict: Verdict,
-}
-
-#[derive(Clone, Copy, Serialize)]
-struct Change {
-    change: Option<f64>,
-    low: Option<f64>,
-    high: Option<f64>,
-}
-
-impl From<Option<stats::Estimate>> for Change {
-    fn from(estimate: Option<stats::Estimate>) -> Self {
-        let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
-        Self { change: estimate.map(|estimate| estimate.value), low, high }
-    }
-}
-
 impl Report {
     pub fn of(Dossier { job, plan, entries }: &Dossier) -> Self {
         let mut report = Self {
@@ -182,7 +142,11 @@ impl Report {
             let prefix = if job.tasks.len() > 1 { format!("On {name}: ") } else { String::new() };
             let prefixed =
                 |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
-            report.warnings.extend(results.warnings.into_iter().map(prefixed));
+            let noise = noise::warnings(
+                &results.conditions,
+                results.host.as_ref().map_or(1, |host| host.cores),
+            );
+            report.warnings.extend(results.warnings.into_iter().chain(noise).map(prefixed));
             let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
             report.hosts.push(Host {
                 name,
@@ -191,6 +155,7 @@ impl Report {
                 error: task.error.clone().map(|short| results.error.unwrap_or(short)),
                 arms: plan.arms.iter().enumerate().map(arm).collect(),
                 seconds: results.seconds,
+                conditions: results.conditions,
             });
         }
         report.scaling = scaling::of(&report.measurements);
@@ -219,8 +184,8 @@ impl Report {
         };
         // Samples taken before a failure are the lucky ones, so they give no result.
         if let Some(results) = results.filter(|_| state != State::Failed) {
-            for series in Series::all(point, &results.rounds) {
-                self.add_series(plan, &place, &series, point.sampling.margin);
+            for series in Series::all(point, &results.choices, &results.rounds) {
+                self.add_series(plan, &place, &series, &point.sampling);
             }
         }
         let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();
@@ -254,39 +219,6 @@ impl Report {
         });
     }
 
-    fn add_series(&mut self, plan: &Plan, place: &Place, series: &Series, margin: f64) {
-        for (index, (arm, samples)) in plan.arms.iter().zip(&series.samples).enumerate() {
-            let subject = Subject {
-                place: place.clone(),
-                measure: series.measure.name.clone(),
-                unit: series.measure.unit.clone(),
-                better: series.measure.better,
-                method: series.method,
-                arm: arm.name.clone(),
-            };
-            let median = stats::median(samples).expect("a series has samples");
-            self.measurements.push(Measurement {
-                subject: subject.clone(),
-                samples: samples.clone(),
-                median,
-            });
-            if index > 0 {
-                let comparison = series.compare(index);
-                self.comparisons.push(Comparison {
-                    subject,
-                    baseline: plan.arms[0].name.clone(),
-                    baseline_samples: series.samples[0][..comparison.pairs].to_vec(),
-                    arm_samples: samples[..comparison.pairs].to_vec(),
-                    change: comparison.change.into(),
-                    confidence: stats::CONFIDENCE,
-                    alpha: comparison.alpha,
-                    margin,
-                    verdict: comparison.verdict,
-                });
-            }
-        }
-    }
-
     /// ASCII within 72 columns, to paste into a mail.
     pub fn to_text(&self) -> String {
         text::render(self)
@@ -305,6 +237,7 @@ impl Arm {
             .map(|patch| Patch { name: patch.name.clone(), sha256: patch.digest });
         Self {
             name: arm.name.clone(),
+            control: arm.is_control,
             source,
             commit,
             patches: patches.collect(),

@@ -1,7 +1,7 @@
 //! Reports of stored results, among them a Mac's.
 
 use super::*;
-use pgduel_model::event::{Entry, Event, Filed, Fixtures, Outcome, Reading, Round};
+use pgduel_model::event::{Choice, Entry, Event, Filed, Fixtures, Outcome, Reading, Round};
 use pgduel_model::job::{Attempt, Job, JobId, Origin, Task};
 use pgduel_model::spec::{self, Anchor, Inputs, Overrides};
 use serde_json::{Value, json};
@@ -86,6 +86,9 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
             point,
             fixtures: Fixtures { made, reason: "shared".into(), ..Fixtures::default() },
         });
+        let choice =
+            Choice { pace: plan::Pace::ALTERNATE, cross_check: None, reason: "as asked".into() };
+        events.push(Event::Chosen { point, choices: vec![choice] });
         events.extend((0..12).map(|round| {
             let seconds = scale as f64 * (0.4 + f64::from(round) / 100.0);
             let values = vec![seconds, seconds * (1.0 - gain + f64::from(round % 5 - 2) / 200.0)];
@@ -93,7 +96,9 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
                 point,
                 round: Round {
                     order: vec![0, 1],
-                    readings: vec![Reading { measure: 0, method: Method::Alternate, values }],
+                    layout: None,
+                    cross_check: false,
+                    readings: vec![Reading { measure: 0, values }],
                 },
             }
         }));
@@ -172,8 +177,8 @@ fn hosts_with_other_sources_are_not_compared() {
 #[test]
 fn pairs_of_a_point_come_from_one_attempt_and_one_host() {
     // Up to the middle of the second point, and from the start of it.
-    let first = || linux()[..22].to_vec();
-    let second = || [&linux()[..2], &linux()[16..]].concat();
+    let first = || linux()[..24].to_vec();
+    let second = || [&linux()[..2], &linux()[17..]].concat();
     let counts = |agents: [&str; 2]| {
         let mut dossier = dossier(SPEC);
         add(&mut dossier, State::Done, vec![(agents[0], first()), (agents[1], second())]);
@@ -188,7 +193,7 @@ fn pairs_of_a_point_come_from_one_attempt_and_one_host() {
 #[test]
 fn report_of_a_running_job_gives_no_interval_before_a_look() {
     let mut dossier = dossier(SPEC);
-    add(&mut dossier, State::Running, vec![("tux", linux()[..28].to_vec())]);
+    add(&mut dossier, State::Running, vec![("tux", linux()[..30].to_vec())]);
     add(&mut dossier, State::Queued, vec![]);
     add(&mut dossier, State::Queued, vec![]);
     let report = as_json(&dossier);
@@ -213,4 +218,70 @@ fn text_stays_ascii_within_72_columns_whatever_the_names() {
         assert_eq!(text.lines().find(|line| !line.is_ascii() || line.len() > 72), None);
         assert!(text.contains("-12.1%"), "{text}");
     }
+}
+
+#[test]
+fn small_change_between_binaries_brings_up_layouts_and_a_moving_control_discredits_the_run() {
+    let report = |gain, is_control| {
+        let mut dossier = dossier(SPEC);
+        dossier.plan.arms[1].is_control = is_control;
+        add(
+            &mut dossier,
+            State::Done,
+            vec![("tux", events(("linux", "x86_64"), "same", gain, 500))],
+        );
+        Report::of(&dossier)
+    };
+    let codes = |report: Report| {
+        report.warnings.into_iter().map(|warning| warning.code).collect::<Vec<_>>()
+    };
+    assert_eq!(codes(report(0.12, false)), [""; 0]);
+    assert_eq!(codes(report(0.02, false)), ["layout"]);
+    assert_eq!(codes(report(0.0, true)), [""; 0]);
+    assert_eq!(codes(report(0.12, true)), ["control-differs"]);
+    assert!(report(0.12, true).to_text().contains("THIS RUN CANNOT BE TRUSTED"));
+}
+
+#[test]
+fn cautious_result_stands_where_the_cross_check_disagrees() {
+    let slices = |seconds| plan::Pace {
+        method: plan::Method::Lockstep,
+        slice_seconds: Some(seconds),
+        repeats_a_turn: None,
+    };
+    let mut events = linux()[..17].to_vec();
+    events[3] = Event::Chosen {
+        point: 0,
+        choices: vec![Choice {
+            pace: slices(0.004),
+            cross_check: Some(slices(0.064)),
+            reason: "busy".into(),
+        }],
+    };
+    let readings = vec![Reading { measure: 0, values: vec![1.0, 0.82] }];
+    events.extend(vec![
+        Event::Round {
+            point: 0,
+            round: Round { order: vec![0, 1], layout: None, cross_check: true, readings }
+        };
+        12
+    ]);
+    let mut dossier = dossier(SPEC);
+    add(&mut dossier, State::Running, vec![("tux", events)]);
+    let report = as_json(&dossier);
+    let row = &report["comparisons"][0];
+    assert_eq!(
+        (&row["verdict"], &row["slice_seconds"], &row["cross_check"]["agrees"]),
+        (&json!("better"), &json!(0.064), &json!(false))
+    );
+    assert_eq!(
+        (&row["arm_samples"], &row["cross_check"]["overruled"]["slice_seconds"]),
+        (&json!(vec![0.82; 12]), &json!(0.004))
+    );
+    assert_eq!(column(&report["warnings"], "code"), ["cross-check-disagrees"]);
+    assert!(
+        Report::of(&dossier).to_text().contains("| -0.1% | -18.0% | -18.0..-18.0 | DIFFERS"),
+        "{}",
+        Report::of(&dossier).to_text()
+    );
 }

@@ -1,11 +1,48 @@
 //! Warnings that follow from the results, as opposed to those that an agent saw.
 
 use super::{Arm, Comparison, Fixture, Host, Report, grouped};
-use pgduel_model::event::Warning;
+use pgduel_model::event::{Binary, Warning};
 use pgduel_model::job::State;
+use pgduel_model::stats::Verdict;
 
 /// Fixtures further apart than this, in pg_class pages, are not the same experiment.
 const FIXTURE_TOLERANCE: f64 = 1.1;
+
+/// How far layout alone can move a timing; `docs/method.md` has the measurement.
+const LAYOUT_SHIFT: f64 = 0.03;
+pub(super) const UNTRUSTED: &str = "control-differs";
+
+/// The size of a change that has been called better or worse, with its baseline and its arm.
+fn called<'a>(report: &'a Report, comparison: &Comparison) -> Option<(f64, &'a Arm, &'a Arm)> {
+    let host = report.hosts.iter().find(|host| host.name == comparison.subject.place.host)?;
+    let change = comparison
+        .change
+        .change
+        .filter(|_| matches!(comparison.verdict, Verdict::Better | Verdict::Worse))?;
+    Some((
+        change.abs(),
+        &host.arms[0],
+        host.arms.iter().find(|arm| arm.name == comparison.subject.arm)?,
+    ))
+}
+
+fn betrays_bias(report: &Report, comparison: &Comparison) -> bool {
+    called(report, comparison).is_some_and(|(size, _, arm)| arm.control && size > comparison.margin)
+}
+
+fn may_be_layout(report: &Report, comparison: &Comparison) -> bool {
+    let program = |arm: &Arm| arm.binary.as_ref().map(|binary| binary.binary_sha256);
+    comparison.layouts.is_none()
+        && called(report, comparison).is_some_and(|(size, baseline, arm)| {
+            size < LAYOUT_SHIFT && program(baseline) != program(arm)
+        })
+}
+
+/// An installation's flags may be incomplete, so for one only an explicit level counts.
+fn is_unoptimised(binary: &Binary) -> bool {
+    let level = binary.cflags.split_whitespace().rfind(|flag| flag.starts_with("-O"));
+    level.map_or(binary.source_digest.is_some(), |level| level == "-O0" || level == "-Og")
+}
 
 pub(super) fn derive(report: &Report) -> Vec<Warning> {
     let mut warnings = Vec::new();
@@ -23,8 +60,32 @@ pub(super) fn derive(report: &Report) -> Vec<Warning> {
         );
         warnings.push(Warning::new("no-ratio", message));
     }
+    if let Some(names) = measures(&|comparison| betrays_bias(report, comparison)) {
+        let message = format!(
+            "This run cannot be trusted: for {names}, the control differs from the baseline by more than the margin, though \
+             the two are identical. Run `pgduel calibrate`, quieten the host, and try again."
+        );
+        warnings.push(Warning::new(UNTRUSTED, message));
+    }
+    if let Some(names) =
+        measures(&|comparison| comparison.cross_check.as_ref().is_some_and(|check| !check.agrees))
+    {
+        let message = format!(
+            "For {names}, short turns and their cross-check disagree, most likely because the arms evict each other from \
+             the CPU's caches. The cautious result stands; confirm it with --method alternate."
+        );
+        warnings.push(Warning::new("cross-check-disagrees", message));
+    }
+    if let Some(names) = measures(&|comparison| may_be_layout(report, comparison)) {
+        let message = format!(
+            "A verdict on {names} rests on a change under {:.0}%, which moving code around can cause by itself. \
+             Set `layouts = 12` under [build] to rule that out.",
+            LAYOUT_SHIFT * 100.0
+        );
+        warnings.push(Warning::new("layout", message));
+    }
     if report.state == State::Done
-        && measures(&|comparison| comparison.arm_samples.len() < 6).is_some()
+        && measures(&|comparison| comparison.change.arm_samples.len() < 6).is_some()
     {
         warnings.push(Warning::new(
             "few-pairs",
@@ -55,6 +116,18 @@ fn build_warnings(host: &Host) -> Vec<Warning> {
     let built =
         host.arms.iter().filter_map(|Arm { name, binary, .. }| Some((name, binary.as_ref()?)));
     let built: Vec<_> = built.collect();
+    let slow: Vec<_> = built
+        .iter()
+        .filter(|(_, binary)| is_unoptimised(binary))
+        .map(|(name, _)| name.as_str())
+        .collect();
+    if !slow.is_empty() {
+        let message = format!(
+            "Built without optimisation, which changes what is slow: {}. Use --cflags=-O2.",
+            slow.join(", ")
+        );
+        warnings.push(Warning::new("unoptimised", message));
+    }
     let Some(((baseline, first), others)) = built.split_first() else { return warnings };
     for (arm, binary) in others {
         if (&binary.compiler, &binary.cflags, &binary.configure)

@@ -41,6 +41,7 @@ impl Located {
 pub(super) struct ArmDraft<'a> {
     pub name: String,
     pub settings: Vec<Node<'a>>,
+    is_control: bool,
     span: Option<Range<usize>>,
     source: Option<Located>,
     patches: Vec<Located>,
@@ -68,6 +69,7 @@ impl<'a> ArmDraft<'a> {
             patches: Located::list(table.get("patches"), constants)?,
             settings: table.entries("settings")?,
             vars,
+            is_control: false,
         })
     }
 
@@ -128,6 +130,14 @@ pub(super) fn read<'a>(
         }
         drafts.push(patched);
     }
+    if overrides.control {
+        drafts.push(ArmDraft {
+            name: "control".into(),
+            is_control: true,
+            span: None,
+            ..drafts[0].clone()
+        });
+    }
     if drafts.len() > limits::ARMS {
         return Err(SpecError::new(format!(
             "there are {} arms; the limit is {}",
@@ -180,7 +190,13 @@ pub(super) fn pin(
                 draft.name, patch.name
             )));
         }
-        arms.push(Arm { name: draft.name.clone(), own_patches, source, patches });
+        arms.push(Arm {
+            name: draft.name.clone(),
+            own_patches,
+            source,
+            patches,
+            is_control: draft.is_control,
+        });
     }
     Ok(arms)
 }

@@ -42,6 +42,7 @@ pub struct Overrides {
     pub cflags: Option<String>,
     pub pairs: Option<usize>,
     pub method: Option<String>,
+    pub control: bool,
 }
 
 /// What a relative path starts from.
@@ -86,16 +87,25 @@ fn read(
     let grid = params::Grid::read(&root, overrides, text)?;
     let constants = grid.constants();
     let drafts = arms::read(&root, overrides, &constants)?;
+    let build_table = root.table("build", &["cflags", "configure", "instrument", "layouts"])?;
+    let build = read_build(&build_table, overrides, &constants)?;
     let mut warnings = Vec::new();
 
     let mut points = Vec::new();
     let mut reader = workload::Reader::new(&root, &grid, inputs);
     for params in grid.points() {
-        points.push(point(&root, params, &drafts, overrides, &mut reader, &mut warnings)?);
+        points.push(point(
+            &root,
+            params,
+            &drafts,
+            overrides,
+            &mut reader,
+            build.layouts,
+            &mut warnings,
+        )?);
     }
 
-    let build = root.table("build", &["cflags", "configure", "instrument"])?;
-    let mut instrument = Located::list(build.get("instrument"), &constants)?;
+    let mut instrument = Located::list(build_table.get("instrument"), &constants)?;
     instrument.extend(overrides.instrument.iter().map(|path| Located::typed(path)));
     let shares = [("auto", Share::Auto), ("always", Share::Always), ("never", Share::Never)];
     let fixture = root.table("fixture", &["share"])?;
@@ -105,7 +115,7 @@ fn read(
             .read("name", |node| node.title(&constants))?
             .unwrap_or_else(|| default_name(label)),
         spec: text.to_owned(),
-        build: read_build(&build, overrides, &constants)?,
+        build,
         share: fixture
             .read("share", |node| node.choice(&shares, &constants))?
             .unwrap_or(Share::Auto),
@@ -116,6 +126,12 @@ fn read(
         warnings,
     };
     let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
+    if let Some(arm) = plan.arms.iter().find(|arm| installed(arm) && plan.build.layouts.is_some()) {
+        return Err(SpecError::new(format!(
+            "`layouts` links each arm anew, but arm {} is an installation. Give it a source.",
+            arm.name
+        )));
+    }
     if overrides.cflags.is_some() && plan.arms.iter().any(installed) {
         let message = "--cflags has no effect on an installation. Give a source to build instead.";
         plan.warnings.push(Warning::new("cflags-unused", message));
@@ -129,6 +145,7 @@ fn point(
     drafts: &[ArmDraft],
     overrides: &Overrides,
     reader: &mut workload::Reader,
+    layouts: Option<usize>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Point, SpecError> {
     let common = arms::without_vars(&params, drafts);
@@ -141,8 +158,12 @@ fn point(
         });
     }
     let setup = reader.setup(&common)?;
-    let point =
-        Point { setup, workloads, sampling: sampling::read(root, overrides, &common)?, params };
+    let point = Point {
+        setup,
+        workloads,
+        sampling: sampling::read(root, overrides, &common, layouts)?,
+        params,
+    };
     if point.measures().next().is_none() {
         let at = crate::describe_params(&point.params);
         let at = if at.is_empty() { at } else { format!(" at {at}") };
@@ -170,6 +191,8 @@ fn read_build(build: &Table, overrides: &Overrides, constants: &Names) -> Result
     let cflags = build.read("cflags", |node| node.text(constants))?;
     Ok(Build {
         cflags: overrides.cflags.clone().or(cflags).unwrap_or_else(|| "-O2".into()),
+        layouts: build
+            .read("layouts", |node| Ok(node.integer(limits::LAYOUTS, constants)? as usize))?,
         configure,
     })
 }

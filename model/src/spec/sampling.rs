@@ -5,7 +5,7 @@ use super::{Overrides, SpecError};
 use crate::limits;
 use crate::plan::{Method, Pairs, Sampling};
 
-const KEYS: [&str; 6] = ["margin", "pairs", "max_pairs", "method", "seed", "timeout"];
+const KEYS: [&str; 7] = ["margin", "pairs", "max_pairs", "method", "seed", "timeout", "slice"];
 const LONGEST_TIMEOUT_SECONDS: f64 = 30.0 * 86_400.0;
 
 pub(super) fn seed(root: &Table, constants: &Names) -> Result<Option<u64>, SpecError> {
@@ -17,6 +17,7 @@ pub(super) fn read(
     root: &Table,
     overrides: &Overrides,
     names: &Names,
+    layouts: Option<usize>,
 ) -> Result<Sampling, SpecError> {
     let table = root.table("sampling", &KEYS)?;
     let mut method = table.read("method", |node| node.choice(&Method::CHOICES, names))?.flatten();
@@ -24,9 +25,21 @@ pub(super) fn read(
         method = choose("method", word, &Method::CHOICES).map_err(SpecError::new)?;
     }
     Ok(Sampling {
-        pairs: pairs(&table, overrides, names)?,
+        pairs: spread(pairs(&table, overrides, names)?, layouts)?,
+        slice_seconds: table
+            .read("slice", |node| seconds(node, names, limits::SLICE_SECONDS, "from 1ms to 1s"))?,
+        layouts,
         margin: table.read("margin", |node| margin(node, names))?.unwrap_or(0.02),
-        timeout_seconds: table.read("timeout", |node| timeout(node, names))?.unwrap_or(600.0),
+        timeout_seconds: table
+            .read("timeout", |node| {
+                seconds(
+                    node,
+                    names,
+                    0.001..=LONGEST_TIMEOUT_SECONDS,
+                    "of up to 30 days, such as \"10m\"",
+                )
+            })?
+            .unwrap_or(600.0),
         method,
     })
 }
@@ -59,11 +72,28 @@ fn margin(node: Node, names: &Names) -> Result<f64, SpecError> {
         / 100.0)
 }
 
-fn timeout(node: Node, names: &Names) -> Result<f64, SpecError> {
+fn seconds(
+    node: Node,
+    names: &Names,
+    range: std::ops::RangeInclusive<f64>,
+    wanted: &str,
+) -> Result<f64, SpecError> {
     let duration = humantime::parse_duration(&node.scalar(names)?.to_string()).ok();
-    (duration.map(|duration| duration.as_secs_f64()))
-        .filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT_SECONDS)
-        .ok_or_else(|| {
-            node.error("`timeout` must be a duration of up to 30 days, such as \"30s\" or \"10m\"")
-        })
+    let seconds =
+        duration.map(|duration| duration.as_secs_f64()).filter(|seconds| range.contains(seconds));
+    seconds.ok_or_else(|| node.error(format!("`{}` must be a duration {wanted}", node.key)))
+}
+
+/// Layouts are the units of inference, so all are needed, each with as many pairs.
+fn spread(pairs: Pairs, layouts: Option<usize>) -> Result<Pairs, SpecError> {
+    match (pairs, layouts) {
+        (_, None) => Ok(pairs),
+        (Pairs::AtMost(most), Some(layouts)) => {
+            Ok(Pairs::Exactly((most / (2 * layouts)).max(1) * 2 * layouts))
+        }
+        (Pairs::Exactly(count), Some(layouts)) if count.is_multiple_of(layouts) => Ok(pairs),
+        (Pairs::Exactly(count), Some(layouts)) => Err(SpecError::new(format!(
+            "{count} pairs cannot be spread evenly over {layouts} layouts"
+        ))),
+    }
 }

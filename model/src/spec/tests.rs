@@ -168,6 +168,8 @@ fn mistakes_are_refused_by_name() {
         ("[build]", "[sampling]\npairs = 1001\n[build]", "from 1 to 1000"),
         ("[100, 20_000]", "[100, 'x']", "one type"),
         ("[100, 20_000]", &format!("{:?}", (1..=501).collect::<Vec<_>>()), "1002 points"),
+        ("[build]", "[build]\nlayouts = 5", "from 6 to 99"),
+        ("[build]", "[sampling]\npairs = 8\n[build]\nlayouts = 6", "spread evenly"),
         ("[params]", "[params", "x.toml:2:"),
     ] {
         assert!(FULL.contains(from), "{from}");

@@ -5,7 +5,7 @@ use crate::plan::{Better, Pairs, Sampling};
 use serde::Serialize;
 
 /// Fewer pairs than this give no 95% interval.
-const FEWEST_FOR_INTERVAL: usize = 6;
+pub(super) const FEWEST_FOR_INTERVAL: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,13 +35,20 @@ pub(super) fn looks(pairs: Pairs) -> Vec<(usize, f64)> {
 }
 
 impl Comparison {
-    pub(super) fn new(baseline: &[f64], arm: &[f64], better: Better, sampling: &Sampling) -> Self {
+    pub(super) fn new(
+        [baseline, arm]: [&[f64]; 2],
+        layouts: &[Option<usize>],
+        better: Better,
+        sampling: &Sampling,
+    ) -> Self {
         let looks = looks(sampling.pairs);
         let completed = looks.iter().rfind(|(pairs, _)| *pairs <= baseline.len());
         let (pairs, alpha) = completed.copied().unwrap_or((baseline.len(), looks[0].1));
-        let has_interval = completed.is_some() && pairs >= FEWEST_FOR_INTERVAL;
-        let change = log_ratios(&baseline[..pairs], &arm[..pairs])
-            .and_then(|ratios| signed_rank::estimate(&ratios, alpha))
+        let units = log_ratios(&baseline[..pairs], &arm[..pairs])
+            .map(|ratios| independent_units(ratios, layouts));
+        let has_interval = completed.is_some()
+            && units.as_ref().is_some_and(|units| units.len() >= FEWEST_FOR_INTERVAL);
+        let change = (units.and_then(|units| signed_rank::estimate(&units, alpha)))
             .map(|change| Estimate { interval: change.interval.filter(|_| has_interval), ..change })
             // The cap keeps an absurd ratio finite.
             .map(|change| change.map(|log| log.min(700.0).exp_m1()));
@@ -55,7 +62,34 @@ impl Comparison {
     }
 }
 
-pub(super) fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
+/// The pairs of one layout share its bias, so together they count as one.
+fn independent_units(ratios: Vec<f64>, layouts: &[Option<usize>]) -> Vec<f64> {
+    let mut units = std::collections::BTreeMap::<_, Vec<f64>>::new();
+    for (index, ratio) in ratios.into_iter().enumerate() {
+        units
+            .entry(layouts.get(index).copied().flatten().unwrap_or(index))
+            .or_default()
+            .push(ratio);
+    }
+    units.values().map(|ratios| mean(ratios)).collect()
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// The standard deviation of one pair's log ratio: the measure of noise.
+pub fn pair_deviation(baseline: &[f64], arm: &[f64]) -> Option<f64> {
+    let ratios = log_ratios(baseline, arm).filter(|ratios| ratios.len() > 1)?;
+    let centre = mean(&ratios);
+    Some(
+        (ratios.iter().map(|ratio| (ratio - centre).powi(2)).sum::<f64>()
+            / (ratios.len() - 1) as f64)
+            .sqrt(),
+    )
+}
+
+fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
     let (baseline, arm) = (logarithms(baseline)?, logarithms(arm)?);
     Some(arm.iter().zip(baseline).map(|(arm, baseline)| arm - baseline).collect())
 }

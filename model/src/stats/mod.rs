@@ -7,9 +7,9 @@ mod signed_rank;
 #[cfg(test)]
 mod tests;
 
-pub use compare::{Comparison, Verdict};
+pub use compare::{Comparison, Verdict, pair_deviation};
 pub use rank_sum::exponent;
-pub use series::{Series, is_settled};
+pub use series::{Judgement, Next, Samples, Series, next_round};
 
 /// The guarantee over all looks at one comparison.
 pub const CONFIDENCE: f64 = 0.95;
@@ -34,7 +34,7 @@ impl Estimate {
     }
 
     /// Whether both have intervals, and these share no value.
-    pub fn is_apart_from(&self, other: &Self) -> bool {
+    fn is_apart_from(&self, other: &Self) -> bool {
         let both = self.interval.zip(other.interval);
         both.is_some_and(|((low, high), (other_low, other_high))| {
             high < other_low || other_high < low

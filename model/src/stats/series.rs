@@ -1,44 +1,153 @@
 //! A point's rounds, regrouped by measure. Agents and reports judge them with the same code.
 
-use super::{Comparison, compare::looks};
-use crate::event::Round;
-use crate::plan::{Measure, Method, Point};
+use super::Comparison;
+use super::compare::{FEWEST_FOR_INTERVAL, looks};
+use crate::event::{Choice, Round};
+use crate::plan::{Measure, Pace, Pairs, Point, Sampling};
+
+/// Samples of one measure that were taken in one way.
+pub struct Samples {
+    pub pace: Pace,
+    /// By arm, then by round.
+    pub by_arm: Vec<Vec<f64>>,
+    /// By round.
+    layouts: Vec<Option<usize>>,
+}
 
 /// One measure's samples at one point.
 pub struct Series<'a> {
     point: &'a Point,
     pub measure: &'a Measure,
-    pub method: Method,
-    /// By arm, then by round.
-    pub samples: Vec<Vec<f64>>,
+    /// Why it was taken this way.
+    pub reason: &'a str,
+    pub main: Samples,
+    /// Taken more cautiously, to expose a bias of short turns.
+    pub cross_check: Option<Samples>,
+}
+
+/// One arm against the baseline.
+pub struct Judgement {
+    pub main: Comparison,
+    pub cross_check: Option<Comparison>,
+    /// The two disagree, so the cross-check's result stands.
+    pub is_overruled: bool,
+}
+
+impl Judgement {
+    pub fn standing(&self) -> &Comparison {
+        self.cross_check.as_ref().filter(|_| self.is_overruled).unwrap_or(&self.main)
+    }
+}
+
+impl Samples {
+    fn gather(
+        point: &Point,
+        rounds: &[Round],
+        measure: usize,
+        pace: Pace,
+        cross_check: bool,
+    ) -> Option<Self> {
+        let arms = point.workloads.len();
+        let readings: Vec<_> = (rounds.iter().filter(|round| round.cross_check == cross_check))
+            .filter_map(|round| {
+                Some((
+                    round.layout,
+                    round.readings.iter().find(|reading| reading.measure == measure)?,
+                ))
+            })
+            .filter(|(_, reading)| reading.values.len() == arms)
+            .collect();
+        let of_arm = |arm: usize| readings.iter().map(|(_, reading)| reading.values[arm]).collect();
+        let layouts = readings.iter().map(|(layout, _)| *layout).collect();
+        (!readings.is_empty()).then(|| Self {
+            pace,
+            by_arm: (0..arms).map(of_arm).collect(),
+            layouts,
+        })
+    }
+
+    fn len(&self) -> usize {
+        self.layouts.len()
+    }
 }
 
 impl<'a> Series<'a> {
     /// The series of every measure that has samples.
-    pub fn all(point: &'a Point, rounds: &[Round]) -> Vec<Self> {
-        let arms = point.workloads.len();
-        let series = |(index, measure)| {
-            let readings: Vec<_> = (rounds.iter().flat_map(|round| &round.readings))
-                .filter(|reading| reading.measure == index && reading.values.len() == arms)
-                .collect();
-            let of_arm = |arm: usize| readings.iter().map(|reading| reading.values[arm]).collect();
-            let samples = (0..arms).map(of_arm).collect();
-            Some(Self { point, measure, method: readings.first()?.method, samples })
+    pub fn all(point: &'a Point, choices: &'a [Choice], rounds: &[Round]) -> Vec<Self> {
+        let series = |(index, (measure, choice)): (usize, (&'a Measure, &'a Choice))| {
+            let main = Samples::gather(point, rounds, index, choice.pace, false)?;
+            let cross_check = choice
+                .cross_check
+                .and_then(|pace| Samples::gather(point, rounds, index, pace, true));
+            Some(Self { point, measure, reason: &choice.reason, main, cross_check })
         };
-        point.measures().enumerate().filter_map(series).collect()
+        point.measures().zip(choices).enumerate().filter_map(series).collect()
     }
 
-    pub fn compare(&self, arm: usize) -> Comparison {
-        let Self { point, measure, samples, .. } = self;
-        Comparison::new(&samples[0], &samples[arm], measure.better, &point.sampling)
+    pub fn judge(&self, arm: usize) -> Judgement {
+        let compare = |samples: &Samples, pairs| {
+            let sampling = Sampling { pairs, ..self.point.sampling.clone() };
+            Comparison::new(
+                [&samples.by_arm[0], &samples.by_arm[arm]],
+                &samples.layouts,
+                self.measure.better,
+                &sampling,
+            )
+        };
+        let main = compare(&self.main, self.point.sampling.pairs);
+        let Some(cautious) = &self.cross_check else {
+            return Judgement { main, cross_check: None, is_overruled: false };
+        };
+        let check = compare(cautious, Pairs::Exactly(cautious.len()));
+        let is_overruled =
+            main.change.zip(check.change).is_some_and(|(main, check)| main.is_apart_from(&check));
+        // A result that stands is held to the point's own looks and levels.
+        let cross_check =
+            if is_overruled { compare(cautious, self.point.sampling.pairs) } else { check };
+        Judgement { main, cross_check: Some(cross_check), is_overruled }
     }
 }
 
-/// Whether a point needs no more rounds.
-pub fn is_settled(point: &Point, rounds: &[Round]) -> bool {
-    let decided =
-        |series: &Series| (1..series.samples.len()).all(|arm| series.compare(arm).is_decided());
-    let at_a_look = looks(point.sampling.pairs).iter().any(|(pairs, _)| *pairs == rounds.len());
-    rounds.len() >= point.sampling.pairs.most()
-        || at_a_look && Series::all(point, rounds).iter().all(decided)
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    /// With its number among the rounds of its kind.
+    Main(usize),
+    CrossCheck(usize),
+    Stop,
+}
+
+/// Which round a point needs next.
+///
+/// The cross-check gets half as many rounds. Where it disagrees at a look, it gets as many as the
+/// main series: chance disagreements then fade, and a real one leaves a result worth having.
+pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
+    let checks = rounds.iter().filter(|round| round.cross_check).count();
+    let mains = rounds.len() - checks;
+    let is_look = looks(point.sampling.pairs).iter().any(|(pairs, _)| *pairs == mains);
+    let due = match mains {
+        _ if choices.iter().all(|choice| choice.cross_check.is_none()) => 0,
+        _ if !is_look => mains / 2,
+        FEWEST_FOR_INTERVAL.. => mains.div_ceil(2).max(FEWEST_FOR_INTERVAL),
+        _ => mains.div_ceil(2),
+    };
+    if checks < due {
+        return Next::CrossCheck(checks);
+    } else if !is_look {
+        return Next::Main(mains);
+    }
+    let series = Series::all(point, choices, rounds);
+    let judgements: Vec<_> = series
+        .iter()
+        .flat_map(|series| (1..point.workloads.len()).map(|arm| series.judge(arm)))
+        .collect();
+    if checks < mains && (checks > due || judgements.iter().any(|judgement| judgement.is_overruled))
+    {
+        Next::CrossCheck(checks)
+    } else if mains == point.sampling.pairs.most()
+        || judgements.iter().all(|judgement| judgement.standing().is_decided())
+    {
+        Next::Stop
+    } else {
+        Next::Main(mains)
+    }
 }

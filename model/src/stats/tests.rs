@@ -1,6 +1,6 @@
 use super::*;
-use crate::event::{Reading, Round};
-use crate::plan::{Better, Measure, Method, Metric, Pairs, Point, Sampling, Step, Workload};
+use crate::event::{Choice, Reading, Round};
+use crate::plan::{Better, Measure, Metric, Pace, Pairs, Point, Sampling, Step, Workload};
 
 fn values(count: usize, shift: usize) -> Vec<f64> {
     let value =
@@ -16,11 +16,18 @@ fn assert_close(estimate: Estimate, expected: [f64; 3]) {
 }
 
 fn sampling(pairs: Pairs) -> Sampling {
-    Sampling { pairs, margin: 0.02, method: None, timeout_seconds: 1.0 }
+    Sampling {
+        pairs,
+        margin: 0.02,
+        method: None,
+        timeout_seconds: 1.0,
+        slice_seconds: None,
+        layouts: None,
+    }
 }
 
 fn compare(baseline: &[f64], arm: &[f64], pairs: Pairs) -> Comparison {
-    Comparison::new(baseline, arm, Better::Lower, &sampling(pairs))
+    Comparison::new([baseline, arm], &[], Better::Lower, &sampling(pairs))
 }
 
 /// The expected bounds enclose the shifts that SciPy 1.17's exact `wilcoxon` does not reject.
@@ -63,7 +70,8 @@ fn exponent_agrees_with_scipy() {
 #[test]
 fn verdict_follows_the_interval_and_the_direction() {
     let verdict = |factors: [f64; 2], better| {
-        Comparison::new(&[1.0; 6], &factors.repeat(3), better, &sampling(Pairs::Exactly(6))).verdict
+        Comparison::new([&[1.0; 6], &factors.repeat(3)], &[], better, &sampling(Pairs::Exactly(6)))
+            .verdict
     };
     assert_eq!(verdict([1.005, 1.015], Better::Lower), Verdict::Same);
     assert_eq!(verdict([1.01, 1.03], Better::Lower), Verdict::Worse);
@@ -92,8 +100,12 @@ fn zero_and_negative_values_have_no_ratio() {
     }
 }
 
-/// Samples as an agent would, with one-sided heavy-tailed noise, and returns the final interval.
-fn simulate(random: &mut fastrand::Rng, pairs: Pairs, change: f64) -> (f64, f64) {
+/// Samples as an agent would. `ratio` gives a pair's ratio from its round.
+fn simulate(
+    sampling: Sampling,
+    cross_check: bool,
+    mut ratio: impl FnMut(&Round) -> f64,
+) -> (Judgement, Vec<Round>) {
     let measure = Measure {
         name: "m".into(),
         metric: Metric::Time,
@@ -103,19 +115,33 @@ fn simulate(random: &mut fastrand::Rng, pairs: Pairs, change: f64) -> (f64, f64)
     };
     let step = Step { number: 1, sql: vec![], connection: None, repeat: 1, measure: Some(measure) };
     let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
-    let point =
-        Point { params: Default::default(), setup: vec![], workloads, sampling: sampling(pairs) };
-    let mut noisy = |value: f64| value * (1.0 - random.f64()).powf(-0.1);
+    let point = Point { params: Default::default(), setup: vec![], workloads, sampling };
+    let choices = [Choice {
+        pace: Pace::ALTERNATE,
+        cross_check: cross_check.then_some(Pace::ALTERNATE),
+        reason: String::new(),
+    }];
     let mut rounds = Vec::new();
-    while !is_settled(&point, &rounds) {
-        let reading = Reading {
-            measure: 0,
-            method: Method::Alternate,
-            values: vec![noisy(1.0), noisy(1.0 + change)],
-        };
-        rounds.push(Round { order: vec![0, 1], readings: vec![reading] });
+    while let next @ (Next::Main(number) | Next::CrossCheck(number)) =
+        next_round(&point, &choices, &rounds)
+    {
+        let cross_check = next != Next::Main(number);
+        let layout = crate::order::layout(&point.sampling, number, cross_check);
+        let mut round = Round { order: vec![0, 1], layout, cross_check, readings: vec![] };
+        round.readings.push(Reading { measure: 0, values: vec![1.0, ratio(&round)] });
+        rounds.push(round);
     }
-    Series::all(&point, &rounds)[0].compare(1).change.unwrap().interval.unwrap()
+    (Series::all(&point, &choices, &rounds)[0].judge(1), rounds)
+}
+
+/// The ratio of two samples, each with one-sided heavy-tailed noise.
+fn noise(random: &mut fastrand::Rng, size: f64) -> f64 {
+    ((1.0 - random.f64()) / (1.0 - random.f64())).powf(size)
+}
+
+fn covers(judgement: &Judgement, change: f64) -> bool {
+    let (low, high) = judgement.standing().change.unwrap().interval.unwrap();
+    low <= change && change <= high
 }
 
 #[test]
@@ -124,8 +150,54 @@ fn intervals_cover_the_truth_at_their_stated_rate() {
     for (pairs, change) in
         [(Pairs::Exactly(12), 0.0), (Pairs::AtMost(48), 0.0), (Pairs::AtMost(48), -0.06)]
     {
-        let covers = |(low, high): (f64, f64)| low <= change && change <= high;
-        let covered = (0..2000).filter(|_| covers(simulate(&mut random, pairs, change))).count();
+        let mut job =
+            || simulate(sampling(pairs), false, |_| (1.0 + change) * noise(&mut random, 0.1)).0;
+        let covered = (0..2000).filter(|_| covers(&job(), change)).count();
         assert!((1885..=1970).contains(&covered), "{pairs:?} at {change}: {covered} of 2000");
     }
+}
+
+#[test]
+fn noisy_cross_check_does_not_spoil_the_coverage() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for pairs in [Pairs::Exactly(12), Pairs::AtMost(48)] {
+        let mut job = || {
+            simulate(sampling(pairs), true, |round| {
+                noise(&mut random, if round.cross_check { 0.04 } else { 0.01 })
+            })
+            .0
+        };
+        let covered = (0..2000).filter(|_| covers(&job(), 0.0)).count();
+        assert!(covered >= 1885, "{pairs:?}: {covered} of 2000");
+    }
+}
+
+#[test]
+fn cross_check_takes_half_as_many_pairs_unless_it_overrules() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for (cautious, expected) in
+        [(1.1, (false, Verdict::Worse, 12 + 6)), (0.8, (true, Verdict::Better, 12 + 12))]
+    {
+        let ratio = |round: &Round| {
+            noise(&mut random, 0.005) * if round.cross_check { cautious } else { 1.1 }
+        };
+        let (judgement, rounds) = simulate(sampling(Pairs::AtMost(48)), true, ratio);
+        assert_eq!((judgement.is_overruled, judgement.standing().verdict, rounds.len()), expected);
+        assert_eq!((judgement.standing().pairs, judgement.standing().alpha), (12, 0.01));
+    }
+}
+
+#[test]
+fn layouts_turn_a_steady_bias_into_noise() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut covered = |layouts| {
+        let mut job = || {
+            let biases: Vec<_> = (0..8).map(|_| noise(&mut random, 0.02)).collect();
+            let ratio =
+                |round: &Round| biases[round.layout.unwrap_or(0)] * noise(&mut random, 0.005);
+            simulate(Sampling { layouts, ..sampling(Pairs::Exactly(32)) }, true, ratio).0
+        };
+        (0..200).filter(|_| covers(&job(), 0.0)).count()
+    };
+    assert!(covered(None) < 100 && covered(Some(8)) >= 184);
 }

@@ -36,6 +36,22 @@ pub(crate) fn tarball() -> String {
     required("PGDUEL_TEST_TARBALL")
 }
 
+/// The folder that a line of `pgduel logs` gives for an arm's build.
+pub(crate) fn built_at(line: &str) -> Option<String> {
+    Some(line[line.strip_prefix("arm ").and(line.find('/'))?..].split(';').next()?.to_owned())
+}
+
+/// What to put after `--base` for PostgreSQL 18: an installation if one is given, else the source.
+pub(crate) fn base_18() -> String {
+    let version = |path: &String| {
+        Command::new(format!("{path}/bin/postgres")).arg("--version").output().unwrap().stdout
+    };
+    let given = installations()
+        .into_iter()
+        .find(|path| String::from_utf8_lossy(&version(path)).contains(") 18"));
+    given.unwrap_or_else(|| format!("{} --cflags -O1", tarball()))
+}
+
 pub(crate) fn project(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }

@@ -11,27 +11,63 @@ use pgduel_model::describe_params;
 use pgduel_model::job::State;
 
 pub(super) fn render(report: &Report) -> String {
-    let mut page = Page::new(report);
+    let mut page = Page::new(report.points.iter().map(|point| &point.place.params));
     let state =
         if report.state == State::Done { String::new() } else { format!(", {}", report.state) };
     page.heading(&format!("{} (pgduel job {}{state})", report.name, report.job), '=');
+    if report.warnings.iter().any(|warning| warning.code == super::warnings::UNTRUSTED) {
+        page.paragraph(
+            "THIS RUN CANNOT BE TRUSTED: its control arm shows a change where there is none.",
+        );
+    }
     for host in &report.hosts {
         if report.hosts.len() > 1 {
             page.heading(&format!("Host {}, {}", host_label(host), host.state), '-');
         }
         results::measures(&mut page, report, host);
+        results::cross_checks(&mut page, report, host);
         results::scaling(&mut page, report, host);
         unfinished(&mut page, report, host);
     }
     summary::write(&mut page, report);
     results::legend(&mut page, report);
-    if !report.warnings.is_empty() {
-        page.heading("Warnings", '-');
-        report.warnings.iter().for_each(|warning| page.item("* ", &warning.message));
-    }
+    warnings(&mut page, &report.warnings);
     page.heading("Provenance", '-');
     provenance::write(&mut page, report);
     page.finish()
+}
+
+pub(super) fn calibration(calibration: &super::Calibration) -> String {
+    let mut page = Page::new(calibration.methods.iter().map(|noise| &noise.params));
+    page.heading("Noise of this host, from identical arms", '=');
+    let percent = |fraction: f64| format!("{:.1}%", fraction * 100.0);
+    let rows = calibration.methods.iter().map(|noise| {
+        (
+            &noise.params,
+            vec![
+                noise.measure.clone(),
+                noise.method.to_string(),
+                noise.pairs.to_string(),
+                percent(noise.sd),
+                percent(noise.resolves),
+            ],
+        )
+    });
+    page.table(
+        &["<measure", "<method", "pairs", "SD of\na pair", "12 pairs\nresolve"].map(String::from),
+        &rows.collect::<Vec<_>>(),
+    );
+    page.paragraph("12 pairs call a change of that size 4 times in 5; 48 pairs call half of it.");
+    page.paragraph(&format!("Conditions: {}.", provenance::conditions(&calibration.conditions)));
+    warnings(&mut page, &calibration.warnings);
+    page.finish()
+}
+
+fn warnings(page: &mut Page, warnings: &[pgduel_model::event::Warning]) {
+    if !warnings.is_empty() {
+        page.heading("Warnings", '-');
+        warnings.iter().for_each(|warning| page.item("* ", &warning.message));
+    }
 }
 
 fn host_label(host: &super::Host) -> String {

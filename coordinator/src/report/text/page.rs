@@ -1,6 +1,6 @@
 //! Lays out ASCII text within a mail's width.
 
-use crate::report::{Report, Table, grouped, number, table::ascii};
+use crate::report::{Table, grouped, number, table::ascii};
 use pgduel_model::{Params, Value};
 
 const WIDTH: usize = 72;
@@ -19,11 +19,10 @@ pub(super) fn short(value: &Value) -> String {
 }
 
 impl Page {
-    pub(super) fn new(report: &Report) -> Self {
-        let first = &report.points[0].place.params;
-        let varies = |name: &String| {
-            report.points.iter().any(|point| point.place.params.get(name) != first.get(name))
-        };
+    pub(super) fn new<'a>(points: impl Iterator<Item = &'a Params> + Clone) -> Self {
+        let first = points.clone().next().cloned().unwrap_or_default();
+        let varies =
+            |name: &String| points.clone().any(|params| params.get(name) != first.get(name));
         let size = first.iter().find(|(_, value)| value.integer().is_some()).map(|(name, _)| name);
         let others = first.keys().filter(|name| varies(name) && Some(*name) != size);
         Self { text: String::new(), params: size.into_iter().chain(others).cloned().collect() }

@@ -100,23 +100,50 @@ fn settings(page: &mut Page, points: &[&Point]) {
     }
 }
 
+pub(super) fn conditions(conditions: &pgduel_model::event::Conditions) -> String {
+    let parts = [
+        conditions.other_load.map(|load| format!("other load {load:.1} cores")),
+        conditions.steal.map(|steal| format!("steal {:.1}%", steal * 100.0)),
+        conditions.swapped_pages.map(|pages| format!("{pages} pages swapped")),
+        conditions.governor.as_ref().map(|governor| format!("governor {governor}")),
+        conditions.turbo.map(|is_on| format!("turbo {}", if is_on { "on" } else { "off" })),
+        conditions
+            .on_battery
+            .map(|is_on| if is_on { "on battery" } else { "on mains power" }.to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
 fn method(page: &mut Page, report: &Report, host: &Host) {
-    let rows = report.measurements.iter().filter(|row| row.subject.place.host == host.name);
-    let noun = if host.arms.len() == 1 { "samples" } else { "pairs" };
-    for (method, rows) in grouped(rows, |row| row.subject.method) {
-        let counts = || rows.iter().map(|row| row.samples.len());
-        let extremes = distinct(
-            [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),
-        );
+    field(page, "noise", &conditions(&host.conditions));
+    let rows: Vec<_> =
+        report.measurements.iter().filter(|row| row.subject.place.host == host.name).collect();
+    for ((_, reason), rows) in
+        grouped(&rows, |row| (row.subject.pace.method, &row.subject.method_reason))
+    {
         let measures = distinct(rows.iter().map(|row| row.subject.measure.clone())).join(", ");
+        let paces = distinct(rows.iter().map(|row| row.subject.pace.to_string())).join(" or ");
+        field(page, "method", &format!("{measures}: {paces} ({reason})"));
+    }
+    let comparisons =
+        || report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    let checks =
+        comparisons().filter_map(|row| Some(row.cross_check.as_ref()?.cautious.pace.to_string()));
+    field(page, "  check", &distinct(checks).join(" or "));
+    let counts = || rows.iter().map(|row| row.samples.len());
+    let extremes = distinct(
+        [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),
+    );
+    if !extremes.is_empty() {
+        let layouts = comparisons()
+            .find_map(|row| row.layouts)
+            .map(|layouts| format!(" over {layouts} layouts"))
+            .unwrap_or_default();
+        let noun = if host.arms.len() == 1 { "samples" } else { "pairs" };
         field(
             page,
-            "method",
-            &format!(
-                "{method} for {measures}; {} {noun} a point; seed {}",
-                extremes.join(" to "),
-                report.seed
-            ),
+            noun,
+            &format!("{} a point{layouts}; seed {}", extremes.join(" to "), report.seed),
         );
     }
 }

@@ -36,6 +36,41 @@ pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
     }
 }
 
+pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
+    let rows = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    let checked = rows.filter_map(|row| Some((row, row.cross_check.as_ref()?)));
+    for (arm, checked) in grouped(checked, |(row, _)| &row.subject.arm) {
+        page.paragraph(&format!("Cross-check of {arm}, with longer turns"));
+        let rows = checked.iter().map(|(row, check)| {
+            let short = check.overruled.as_ref().map_or(&row.change, |short| &short.change);
+            let (long, outcome) = (
+                &check.cautious.change,
+                if !check.agrees {
+                    "DIFFERS"
+                } else if check.cautious.change.low.is_some() {
+                    "agrees"
+                } else {
+                    "-"
+                },
+            );
+            (
+                &row.subject.place.params,
+                vec![
+                    row.subject.measure.clone(),
+                    short.estimate_text(),
+                    long.estimate_text(),
+                    long.interval_text(),
+                    outcome.into(),
+                ],
+            )
+        });
+        page.table(
+            &["<measure", "short", "long", "95% interval", "<outcome"].map(String::from),
+            &rows.collect::<Vec<_>>(),
+        );
+    }
+}
+
 pub(super) fn title(subject: &Subject, arms: &str) -> String {
     let better = if subject.better == Better::Lower { "lower" } else { "higher" };
     format!("{}: {arms} ({better} is better)", subject.measure)
@@ -80,8 +115,8 @@ fn comparison_row<'a>(report: &Report, row: &'a Comparison) -> Row<'a> {
     };
     let cells = vec![
         pages(report, &row.subject),
-        median(&row.baseline_samples),
-        median(&row.arm_samples),
+        median(&row.change.baseline_samples),
+        median(&row.change.arm_samples),
         row.change.estimate_text(),
         row.change.interval_text(),
         row.verdict_text(),
@@ -133,6 +168,13 @@ pub(super) fn legend(page: &mut Page, report: &Report) {
             "Values are medians. The change comes from the ratios within pairs (Hodges-Lehmann), so it need not \
              match the medians. Each row's interval, in percent, is exact (signed-rank) and holds for that row alone.",
         );
+    }
+    if report
+        .measurements
+        .iter()
+        .any(|row| row.subject.pace.method == pgduel_model::plan::Method::Lockstep)
+    {
+        sentences.push("Under lockstep the arms take turns on one core, and values are the backend's CPU time.");
     }
     if !report.scaling.is_empty() {
         sentences.push(

@@ -1,3 +1,9 @@
+mod noise;
+mod scheduling;
+
+pub(crate) use noise::Watch;
+pub(crate) use scheduling::{OneCore, can_stop_backends, helpers_cpu, usage, wait_until_off_cpu};
+
 use crate::account::Account;
 use anyhow::Result;
 use nix::sys::signal::Signal;
@@ -30,6 +36,28 @@ pub(crate) fn file_system(path: &Path) -> Option<String> {
 /// Writes out the dirty pages of the file system that holds `path`.
 pub(crate) fn flush(path: &Path) -> Result<()> {
     Ok(nix::unistd::syncfs(File::open(path)?)?)
+}
+
+/// Reads a program into other pages of memory. Two copies of one binary can otherwise differ
+/// steadily, by where their pages happen to lie.
+pub(crate) fn reload(program: &Path) -> Result<()> {
+    // A program may be executable without being readable.
+    let Ok(mut file) = File::open(program) else { return Ok(()) };
+    nix::fcntl::posix_fadvise(&file, 0, 0, nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED)
+        .ok();
+    std::io::copy(&mut file, &mut std::io::sink())?;
+    Ok(())
+}
+
+/// The compiler's options for linking with the functions in an order drawn from `seed`.
+pub(crate) fn shuffling_linker(seed: u32) -> Result<String> {
+    match ["mold", "ld.lld"].map(|linker| which::which(linker).is_ok()) {
+        [true, _] => Ok(format!("-fuse-ld=mold -Wl,--shuffle-sections={seed}")),
+        [_, true] => Ok(format!("-fuse-ld=lld -Wl,--shuffle-sections=.text*={seed}")),
+        _ => {
+            anyhow::bail!("`layouts` needs the linker mold or lld. On Debian: apt-get install mold")
+        }
+    }
 }
 
 /// The child gets this signal when the thread that starts it ends, even by `kill -9`.

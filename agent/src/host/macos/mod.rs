@@ -1,3 +1,9 @@
+mod noise;
+mod scheduling;
+
+pub(crate) use noise::Watch;
+pub(crate) use scheduling::{OneCore, can_stop_backends, helpers_cpu, usage, wait_until_off_cpu};
+
 use crate::{account::Account, process};
 use anyhow::Result;
 use nix::sys::signal::Signal;
@@ -47,6 +53,15 @@ pub(crate) fn flush(_: &Path) -> Result<()> {
     // SAFETY: sync takes no arguments and cannot fail.
     unsafe { libc::sync() };
     Ok(())
+}
+
+/// macOS cannot be asked to drop one file from its cache.
+pub(crate) fn reload(_program: &Path) -> Result<()> {
+    Ok(())
+}
+
+pub(crate) fn shuffling_linker(_seed: u32) -> Result<String> {
+    anyhow::bail!("`layouts` works only on Linux")
 }
 
 /// macOS has no such signal. The next start ends what a killed pgduel left.

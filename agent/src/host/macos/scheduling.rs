@@ -1,0 +1,79 @@
+//! macOS has no core pinning and no count of voluntary switches, and so no lockstep.
+
+use crate::host::Usage;
+use anyhow::Result;
+use nix::{libc, unistd::Pid};
+use std::time::Duration;
+
+pub(crate) fn can_stop_backends() -> bool {
+    false
+}
+
+#[repr(C)]
+struct Timebase {
+    numerator: u32,
+    denominator: u32,
+}
+
+unsafe extern "C" {
+    safe fn mach_timebase_info(info: &mut Timebase) -> libc::c_int;
+}
+
+/// The kernel counts in ticks, which on Apple silicon are not nanoseconds.
+fn from_ticks(ticks: u64) -> Duration {
+    let mut timebase = Timebase { numerator: 1, denominator: 1 };
+    mach_timebase_info(&mut timebase);
+    Duration::from_nanos(ticks) * timebase.numerator / timebase.denominator
+}
+
+fn rusage(pid: Pid) -> Option<libc::rusage_info_v4> {
+    let mut info = std::mem::MaybeUninit::<libc::rusage_info_v4>::zeroed();
+    // SAFETY: the buffer fits the flavour, and all zeros are a valid rusage_info_v4.
+    unsafe {
+        (libc::proc_pid_rusage(pid.as_raw(), libc::RUSAGE_INFO_V4, info.as_mut_ptr().cast()) == 0)
+            .then(|| info.assume_init())
+    }
+}
+
+pub(crate) fn usage(pid: Pid) -> Option<Usage> {
+    let info = rusage(pid)?;
+    let cpu = from_ticks(info.ri_user_time + info.ri_system_time);
+    Some(Usage {
+        cpu,
+        queued: Duration::ZERO,
+        sleeps: None,
+        peak_bytes: info.ri_lifetime_max_phys_footprint,
+    })
+}
+
+/// The CPU time of a postmaster's other children, also of those that have exited.
+pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
+    let mut pids = [0; 4096];
+    // SAFETY: the buffer has the stated size.
+    unsafe {
+        libc::proc_listchildpids(
+            postmaster.as_raw(),
+            pids.as_mut_ptr().cast(),
+            size_of_val(&pids) as i32,
+        )
+    };
+    let children = pids
+        .into_iter()
+        .take_while(|pid| *pid > 0)
+        .map(Pid::from_raw)
+        .filter(|pid| *pid != backend);
+    let exited =
+        rusage(postmaster).map_or(0, |info| info.ri_child_user_time + info.ri_child_system_time);
+    children.filter_map(usage).map(|usage| usage.cpu).sum::<Duration>() + from_ticks(exited)
+}
+
+/// No counter here needs the process to be at rest.
+pub(crate) fn wait_until_off_cpu(_: Pid) {}
+
+pub(crate) struct OneCore;
+
+impl OneCore {
+    pub(crate) fn share(_backends: Vec<Pid>) -> Result<Self> {
+        Ok(Self)
+    }
+}

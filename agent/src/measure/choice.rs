@@ -1,0 +1,255 @@
+//! From what a trial saw of a step to the method for its measure. `docs/method.md` gives the reasons.
+
+use pgduel_model::event::Choice;
+use pgduel_model::plan::{Method, Metric, Pace, Sampling, Step};
+
+/// Shorter steps get too few slices to gain from lockstep.
+const LOCKSTEP_FROM: f64 = 0.030;
+/// With shorter statements, the round trips that CPU time leaves out would matter.
+const LOCKSTEP_STATEMENT_FROM: f64 = 0.005;
+const SLICES_IN_A_STEP: f64 = 150.0;
+const SHORTEST_SLICE: f64 = 0.002;
+/// Long enough for an arm to win back the caches.
+const CAUTIOUS_SLICE: f64 = 0.064;
+const INTERLEAVE_TURN: f64 = 0.002;
+/// Less than this is a server's housekeeping, whatever the step's length.
+const HOUSEKEEPING: f64 = 0.002;
+/// Where sleeps cannot be counted, each statement is allowed this much for its round trip.
+const ROUND_TRIP: f64 = 0.000_2;
+
+/// One arm's step, run alone and undisturbed. Times are in seconds, over all repeats.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Observation {
+    pub wall: f64,
+    pub cpu: f64,
+    /// Ready to run, but waiting for a core.
+    pub queued: f64,
+    /// The CPU time of the server's other processes.
+    pub helpers: f64,
+    pub statements: u64,
+    /// Other than between statements; `None` where the system cannot tell.
+    pub sleeps: Option<u64>,
+}
+
+impl Observation {
+    /// The part of the wall time in which the backend neither ran nor wanted to.
+    pub(super) fn idle_share(&self) -> f64 {
+        let round_trips =
+            if self.sleeps.is_none() { ROUND_TRIP * self.statements as f64 } else { 0.0 };
+        1.0 - (self.cpu + self.queued + round_trips) / self.wall
+    }
+
+    /// How some of the step's work would go on while its backend is stopped or waits its turn.
+    pub(super) fn escape(&self) -> Option<&'static str> {
+        if self.helpers >= HOUSEKEEPING.max(self.cpu / 4.0) {
+            Some("other server processes do part of its work")
+        } else if self.sleeps != Some(0) && self.idle_share() > 0.02 {
+            Some("its backend sleeps or waits")
+        } else {
+            None
+        }
+    }
+}
+
+/// What bears on the choice for every measure of a point.
+pub(super) struct Situation<'a> {
+    pub sampling: &'a Sampling,
+    pub can_stop_backends: bool,
+    pub fits_in_memory: bool,
+}
+
+pub(super) fn alternate(reason: &str) -> Choice {
+    Choice { pace: Pace::ALTERNATE, cross_check: None, reason: reason.to_owned() }
+}
+
+/// The choice, and what is wrong with the method that was asked for, if anything.
+pub(super) fn choose(
+    step: &Step,
+    arms: &[Observation],
+    situation: &Situation,
+) -> (Choice, Option<&'static str>) {
+    let metric = step.measure.as_ref().map(|measure| &measure.metric);
+    let shortest = |length: &dyn Fn(&Observation) -> f64| {
+        arms.iter().map(length).fold(f64::INFINITY, f64::min)
+    };
+    let one_repeat = shortest(&|arm| arm.wall / step.repeat as f64);
+    let asked = situation.sampling.method;
+
+    let against_turns = (!situation.fits_in_memory)
+        .then_some("the servers of all arms do not fit in memory together");
+    let escape = arms.iter().find_map(Observation::escape);
+    let against_lockstep = escape.or(match metric {
+        _ if !situation.can_stop_backends => Some("lockstep needs Linux's scheduler statistics"),
+        Some(Metric::Time)
+            if shortest(&|arm| arm.wall / arm.statements as f64) < LOCKSTEP_STATEMENT_FROM =>
+        {
+            Some("its statements are short")
+        }
+        Some(Metric::Time) if asked.is_none() && one_repeat < LOCKSTEP_FROM => {
+            Some("it takes under 30 ms")
+        }
+        Some(Metric::Time) => None,
+        _ => Some("its value comes from the server, whose clocks go on while it is stopped"),
+    });
+    let spans_steps = metric == Some(&Metric::Result) && step.repeat == 1;
+    let against_interleave =
+        escape.or(spans_steps.then_some("a result may span steps, and so another arm's turn"));
+
+    let lockstep = |reason| lockstep(situation.sampling.slice_seconds, one_repeat, reason);
+    let interleave =
+        |reason| interleave(situation.sampling.slice_seconds, one_repeat, step.repeat, reason);
+    match (asked, against_lockstep, against_turns.or(against_interleave)) {
+        (Some(Method::Alternate), ..) => (alternate("as asked"), None),
+        (Some(Method::Interleave), _, objection) => {
+            (interleave("as asked"), against_turns.or(escape).and(objection))
+        }
+        (Some(Method::Lockstep), None, _) => (lockstep("as asked"), against_turns),
+        (None, None, None) => (lockstep("one backend does all the work, without waiting"), None),
+        (_, objection, Some(reason)) => (alternate(reason), asked.and(objection)),
+        (_, Some(reason), None) => (interleave(reason), asked.and(Some(reason))),
+    }
+}
+
+fn lockstep(asked: Option<f64>, length: f64, reason: &str) -> Choice {
+    let pace =
+        |slice| Pace { method: Method::Lockstep, slice_seconds: Some(slice), repeats_a_turn: None };
+    let whole_milliseconds = (length / SLICES_IN_A_STEP * 1e3).round() / 1e3;
+    let slice = asked.unwrap_or(whole_milliseconds.clamp(SHORTEST_SLICE, CAUTIOUS_SLICE));
+    Choice {
+        pace: pace(slice),
+        cross_check: (slice < CAUTIOUS_SLICE).then(|| pace(CAUTIOUS_SLICE)),
+        reason: reason.to_owned(),
+    }
+}
+
+fn interleave(asked: Option<f64>, length: f64, repeat: u64, reason: &str) -> Choice {
+    let repeats_in = |seconds: f64| ((seconds / length).ceil() as u64).clamp(1, repeat);
+    let pace = |repeats| Pace {
+        method: Method::Interleave,
+        slice_seconds: None,
+        repeats_a_turn: Some(repeats),
+    };
+    let (short, long) = (repeats_in(asked.unwrap_or(INTERLEAVE_TURN)), repeats_in(CAUTIOUS_SLICE));
+    let cross_check = if long > short {
+        Some(pace(long))
+    } else {
+        (short as f64 * length < CAUTIOUS_SLICE).then_some(Pace::ALTERNATE)
+    };
+    Choice { pace: pace(short), cross_check, reason: reason.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Method::{Alternate, Interleave, Lockstep};
+    use pgduel_model::plan::{Better, Measure, Pairs};
+
+    const BUSY: Observation = Observation {
+        wall: 0.6,
+        cpu: 0.6,
+        queued: 0.0,
+        helpers: 0.0,
+        statements: 1,
+        sleeps: Some(0),
+    };
+
+    fn chosen(
+        seen: Observation,
+        metric: Metric,
+        asked: Option<Method>,
+        adjust: fn(&mut Situation),
+    ) -> (Choice, bool) {
+        let measure = Measure {
+            name: "m".into(),
+            metric,
+            unit: "s".into(),
+            better: Better::Lower,
+            optional: false,
+        };
+        let step = Step {
+            number: 1,
+            sql: vec![],
+            connection: None,
+            repeat: seen.statements,
+            measure: Some(measure),
+        };
+        let sampling = Sampling {
+            pairs: Pairs::Exactly(6),
+            margin: 0.02,
+            method: asked,
+            timeout_seconds: 1.0,
+            slice_seconds: None,
+            layouts: None,
+        };
+        let mut situation =
+            Situation { sampling: &sampling, can_stop_backends: true, fits_in_memory: true };
+        adjust(&mut situation);
+        let (choice, objection) =
+            choose(&step, &[Observation { statements: seen.statements, ..BUSY }, seen], &situation);
+        (choice, objection.is_some())
+    }
+
+    #[test]
+    fn any_arm_whose_work_escapes_rules_out_taking_turns() {
+        for (seen, method) in [
+            (BUSY, Lockstep),
+            // Steal lengthens the wall time, but the backend never sleeps.
+            (Observation { cpu: 0.4, ..BUSY }, Lockstep),
+            (Observation { cpu: 0.3, queued: 0.295, sleeps: Some(3), ..BUSY }, Lockstep),
+            (Observation { cpu: 0.58, sleeps: Some(1), ..BUSY }, Alternate),
+            (Observation { helpers: 0.15, ..BUSY }, Alternate),
+            (Observation { wall: 0.02, cpu: 0.02, ..BUSY }, Interleave),
+            (Observation { cpu: 0.3, statements: 5000, ..BUSY }, Interleave),
+        ] {
+            assert_eq!(chosen(seen, Metric::Time, None, |_| ()).0.pace.method, method, "{seen:?}");
+        }
+    }
+
+    #[test]
+    fn what_the_host_cannot_do_is_never_chosen() {
+        let on_a_mac = Observation { sleeps: None, cpu: 0.5, statements: 1000, ..BUSY };
+        assert_eq!(
+            chosen(on_a_mac, Metric::Time, None, |it| it.can_stop_backends = false).0.pace.method,
+            Interleave
+        );
+        assert_eq!(
+            chosen(BUSY, Metric::Time, None, |it| it.fits_in_memory = false).0.pace.method,
+            Alternate
+        );
+    }
+
+    #[test]
+    fn invalid_method_that_is_asked_for_draws_an_objection() {
+        let sleeping = Observation { cpu: 0.0, sleeps: Some(1), ..BUSY };
+        for (seen, metric, asked, expected) in [
+            (sleeping, Metric::Time, Lockstep, (Alternate, true)),
+            (sleeping, Metric::Time, Interleave, (Interleave, true)),
+            (BUSY, Metric::Notice("x".into()), Lockstep, (Interleave, true)),
+            (BUSY, Metric::Time, Lockstep, (Lockstep, false)),
+        ] {
+            let (choice, objects) = chosen(seen, metric, Some(asked), |_| ());
+            assert_eq!((choice.pace.method, objects), expected);
+        }
+    }
+
+    #[test]
+    fn short_turns_are_always_cross_checked() {
+        let slices = |length| {
+            let choice = lockstep(None, length, "");
+            (choice.pace.slice_seconds, choice.cross_check.and_then(|pace| pace.slice_seconds))
+        };
+        assert_eq!(
+            [0.03, 0.6, 20.0].map(slices),
+            [(Some(0.002), Some(0.064)), (Some(0.004), Some(0.064)), (Some(0.064), None)]
+        );
+        let check = |length, repeat| {
+            interleave(None, length, repeat, "")
+                .cross_check
+                .map(|pace| (pace.method, pace.repeats_a_turn))
+        };
+        assert_eq!(
+            [check(0.01, 40), check(0.01, 1), check(0.1, 40)],
+            [Some((Interleave, Some(7))), Some((Alternate, None)), None]
+        );
+    }
+}

@@ -1,0 +1,185 @@
+//! Takes a round: one pass through the steps with the servers up one at a time, one with all of them
+//! up together, or both, as the measures' methods demand.
+
+use super::lockstep::Shares;
+use super::{interleave, lockstep, sample::Sample};
+use crate::fixture::Fixtures;
+use crate::{host, journal::Phase, runner::Bench};
+use anyhow::{Result, bail};
+use pgduel_model::event::{Reading, Round, Warning};
+use pgduel_model::plan::{Method, Pace};
+use std::path::PathBuf;
+
+/// By measure, then by arm. `None` where an optional measure gave nothing.
+type Values = Vec<Vec<Option<f64>>>;
+
+pub(super) struct Passes<'a> {
+    pub bench: &'a Bench<'a>,
+    fixtures: &'a Fixtures,
+    /// For each measure.
+    shares: Vec<Shares>,
+}
+
+impl<'a> Passes<'a> {
+    pub(super) fn new(bench: &'a Bench<'a>, fixtures: &'a Fixtures) -> Self {
+        Self {
+            bench,
+            fixtures,
+            shares: bench.point.measures().map(|_| Shares::new(bench.arms.len())).collect(),
+        }
+    }
+
+    /// Takes each measure that has a pace. `turn` moves the arms on among the data folders.
+    pub(super) fn take(
+        &mut self,
+        round: &Round,
+        turn: usize,
+        paces: &[Option<Pace>],
+    ) -> Result<Vec<Reading>> {
+        let is_alone = |pace: &Pace| pace.method == Method::Alternate;
+        let alone =
+            if paces.iter().flatten().any(is_alone) { self.alone(round)? } else { Values::new() };
+        let together = if paces.iter().flatten().all(is_alone) {
+            Values::new()
+        } else {
+            self.together(round, turn, paces)?
+        };
+        let mut readings = Vec::new();
+        for (index, (measure, pace)) in self.bench.point.measures().zip(paces).enumerate() {
+            let Some(pace) = pace else { continue };
+            let by_arm = if is_alone(pace) { &alone[index] } else { &together[index] };
+            match by_arm.iter().position(Option::is_none) {
+                None => readings.push(Reading {
+                    measure: index,
+                    values: by_arm.iter().flatten().copied().collect(),
+                }),
+                Some(_) if by_arm.iter().all(Option::is_none) => {
+                    let message = format!(
+                        "No arm gave a value for the optional measure {}, so it is left out.",
+                        measure.name
+                    );
+                    self.bench.journal.warn(Warning::new("measure-absent", message));
+                }
+                Some(arm) => bail!(
+                    "arm {} gave no value for {}, though another arm did",
+                    self.bench.arms[arm].name,
+                    measure.name
+                ),
+            }
+        }
+        Ok(readings)
+    }
+
+    /// Resets the arms' data folders, and leaves nothing to be written back during the timing.
+    fn reset(
+        &self,
+        arms: &[usize],
+        layout: Option<usize>,
+        turn: Option<usize>,
+    ) -> Result<Vec<PathBuf>> {
+        let Bench { workspace, journal, task, .. } = self.bench;
+        journal.timed(Phase::Reset, || {
+            let folders = arms
+                .iter()
+                .map(|arm| self.fixtures.reset(workspace, *arm, turn))
+                .collect::<Result<_>>()?;
+            host::flush(&task.dir)?;
+            for arm in arms {
+                workspace
+                    .account
+                    .acting(|| host::reload(&self.bench.server_program(*arm, layout)))?;
+            }
+            Ok(folders)
+        })
+    }
+
+    /// Starts the arms' servers in order, and gives them to `work`.
+    pub(super) fn with_samples<T>(
+        &self,
+        arms: &[usize],
+        layout: Option<usize>,
+        turn: Option<usize>,
+        work: impl FnOnce(&mut [Sample<'a>]) -> Result<T>,
+    ) -> Result<T> {
+        let folders = self.reset(arms, layout, turn)?;
+        self.bench.journal.timed(Phase::Measure, || {
+            let start = |(slot, (arm, data)): (usize, (&usize, &PathBuf))| {
+                Sample::start(self.bench, *arm, layout, data, &self.fixtures.settings[*arm], slot)
+            };
+            let mut samples =
+                arms.iter().zip(&folders).enumerate().map(start).collect::<Result<Vec<_>>>()?;
+            // Each is allowed its timeout, but waits for the others.
+            samples.iter_mut().for_each(|sample| {
+                sample.allow(self.bench.point.sampling.timeout_seconds * arms.len() as f64)
+            });
+            self.bench.journal.settle();
+            let result = work(&mut samples)?;
+            samples.iter_mut().try_for_each(Sample::check_alive).map(|()| result)
+        })
+    }
+
+    /// The index of each step's measure.
+    pub(super) fn steps(&self) -> Vec<Option<usize>> {
+        let mut measures = 0..;
+        self.bench.point.workloads[0]
+            .steps
+            .iter()
+            .map(|step| step.measure.as_ref().and_then(|_| measures.next()))
+            .collect()
+    }
+
+    fn no_values(&self) -> Values {
+        vec![vec![None; self.bench.arms.len()]; self.shares.len()]
+    }
+
+    fn alone(&self, round: &Round) -> Result<Values> {
+        let mut values = self.no_values();
+        for &arm in &round.order {
+            self.with_samples(&[arm], round.layout, None, |samples| {
+                for (step, measure) in self.steps().into_iter().enumerate() {
+                    let value = samples[0].run(step)?;
+                    measure.into_iter().for_each(|measure| values[measure][arm] = value);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(values)
+    }
+
+    fn together(&mut self, round: &Round, turn: usize, paces: &[Option<Pace>]) -> Result<Values> {
+        let mut values = self.no_values();
+        self.with_samples(&round.order, round.layout, Some(turn), |samples| {
+            for (step, measure) in self.steps().into_iter().enumerate() {
+                let taken = match measure
+                    .and_then(|measure| Some((paces[measure]?, &self.shares[measure])))
+                {
+                    Some((
+                        Pace { method: Method::Lockstep, slice_seconds: Some(slice), .. },
+                        shares,
+                    )) => lockstep::run(
+                        samples,
+                        step,
+                        &round
+                            .order
+                            .iter()
+                            .map(|arm| shares.slice(*arm, slice))
+                            .collect::<Vec<_>>(),
+                    )?,
+                    Some((
+                        Pace { method: Method::Interleave, repeats_a_turn: Some(repeats), .. },
+                        _,
+                    )) => interleave::run(samples, step, repeats)?,
+                    _ => {
+                        samples.iter_mut().map(|sample| sample.run(step)).collect::<Result<_>>()?
+                    }
+                };
+                for (arm, value) in round.order.iter().zip(taken) {
+                    measure.into_iter().for_each(|measure| values[measure][*arm] = value);
+                }
+            }
+            Ok(())
+        })?;
+        self.shares.iter_mut().zip(&values).for_each(|(shares, values)| shares.learn(values));
+        Ok(values)
+    }
+}

@@ -1,0 +1,105 @@
+//! The figures and targets of docs/method.md. Arguments choose parts by name; with none, all run.
+
+mod hyperfine;
+mod parts;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/pgduel/support/mod.rs"]
+mod support;
+
+use serde_json::Value;
+use support::{Sandbox, numbers, texts};
+
+type Part = fn(&Lab);
+
+const PARTS: [(&str, Part); 7] = [
+    ("grant", parts::grant),
+    ("notice", parts::notice),
+    ("identical", parts::identical),
+    ("loop", parts::longer_loop),
+    ("cache", parts::cache_trap),
+    ("slices", parts::slices),
+    ("layouts", parts::layouts),
+];
+
+/// Runs jobs in a folder that lasts, so that builds are made once.
+struct Lab {
+    sandbox: Sandbox,
+    dir: String,
+}
+
+impl Lab {
+    fn json(&self, words: &str) -> Value {
+        self.sandbox.json(&format!("{words} --dir {}", self.dir))
+    }
+
+    /// A job on PostgreSQL 18, built from source.
+    fn run(&self, spec: &str, options: &str) -> Value {
+        self.json(&format!("run {spec} --base {} {options}", support::tarball()))
+    }
+
+    fn run_text(&self, spec: &str, options: &str) -> Value {
+        self.sandbox.write("spec.toml", spec);
+        self.run("spec.toml", options)
+    }
+
+    /// Where a job's arms are installed.
+    fn installations(&self, report: &Value) -> Vec<String> {
+        let log = self.json(&format!("logs {}", report["job"].as_str().unwrap()));
+        texts(&log, "line").into_iter().filter_map(support::built_at).collect()
+    }
+}
+
+fn rows(report: &Value) -> &[Value] {
+    report["comparisons"].as_array().unwrap()
+}
+
+fn number(row: &Value, key: &str) -> f64 {
+    row[key].as_f64().unwrap()
+}
+
+/// What the method asked for gave, even if its cross-check overruled it.
+fn as_asked(row: &Value) -> &Value {
+    row["cross_check"].get("overruled").unwrap_or(row)
+}
+
+fn deviation(row: &Value) -> f64 {
+    pgduel_model::stats::pair_deviation(
+        &numbers(&row["baseline_samples"]),
+        &numbers(&row["arm_samples"]),
+    )
+    .unwrap()
+}
+
+fn describe(row: &Value) -> String {
+    let [change, low, high] = ["change", "low", "high"].map(|key| 100.0 * number(row, key));
+    let slice = row["slice_seconds"]
+        .as_f64()
+        .map(|seconds| format!(" {} ms", seconds * 1e3))
+        .unwrap_or_default();
+    let (method, pairs) = (row["method"].as_str().unwrap(), numbers(&row["arm_samples"]).len());
+    format!(
+        "{method}{slice}, {pairs} pairs: {change:+.1}% ({low:+.1} to {high:+.1}), SD {:.2}%",
+        100.0 * deviation(row)
+    )
+}
+
+fn verdict(figure: String, is_met: bool, target: &str) {
+    println!("  => {figure} (target: {target}) {}", if is_met { "met" } else { "MISSED" });
+}
+
+fn main() {
+    let dir = std::env::var("PGDUEL_BENCH_DIR").unwrap_or_else(|_| "/var/tmp/pgduel-bench".into());
+    let lab = Lab { sandbox: Sandbox::new(), dir };
+    let chosen: Vec<_> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    for name in
+        if chosen.is_empty() { PARTS.map(|(name, _)| name.to_owned()).into() } else { chosen }
+    {
+        let (_, part) = PARTS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .unwrap_or_else(|| panic!("there is no part {name}"));
+        println!("{name}");
+        part(&lab);
+    }
+}

@@ -1,0 +1,229 @@
+use crate::support::{project, step};
+use crate::{Lab, as_asked, describe, deviation, hyperfine, number, rows, verdict};
+use serde_json::Value;
+
+const BLOATED: &str = "--set catalog=bloated";
+
+fn example(name: &str) -> String {
+    project(&format!("examples/patches/{name}.patch"))
+}
+
+/// Two arms of one build whose var `x` is 0 and 1, run as so many independent points.
+fn runs(count: usize, rest: &str) -> String {
+    let arms = "[[arm]]\nname = 'a'\nvars.x = 0\n[[arm]]\nname = 'b'\nvars.x = 1\n";
+    format!("{arms}[params]\nrun = {:?}\n{rest}", (1..=count).collect::<Vec<_>>())
+}
+
+fn count(report: &Value, holds: impl Fn(&Value) -> bool) -> usize {
+    rows(report).iter().filter(|row| holds(row)).count()
+}
+
+fn sampling_seconds(report: &Value) -> f64 {
+    ["reset", "measure"].iter().map(|phase| number(&report["hosts"][0]["seconds"], phase)).sum()
+}
+
+pub(crate) fn grant(lab: &Lab) {
+    let run = |method| {
+        lab.run(
+            "grant-revoke",
+            &format!(
+                "{BLOATED} --patch {} --pairs 48 --method {method}",
+                example("one-scan-grant")
+            ),
+        )
+    };
+    let (alternate, lockstep) = (run("alternate"), run("lockstep"));
+    let installations = lab.installations(&lockstep);
+    // Another implementation of lockstep, if there is one: it gets both installations and prints an SD for each measure.
+    let reference = std::env::var("PGDUEL_BENCH_REFERENCE")
+        .map(|command| lab.sandbox.shell(&format!("{command} {}", installations.join(" "))));
+    for (index, (alternate, lockstep)) in rows(&alternate).iter().zip(rows(&lockstep)).enumerate() {
+        println!(
+            "  {}\n    {}\n    {}\n    {}",
+            lockstep["measure"],
+            describe(alternate),
+            describe(as_asked(lockstep)),
+            describe(&lockstep["cross_check"])
+        );
+        let ratio = deviation(as_asked(lockstep)) / deviation(alternate);
+        verdict(format!("lockstep's SD is {ratio:.2} of alternate's"), ratio <= 0.2, "at most 0.2");
+        if let Ok(reference) = &reference {
+            let other: f64 = reference.split_whitespace().nth(index).unwrap().parse().unwrap();
+            let ratio = deviation(as_asked(lockstep)) / other;
+            verdict(
+                format!("and {ratio:.2} of the reference's {:.2}%", 100.0 * other),
+                ratio <= 1.3,
+                "at most 1.3",
+            );
+        }
+    }
+    let (seconds, grant) = (sampling_seconds(&lockstep), &rows(&lockstep)[0]);
+    let ratio = (number(grant, "high").ln_1p() - number(grant, "low").ln_1p())
+        / hyperfine::interval_width(lab, &installations, seconds);
+    verdict(
+        format!("in {seconds:.0} s, GRANT's interval is {ratio:.2} as wide as hyperfine's"),
+        ratio <= 1.0 / 3.0,
+        "at most 0.33",
+    );
+}
+
+pub(crate) fn notice(lab: &Lab) {
+    let options = format!(
+        "--set tables=200k --patch {} --instrument {} --pairs 24",
+        example("direct-heap-scan"),
+        example("scan-timer")
+    );
+    let [alternate, interleave] = ["alternate", "interleave"].map(|method| {
+        rows(&lab.run("vacuum-scan", &format!("{options} --method {method}")))[1].clone()
+    });
+    println!(
+        "  {}\n  {}\n  {}",
+        describe(&alternate),
+        describe(as_asked(&interleave)),
+        describe(&interleave["cross_check"])
+    );
+    let ratio = deviation(as_asked(&interleave)) / deviation(&alternate);
+    verdict(format!("interleave's SD is {ratio:.2} of alternate's"), ratio <= 0.5, "at most 0.5");
+}
+
+/// `wide` is read through the OS's cache in every scan, so its data folder matters.
+const IDENTICAL: &str = r#"
+    settings = { fsync = "off", autovacuum = "off", max_parallel_workers_per_gather = 0, io_method = "sync" }
+    setup = [{ sql = """CREATE TABLE narrow AS SELECT n FROM generate_series(1, 200000) n;
+                        CREATE TABLE wide WITH (fillfactor = 10) AS SELECT n FROM generate_series(1, 150000) n""" }]
+    step = [
+      { measure = "cold scan", repeat = 2, sql = "SELECT count(*) FROM wide" },
+      { measure = "scan", repeat = 2, sql = "SELECT sum(n), max(n) FROM narrow" },
+      { measure = "sort", repeat = 2, sql = "SELECT n FROM narrow WHERE n < 50000 ORDER BY -n OFFSET 50000" },
+      { measure = "hash", repeat = 2, sql = "SELECT count(*) FROM narrow GROUP BY n % 10 OFFSET 10" },
+      { measure = "loop", repeat = 2, sql = "DO $$DECLARE s int = 0; BEGIN FOR n IN 1..400000 LOOP s := s # n; END LOOP; END$$" },
+    ]
+"#;
+
+/// Two copies of one build, at paths of different lengths.
+pub(crate) fn identical(lab: &Lab) {
+    let built = lab.installations(&lab.run_text(&step("SELECT 1", ""), "--pairs 1")).remove(0);
+    lab.sandbox.shell(&format!("cp -a {built} one; cp -a {built} another-copy-with-a-longer-path"));
+    lab.sandbox.write(
+        "identical.toml",
+        format!("params.run = {:?}\n{IDENTICAL}", (1..=20).collect::<Vec<_>>()),
+    );
+    for method in ["lockstep", "interleave", "alternate"] {
+        let report = lab.json(&format!("run identical.toml --arm a=one --arm b=another-copy-with-a-longer-path --pairs 10 --method {method}"));
+        let excluding = count(&report, |row| number(row, "low") > 0.0 || number(row, "high") < 0.0);
+        let mean = |measure| {
+            rows(&report)
+                .iter()
+                .skip(measure)
+                .step_by(5)
+                .map(|row| number(row, "change"))
+                .sum::<f64>()
+                / 20.0
+        };
+        let means: Vec<_> = (0..5)
+            .map(|measure| {
+                format!("{} {:+.2}%", rows(&report)[measure]["measure"], 100.0 * mean(measure))
+            })
+            .collect();
+        println!(
+            "  {method}, used for {}; mean changes: {}",
+            count(&report, |row| as_asked(row)["method"] == method),
+            means.join(", ")
+        );
+        verdict(
+            format!("{excluding} of {} intervals exclude zero", rows(&report).len()),
+            excluding <= 9,
+            "at most 9 of 100",
+        );
+    }
+}
+
+pub(crate) fn longer_loop(lab: &Lab) {
+    let sql = "DO $$DECLARE s int = 0; BEGIN FOR n IN 1..${5_000_000 + x * 150_000} LOOP s := s # n; END LOOP; END$$";
+    let report = lab.run_text(&runs(10, &step(sql, "")), "--pairs 12");
+    rows(&report).iter().for_each(|row| println!("  {}", describe(row)));
+    let worse = count(&report, |row| row["verdict"] == "worse");
+    verdict(format!("worse in {worse} of 10 runs"), worse >= 9, "at least 9");
+}
+
+/// Hash joins whose tables are near the size of the CPU's cache.
+fn joins() -> String {
+    let sql = "SELECT count(*) FROM generate_series(1, ${1_000_000 + x * 500_000}) a \
+               JOIN generate_series(1, ${60_000 - x * 45_000}) b ON a % ${60_000 - x * 45_000} = b";
+    format!("[settings]\nwork_mem = '1GB'\nenable_mergejoin = 'off'\n{}", step(sql, ""))
+}
+
+pub(crate) fn cache_trap(lab: &Lab) {
+    let truth =
+        rows(&lab.run_text(&runs(1, &joins()), "--method alternate --pairs 120"))[0].clone();
+    println!("  {}", describe(&truth));
+    let report = lab.run_text(&runs(10, &joins()), "");
+    rows(&report).iter().for_each(|row| {
+        println!(
+            "  {}; short turns gave {:+.1}%",
+            describe(row),
+            100.0 * number(as_asked(row), "change")
+        )
+    });
+    let overlapping = count(&report, |row| {
+        number(row, "low") <= number(&truth, "high") && number(&truth, "low") <= number(row, "high")
+    });
+    verdict(
+        format!("{overlapping} of 10 intervals overlap alternate's"),
+        overlapping >= 9,
+        "at least 9",
+    );
+}
+
+/// Bias and noise by the length of a slice.
+pub(crate) fn slices(lab: &Lab) {
+    let spec = runs(
+        1,
+        &format!(
+            "slice = [1, 2, 4, 8, 16, 32, 64]\n[sampling]\nslice = '${{slice}}ms'\n{}",
+            joins()
+        ),
+    );
+    rows(&lab.run_text(&spec, "--method lockstep --pairs 12"))
+        .iter()
+        .for_each(|row| println!("  {}", describe(as_asked(row))));
+}
+
+/// The control runs the baseline's code in other layouts.
+pub(crate) fn layouts(lab: &Lab) {
+    const LAYOUTS: usize = 8;
+    const PAIRS_EACH: usize = 4;
+    let spec =
+        lab.sandbox.pgduel("show grant-revoke").stdout + &format!("[build]\nlayouts = {LAYOUTS}\n");
+    for row in
+        rows(&lab.run_text(&spec, &format!("{BLOATED} --control --pairs {}", LAYOUTS * PAIRS_EACH)))
+            .iter()
+    {
+        let [baseline, arm] =
+            ["baseline_samples", "arm_samples"].map(|key| crate::numbers(&as_asked(row)[key]));
+        let groups = || baseline.chunks(PAIRS_EACH).zip(arm.chunks(PAIRS_EACH));
+        let mean = |values: &[f64]| {
+            (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
+        };
+        let means: (Vec<_>, Vec<_>) =
+            groups().map(|(baseline, arm)| (mean(baseline), mean(arm))).unzip();
+        let variance = |(baseline, arm): (&[f64], &[f64])| {
+            pgduel_model::stats::pair_deviation(baseline, arm).unwrap().powi(2)
+        };
+        let noise = groups().map(variance).sum::<f64>() / (LAYOUTS * PAIRS_EACH) as f64;
+        let between = (variance((&means.0, &means.1)) - noise).max(0.0).sqrt();
+        let changes: Vec<_> = means
+            .0
+            .iter()
+            .zip(&means.1)
+            .map(|(baseline, arm)| format!("{:+.1}", 100.0 * (arm / baseline - 1.0)))
+            .collect();
+        println!(
+            "  {} {}\n    by layout, in %: {}",
+            row["measure"],
+            describe(row),
+            changes.join(" ")
+        );
+        println!("    SD between two layouts, less the pairs' own noise: {:.2}%", 100.0 * between);
+    }
+}

@@ -1,0 +1,59 @@
+//! Names what made a host noisy, with the remedy.
+
+use pgduel_model::event::{Conditions, Warning};
+
+/// In cores. The kernel's own work for a job stays below this.
+const OTHER_LOAD: f64 = 0.3;
+/// A large host has room for more.
+const OTHER_LOAD_SHARE: f64 = 0.1;
+const STEAL: f64 = 0.02;
+
+pub(super) fn warnings(conditions: &Conditions, cores: usize) -> Vec<Warning> {
+    let Conditions { other_load, steal, swapped_pages, governor, turbo, on_battery } = conditions;
+    let all = [
+        other_load.filter(|load| *load > OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64)).map(|load| {
+            ("other-load", format!("Other processes kept {load:.1} cores busy. Stop them, or give pgduel cores of its own with taskset."))
+        }),
+        steal.filter(|steal| *steal > STEAL).map(|steal| {
+            ("steal-time", format!("The hypervisor took {:.0}% of the CPU time. Use dedicated cores or a physical machine.", steal * 100.0))
+        }),
+        swapped_pages.filter(|pages| *pages > 0).map(|pages| {
+            ("swapping", format!("The host swapped {pages} pages. Free some memory, lower shared_buffers, or turn swap off."))
+        }),
+        governor.as_ref().filter(|governor| *governor != "performance").map(|governor| {
+            ("cpu-governor", format!("The CPU governor is {governor}, so the clock follows the load. Run `cpupower frequency-set -g performance`."))
+        }),
+        turbo.filter(|is_on| *is_on).map(|_| {
+            ("turbo", "Turbo is on, so the clock follows the temperature. Under /sys/devices/system/cpu, write 1 to intel_pstate/no_turbo or 0 to cpufreq/boost.".into())
+        }),
+        on_battery.filter(|is_on| *is_on).map(|_| ("battery", "The host runs on its battery, and may be throttled. Plug it in.".into())),
+    ];
+    all.into_iter().flatten().map(|(code, message)| Warning::new(code, message)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_cause_of_noise_is_named_and_a_quiet_host_has_none() {
+        let codes = |conditions: &Conditions| {
+            warnings(conditions, 2).into_iter().map(|warning| warning.code).collect::<Vec<_>>()
+        };
+        let host = |load, steal, pages, governor: &str, flag| Conditions {
+            other_load: Some(load),
+            steal: Some(steal),
+            swapped_pages: Some(pages),
+            governor: Some(governor.into()),
+            turbo: Some(flag),
+            on_battery: Some(flag),
+        };
+        let (quiet, noisy) =
+            (host(0.1, 0.001, 0, "performance", false), host(1.0, 0.1, 9, "powersave", true));
+        assert_eq!(codes(&quiet), [""; 0]);
+        assert_eq!(
+            codes(&quiet.worst(&noisy)),
+            ["other-load", "steal-time", "swapping", "cpu-governor", "turbo", "battery"]
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! Lockstep, which only Linux has.
+
+use crate::methods::{BUSY, block, row};
+use crate::support::*;
+use nix::sys::signal::Signal;
+
+/// What one arm's loop takes over the other's. CPU time gives that within wide bounds on any machine.
+fn assert_twice_as_long(row: &serde_json::Value) {
+    assert!((0.5..1.7).contains(&row["change"].as_f64().unwrap()), "{row}");
+}
+
+#[test]
+fn busy_backends_run_in_lockstep_with_a_cross_check_and_other_measures_do_not() {
+    let others = "[[step]]\nmeasure = 'nap'\nsql = 'SELECT pg_sleep(0.01)'\n";
+    let spec = two_arms(&(step(&format!("BEGIN; {}; COMMIT", block(BUSY)), "repeat = 2") + others));
+    let report = Sandbox::new().run(&spec, "--pairs 2 --control").exits(0).json();
+    let rows = &report["comparisons"];
+    assert_eq!(
+        (texts(rows, "arm"), texts(rows, "method")),
+        (["two", "control"].repeat(2), vec!["lockstep", "lockstep", "alternate", "alternate"])
+    );
+    let check = &rows[0]["cross_check"];
+    assert_eq!(
+        (check["slice_seconds"].as_f64(), numbers(&check["arm_samples"]).len()),
+        (Some(0.064), 1)
+    );
+    assert_twice_as_long(&rows[0]);
+}
+
+#[test]
+fn statement_ends_neither_at_an_early_notice_nor_at_its_first_rows() {
+    let early = row(&step(&block(&format!("RAISE NOTICE 'early'; {BUSY}")), ""), "");
+    assert_eq!(early["method"], "lockstep");
+    assert_twice_as_long(&early);
+    // The last row fails, which only a client that reads them all can see.
+    let rows = "SELECT repeat('x', 100), 1 / (400000 * ${x} - n + ${last}) FROM generate_series(1, 400000 * ${x}) n";
+    let spec = two_arms(&format!("[params]\nlast = [1, 0]\n{}", step(rows, "")));
+    let report = Sandbox::new().run(&spec, "--pairs 1").exits(1).says("division by zero").json();
+    assert_eq!(texts(&report["points"], "state"), ["done", "failed"]);
+}
+
+fn status(pid: i32, key: &str) -> Option<String> {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Some(text.lines().find_map(|line| line.strip_prefix(key))?.trim().to_owned())
+}
+
+/// Starts a job that goes on for long, and returns once one of its backends is stopped.
+fn caught_in_lockstep(sandbox: &Sandbox, wrapper: &[&str]) -> (Running, i32) {
+    sandbox.write("spec.toml", two_arms(&step(&block(BUSY), "")));
+    let run = Running::start(
+        &mut sandbox.command_under(wrapper, "run spec.toml --pairs 1000 --method lockstep"),
+    );
+    let is_stopped = |pid: &i32| status(*pid, "State:").is_some_and(|state| state.starts_with('T'));
+    (
+        run,
+        wait_until("a stopped backend", || {
+            sandbox.workers("state").into_iter().map(|(pid, _)| pid).find(is_stopped)
+        }),
+    )
+}
+
+#[test]
+fn no_stopped_backend_outlives_pgduel() {
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let sandbox = Sandbox::new();
+        caught_in_lockstep(&sandbox, &[]).0.stop(signal);
+        wait_until("the servers to be gone", || sandbox.workers("state").is_empty().then_some(()));
+    }
+}
+
+#[test]
+fn backends_stay_within_the_cpu_set_that_pgduel_was_given() {
+    let own = status(std::process::id() as i32, "Cpus_allowed_list:").unwrap();
+    let (first, last) =
+        (own.split(['-', ',']).next().unwrap(), own.rsplit(['-', ',']).next().unwrap());
+    for (allowed, expected) in [(&*own, last), (first, first)] {
+        let sandbox = Sandbox::new();
+        let (_run, _) = caught_in_lockstep(&sandbox, &["taskset", "-c", allowed]);
+        let stopped_on = |(pid, _): (i32, String)| {
+            let text = std::fs::read_to_string(format!("/proc/{pid}/status"))
+                .ok()
+                .filter(|text| text.contains("State:\tT"))?;
+            Some(text.split_once("Cpus_allowed_list:\t")?.1.lines().next()?.to_owned())
+        };
+        assert_eq!(
+            wait_until("a stopped backend", || sandbox
+                .workers("state")
+                .into_iter()
+                .find_map(stopped_on)),
+            expected
+        );
+    }
+}
+
+#[test]
+fn calibrate_gives_the_noise_of_every_method() {
+    let sandbox = Sandbox::new();
+    let calibration =
+        sandbox.json(&format!("calibrate --base {} --pairs 2 --set rows=300k", installation()));
+    assert_eq!(texts(&calibration["methods"], "method"), ["alternate", "interleave", "lockstep"]);
+    let noise = &calibration["methods"][0];
+    assert!(noise["sd"].as_f64().unwrap() > 0.0 && noise["resolves"].as_f64().unwrap() > 0.0);
+    assert!(calibration["conditions"]["other_load"].is_number());
+}

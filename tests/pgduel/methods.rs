@@ -1,0 +1,143 @@
+//! Workloads with known answers get a method that is valid for them.
+
+use crate::support::*;
+use serde_json::Value;
+
+/// CPU-bound for well over 30 ms on any machine.
+pub(crate) const BUSY: &str = "FOR n IN 1..${x * 3_000_000} LOOP s := s # n; END LOOP;";
+
+pub(crate) fn block(body: &str) -> String {
+    format!("DO $$DECLARE s int = 0; t timestamptz = clock_timestamp(); BEGIN {body} END$$")
+}
+
+/// The comparison of the measure `m`, after one pair.
+pub(crate) fn row(spec: &str, options: &str) -> Value {
+    let mut report =
+        Sandbox::new().run(&two_arms(spec), &format!("--pairs 1 {options}")).exits(0).json();
+    let mut row = report["comparisons"][0].take();
+    row["warnings"] = texts(&report["warnings"], "code").join(" ").into();
+    row
+}
+
+fn assert_alternates(row: &Value, reason: &str, at_least: f64) {
+    assert_eq!(row["method"], "alternate", "{row}");
+    assert!(row["method_reason"].as_str().unwrap().contains(reason), "{row}");
+    assert!(row["baseline_samples"][0].as_f64().unwrap() >= at_least, "{row}");
+}
+
+#[test]
+fn sleep_is_measured_in_full_even_if_lockstep_is_asked_for() {
+    let spec = step("SELECT pg_sleep(0.2)", "");
+    assert_alternates(&row(&spec, ""), "sleeps or waits", 0.2);
+    for (method, warning) in [("lockstep", "method-refused"), ("interleave", "method-doubtful")] {
+        let row = row(&spec, &format!("--method {method}"));
+        assert!(
+            row["warnings"].as_str().unwrap().contains(warning)
+                && row["arm_samples"][0].as_f64().unwrap() >= 0.2,
+            "{row}"
+        );
+    }
+}
+
+#[test]
+fn one_short_sleep_in_one_arms_loop_is_noticed() {
+    // A tenth of the time so far, whatever the machine's speed.
+    let sleep = "IF ${x} = 2 THEN PERFORM pg_sleep_for((clock_timestamp() - t) / 10); END IF;";
+    assert_alternates(
+        &row(&step(&block(&format!("{BUSY} {sleep}")), ""), ""),
+        "sleeps or waits",
+        0.0,
+    );
+}
+
+#[test]
+fn parallel_query_alternates() {
+    let parallel = "[settings]\nparallel_setup_cost = 0\nmin_parallel_table_scan_size = 0\n\
+                    [[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 500000) n; ANALYZE t'\n";
+    let row = row(&(parallel.to_owned() + &step("SELECT max(md5(n::text)) FROM t", "")), "");
+    assert_alternates(&row, "other server processes", 0.0);
+}
+
+#[test]
+fn lock_wait_alternates() {
+    let holder = "[[setup]]\nsql = 'CREATE TABLE held()'\n[[step]]\nconnection = 'holder'\nsql = 'BEGIN; LOCK held'\n\
+                  [[step]]\nsql = 'SET lock_timeout = 150'\n";
+    let wait = step(&block("LOCK held; EXCEPTION WHEN lock_not_available THEN NULL;"), "");
+    assert_alternates(&row(&(holder.to_owned() + &wait), ""), "sleeps or waits", 0.15);
+}
+
+#[test]
+fn servers_own_timers_are_never_stopped() {
+    let spin = "WHILE clock_timestamp() < t + '100 ms' LOOP END LOOP;";
+    let timer =
+        block(&format!("{spin} RAISE NOTICE 'took %', extract(epoch FROM clock_timestamp() - t);"));
+    let notice = step(&timer, "metric.notice = 'took (.*)'");
+    let explain = step(
+        "SELECT count(*) FROM generate_series(1, 100000)",
+        "metric.explain = 'Execution Time'",
+    );
+    for spec in [notice, explain] {
+        let row = row(&spec, "--method lockstep");
+        assert_ne!(row["method"], "lockstep");
+        assert!(
+            row["warnings"].as_str().unwrap().contains("method-refused")
+                && row["arm_samples"][0].as_f64().unwrap() > 0.0,
+            "{row}"
+        );
+    }
+}
+
+#[test]
+fn work_that_ends_by_the_clock_is_measured_in_full() {
+    let row = row(&step(&block("WHILE clock_timestamp() < t + '200 ms' LOOP END LOOP;"), ""), "");
+    assert_alternates(&row, "", 0.2);
+}
+
+#[test]
+fn sub_millisecond_statement_keeps_its_round_trip_and_its_order() {
+    let counted = "[[setup]]\nsql = 'CREATE SEQUENCE s'\n".to_owned()
+        + &step("SELECT 1 / (nextval('s') = ${i})::int", "repeat = 2001");
+    assert_ne!(row(&counted, "")["method"], "lockstep");
+    let row = row(&(counted + "metric = 'result'"), "--method interleave");
+    assert_eq!(
+        (row["method"].as_str(), row["arm_samples"][0].as_f64()),
+        (Some("interleave"), Some(1.0))
+    );
+}
+
+#[test]
+fn reads_through_io_workers_alternate() {
+    let sandbox = Sandbox::new();
+    let scan = "[settings]\nio_method = 'worker'\nshared_buffers = '16MB'\nmax_parallel_workers_per_gather = 0\nfsync = 'off'\n\
+                [[setup]]\nsql = \"CREATE TABLE t WITH (fillfactor = 10) AS SELECT repeat('x', 1000) FROM generate_series(1, 20000)\"\n";
+    let spec = scan.to_owned() + &step("SELECT count(*) FROM t", "");
+    let report =
+        sandbox.run(&spec, &format!("--base {} --control --pairs 1", base_18())).exits(0).json();
+    assert_alternates(&report["comparisons"][0], "other server processes", 0.0);
+}
+
+#[test]
+fn servers_that_do_not_fit_in_memory_together_alternate() {
+    let mut system = sysinfo::System::new().unwrap();
+    system.refresh_memory();
+    let row = row(
+        &step(&block(BUSY), ""),
+        &format!("--setting shared_buffers={}MB", (system.total_memory() / 2) >> 20),
+    );
+    assert_alternates(&row, "do not fit in memory", 0.0);
+}
+
+#[test]
+fn arms_take_turns_on_the_data_folders() {
+    let folder =
+        step("SELECT right(current_setting('data_directory'), 2)::int + 1", "metric = 'result'");
+    let report = Sandbox::new()
+        .run(&two_arms(&folder), "--method interleave --control --pairs 3")
+        .exits(0)
+        .json();
+    for measurement in report["measurements"].as_array().unwrap() {
+        let mut folders = numbers(&measurement["samples"]);
+        folders.sort_by(f64::total_cmp);
+        assert_eq!(folders, [1.0, 2.0, 3.0]);
+    }
+}
