@@ -90,7 +90,7 @@ impl<'a> Trees<'a> {
             files::copy_tree(&kept.join("tree"), to, &self.workspace.cancel)?;
             source.update(to, &paths)?;
             if reach == Some(Reach::Header) {
-                remove_untracked_products(to)?;
+                outdate_untracked_products(to)?;
             }
             Ok(true)
         })
@@ -119,14 +119,17 @@ impl<'a> Trees<'a> {
 
 /// The variants `*_srv.o` and `*_shlib.o` borrow the dependencies of their client siblings, which
 /// leave out headers such as elog.h. And genbki.pl reads headers that its rule does not name.
-fn remove_untracked_products(tree: &Path) -> Result<()> {
+fn outdate_untracked_products(tree: &Path) -> Result<()> {
     for entry in walkdir::WalkDir::new(tree) {
         let entry = entry?;
-        if ["_srv.o", "_shlib.o", "bki-stamp"]
-            .iter()
-            .any(|end| entry.file_name().to_string_lossy().ends_with(end))
+        if entry.file_type().is_file()
+            && ["_srv.o", "_shlib.o", "bki-stamp"]
+                .iter()
+                .any(|end| entry.file_name().to_string_lossy().ends_with(end))
         {
-            fs::remove_file(entry.path())?;
+            // Not removed: under PostgreSQL's `.SECONDARY:`, make does not miss a file that is gone.
+            File::open(entry.path())?
+                .set_modified(SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1))?;
         }
     }
     Ok(())
