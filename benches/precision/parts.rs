@@ -179,14 +179,14 @@ pub(crate) fn cache_trap(lab: &Lab) {
 pub(crate) fn slices(lab: &Lab) {
     let spec = runs(
         1,
-        &format!(
-            "slice = [1, 2, 4, 8, 16, 32, 64]\n[sampling]\nslice = '${{slice}}ms'\n{}",
-            joins()
-        ),
+        &format!("slice = [2, 8, 32, 64]\n[sampling]\nslice = '${{slice}}ms'\n{}", joins()),
     );
-    rows(&lab.run_text(&spec, "--method lockstep --pairs 12"))
-        .iter()
-        .for_each(|row| println!("  {}", describe(as_asked(row))));
+    rows(&lab.run_text(&spec, "--method lockstep --pairs 12")).iter().for_each(|row| {
+        let baseline =
+            pgduel_model::stats::median(&crate::numbers(&as_asked(row)["baseline_samples"]))
+                .unwrap();
+        println!("  {}; the baseline took {:.0} ms", describe(as_asked(row)), baseline * 1e3);
+    });
 }
 
 /// The control runs the baseline's code in other layouts.

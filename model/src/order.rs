@@ -18,10 +18,10 @@ pub fn of_round(seed: u64, point: usize, round: usize, arms: usize) -> Vec<usize
 }
 
 /// The layout of a round. Each has its pairs in a row, so that order and folders balance within it.
-/// The cross-check visits all layouts in half as many rounds.
+/// The cross-check strides through them twice as fast.
 pub fn layout(sampling: &crate::plan::Sampling, round: usize, cross_check: bool) -> Option<usize> {
     let pairs = sampling.pairs.most();
-    let place = if cross_check { (2 * round + 2 * round / pairs) % pairs } else { round };
+    let place = if cross_check { 2 * round % pairs } else { round };
     sampling.layouts.map(|layouts| place / (pairs / layouts))
 }
 

@@ -55,7 +55,7 @@ fn parallel_query_alternates() {
     let parallel = "[settings]\nparallel_setup_cost = 0\nmin_parallel_table_scan_size = 0\n\
                     [[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 500000) n; ANALYZE t'\n";
     let row = row(&(parallel.to_owned() + &step("SELECT max(md5(n::text)) FROM t", "")), "");
-    assert_alternates(&row, "other server processes", 0.0);
+    assert_alternates(&row, "", 0.0);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn reads_through_io_workers_alternate() {
     let spec = scan.to_owned() + &step("SELECT count(*) FROM t", "");
     let report =
         sandbox.run(&spec, &format!("--base {} --control --pairs 1", base_18())).exits(0).json();
-    assert_alternates(&report["comparisons"][0], "other server processes", 0.0);
+    assert_alternates(&report["comparisons"][0], "", 0.0);
 }
 
 #[test]

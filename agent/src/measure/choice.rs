@@ -11,6 +11,8 @@ const SLICES_IN_A_STEP: f64 = 150.0;
 const SHORTEST_SLICE: f64 = 0.002;
 /// Long enough for an arm to win back the caches.
 const CAUTIOUS_SLICE: f64 = 0.064;
+/// A shorter step gets too few cautious slices to gain from them, so `alternate` checks it.
+const CAUTIOUS_SLICES_FROM: f64 = 0.4;
 const INTERLEAVE_TURN: f64 = 0.002;
 /// Less than this is a server's housekeeping, whatever the step's length.
 const HOUSEKEEPING: f64 = 0.002;
@@ -32,21 +34,25 @@ pub(super) struct Observation {
 }
 
 impl Observation {
-    /// The part of the wall time in which the backend neither ran nor wanted to.
+    /// The part of its time in which the backend neither ran nor wanted to. Other load must not dilute it.
     pub(super) fn idle_share(&self) -> f64 {
         let round_trips =
             if self.sleeps.is_none() { ROUND_TRIP * self.statements as f64 } else { 0.0 };
-        1.0 - (self.cpu + self.queued + round_trips) / self.wall
+        let wanted = self.cpu + round_trips;
+        let idle = (self.wall - self.queued - wanted).max(0.0);
+        idle / (idle + wanted)
     }
 
     /// How some of the step's work would go on while its backend is stopped or waits its turn.
     pub(super) fn escape(&self) -> Option<&'static str> {
-        if self.helpers >= HOUSEKEEPING.max(self.cpu / 4.0) {
+        let waits = self.sleeps != Some(0) && self.idle_share() > 0.02;
+        // Beside a backend that sleeps, a little housekeeping is no help.
+        let notable =
+            if waits { self.cpu.max(self.wall - self.queued - self.cpu) } else { self.cpu } / 4.0;
+        if self.helpers >= notable.max(HOUSEKEEPING) {
             Some("other server processes do part of its work")
-        } else if self.sleeps != Some(0) && self.idle_share() > 0.02 {
-            Some("its backend sleeps or waits")
         } else {
-            None
+            waits.then_some("its backend sleeps or waits")
         }
     }
 }
@@ -91,18 +97,18 @@ pub(super) fn choose(
         Some(Metric::Time) => None,
         _ => Some("its value comes from the server, whose clocks go on while it is stopped"),
     });
-    let spans_steps = metric == Some(&Metric::Result) && step.repeat == 1;
-    let against_interleave =
-        escape.or(spans_steps.then_some("a result may span steps, and so another arm's turn"));
+    let spans_steps = matches!(metric, Some(Metric::Result | Metric::Notice(_)))
+        && step.repeat == 1
+        && step.number > 1;
+    let against_interleave = escape.or(spans_steps
+        .then_some("without `repeat`, its value may span steps, and so another arm's turn"));
 
     let lockstep = |reason| lockstep(situation.sampling.slice_seconds, one_repeat, reason);
     let interleave =
         |reason| interleave(situation.sampling.slice_seconds, one_repeat, step.repeat, reason);
     match (asked, against_lockstep, against_turns.or(against_interleave)) {
         (Some(Method::Alternate), ..) => (alternate("as asked"), None),
-        (Some(Method::Interleave), _, objection) => {
-            (interleave("as asked"), against_turns.or(escape).and(objection))
-        }
+        (Some(Method::Interleave), _, objection) => (interleave("as asked"), objection),
         (Some(Method::Lockstep), None, _) => (lockstep("as asked"), against_turns),
         (None, None, None) => (lockstep("one backend does all the work, without waiting"), None),
         (_, objection, Some(reason)) => (alternate(reason), asked.and(objection)),
@@ -114,10 +120,12 @@ fn lockstep(asked: Option<f64>, length: f64, reason: &str) -> Choice {
     let pace =
         |slice| Pace { method: Method::Lockstep, slice_seconds: Some(slice), repeats_a_turn: None };
     let whole_milliseconds = (length / SLICES_IN_A_STEP * 1e3).round() / 1e3;
+    let cautious =
+        if length < CAUTIOUS_SLICES_FROM { Pace::ALTERNATE } else { pace(CAUTIOUS_SLICE) };
     let slice = asked.unwrap_or(whole_milliseconds.clamp(SHORTEST_SLICE, CAUTIOUS_SLICE));
     Choice {
         pace: pace(slice),
-        cross_check: (slice < CAUTIOUS_SLICE).then(|| pace(CAUTIOUS_SLICE)),
+        cross_check: (slice < CAUTIOUS_SLICE).then_some(cautious),
         reason: reason.to_owned(),
     }
 }
@@ -236,11 +244,11 @@ mod tests {
     fn short_turns_are_always_cross_checked() {
         let slices = |length| {
             let choice = lockstep(None, length, "");
-            (choice.pace.slice_seconds, choice.cross_check.and_then(|pace| pace.slice_seconds))
+            (choice.pace.slice_seconds, choice.cross_check.map(|pace| pace.slice_seconds))
         };
         assert_eq!(
             [0.03, 0.6, 20.0].map(slices),
-            [(Some(0.002), Some(0.064)), (Some(0.004), Some(0.064)), (Some(0.064), None)]
+            [(Some(0.002), Some(None)), (Some(0.004), Some(Some(0.064))), (Some(0.064), None)]
         );
         let check = |length, repeat| {
             interleave(None, length, repeat, "")

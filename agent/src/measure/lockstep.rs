@@ -106,11 +106,12 @@ impl Runner {
     }
 }
 
-/// Each sample's value, given each one's slice.
+/// Each sample's value, given each one's slice. With `dawdles`, all stand still for half the time.
 pub(super) fn run(
     samples: &mut [Sample],
     step: usize,
     slices: &[Duration],
+    dawdles: bool,
 ) -> Result<Vec<Option<f64>>> {
     let _core = OneCore::share(
         samples.iter_mut().map(|sample| sample.backend(step)).collect::<Result<_>>()?,
@@ -140,6 +141,9 @@ pub(super) fn run(
             running.reverse();
         }
         while !running.is_empty() {
+            if dawdles {
+                std::thread::sleep(slices.iter().sum());
+            }
             for at in std::mem::take(&mut running) {
                 if samples[at].on(step, |session| runners[at].take_turn(session, slices[at]))? {
                     running.insert(0, at);

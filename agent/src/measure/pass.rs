@@ -16,6 +16,8 @@ type Values = Vec<Vec<Option<f64>>>;
 pub(super) struct Passes<'a> {
     pub bench: &'a Bench<'a>,
     fixtures: &'a Fixtures,
+    /// Lockstep adds pauses, which expose work that depends on the clock.
+    pub is_rehearsal: bool,
     /// For each measure.
     shares: Vec<Shares>,
 }
@@ -25,6 +27,7 @@ impl<'a> Passes<'a> {
         Self {
             bench,
             fixtures,
+            is_rehearsal: false,
             shares: bench.point.measures().map(|_| Shares::new(bench.arms.len())).collect(),
         }
     }
@@ -110,7 +113,11 @@ impl<'a> Passes<'a> {
                 arms.iter().zip(&folders).enumerate().map(start).collect::<Result<Vec<_>>>()?;
             // Each is allowed its timeout, but waits for the others.
             samples.iter_mut().for_each(|sample| {
-                sample.allow(self.bench.point.sampling.timeout_seconds * arms.len() as f64)
+                sample.allow(
+                    self.bench.point.sampling.timeout_seconds
+                        * arms.len() as f64
+                        * if self.is_rehearsal { 3.0 } else { 1.0 },
+                )
             });
             self.bench.journal.settle();
             let result = work(&mut samples)?;
@@ -164,6 +171,7 @@ impl<'a> Passes<'a> {
                             .iter()
                             .map(|arm| shares.slice(*arm, slice))
                             .collect::<Vec<_>>(),
+                        self.is_rehearsal,
                     )?,
                     Some((
                         Pace { method: Method::Interleave, repeats_a_turn: Some(repeats), .. },

@@ -2,7 +2,10 @@
 
 use super::choice::{self, Observation, Situation};
 use super::{metric::Meter, pass::Passes, sample::Sample};
-use crate::{host, postgres::Reply};
+use crate::{
+    host,
+    postgres::{Reply, SqlError},
+};
 use anyhow::{Context, Result};
 use pgduel_model::event::{Choice, Round, Warning};
 use pgduel_model::order;
@@ -13,9 +16,10 @@ use std::time::Instant;
 const MOST_WATCHED: u64 = 1000;
 /// A step that only just fails gets another trial, since one hiccup can do that. A real wait fails again.
 const NEAR_MISS: f64 = 0.15;
-/// Work that ends by the clock takes half as long in lockstep. Noise rarely does that, let alone three times.
+/// Work that ends by the clock takes a quarter as long in the rehearsal. Noise rarely gets below this, let alone three times.
 const SUSPECT_BELOW: f64 = 0.65;
 const TRIES: usize = 3;
+const STATEMENT_TIMEOUT: &str = "57014";
 
 /// One choice for each measure.
 pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
@@ -93,7 +97,13 @@ fn rehearse(
         let paces: Vec<_> = (0..choices.len())
             .map(|measure| suspects.contains(&measure).then_some(choices[measure].pace))
             .collect();
-        let mut readings = passes.take(&round, turn, &paces)?;
+        passes.is_rehearsal = true;
+        let taken = passes.take(&round, turn, &paces);
+        passes.is_rehearsal = false;
+        let mut readings = match taken {
+            Err(error) if SqlError::code_of(&error) == Some(STATEMENT_TIMEOUT) => break,
+            taken => taken?,
+        };
         readings.retain(|reading| {
             let mut arms = reading.values.iter().zip(&trial.seen[reading.measure]);
             arms.any(|(value, seen)| value * repeats[reading.measure] < SUSPECT_BELOW * seen.cpu)
@@ -128,7 +138,9 @@ impl Trial {
                     }
                     private = host::usage(sample.backend(step)?).map_or(0, |usage| usage.peak_bytes).max(private);
                 }
-                trial.memory_bytes += shared.parse::<u64>()? + private;
+                // Each has its own data folder, which must stay in the OS's cache.
+                let data = sample.on(0, |session| session.value("SELECT pg_catalog.pg_database_size(current_database())"));
+                trial.memory_bytes += shared.parse::<u64>()? + private + data.ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
                 Ok(())
             })?;
         }

@@ -48,7 +48,8 @@ pub(super) struct Comparison {
 pub(super) struct CrossCheck {
     #[serde(flatten)]
     pub cautious: Paced,
-    pub agrees: bool,
+    /// `None` while it has too few pairs to tell.
+    pub agrees: Option<bool>,
     /// What short turns gave, where the cross-check's result stands in its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overruled: Option<Paced>,
@@ -132,7 +133,9 @@ impl Report {
                 layouts: sampling.layouts,
                 cross_check: checked.map(|(samples, comparison)| CrossCheck {
                     cautious: Paced::new(samples, arm, comparison),
-                    agrees: !judgement.is_overruled,
+                    agrees: (judgement.is_overruled
+                        || comparison.change.is_some_and(|change| change.interval.is_some()))
+                    .then_some(!judgement.is_overruled),
                     overruled: judgement.is_overruled.then(main),
                 }),
             });

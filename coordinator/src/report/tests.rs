@@ -280,7 +280,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     );
     assert_eq!(column(&report["warnings"], "code"), ["cross-check-disagrees"]);
     assert!(
-        Report::of(&dossier).to_text().contains("| -0.1% | -18.0% | -18.0..-18.0 | DIFFERS"),
+        Report::of(&dossier).to_text().contains("| -0.1% | -18.0% | -18.0..-18.0 | STANDS"),
         "{}",
         Report::of(&dossier).to_text()
     );

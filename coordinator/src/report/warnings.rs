@@ -31,11 +31,12 @@ fn betrays_bias(report: &Report, comparison: &Comparison) -> bool {
 }
 
 fn may_be_layout(report: &Report, comparison: &Comparison) -> bool {
-    let program = |arm: &Arm| arm.binary.as_ref().map(|binary| binary.binary_sha256);
-    comparison.layouts.is_none()
-        && called(report, comparison).is_some_and(|(size, baseline, arm)| {
-            size < LAYOUT_SHIFT && program(baseline) != program(arm)
-        })
+    called(report, comparison).is_some_and(|(size, baseline, arm)| {
+        let Some((a, b)) = baseline.binary.as_ref().zip(arm.binary.as_ref()) else { return false };
+        // Only the server is shuffled, so a change within a module keeps its one layout.
+        let is_shuffled = comparison.layouts.is_some() && a.binary_sha256 != b.binary_sha256;
+        size < LAYOUT_SHIFT && a.fingerprint != b.fingerprint && !is_shuffled
+    })
 }
 
 /// An installation's flags may be incomplete, so for one only an explicit level counts.
@@ -67,11 +68,11 @@ pub(super) fn derive(report: &Report) -> Vec<Warning> {
         );
         warnings.push(Warning::new(UNTRUSTED, message));
     }
-    if let Some(names) =
-        measures(&|comparison| comparison.cross_check.as_ref().is_some_and(|check| !check.agrees))
-    {
+    if let Some(names) = measures(&|comparison| {
+        comparison.cross_check.as_ref().is_some_and(|check| check.agrees == Some(false))
+    }) {
         let message = format!(
-            "For {names}, short turns and their cross-check disagree, most likely because the arms evict each other from \
+            "For {names}, short turns and their cross-check disagree, in the change or in the values, most likely because the arms evict each other from \
              the CPU's caches. The cautious result stands; confirm it with --method alternate."
         );
         warnings.push(Warning::new("cross-check-disagrees", message));
@@ -79,7 +80,7 @@ pub(super) fn derive(report: &Report) -> Vec<Warning> {
     if let Some(names) = measures(&|comparison| may_be_layout(report, comparison)) {
         let message = format!(
             "A verdict on {names} rests on a change under {:.0}%, which moving code around can cause by itself. \
-             Set `layouts = 12` under [build] to rule that out.",
+             For code in the server itself, `layouts = 12` under [build] rules that out.",
             LAYOUT_SHIFT * 100.0
         );
         warnings.push(Warning::new("layout", message));

@@ -1,5 +1,5 @@
-//! The slope between two sizes. Their samples are not paired, so this is the two-sample
-//! Hodges-Lehmann shift with its rank-sum interval. It assumes no drift between the two.
+//! For samples that are not paired, such as those of two sizes: the two-sample Hodges-Lehmann
+//! shift with its rank-sum interval. It assumes no drift between the two.
 
 use super::{CONFIDENCE, Estimate, critical_value, logarithms, sorted};
 
@@ -13,9 +13,14 @@ pub fn exponent(smaller: (i64, &[f64]), larger: (i64, &[f64])) -> Option<Estimat
     if !run.is_finite() || run <= 0.0 {
         return None;
     }
-    let (from, to) = (logarithms(smaller.1)?, logarithms(larger.1)?);
+    Some(shift(smaller.1, larger.1)?.map(|rise| rise / run))
+}
+
+/// ln(to / from).
+pub(super) fn shift(from: &[f64], to: &[f64]) -> Option<Estimate> {
+    let (from, to) = (logarithms(from)?, logarithms(to)?);
     let rises = sorted(to.iter().flat_map(|to| from.iter().map(move |from| to - from)).collect());
-    Some(Estimate::trimmed(&rises, trim(from.len(), to.len()))?.map(|rise| rise / run))
+    Estimate::trimmed(&rises, trim(from.len(), to.len()))
 }
 
 fn trim(m: usize, n: usize) -> Option<usize> {

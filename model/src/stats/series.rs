@@ -1,9 +1,16 @@
 //! A point's rounds, regrouped by measure. Agents and reports judge them with the same code.
 
-use super::Comparison;
 use super::compare::{FEWEST_FOR_INTERVAL, looks};
+use super::{Comparison, pair_deviation, rank_sum};
 use crate::event::{Choice, Round};
-use crate::plan::{Measure, Pace, Pairs, Point, Sampling};
+use crate::plan::{Better, Measure, Pace, Pairs, Point, Sampling};
+
+/// By how much short turns may worsen an arm's own values, in logs, before they are given up.
+const MOST_SLOWDOWN: f64 = 0.10;
+/// From here on, the cross-check is extended to find out.
+const DOUBTFUL_SLOWDOWN: f64 = 0.05;
+/// Short turns cancel noise to below this SD, unless the arms react differently to the caches.
+const CANCELLED_NOISE: f64 = 0.025;
 
 /// Samples of one measure that were taken in one way.
 pub struct Samples {
@@ -31,6 +38,7 @@ pub struct Judgement {
     pub cross_check: Option<Comparison>,
     /// The two disagree, so the cross-check's result stands.
     pub is_overruled: bool,
+    is_doubtful: bool,
 }
 
 impl Judgement {
@@ -96,15 +104,41 @@ impl<'a> Series<'a> {
         };
         let main = compare(&self.main, self.point.sampling.pairs);
         let Some(cautious) = &self.cross_check else {
-            return Judgement { main, cross_check: None, is_overruled: false };
+            return Judgement { main, cross_check: None, is_overruled: false, is_doubtful: false };
         };
         let check = compare(cautious, Pairs::Exactly(cautious.len()));
-        let is_overruled =
+        let slowdown = self.slowdown(arm, cautious);
+        let are_apart =
             main.change.zip(check.change).is_some_and(|(main, check)| main.is_apart_from(&check));
+        let is_overruled = are_apart || slowdown > MOST_SLOWDOWN;
         // A result that stands is held to the point's own looks and levels.
         let cross_check =
             if is_overruled { compare(cautious, self.point.sampling.pairs) } else { check };
-        Judgement { main, cross_check: Some(cross_check), is_overruled }
+        Judgement {
+            main,
+            cross_check: Some(cross_check),
+            is_overruled,
+            is_doubtful: is_overruled || slowdown > DOUBTFUL_SLOWDOWN,
+        }
+    }
+
+    /// How much worse the baseline's or the arm's own values are in short turns, if that is credible.
+    ///
+    /// Arms that evict each other also make the cross-check's ratios too noisy to show the bias.
+    /// But they slow each other down, and that does show.
+    fn slowdown(&self, arm: usize, cautious: &Samples) -> f64 {
+        let is_noisy =
+            pair_deviation(&self.main.by_arm[0], &self.main.by_arm[arm]) > Some(CANCELLED_NOISE);
+        let of = |arm: usize| {
+            let (short, long) = (&self.main.by_arm[arm], &cautious.by_arm[arm]);
+            let shift = if self.measure.better == Better::Lower {
+                rank_sum::shift(long, short)
+            } else {
+                rank_sum::shift(short, long)
+            }?;
+            (shift.interval?.0 > 0.0 || is_noisy).then_some(shift.value)
+        };
+        [0, arm].into_iter().filter_map(of).fold(0.0, f64::max)
     }
 }
 
@@ -118,12 +152,13 @@ pub enum Next {
 
 /// Which round a point needs next.
 ///
-/// The cross-check gets half as many rounds. Where it disagrees at a look, it gets as many as the
-/// main series: chance disagreements then fade, and a real one leaves a result worth having.
+/// The cross-check gets half as many rounds. Where it raises doubt at a look, it gets as many as the
+/// main series: chance doubts then fade, and a real one leaves a result worth having.
 pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
     let checks = rounds.iter().filter(|round| round.cross_check).count();
     let mains = rounds.len() - checks;
-    let is_look = looks(point.sampling.pairs).iter().any(|(pairs, _)| *pairs == mains);
+    let is_a_look = |count| looks(point.sampling.pairs).iter().any(|(pairs, _)| *pairs == count);
+    let is_look = is_a_look(mains);
     let due = match mains {
         _ if choices.iter().all(|choice| choice.cross_check.is_none()) => 0,
         _ if !is_look => mains / 2,
@@ -140,12 +175,19 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
         .iter()
         .flat_map(|series| (1..point.workloads.len()).map(|arm| series.judge(arm)))
         .collect();
-    if checks < mains && (checks > due || judgements.iter().any(|judgement| judgement.is_overruled))
+    let are_decided = judgements.iter().all(|judgement| judgement.standing().is_decided());
+    let most = point.sampling.pairs.most();
+    if checks < mains && (checks > due || judgements.iter().any(|judgement| judgement.is_doubtful))
     {
         Next::CrossCheck(checks)
-    } else if mains == point.sampling.pairs.most()
-        || judgements.iter().all(|judgement| judgement.standing().is_decided())
-    {
+    } else if !judgements.is_empty() && judgements.iter().all(|judgement| judgement.is_overruled) {
+        // More short turns would be of no use.
+        if checks >= most || are_decided && is_a_look(checks) {
+            Next::Stop
+        } else {
+            Next::CrossCheck(checks)
+        }
+    } else if mains == most || are_decided {
         Next::Stop
     } else {
         Next::Main(mains)

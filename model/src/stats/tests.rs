@@ -100,11 +100,20 @@ fn zero_and_negative_values_have_no_ratio() {
     }
 }
 
-/// Samples as an agent would. `ratio` gives a pair's ratio from its round.
+/// `ratio` gives a pair's ratio from its round.
 fn simulate(
     sampling: Sampling,
     cross_check: bool,
     mut ratio: impl FnMut(&Round) -> f64,
+) -> (Judgement, Vec<Round>) {
+    sample(sampling, cross_check, |round| [1.0, ratio(round)])
+}
+
+/// Samples as an agent would.
+fn sample(
+    sampling: Sampling,
+    cross_check: bool,
+    mut values: impl FnMut(&Round) -> [f64; 2],
 ) -> (Judgement, Vec<Round>) {
     let measure = Measure {
         name: "m".into(),
@@ -128,7 +137,7 @@ fn simulate(
         let cross_check = next != Next::Main(number);
         let layout = crate::order::layout(&point.sampling, number, cross_check);
         let mut round = Round { order: vec![0, 1], layout, cross_check, readings: vec![] };
-        round.readings.push(Reading { measure: 0, values: vec![1.0, ratio(&round)] });
+        round.readings.push(Reading { measure: 0, values: values(&round).into() });
         rounds.push(round);
     }
     (Series::all(&point, &choices, &rounds)[0].judge(1), rounds)
@@ -185,6 +194,24 @@ fn cross_check_takes_half_as_many_pairs_unless_it_overrules() {
         assert_eq!((judgement.is_overruled, judgement.standing().verdict, rounds.len()), expected);
         assert_eq!((judgement.standing().pairs, judgement.standing().alpha), (12, 0.01));
     }
+}
+
+#[test]
+fn arms_that_slow_each_other_down_are_caught_though_the_cross_check_is_noisy() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut overruled = |short: [f64; 2], short_noise| {
+        let mut values = |round: &Round| {
+            let host = noise(&mut random, 0.1);
+            let ([baseline, arm], size) =
+                if round.cross_check { ([1.0; 2], 0.15) } else { (short, short_noise) };
+            [baseline * host, arm * host * noise(&mut random, size)]
+        };
+        (0..100)
+            .filter(|_| sample(sampling(Pairs::AtMost(48)), true, &mut values).0.is_overruled)
+            .count()
+    };
+    assert!(overruled([1.33, 1.07], 0.03) >= 95);
+    assert!(overruled([1.0, 1.0], 0.008) <= 5);
 }
 
 #[test]

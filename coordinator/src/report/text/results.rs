@@ -45,13 +45,7 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
             let short = check.overruled.as_ref().map_or(&row.change, |short| &short.change);
             let (long, outcome) = (
                 &check.cautious.change,
-                if !check.agrees {
-                    "DIFFERS"
-                } else if check.cautious.change.low.is_some() {
-                    "agrees"
-                } else {
-                    "-"
-                },
+                check.agrees.map_or("-", |agrees| if agrees { "agrees" } else { "STANDS" }),
             );
             (
                 &row.subject.place.params,
