@@ -1,6 +1,7 @@
 //! The command line. The comments here are its help.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use pgduel_model::bytes;
 use pgduel_model::job::{JobId, Selector, parse_label};
 use pgduel_proto::Party;
 use std::{path::PathBuf, time::Duration};
@@ -50,9 +51,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         job: JobOptions,
         #[command(flatten)]
-        account: RunAs,
+        host: HostOptions,
     },
-    /// Read a spec, fetch its sources, apply its patches and print the plan; build nothing
+    /// Read a spec, fetch its sources, apply its patches, and print the plan and its needs; build nothing
     #[command(after_help = SOURCES)]
     Check(JobOptions),
     /// Measure this host's noise under each method, and the smallest change that it resolves
@@ -64,7 +65,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         changes: Changes,
         #[command(flatten)]
-        account: RunAs,
+        host: HostOptions,
     },
     /// List the built-in benchmarks
     List,
@@ -91,7 +92,7 @@ pub(crate) enum Command {
         #[arg(long)]
         wait: bool,
         #[command(flatten)]
-        account: RunAs,
+        host: HostOptions,
     },
     /// Serve a fleet: queue jobs, hand them to agents and store their results
     Coordinator {
@@ -142,6 +143,8 @@ pub(crate) enum Command {
         /// A file from `export`, or - for standard input
         file: PathBuf,
     },
+    /// Show this host's caches, and free the fixtures; jobs and their results stay
+    Gc(GcOptions),
 }
 
 #[derive(Args)]
@@ -161,12 +164,31 @@ pub(crate) struct AgentOptions {
     #[arg(long)]
     pub once: bool,
     #[command(flatten)]
-    pub account: RunAs,
+    pub host: HostOptions,
 }
 
 #[derive(Args)]
-pub(crate) struct RunAs {
+pub(crate) struct HostOptions {
     /// As root: the user that builds and servers run as [default: pgduel if it exists, else nobody]
+    #[arg(long, value_name = "USER")]
+    pub run_as: Option<String>,
+    /// The most that cached fixtures may take; 0 caches none
+    #[arg(long, env = "PGDUEL_CACHE_SIZE", default_value = "20GB", value_name = "SIZE", value_parser = bytes::parse)]
+    pub cache_size: u64,
+}
+
+#[derive(Args)]
+pub(crate) struct GcOptions {
+    /// Keep this much of the most recently used fixtures, such as 5GB
+    #[arg(long, default_value = "0", value_name = "SIZE", value_parser = bytes::parse)]
+    pub keep: u64,
+    /// Free the builds too
+    #[arg(long)]
+    pub all: bool,
+    /// Only show what would be freed
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+    /// As root: the user whose caches these are [default: pgduel if it exists, else nobody]
     #[arg(long, value_name = "USER")]
     pub run_as: Option<String>,
 }

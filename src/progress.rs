@@ -20,6 +20,7 @@ struct Shown {
     bar: Option<ProgressBar>,
     stage: String,
     has_eta: bool,
+    finished: String,
     at: Option<Instant>,
 }
 
@@ -33,8 +34,12 @@ impl Display {
         self.tasks.resize_with(status.tasks.len(), Shown::default);
         for (shown, task) in self.tasks.iter_mut().zip(&status.tasks) {
             let mut progress = progress_of(task);
-            if !status.local {
-                progress.stage.insert_str(0, &format!("{}: ", task.host));
+            let host = if status.local { String::new() } else { format!("{}: ", task.host) };
+            progress.stage.insert_str(0, &host);
+            if !progress.finished.is_empty() && progress.finished != shown.finished {
+                shown.finished = progress.finished.clone();
+                let announce = || say(&format!("{host}{}", progress.finished));
+                self.terminal.as_ref().map_or_else(announce, |terminal| terminal.suspend(announce));
             }
             match &self.terminal {
                 Some(terminal) => shown.draw(terminal, &progress),

@@ -69,6 +69,39 @@ pub(crate) fn remove_tree(path: &Path) -> Result<()> {
     }
 }
 
+/// What a folder holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Extent {
+    pub bytes: u64,
+    pub files: u64,
+}
+
+impl Extent {
+    pub(crate) fn of(folder: &Path, cancel: &Cancel) -> Result<Self> {
+        let mut extent = Self::default();
+        for entry in fs::read_dir(folder)? {
+            cancel.check()?;
+            let entry = entry?;
+            let inner = match entry.metadata()? {
+                metadata if metadata.is_dir() => Self::of(&entry.path(), cancel)?,
+                metadata => Self { bytes: metadata.len(), files: 0 },
+            };
+            extent =
+                Self { bytes: extent.bytes + inner.bytes, files: extent.files + inner.files + 1 };
+        }
+        Ok(extent)
+    }
+}
+
+impl std::iter::Sum for Extent {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            bytes: a.bytes.saturating_add(b.bytes),
+            files: a.files.saturating_add(b.files),
+        })
+    }
+}
+
 /// Keeps the times of files, by which make decides, and links as links.
 pub(crate) fn copy_tree(from: &Path, to: &Path, cancel: &Cancel) -> Result<()> {
     for entry in WalkDir::new(from) {

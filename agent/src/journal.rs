@@ -26,6 +26,7 @@ pub(crate) struct Journal {
     started: Cell<Instant>,
     spent: Cell<Seconds>,
     warned: RefCell<Vec<Warning>>,
+    finished: RefCell<String>,
 }
 
 /// An error with its causes, short enough for one entry.
@@ -43,6 +44,7 @@ impl Journal {
             started: now,
             spent: Cell::default(),
             warned: RefCell::default(),
+            finished: RefCell::default(),
         }
     }
 
@@ -99,14 +101,25 @@ impl Journal {
             done,
             total,
             eta_seconds: (done > 0).then_some(left as u64),
+            ..Progress::default()
         });
+    }
+
+    /// Goes out with all later progress, of which a watcher sees only some.
+    pub(crate) fn announce(&self, results: String) {
+        self.finished.replace(results);
+    }
+
+    pub(crate) fn current(&self) -> Progress {
+        self.progress.borrow().clone()
     }
 
     pub(crate) fn show(&self, progress: Progress) {
         let is_new_stage = self.progress.borrow().stage != progress.stage;
         if is_new_stage || self.progress_at.get().elapsed() >= PROGRESS_INTERVAL {
             self.progress_at.set(Instant::now());
-            self.progress.send_replace(progress);
+            self.progress
+                .send_replace(Progress { finished: self.finished.borrow().clone(), ..progress });
         }
     }
 

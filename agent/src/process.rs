@@ -70,6 +70,12 @@ pub(crate) struct Tracked {
     path: PathBuf,
 }
 
+impl Tracked {
+    pub(crate) fn is_alive(&self) -> bool {
+        self.record.is_alive()
+    }
+}
+
 impl Drop for Tracked {
     fn drop(&mut self) {
         self.record.end();

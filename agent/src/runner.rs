@@ -1,8 +1,10 @@
-//! One task: resolve the sources, build each arm, then for each point make the fixture and take pairs.
+//! One task: check that it fits, build each arm, then for each point make the fixture and take pairs.
 
 use crate::build::{self, Built};
 use crate::journal::{self, Journal, Phase};
+use crate::machine::{Turn, Use};
 use crate::measure::{self, Forecast};
+use crate::preflight::Preflight;
 use crate::{Cache, Cancel, account::Account, fixture, host, workspace::Workspace};
 use anyhow::{Result, bail};
 use pgduel_model::describe_params;
@@ -14,6 +16,7 @@ pub(crate) struct Task {
     pub dir: PathBuf,
     pub account: Account,
     pub cache: Cache,
+    pub fixture_cache_bytes: u64,
     pub plan: Plan,
     pub seed: u64,
     pub resume: Resume,
@@ -33,6 +36,10 @@ pub(crate) struct Bench<'a> {
 }
 
 impl Bench<'_> {
+    pub(crate) fn turn(&self, purpose: Use) -> Result<Turn> {
+        Turn::take(purpose, self.journal, &self.task.cancel)
+    }
+
     /// Each arm starts at another layout, so that even arms of one build meet in different ones.
     pub(crate) fn server_program(&self, arm: usize, layout: Option<usize>) -> PathBuf {
         let layout = layout
@@ -45,7 +52,12 @@ impl Bench<'_> {
 pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
     let workspace = wait_for_turn(task, journal)?;
     journal.record(Event::Started(host::describe(&task.dir)));
-    let arms = journal.timed(Phase::Build, || build::all(task, &workspace, journal))?;
+    let preflight =
+        Preflight::of(&task.plan, &task.resume.finished_points, &task.dir, &task.account)?;
+    journal.log(preflight.to_text());
+    preflight.warnings.iter().for_each(|warning| journal.warn(warning.clone()));
+    preflight.verdict()?;
+    let arms = work(task, journal, Phase::Build, || build::all(task, &workspace, journal))?;
     let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
     let pending = pending_points(task, fingerprints(&binaries) == task.resume.fingerprints);
     journal.record(Event::Built(binaries));
@@ -65,7 +77,7 @@ pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
         }
         failures.extend(error.clone());
         journal.record(Event::PointEnded { point: index, error });
-        journal.timed(Phase::Reset, || fixture::discard(&workspace))?;
+        work(task, journal, Phase::Reset, || fixture::discard(&workspace))?;
     }
     if let Some(first) = failures.first() {
         bail!("{} of {} points failed: {first}", failures.len(), task.plan.points.len());
@@ -74,11 +86,22 @@ pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
 }
 
 fn take_point(bench: &Bench, forecast: Forecast) -> Result<()> {
-    let fixtures = bench.journal.timed(Phase::Fixture, || fixture::make(bench))?;
+    let fixtures = work(bench.task, bench.journal, Phase::Fixture, || fixture::make(bench))?;
     bench
         .journal
         .record(Event::PointStarted { point: bench.index, fixtures: fixtures.facts.clone() });
     measure::take_pairs(bench, &fixtures, forecast)
+}
+
+/// Does what would disturb another process's timing.
+fn work<T>(
+    task: &Task,
+    journal: &Journal,
+    phase: Phase,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let _turn = Turn::take(Use::Work, journal, &task.cancel)?;
+    journal.timed(phase, work)
 }
 
 fn wait_for_turn(task: &Task, journal: &Journal) -> Result<Workspace> {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! DIR/work/lock, processes/, logs/, sockets   pgduel's own
-//! DIR/work/UID/builds/, trees/                the account's: kept between tasks
+//! DIR/work/UID/builds/, trees/, fixtures/     the account's: kept between tasks
 //! DIR/work/UID/scratch/                       the account's: emptied around each task
 //! ```
 
@@ -29,10 +29,14 @@ pub(crate) struct Workspace {
     _lock: File,
 }
 
+pub(crate) fn home(dir: &Path, account: &Account) -> PathBuf {
+    dir.join("work").join(account.uid().to_string())
+}
+
 /// Makes sure that the account can reach its folder, and returns that.
 pub(crate) fn prepare(dir: &Path, account: &Account) -> Result<PathBuf> {
     let root = dir.join("work");
-    let home = root.join(account.uid().to_string());
+    let home = home(dir, account);
     let create = || {
         fs::create_dir_all(&root)?;
         for folder in [root.join("processes"), root.join("logs"), home.clone()] {

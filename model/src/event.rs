@@ -119,6 +119,9 @@ pub struct Fixture {
     pub pg_class_pages: u64,
     pub live_rows: u64,
     pub dead_rows: u64,
+    /// It was made earlier, and came from the cache.
+    #[serde(default)]
+    pub cached: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -221,6 +224,9 @@ pub struct Progress {
     /// Zero where the stage cannot be counted.
     pub total: u64,
     pub eta_seconds: Option<u64>,
+    /// The results of the last point that was finished, in brief.
+    #[serde(default)]
+    pub finished: String,
 }
 
 /// What a new attempt on the same host need not do again.

@@ -1,5 +1,6 @@
 //! What pgduel talks about: specs, plans, jobs, results and statistics. No I/O and no async.
 
+pub mod bytes;
 mod digest;
 pub mod event;
 pub mod job;

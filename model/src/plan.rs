@@ -14,6 +14,9 @@ pub struct Plan {
     pub arms: Vec<Arm>,
     pub build: Build,
     pub share: Share,
+    /// Fixtures neither come from the cache nor go into it.
+    #[serde(default)]
+    pub fresh_fixtures: bool,
     pub seed: Option<u64>,
     pub points: Vec<Point>,
     pub warnings: Vec<Warning>,
@@ -75,6 +78,23 @@ pub struct Point {
     /// One for each arm. They differ in settings and SQL, never in measures.
     pub workloads: Vec<Workload>,
     pub sampling: Sampling,
+    #[serde(default)]
+    pub needs: Needs,
+}
+
+/// What the spec tells the preflight, beyond what its setup shows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Needs {
+    pub relations: Option<u64>,
+    /// Held by one transaction.
+    pub locks: u64,
+    /// In each data folder, besides the relations' catalog rows.
+    pub disk_bytes: u64,
+    /// Of one backend.
+    pub memory_bytes: u64,
+    /// Besides creating the relations.
+    pub setup_seconds: f64,
+    pub sample_seconds: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

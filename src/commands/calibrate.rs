@@ -2,7 +2,7 @@
 
 use super::run::{exit_code, run_plan};
 use super::{Context, Signals};
-use crate::cli::{Format, JobOptions, RunAs};
+use crate::cli::{Format, HostOptions, JobOptions};
 use crate::output::{Exit, bad_input, print, print_json};
 use anyhow::Result;
 use pgduel_coordinator::report::{Calibration, Report};
@@ -10,7 +10,7 @@ use pgduel_coordinator::report::{Calibration, Report};
 pub(super) async fn calibrate(
     context: &Context,
     mut options: JobOptions,
-    account: RunAs,
+    host: HostOptions,
     mut signals: Signals,
 ) -> Result<Exit> {
     if !options.changes.patch.is_empty()
@@ -31,7 +31,7 @@ pub(super) async fn calibrate(
     let mut reports = Vec::new();
     for method in methods {
         options.changes.method = Some(method);
-        match run_plan(context, options.clone(), &account, &mut signals).await? {
+        match run_plan(context, options.clone(), &host, &mut signals).await? {
             (Some(dossier), None) if exit_code(&dossier) == Exit::Done => {
                 reports.push(Report::of(&dossier))
             }

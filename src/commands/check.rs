@@ -5,7 +5,7 @@ use crate::cli::{Format, JobOptions};
 use crate::output::{Exit, print, print_json, printable};
 use crate::planning::{self, Prepared};
 use anyhow::Result;
-use pgduel_agent::Patched;
+use pgduel_agent::{Patched, Preflight};
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Pairs, Source};
 use serde_json::json;
@@ -13,10 +13,12 @@ use serde_json::json;
 pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {
     let prepared = planning::prepare(&context.target.dir, options, true).await?;
     let Prepared { plan, sources, .. } = &prepared;
+    let preflight = Preflight::here(plan, &context.target.dir)?;
     let mut warnings: Vec<_> = plan
         .warnings
         .iter()
         .chain(sources.iter().flatten().flat_map(Patched::warnings))
+        .chain(&preflight.warnings)
         .cloned()
         .collect();
     // Not an error, for the job may be meant for other hosts.
@@ -26,7 +28,8 @@ pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit
             .map(|missing| Warning::new("tools-missing", missing.to_string())),
     );
     if context.format == Format::Text {
-        return print(&printable(&text(&prepared, &warnings)));
+        print(&printable(&text(&prepared, &preflight, &warnings)))?;
+        return preflight.verdict().map(|()| Exit::Done);
     }
     let arms = plan.arms.iter().zip(sources).map(|(arm, source)| {
         json!({
@@ -36,11 +39,16 @@ pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit
         })
     });
     print_json(
-        &json!({ "name": plan.name, "points": plan.points.len(), "arms": arms.collect::<Vec<_>>(), "warnings": warnings }),
-    )
+        &json!({ "name": plan.name, "points": plan.points.len(), "arms": arms.collect::<Vec<_>>(), "preflight": preflight, "warnings": warnings }),
+    )?;
+    preflight.verdict().map(|()| Exit::Done)
 }
 
-fn text(Prepared { plan, sources, .. }: &Prepared, warnings: &[Warning]) -> String {
+fn text(
+    Prepared { plan, sources, .. }: &Prepared,
+    preflight: &Preflight,
+    warnings: &[Warning],
+) -> String {
     let mut lines = vec![plan.name.clone()];
     for (arm, source) in plan.arms.iter().zip(sources) {
         lines.push(match &arm.source {
@@ -74,6 +82,7 @@ fn text(Prepared { plan, sources, .. }: &Prepared, warnings: &[Warning]) -> Stri
         );
         lines.push(format!("  {pairs} of {}", measures.join(", ")));
     }
+    lines.push(preflight.to_text());
     lines.extend(warnings.iter().map(|warning| format!("warning: {}", warning.message)));
     lines.join("\n") + "\n"
 }

@@ -2,7 +2,7 @@
 
 use super::run::{self, conclude, follow};
 use super::{Context, Signals, read::status_json};
-use crate::cli::{Format, JobOptions, RunAs};
+use crate::cli::{Format, HostOptions, JobOptions};
 use crate::client::is_disconnection;
 use crate::output::{Exit, print, print_json, say};
 use crate::planning;
@@ -96,13 +96,13 @@ pub(super) async fn cancel(context: &Context, job: JobId) -> Result<Exit> {
 pub(super) async fn resume(
     context: &Context,
     job: JobId,
-    account: RunAs,
+    host: HostOptions,
     wait: bool,
     mut signals: Signals,
 ) -> Result<Exit> {
     let mut status = context.target.repeatably(async |mut client| client.status(job).await).await?;
     if status.local && context.target.credentials.is_none() {
-        return run::resume(context, job, account, signals).await;
+        return run::resume(context, job, host, signals).await;
     }
     status = context.target.fleet()?.rpc.resume(JobRef::from(job)).await?.into_inner();
     if wait { signals.or(await_report(context, job)).await } else { print_status(context, &status) }

@@ -4,6 +4,7 @@ mod calibrate;
 mod check;
 mod enroll;
 mod fleet;
+mod gc;
 mod read;
 mod run;
 mod serve;
@@ -53,9 +54,9 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
     let context =
         Context { target: Target::new(common.dir, common.credentials)?, format: common.format };
     match command {
-        Command::Run { job, account } => run::run(&context, job, account, signals).await,
-        Command::Resume { job, account, wait } => {
-            fleet::resume(&context, job, account, wait, signals).await
+        Command::Run { job, host } => run::run(&context, job, host, signals).await,
+        Command::Resume { job, host, wait } => {
+            fleet::resume(&context, job, host, wait, signals).await
         }
         Command::Coordinator { listen, lease } => {
             serve::coordinator(&context, &listen, lease, signals).await
@@ -73,10 +74,11 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Cancel { job } => signals.or(fleet::cancel(&context, job)).await,
         Command::Export { jobs } => signals.or(transfer::export(&context, jobs)).await,
         Command::Import { file } => signals.or(transfer::import(&context, &file)).await,
-        Command::Calibrate { spec, changes, account } => {
-            calibrate::calibrate(&context, JobOptions { spec, changes }, account, signals).await
+        Command::Calibrate { spec, changes, host } => {
+            calibrate::calibrate(&context, JobOptions { spec, changes }, host, signals).await
         }
         Command::Check(job) => signals.or(check::check(&context, job)).await,
+        Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
         Command::List => list(context.format),
         Command::Show { name } => show(context.format, &name),
         Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,

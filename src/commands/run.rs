@@ -1,7 +1,7 @@
 //! `run`: a coordinator, an agent and a client in one process, talking over the fleet's own protocol.
 
 use super::{Context, Signals, read::print_report};
-use crate::cli::{JobOptions, RunAs};
+use crate::cli::{HostOptions, JobOptions};
 use crate::client::Client;
 use crate::output::{Exit, bad_input, say};
 use crate::{planning, progress::Display};
@@ -22,21 +22,21 @@ type Ending = (Option<Dossier>, Option<Exit>);
 pub(super) async fn run(
     context: &Context,
     options: JobOptions,
-    account: RunAs,
+    host: HostOptions,
     mut signals: Signals,
 ) -> Result<Exit> {
-    report(context, run_plan(context, options, &account, &mut signals).await?)
+    report(context, run_plan(context, options, &host, &mut signals).await?)
 }
 
 pub(super) async fn resume(
     context: &Context,
     job: JobId,
-    account: RunAs,
+    host: HostOptions,
     mut signals: Signals,
 ) -> Result<Exit> {
     let start =
         async |client: &mut Client| Ok(client.rpc.resume(JobRef::from(job)).await.map(|_| job)?);
-    report(context, locally(context, &account, &mut signals, start).await?)
+    report(context, locally(context, &host, &mut signals, start).await?)
 }
 
 fn report(context: &Context, (dossier, interruption): Ending) -> Result<Exit> {
@@ -47,25 +47,23 @@ fn report(context: &Context, (dossier, interruption): Ending) -> Result<Exit> {
 pub(super) async fn run_plan(
     context: &Context,
     options: JobOptions,
-    account: &RunAs,
+    host: &HostOptions,
     signals: &mut Signals,
 ) -> Result<Ending> {
-    pgduel_agent::check_account(account.run_as.as_deref()).map_err(bad_input)?;
+    pgduel_agent::check_account(host.run_as.as_deref()).map_err(bad_input)?;
     let prepared = tokio::select! {
         prepared = planning::prepare(&context.target.dir, options, true) => prepared?,
         exit = signals.next() => return Ok((None, Some(exit))),
     };
     pgduel_agent::check_tools(&prepared.plan)?;
-    locally(context, account, signals, async |client| {
-        client.submit(&prepared, Vec::new(), true).await
-    })
-    .await
+    locally(context, host, signals, async |client| client.submit(&prepared, Vec::new(), true).await)
+        .await
 }
 
 /// Runs the job that `start` queues.
 async fn locally(
     context: &Context,
-    account: &RunAs,
+    host: &HostOptions,
     signals: &mut Signals,
     start: impl AsyncFnOnce(&mut Client) -> Result<JobId>,
 ) -> Result<Ending> {
@@ -83,7 +81,8 @@ async fn locally(
         dir: context.target.dir.clone(),
         name: LOCAL_AGENT.into(),
         labels: Labels::new(),
-        run_as: account.run_as.clone(),
+        run_as: host.run_as.clone(),
+        fixture_cache_bytes: host.cache_size,
         once: false,
         log: |_| (),
     };

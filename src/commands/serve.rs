@@ -77,7 +77,7 @@ pub(super) async fn agent(
         bad_input("an agent needs --credentials FILE, from `pgduel enroll agent`")
     })?;
     let credentials = read_credentials(path, Party::Agent)?;
-    let run_as = options.account.run_as;
+    let run_as = options.host.run_as;
     pgduel_agent::check_account(run_as.as_deref()).map_err(bad_input)?;
     let labels = options.label.into_iter().collect();
     let agent = Agent::new(Config {
@@ -85,6 +85,7 @@ pub(super) async fn agent(
         name: credentials.name.clone(),
         labels,
         run_as,
+        fixture_cache_bytes: options.host.cache_size,
         once: options.once,
         log: say,
     })?;

@@ -107,6 +107,17 @@ fn full_disk_of_an_agent_fails_the_point_and_the_job_resumes() {
 }
 
 #[test]
+fn disk_that_fills_during_a_setup_fails_that_point_and_caches_nothing() {
+    let sandbox = Sandbox::new();
+    let _mounted = mount(&sandbox, "state", "200m");
+    let setup = "[params]\nn = [1, 2]\n[[setup]]\nsql = 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(0, ${(2 - n) * 1M})'\n";
+    let run = sandbox.run(&two_arms(&format!("{setup}{}", step("TABLE t", ""))), "--pairs 1");
+    let report = run.exits(1).says("No space left on device").json();
+    assert_eq!(texts(&report["points"], "state"), ["failed", "done"]);
+    assert_eq!(sandbox.json("gc -n")[0]["entries"], 1);
+}
+
+#[test]
 fn job_survives_a_partition_between_network_namespaces() {
     let sandbox = Sandbox::new();
     let [hub, far] =

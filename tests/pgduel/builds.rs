@@ -59,6 +59,13 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     let binaries = texts(&grant["hosts"][0]["arms"], "binary_sha256");
     assert_ne!(binaries[0], binaries[1]);
 
+    // A change to the baseline that cannot bear on what is written keeps its fixture.
+    let again = builder
+        .run("grant-revoke", &format!("--set tables=50 --instrument {}", example("one-scan-grant")))
+        .exits(0)
+        .json();
+    assert_eq!(again["points"][0]["fixtures"][0]["cached"], true);
+
     let timed = format!(
         "--set tables=50 --patch {} --instrument {}",
         example("direct-heap-scan"),

@@ -22,6 +22,8 @@ fn ctrl_c_leaves_no_server_and_the_job_resumes_from_its_finished_points() {
     let sandbox = Sandbox::new();
     let run = sandbox.write("spec.toml", gated_spec(&sandbox)).start("run spec.toml --format json");
     sandbox.worker("state", "COPY");
+    run.says("point 1/2 (n=1) is done");
+    assert!(run.says("  m, two: ").ends_with("%, unclear"));
     let cancelled = run.stop(Signal::SIGINT).exits(130).says("pgduel resume 1").json();
     assert_eq!(sandbox.workers("state"), []);
     assert_eq!(texts(&cancelled["points"], "state"), ["done", "cancelled"]);
@@ -62,6 +64,7 @@ fn next_start_cleans_up_after_kill_9() {
         (killed["state"].as_str(), texts(&killed["points"], "state")[0]),
         (Some("failed"), "done")
     );
+    assert_eq!(sandbox.json("resume 1")["comparisons"][0], killed["comparisons"][0]);
 }
 
 #[test]

@@ -12,7 +12,8 @@ fn every_listed_benchmark_can_be_copied_and_checked() {
     for name in texts(&list, "name") {
         sandbox.write("copy.toml", sandbox.pgduel(&format!("show {name}")).exits(0).stdout);
         let check = |spec: &str| {
-            sandbox.json(&format!("check {spec} --set tables=10,1M --base {}", installation()))
+            let plan = sandbox.json(&format!("check {spec} --base {}", installation()));
+            [plan["name"].clone(), plan["points"].clone(), plan["preflight"]["seconds"].clone()]
         };
         assert_eq!(check("copy.toml"), check(name));
     }

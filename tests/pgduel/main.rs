@@ -3,12 +3,15 @@
 mod access;
 mod as_root;
 mod builds;
+mod bulk;
+mod cache;
 mod cleanup;
 mod commands;
 mod faults;
 mod fleet;
 mod lockstep;
 mod methods;
+mod preflight;
 mod sampling;
 mod servers;
 mod sources;

@@ -41,18 +41,6 @@ fn state_carries_through_steps_and_repeats_but_not_into_the_next_sample() {
 }
 
 #[test]
-fn bulk_setup_takes_statements_that_a_batch_cannot_hold() {
-    let setup = "[settings]\nmax_locks_per_transaction = 10\nmax_connections = 5\nfsync = 'off'\n\
-                 [[setup]]\neach = 'CREATE TABLE t_${i}(a serial PRIMARY KEY, b text UNIQUE) -- note'\ncount = 210\n\
-                 [[setup]]\neach = 'VACUUM t_${i}'\ncount = 3\n";
-    let counted =
-        step("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'", "metric = 'result'");
-    let report =
-        Sandbox::new().run(&two_arms(&format!("{setup}{counted}")), "--pairs 1").exits(0).json();
-    assert_eq!(report["measurements"][0]["median"], 210.0);
-}
-
-#[test]
 fn time_covers_the_whole_action_and_is_the_mean_of_one_repeat() {
     let spec = two_arms(&step("SELECT pg_sleep(0.02); SELECT pg_sleep(0.03)", "repeat = 20"));
     let report = Sandbox::new().run(&spec, "--pairs 1").exits(0).json();

@@ -15,7 +15,7 @@ pub(crate) struct Installation {
 }
 
 impl Installation {
-    pub(super) fn given(root: &Path, account: &Account) -> Result<Self> {
+    pub(crate) fn given(root: &Path, account: &Account) -> Result<Self> {
         account.acting(|| Ok(root.join("bin/postgres").metadata()?)).with_context(|| {
             format!(
                 "{} is not an installation that {} can run on this host",

@@ -24,17 +24,32 @@ pub(crate) struct Usage {
     pub peak_bytes: u64,
 }
 
-/// Within a container's limit, if there is one.
-pub(crate) fn available_memory() -> u64 {
-    let Ok(system) = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    ) else {
-        return 0;
-    };
-    let limit = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    system.available_memory().min(limit)
+/// In bytes, within a container's limit if there is one.
+pub(crate) struct Memory {
+    pub total: u64,
+    pub available: u64,
+}
+
+pub(crate) fn memory() -> Option<Memory> {
+    let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    let system = System::new_with_specifics(wanted).ok()?;
+    let (limit, used) =
+        system.cgroup_limits().map_or((u64::MAX, 0), |limits| (limits.total_memory, limits.rss));
+    Some(Memory {
+        total: system.total_memory().min(limit),
+        available: system.available_memory().min(limit.saturating_sub(used)),
+    })
+}
+
+/// The room left on the file system that holds `path`.
+#[allow(clippy::useless_conversion, reason = "the types are narrower on macOS")]
+pub(crate) fn room(path: &Path) -> anyhow::Result<crate::files::Extent> {
+    let status = nix::sys::statvfs::statvfs(path)?;
+    Ok(crate::files::Extent {
+        bytes: u64::from(status.blocks_available()).saturating_mul(status.fragment_size().into()),
+        // Some, such as btrfs, make inodes as they need them.
+        files: if status.files() == 0 { u64::MAX } else { status.files_available().into() },
+    })
 }
 
 pub(crate) fn cores() -> usize {

@@ -45,6 +45,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         agent.is_working.clone(),
         agent.config.log,
     );
+    let fixture_cache_bytes = agent.config.fixture_cache_bytes;
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
         log(&format!("job {}: started", lease.job));
@@ -56,6 +57,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
                 dir,
                 account,
                 cache,
+                fixture_cache_bytes,
                 plan,
                 resume,
                 seed: assignment.seed,

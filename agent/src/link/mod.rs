@@ -29,6 +29,7 @@ pub struct Config {
     pub name: String,
     pub labels: Labels,
     pub run_as: Option<String>,
+    pub fixture_cache_bytes: u64,
     /// Exit after one task.
     pub once: bool,
     /// Takes a line about the link or a task.

@@ -33,6 +33,7 @@ impl Forecast {
             done: rounds as u64,
             total: self.most_rounds as u64,
             eta_seconds: (rounds > 0).then_some(left as u64),
+            ..Progress::default()
         }
     }
 }

@@ -7,10 +7,12 @@ mod lockstep;
 mod metric;
 mod pass;
 mod sample;
+mod summary;
 mod trial;
 
 pub(crate) use forecast::Forecast;
 
+use crate::machine::{Turn, Use};
 use crate::{fixture::Fixtures, host, runner::Bench};
 use anyhow::{Result, ensure};
 use pass::Passes;
@@ -24,10 +26,13 @@ const CROSS_CHECK_SALT: u64 = 1 << 63;
 pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forecast) -> Result<()> {
     let Bench { journal, point, index, .. } = *bench;
     let mut passes = Passes::new(bench, fixtures);
-    let choices = trial::choose(&mut passes)?;
+    let choices = bench.turn(Use::Timing).and_then(|_turn| trial::choose(&mut passes))?;
     journal.record(Event::Chosen { point: index, choices: choices.clone() });
 
-    let watch = host::Watch::start();
+    let mut watch: Option<host::Watch> = None;
+    let end_watch = |watch: &mut Option<host::Watch>| {
+        watch.take().into_iter().for_each(|watch| journal.record(Event::Conditions(watch.finish())))
+    };
     let mut rounds: Vec<Round> = Vec::new();
     loop {
         let (number, cross_check) = match stats::next_round(point, &choices, &rounds) {
@@ -46,6 +51,11 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
             .iter()
             .map(|choice| if cross_check { choice.cross_check } else { Some(choice.pace) })
             .collect();
+        // What another pgduel does between rounds is no load on them.
+        let _turn = Turn::take_noting_a_wait(Use::Timing, journal, &bench.task.cancel, || {
+            end_watch(&mut watch)
+        })?;
+        watch.get_or_insert_with(host::Watch::start);
         round.readings = passes.take(&round, number, &paces)?;
         let measures = |round: &Round| {
             round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
@@ -58,6 +68,10 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         journal.record(Event::Round { point: index, round: round.clone() });
         rounds.push(round);
     }
-    journal.record(Event::Conditions(watch.finish()));
+    end_watch(&mut watch);
+    if let Some(seconds) = stats::median(&passes.resets.borrow()) {
+        journal.log(format!("{}: a reset took {seconds:.3} s at the median", bench.label));
+    }
+    journal.announce(summary::of(bench, &choices, &rounds));
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::{host, journal::Phase, runner::Bench};
 use anyhow::{Result, bail};
 use pgduel_model::event::{Reading, Round, Warning};
 use pgduel_model::plan::{Method, Pace};
-use std::path::PathBuf;
+use std::{cell::RefCell, path::PathBuf, time::Instant};
 
 /// By measure, then by arm. `None` where an optional measure gave nothing.
 type Values = Vec<Vec<Option<f64>>>;
@@ -20,6 +20,8 @@ pub(super) struct Passes<'a> {
     pub is_rehearsal: bool,
     /// For each measure.
     shares: Vec<Shares>,
+    /// The seconds that each reset took, for one arm.
+    pub resets: RefCell<Vec<f64>>,
 }
 
 impl<'a> Passes<'a> {
@@ -28,6 +30,7 @@ impl<'a> Passes<'a> {
             bench,
             fixtures,
             is_rehearsal: false,
+            resets: RefCell::default(),
             shares: bench.point.measures().map(|_| Shares::new(bench.arms.len())).collect(),
         }
     }
@@ -82,6 +85,7 @@ impl<'a> Passes<'a> {
     ) -> Result<Vec<PathBuf>> {
         let Bench { workspace, journal, task, .. } = self.bench;
         journal.timed(Phase::Reset, || {
+            let start = Instant::now();
             let folders = arms
                 .iter()
                 .map(|arm| self.fixtures.reset(workspace, *arm, turn))
@@ -92,6 +96,7 @@ impl<'a> Passes<'a> {
                     .account
                     .acting(|| host::reload(&self.bench.server_program(*arm, layout)))?;
             }
+            self.resets.borrow_mut().push(start.elapsed().as_secs_f64() / arms.len() as f64);
             Ok(folders)
         })
     }

@@ -42,7 +42,7 @@ pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
     let situation = Situation {
         sampling,
         can_stop_backends: host::can_stop_backends(),
-        fits_in_memory: trial.memory_bytes < host::available_memory(),
+        fits_in_memory: host::memory().is_some_and(|memory| trial.memory_bytes < memory.available),
     };
     let steps: Vec<_> =
         bench.point.workloads[0].steps.iter().filter(|step| step.measure.is_some()).collect();

@@ -118,6 +118,7 @@ impl<'a> Server<'a> {
                 self.with_log(anyhow!("the connection's backend is not a child of the server"))
             );
         }
+        self.backends.retain(Tracked::is_alive);
         self.backends.push(self.workspace.processes.track(session.pid(), Kind::Backend)?);
         Ok(session)
     }

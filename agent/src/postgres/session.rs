@@ -108,7 +108,7 @@ impl Session {
         self.in_transaction
     }
 
-    pub(super) fn was_lost(error: &anyhow::Error) -> bool {
+    pub(crate) fn was_lost(error: &anyhow::Error) -> bool {
         error.is::<Lost>()
     }
 
@@ -157,7 +157,7 @@ impl Session {
             }
             self.write()?;
             let Some(left) = until.checked_duration_since(Instant::now()) else { return Ok(None) };
-            self.wait(left)?;
+            Self::wait_for_any([&*self], left)?;
             match self.socket.read(&mut self.buffer) {
                 Ok(count) if count > 0 => self.unread.extend_from_slice(&self.buffer[..count]),
                 Err(error)
@@ -174,16 +174,25 @@ impl Session {
         }
     }
 
-    /// `select`, since `poll` cannot wait for less than a millisecond everywhere.
-    fn wait(&self, longest: Duration) -> Result<()> {
+    /// The first session that can go on. `select`, since `poll` cannot wait for less than a millisecond everywhere.
+    pub(crate) fn wait_for_any<'a>(
+        sessions: impl IntoIterator<Item = &'a Self> + Clone,
+        longest: Duration,
+    ) -> Result<Option<usize>> {
         let (mut readable, mut writable) = (FdSet::new(), FdSet::new());
-        readable.insert(self.socket.as_fd());
-        if !self.unsent.is_empty() {
-            writable.insert(self.socket.as_fd());
+        for session in sessions.clone() {
+            readable.insert(session.socket.as_fd());
+            if !session.unsent.is_empty() {
+                writable.insert(session.socket.as_fd());
+            }
         }
         let mut timeout = TimeVal::microseconds(longest.as_micros() as i64 + 1);
         match select(None, &mut readable, &mut writable, None, &mut timeout) {
-            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Ok(_) => Ok(sessions.into_iter().position(|session| {
+                readable.contains(session.socket.as_fd())
+                    || writable.contains(session.socket.as_fd())
+            })),
+            Err(Errno::EINTR) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }

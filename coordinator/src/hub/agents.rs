@@ -151,8 +151,11 @@ impl Hub {
             }
             from_agent::Message::ProgressJson(json) => {
                 let progress: Progress = from_json(&json)?;
-                link.progress_json =
-                    to_json(&Progress { stage: limits::clip(&progress.stage, 300), ..progress });
+                link.progress_json = to_json(&Progress {
+                    stage: limits::clip(&progress.stage, 300),
+                    finished: limits::clip(&progress.finished, 2000),
+                    ..progress
+                });
                 self.changed.send_replace(());
                 Ok(())
             }

@@ -105,6 +105,7 @@ struct Fixture {
     pg_class_pages: u64,
     live_rows: u64,
     dead_rows: u64,
+    cached: bool,
 }
 
 impl Report {
@@ -198,6 +199,7 @@ impl Report {
             pg_class_pages: made.pg_class_pages,
             live_rows: made.live_rows,
             dead_rows: made.dead_rows,
+            cached: made.cached,
         };
         let settings =
             plan.arms.iter().zip(&point.workloads).enumerate().map(|(index, (arm, workload))| {

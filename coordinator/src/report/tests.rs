@@ -81,6 +81,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
             pg_class_pages: scale * pages,
             live_rows: 1,
             dead_rows: 1,
+            cached: false,
         }];
         events.push(Event::PointStarted {
             point,

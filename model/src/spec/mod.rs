@@ -2,6 +2,7 @@
 
 mod arms;
 mod error;
+mod needs;
 mod node;
 mod params;
 mod sampling;
@@ -17,7 +18,7 @@ use crate::{Params, event::Warning, limits};
 use arms::{ArmDraft, Located};
 use node::{Names, Node, Table};
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "name",
     "description",
     "params",
@@ -28,6 +29,7 @@ const KEYS: [&str; 10] = [
     "setup",
     "step",
     "sampling",
+    "needs",
 ];
 
 /// The command line's changes to a spec.
@@ -108,7 +110,7 @@ fn read(
     let mut instrument = Located::list(build_table.get("instrument"), &constants)?;
     instrument.extend(overrides.instrument.iter().map(|path| Located::typed(path)));
     let shares = [("auto", Share::Auto), ("always", Share::Always), ("never", Share::Never)];
-    let fixture = root.table("fixture", &["share"])?;
+    let fixture = root.table("fixture", &["share", "cache"])?;
     root.read("description", Node::string)?;
     let mut plan = Plan {
         name: root
@@ -119,6 +121,7 @@ fn read(
         share: fixture
             .read("share", |node| node.choice(&shares, &constants))?
             .unwrap_or(Share::Auto),
+        fresh_fixtures: fixture.read("cache", Node::flag)? == Some(false),
         seed: sampling::seed(&root, &constants)?,
         points,
         // Last, since it may download: a typo anywhere else is reported at once.
@@ -162,6 +165,7 @@ fn point(
         setup,
         workloads,
         sampling: sampling::read(root, overrides, &common, layouts)?,
+        needs: needs::read(root, &common)?,
         params,
     };
     if point.measures().next().is_none() {

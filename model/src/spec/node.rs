@@ -196,6 +196,19 @@ impl<'a> Node<'a> {
         })
     }
 
+    pub(super) fn seconds(
+        self,
+        range: RangeInclusive<f64>,
+        wanted: &str,
+        names: &Names,
+    ) -> Result<f64> {
+        let duration = humantime::parse_duration(&self.scalar(names)?.to_string()).ok();
+        let seconds = duration
+            .map(|duration| duration.as_secs_f64())
+            .filter(|seconds| range.contains(seconds));
+        seconds.ok_or_else(|| self.error(format!("`{}` must be a duration {wanted}", self.key)))
+    }
+
     pub(super) fn choice<T: Copy>(self, choices: &[(&str, T)], names: &Names) -> Result<T> {
         choose(self.key, &self.text(names)?, choices).map_err(|message| self.error(message))
     }

@@ -27,16 +27,15 @@ pub(super) fn read(
     Ok(Sampling {
         pairs: spread(pairs(&table, overrides, names)?, layouts)?,
         slice_seconds: table
-            .read("slice", |node| seconds(node, names, limits::SLICE_SECONDS, "from 1ms to 1s"))?,
+            .read("slice", |node| node.seconds(limits::SLICE_SECONDS, "from 1ms to 1s", names))?,
         layouts,
         margin: table.read("margin", |node| margin(node, names))?.unwrap_or(0.02),
         timeout_seconds: table
             .read("timeout", |node| {
-                seconds(
-                    node,
-                    names,
+                node.seconds(
                     0.001..=LONGEST_TIMEOUT_SECONDS,
                     "of up to 30 days, such as \"10m\"",
+                    names,
                 )
             })?
             .unwrap_or(600.0),
@@ -70,18 +69,6 @@ fn margin(node: Node, names: &Names) -> Result<f64, SpecError> {
     Ok(percent
         .ok_or_else(|| node.error("`margin` must be a percentage under 100, such as \"2%\""))?
         / 100.0)
-}
-
-fn seconds(
-    node: Node,
-    names: &Names,
-    range: std::ops::RangeInclusive<f64>,
-    wanted: &str,
-) -> Result<f64, SpecError> {
-    let duration = humantime::parse_duration(&node.scalar(names)?.to_string()).ok();
-    let seconds =
-        duration.map(|duration| duration.as_secs_f64()).filter(|seconds| range.contains(seconds));
-    seconds.ok_or_else(|| node.error(format!("`{}` must be a duration {wanted}", node.key)))
 }
 
 /// Layouts are the units of inference, so all are needed, each with as many pairs.

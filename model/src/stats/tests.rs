@@ -124,7 +124,13 @@ fn sample(
     };
     let step = Step { number: 1, sql: vec![], connection: None, repeat: 1, measure: Some(measure) };
     let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
-    let point = Point { params: Default::default(), setup: vec![], workloads, sampling };
+    let point = Point {
+        params: Default::default(),
+        setup: vec![],
+        workloads,
+        sampling,
+        needs: Default::default(),
+    };
     let choices = [Choice {
         pace: Pace::ALTERNATE,
         cross_check: cross_check.then_some(Pace::ALTERNATE),

@@ -15,6 +15,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 fn required(variable: &str) -> String {
@@ -144,6 +145,11 @@ impl Sandbox {
             .current_dir(self.path(""))
             .env("PGDUEL_DIR", self.path("state"))
             .env_remove("PGDUEL_CREDENTIALS");
+        // Processes on one machine take turns, and tests must not wait for each other's.
+        static COMMANDS: AtomicUsize = AtomicUsize::new(0);
+        let lock = format!("locks/{}", COMMANDS.fetch_add(1, Ordering::Relaxed));
+        fs::create_dir_all(self.path("locks")).unwrap();
+        command.env("PGDUEL_MACHINE_LOCK", self.path(&lock)).env_remove("PGDUEL_CACHE_SIZE");
         // Nothing is ever fetched from another machine.
         command.env("PGDUEL_MIRROR", "http://127.0.0.1:1").env("NO_PROXY", "127.0.0.1");
         command

@@ -15,6 +15,9 @@ use std::process::Command;
 
 pub(crate) const INSTALL_TOOLS_HINT: &str = "On Debian: apt-get install build-essential bison flex perl patch pkg-config libicu-dev libreadline-dev zlib1g-dev";
 
+/// Where servers put their dynamic shared memory.
+pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = Some("/dev/shm");
+
 /// Makes an installation's programs and modules load its own libpq, wherever it is moved.
 pub(crate) const MAKE_RELOCATABLE: &[&str] = &["rpathdir=$$ORIGIN/../lib"];
 

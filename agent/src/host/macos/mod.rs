@@ -15,6 +15,8 @@ use std::process::Command;
 pub(crate) const INSTALL_TOOLS_HINT: &str =
     "Run: xcode-select --install; brew install bison flex pkg-config icu4c";
 
+pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = None;
+
 pub(crate) const MAKE_RELOCATABLE: &[&str] = &[];
 
 /// Programs name their libraries by absolute path, and SIP strips DYLD_LIBRARY_PATH.

@@ -34,7 +34,11 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         settings(page, &points);
         let sharing =
             points.iter().map(|point| point.sharing.clone()).filter(|sharing| !sharing.is_empty());
-        field(page, "fixture", &distinct(sharing).join("; "));
+        let cached =
+            points.iter().filter(|point| point.fixtures.iter().any(|made| made.cached)).count();
+        let origin =
+            (cached > 0).then(|| format!("from the cache at {cached} of {} points", points.len()));
+        field(page, "fixture", &distinct(sharing.chain(origin)).join("; "));
         method(page, report, host);
     }
 }

@@ -1,0 +1,70 @@
+//! Shows and frees the caches.
+
+use crate::files::Extent;
+use crate::fixture::{Shelf, evict};
+use crate::{Cancel, account::Account, workspace, workspace::Workspace};
+use anyhow::Result;
+use serde::Serialize;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub struct Collection {
+    pub dir: PathBuf,
+    pub run_as: Option<String>,
+    /// Of the most recently used fixtures.
+    pub keep_bytes: u64,
+    /// Builds and built trees too.
+    pub all: bool,
+    pub dry_run: bool,
+}
+
+/// One cache before a collection, and what that frees of it.
+#[derive(Serialize)]
+pub struct Freed {
+    pub cache: &'static str,
+    pub entries: usize,
+    pub bytes: u64,
+    pub freed_bytes: u64,
+}
+
+impl Collection {
+    /// Waits for a running task, which uses the caches.
+    pub fn run(&self, log: fn(&str)) -> Result<Vec<Freed>> {
+        let (account, cancel) = (Account::choose(self.run_as.as_deref())?, Cancel::default());
+        let mut complaint = Some("waiting for the job that is running in this folder");
+        let take = || {
+            let workspace = Workspace::try_take(&self.dir, &account, &cancel)?;
+            complaint.take_if(|_| workspace.is_none()).into_iter().for_each(log);
+            Ok(workspace)
+        };
+        let workspace = (!self.dry_run).then(|| cancel.wait_for(take)).transpose()?;
+        let home = workspace::home(&self.dir, &account);
+        let others = if self.all { 0 } else { u64::MAX };
+        account.acting(|| {
+            let caches = [
+                ("fixtures", Shelf::in_home(&home).entries(), self.keep_bytes),
+                ("builds", folders(&home.join("builds")), others),
+                ("trees", folders(&home.join("trees")), others),
+            ];
+            let collect = |(cache, entries, keep): (_, Vec<(PathBuf, Extent)>, u64)| {
+                let bytes = entries.iter().map(|(_, extent)| extent.bytes).sum();
+                let mut freed_bytes = 0;
+                for (entry, extent) in &entries {
+                    if keep == 0 || bytes - freed_bytes > keep {
+                        workspace.iter().try_for_each(|workspace| evict(entry, workspace))?;
+                        freed_bytes += extent.bytes;
+                    }
+                }
+                Ok(Freed { cache, entries: entries.len(), bytes, freed_bytes })
+            };
+            caches.into_iter().map(collect).collect()
+        })
+    }
+}
+
+fn folders(parent: &Path) -> Vec<(PathBuf, Extent)> {
+    let paths = fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths
+        .map(|path| (path.clone(), Extent::of(&path, &Cancel::default()).unwrap_or_default()))
+        .collect()
+}

@@ -1,0 +1,28 @@
+//! A finished point in a few lines, for whoever watches a long job.
+
+use crate::runner::Bench;
+use pgduel_model::event::{Choice, Round};
+use pgduel_model::stats::{Series, median};
+
+pub(super) fn of(bench: &Bench, choices: &[Choice], rounds: &[Round]) -> String {
+    let mut lines = vec![format!("{} is done", bench.label)];
+    for series in Series::all(bench.point, choices, rounds) {
+        let measure = series.measure;
+        if let ([_], Some(value)) = (bench.arms, median(&series.main.by_arm[0])) {
+            lines.push(format!("  {}: {value:.3e} {}", measure.name, measure.unit));
+        }
+        for (index, arm) in bench.arms.iter().enumerate().skip(1) {
+            let judgement = series.judge(index);
+            let standing = judgement.standing();
+            let change = standing.change.map_or("no ratio".into(), |change| {
+                let interval = change
+                    .interval
+                    .map(|(low, high)| format!(" ({:+.1}..{:+.1})", low * 100.0, high * 100.0));
+                format!("{:+.1}%{}", change.value * 100.0, interval.unwrap_or_default())
+            });
+            let verdict = format!("{:?}", standing.verdict).to_lowercase();
+            lines.push(format!("  {}, {}: {change}, {verdict}", measure.name, arm.name));
+        }
+    }
+    lines.join("\n")
+}

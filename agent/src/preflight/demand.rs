@@ -1,0 +1,139 @@
+//! What a point takes, worked out from its spec. `docs/scale.md` has the measurements behind the constants.
+
+use crate::files::Extent;
+use pgduel_model::plan::{Method, Plan, Point, Settings, Share};
+use pgduel_model::{bytes, sql};
+use regex::Regex;
+use std::sync::LazyLock;
+
+const MB: u64 = 1 << 20;
+/// What initdb leaves.
+const EMPTY_CLUSTER: Extent = Extent { bytes: 40 * MB, files: 1000 };
+/// A table without columns, in the catalogs and their indexes.
+const RELATION_BYTES: u64 = 2200;
+const RELATION_SECONDS: f64 = 100e-6;
+/// To copy a relation's file, and to remove the copy.
+const COPY_SECONDS: f64 = 50e-6;
+const RESET_SECONDS: f64 = 5e-6;
+/// To start and stop a server.
+const SAMPLE_SECONDS: f64 = 0.3;
+const LOCK_BYTES: u64 = 360;
+/// Processes with a share of the lock table, besides `max_connections`, at the least.
+const OTHER_PROCESSES: u64 = 12;
+/// A relation's entry in the shared statistics.
+const STATISTICS_BYTES: u64 = 400;
+/// A server refuses to start with fewer.
+const FEWEST_OPEN_FILES: u64 = 64;
+
+static CREATES_RELATION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^create\s+(\w+\s+){0,2}?(table|index|sequence|view)\b")
+        .expect("the pattern is valid")
+});
+
+pub(crate) struct Demand {
+    /// The fixtures and their working copies.
+    pub room: Extent,
+    pub(super) folder_bytes: u64,
+    /// Of the largest server.
+    pub(super) shared_bytes: u64,
+    pub(super) memory_bytes: u64,
+    pub(super) statistics_bytes: u64,
+    pub(super) locks: u64,
+    /// Of the smallest lock table.
+    pub(super) lock_slots: u64,
+    pub(super) open_files: u64,
+    pub(super) fixture_seconds: f64,
+    pub(super) round_seconds: f64,
+}
+
+impl Demand {
+    pub(crate) fn of(plan: &Plan, point: &Point) -> Self {
+        let (needs, arms) = (&point.needs, plan.arms.len() as u64);
+        let relations = needs.relations.unwrap_or_else(|| relations_made(point));
+        let folder_bytes = (relations.saturating_mul(RELATION_BYTES))
+            .saturating_add(needs.disk_bytes)
+            .saturating_add(EMPTY_CLUSTER.bytes);
+        let fixtures = fewest_fixtures(plan, point);
+        let copies = if point.sampling.method == Some(Method::Alternate) { fixtures } else { arms };
+        let settings = || point.workloads.iter().map(|workload| &workload.settings);
+        let wal = settings().map(|all| size(all, "max_wal_size", MB, 1024 * MB)).max().unwrap_or(0);
+        let wal = wal.min(folder_bytes - EMPTY_CLUSTER.bytes);
+        let shared = |all| {
+            size(all, "shared_buffers", 8192, 128 * MB)
+                .saturating_add(lock_slots(all).saturating_mul(LOCK_BYTES))
+        };
+        let shared_bytes = settings().map(shared).max().unwrap_or(0);
+        let (count, steps) = (relations as f64, needs.sample_seconds.unwrap_or(0.0));
+        Self {
+            room: Extent {
+                bytes: folder_bytes
+                    .saturating_mul(fixtures + copies)
+                    .saturating_add(wal.saturating_mul(copies)),
+                files: relations
+                    .saturating_add(EMPTY_CLUSTER.files)
+                    .saturating_mul(fixtures + copies),
+            },
+            folder_bytes,
+            shared_bytes,
+            memory_bytes: shared_bytes.saturating_add(needs.memory_bytes),
+            statistics_bytes: relations.saturating_mul(STATISTICS_BYTES),
+            locks: needs.locks,
+            lock_slots: settings().map(lock_slots).min().unwrap_or(0),
+            open_files: FEWEST_OPEN_FILES,
+            fixture_seconds: fixtures as f64
+                * (relations_made(point) as f64 * RELATION_SECONDS + needs.setup_seconds)
+                + copies as f64 * count * COPY_SECONDS,
+            round_seconds: arms as f64 * (SAMPLE_SECONDS + count * RESET_SECONDS + steps),
+        }
+    }
+}
+
+/// A lower bound: it misses what functions create, and the indexes that constraints imply.
+fn relations_made(point: &Point) -> u64 {
+    let of_stage = |stage: &pgduel_model::plan::Stage| {
+        let statements = sql::statements(&stage.sql, 1).unwrap_or_default();
+        let count =
+            |holds: fn(&str) -> bool| statements.iter().filter(|it| holds(it)).count() as u64;
+        let dropped = count(|it| it.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("drop")));
+        stage
+            .times
+            .saturating_mul(count(|it| CREATES_RELATION.is_match(it)).saturating_sub(dropped))
+    };
+    point.setup.iter().map(of_stage).fold(0, u64::saturating_add)
+}
+
+/// Whether patched arms may share shows only once they are built.
+fn fewest_fixtures(plan: &Plan, point: &Point) -> u64 {
+    let kinds: Vec<_> = plan
+        .arms
+        .iter()
+        .zip(&point.workloads)
+        .map(|(arm, it)| (&arm.source, &it.settings))
+        .collect();
+    match plan.share {
+        Share::Always => 1,
+        Share::Never => kinds.len() as u64,
+        Share::Auto => {
+            (0..kinds.len()).filter(|arm| !kinds[..*arm].contains(&kinds[*arm])).count() as u64
+        }
+    }
+}
+
+fn number(settings: &Settings, name: &str) -> Option<u64> {
+    settings.get(name)?.value.trim().parse().ok()
+}
+
+/// A bare number counts `unit`s.
+fn size(settings: &Settings, name: &str, unit: u64, default: u64) -> u64 {
+    let with_unit = || bytes::parse(&settings.get(name)?.value).ok();
+    number(settings, name)
+        .map(|count| count.saturating_mul(unit))
+        .or_else(with_unit)
+        .unwrap_or(default)
+}
+
+fn lock_slots(settings: &Settings) -> u64 {
+    let processes =
+        number(settings, "max_connections").unwrap_or(100).saturating_add(OTHER_PROCESSES);
+    number(settings, "max_locks_per_transaction").unwrap_or(64).saturating_mul(processes)
+}

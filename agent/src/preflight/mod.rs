@@ -1,0 +1,246 @@
+//! Sets what a job's largest point needs against what this host has, before anything is built.
+
+mod demand;
+
+pub(crate) use demand::Demand;
+
+use crate::{account::Account, files::Extent, fixture, host, workspace};
+use anyhow::{Context, Result, bail};
+use nix::sys::resource::{Resource, getrlimit};
+use pgduel_model::event::Warning;
+use pgduel_model::plan::{Pairs, Plan, Point};
+use pgduel_model::{bytes, describe_params};
+use serde::Serialize;
+use std::{path::Path, time::Duration};
+
+/// A lock table can outgrow its nominal size, into spare shared memory.
+const SPARE_LOCKS: u64 = 20_000;
+/// Below PostgreSQL's default `max_files_per_process`, backends reopen files more often.
+const USUAL_OPEN_FILES: u64 = 1000;
+/// With a container's default /dev/shm, warning of less would be noise.
+const NOTABLE_STATISTICS_BYTES: u64 = 16 << 20;
+
+#[derive(Serialize)]
+pub struct Preflight {
+    /// Each at the point that comes nearest to its limit.
+    resources: Vec<Requirement>,
+    /// Without builds, with the fewest and the most pairs.
+    seconds: [u64; 2],
+    /// False if the spec does not say how long its steps take.
+    includes_steps: bool,
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Serialize)]
+struct Requirement {
+    name: &'static str,
+    needed: u64,
+    available: u64,
+    fits: bool,
+    #[serde(skip)]
+    is_in_bytes: bool,
+    #[serde(skip)]
+    remedy: &'static str,
+    #[serde(skip)]
+    point: String,
+}
+
+struct Capacity {
+    /// With the fixture cache, which gives way.
+    room: Extent,
+    memory: u64,
+    dynamic_shared_bytes: u64,
+    open_files: u64,
+}
+
+impl Capacity {
+    fn here(dir: &Path, account: &Account) -> Result<Self> {
+        let free = host::room(dir).with_context(|| format!("cannot size up {}", dir.display()))?;
+        let cached = account
+            .acting(|| Ok(fixture::Shelf::in_home(&workspace::home(dir, account)).extent()))?;
+        let dynamic =
+            host::SHARED_MEMORY_FOLDER.and_then(|folder| host::room(Path::new(folder)).ok());
+        Ok(Self {
+            room: [free, cached].into_iter().sum(),
+            memory: host::memory().map_or(u64::MAX, |memory| memory.total),
+            dynamic_shared_bytes: dynamic.map_or(u64::MAX, |room| room.bytes),
+            open_files: getrlimit(Resource::RLIMIT_NOFILE)?.0,
+        })
+    }
+}
+
+impl Preflight {
+    /// For a job that `run` would take with its default account.
+    pub fn here(plan: &Plan, dir: &Path) -> Result<Self> {
+        Self::of(plan, &[], dir, &Account::choose(None)?)
+    }
+
+    pub(crate) fn of(
+        plan: &Plan,
+        finished: &[usize],
+        dir: &Path,
+        account: &Account,
+    ) -> Result<Self> {
+        let capacity = Capacity::here(dir, account)?;
+        let mut preflight = Self {
+            resources: Vec::new(),
+            seconds: [0; 2],
+            includes_steps: true,
+            warnings: Vec::new(),
+        };
+        let mut pending: Vec<_> = (plan.points.iter().enumerate())
+            .filter_map(|(index, point)| (!finished.contains(&index)).then_some(point))
+            .collect();
+        pending.sort_by_key(|point| std::cmp::Reverse(point.size()));
+        for point in pending {
+            preflight.add(point, &Demand::of(plan, point), &capacity);
+        }
+        Ok(preflight)
+    }
+
+    fn add(&mut self, point: &Point, demand: &Demand, host: &Capacity) {
+        const DISK: &str =
+            "Choose a smaller size or another --dir; --method alternate needs fewer copies.";
+        const MEMORY: &str =
+            "Choose a smaller size, or lower shared_buffers or max_locks_per_transaction.";
+        let lock_remedy = "Raise max_locks_per_transaction.";
+        for (name, needed, available, slack, is_in_bytes, remedy) in [
+            ("disk", demand.room.bytes, host.room.bytes, 0, true, DISK),
+            ("inodes", demand.room.files, host.room.files, 0, false, DISK),
+            ("memory", demand.memory_bytes, host.memory, 0, true, MEMORY),
+            ("shared memory", demand.shared_bytes, host.memory, 0, true, MEMORY),
+            (
+                "lock table",
+                demand.locks,
+                demand.lock_slots,
+                demand.lock_slots.saturating_add(SPARE_LOCKS),
+                false,
+                lock_remedy,
+            ),
+            ("open files", demand.open_files, host.open_files, 0, false, "Raise `ulimit -n`."),
+        ] {
+            let fits = needed <= available.saturating_add(slack);
+            let new = Requirement {
+                name,
+                needed,
+                available,
+                fits,
+                is_in_bytes,
+                remedy,
+                point: describe_params(&point.params),
+            };
+            match self.resources.iter_mut().find(|known| known.name == name) {
+                Some(known) if new.strain() > known.strain() => *known = new,
+                Some(_) => {}
+                None => self.resources.push(new),
+            }
+        }
+        self.warn_of(demand, host);
+        let rounds = match point.sampling.pairs {
+            Pairs::Exactly(pairs) => [pairs; 2],
+            Pairs::AtMost(most) => [most / 4, most],
+        };
+        for (seconds, rounds) in self.seconds.iter_mut().zip(rounds) {
+            *seconds = seconds.saturating_add(
+                (demand.fixture_seconds + rounds as f64 * demand.round_seconds).ceil() as u64,
+            );
+        }
+        self.includes_steps &= point.needs.sample_seconds.is_some();
+    }
+
+    /// Of what may still work. The largest point comes first, and so gives the numbers.
+    fn warn_of(&mut self, demand: &Demand, host: &Capacity) {
+        let mut warn = |holds: bool, code: &str, message: String| {
+            if holds && self.warnings.iter().all(|warning| warning.code != code) {
+                self.warnings.push(Warning::new(code, message));
+            }
+        };
+        let resident = demand.memory_bytes.saturating_add(demand.folder_bytes);
+        warn(
+            resident > host.memory,
+            "memory-tight",
+            format!(
+                "A server and its data take about {}, and this host has {}. Timings may include reads from disk; a smaller size would not.",
+                bytes::show(resident),
+                bytes::show(host.memory)
+            ),
+        );
+        warn(
+            demand.statistics_bytes > host.dynamic_shared_bytes.max(NOTABLE_STATISTICS_BYTES),
+            "shm-small",
+            format!(
+                "Statistics on every relation would take about {} of /dev/shm, which has {}. Enlarge it, as with Docker's --shm-size.",
+                bytes::show(demand.statistics_bytes),
+                bytes::show(host.dynamic_shared_bytes)
+            ),
+        );
+        warn(
+            demand.locks > demand.lock_slots,
+            "lock-table-tight",
+            format!(
+                "A transaction takes {} locks, and the lock table is sized for {}. Raise max_locks_per_transaction.",
+                demand.locks, demand.lock_slots
+            ),
+        );
+        warn(
+            host.open_files < USUAL_OPEN_FILES,
+            "few-open-files",
+            format!(
+                "A process may open only {} files, so backends reopen them more often than usual. Raise `ulimit -n` to 1024.",
+                host.open_files
+            ),
+        );
+    }
+
+    /// Refuses a job that cannot fit, with the numbers.
+    pub fn verdict(&self) -> Result<()> {
+        let short = self.resources.iter().filter(|resource| !resource.fits);
+        let lines: Vec<_> = short
+            .map(|it| {
+                let at =
+                    if it.point.is_empty() { String::new() } else { format!(", at {}", it.point) };
+                format!("  {}{at}. {}", it.describe(), it.remedy)
+            })
+            .collect();
+        if !lines.is_empty() {
+            bail!("the job does not fit on this host:\n{}", lines.join("\n"));
+        }
+        Ok(())
+    }
+
+    pub fn to_text(&self) -> String {
+        let rounded = |seconds: u64| {
+            let step =
+                [86_400, 3600, 60].into_iter().find(|step| seconds >= 5 * step).unwrap_or(10);
+            humantime::format_duration(Duration::from_secs(
+                seconds.div_ceil(step).saturating_mul(step),
+            ))
+            .to_string()
+        };
+        let mut times = self.seconds.map(rounded).to_vec();
+        times.dedup();
+        let steps = if self.includes_steps { "" } else { " the steps themselves," };
+        let lines = self.resources.iter().map(|resource| format!("\n  {}", resource.describe()));
+        format!(
+            "preflight:{}\n  time: roughly {}, plus{steps} builds and cross-checks",
+            lines.collect::<String>(),
+            times.join(" to ")
+        )
+    }
+}
+
+impl Requirement {
+    fn strain(&self) -> (bool, f64) {
+        (!self.fits, self.needed as f64 / self.available.max(1) as f64)
+    }
+
+    fn describe(&self) -> String {
+        let show = |amount| match amount {
+            u64::MAX => "no limit".into(),
+            _ if self.is_in_bytes => bytes::show(amount),
+            _ => amount.to_string(),
+        };
+        format!("{}: needs {}, has {}", self.name, show(self.needed), show(self.available))
+    }
+}

@@ -1,0 +1,83 @@
+//! Fixtures last between jobs, and processes on one machine keep out of each other's way.
+
+use crate::{cleanup::gated_spec, support::*};
+use nix::sys::signal::Signal;
+
+/// Tells one making of the fixture from any other.
+fn spec(more: &str) -> String {
+    let setup = format!("[[setup]]\nsql = '''CREATE TABLE t AS SELECT random() + 1; {more} '''\n");
+    two_arms(&(setup + &step("TABLE t", "metric = 'result'")))
+}
+
+fn mark(sandbox: &Sandbox, spec: &str, options: &str) -> f64 {
+    let report = sandbox.run(spec, &format!("--pairs 1 {options}")).exits(0).json();
+    report["measurements"][0]["median"].as_f64().unwrap()
+}
+
+fn fixtures(sandbox: &Sandbox) -> u64 {
+    sandbox.json("gc --dry-run")[0]["entries"].as_u64().unwrap()
+}
+
+#[test]
+fn fixture_is_reused_until_something_that_matters_differs() {
+    let sandbox = Sandbox::new();
+    let first = mark(&sandbox, &spec(""), "");
+    assert_eq!(mark(&sandbox, &spec(""), "--setting shared_buffers=20MB"), first);
+    sandbox.pgduel("report 2").prints("from the cache");
+    assert_ne!(mark(&sandbox, &spec(""), "--setting work_mem=1MB"), first);
+    assert_ne!(mark(&sandbox, &spec("SELECT 1"), ""), first);
+    assert_ne!(mark(&sandbox, &(spec("") + "[fixture]\ncache = false"), ""), first);
+    assert_ne!(
+        mark(&sandbox, &spec("SELECT now()"), ""),
+        mark(&sandbox, &spec("SELECT now()"), "")
+    );
+    assert_eq!((mark(&sandbox, &spec(""), ""), fixtures(&sandbox)), (first, 3));
+
+    sandbox.shell("rm state/work/*/fixtures/*/data/global/pg_filenode.map");
+    assert_ne!(mark(&sandbox, &spec(""), ""), first);
+}
+
+#[test]
+fn least_recently_used_fixture_gives_way_and_gc_frees_the_rest() {
+    let sandbox = Sandbox::new();
+    let [a, b, c] = ["SELECT 1", "SELECT 2", "SELECT 3"].map(spec);
+    let first = mark(&sandbox, &a, "");
+    let one = sandbox.json("gc -n")[0]["bytes"].as_u64().unwrap();
+    let limit = format!("--cache-size {}B", one * 5 / 2);
+    let marks = [&b, &a, &c, &a, &b].map(|spec| mark(&sandbox, spec, &limit));
+    assert_eq!((marks[1], marks[3], fixtures(&sandbox)), (first, first, 2));
+    assert_ne!(marks[0], marks[4]);
+
+    sandbox.json(&format!("gc --keep {}B", one * 3 / 2));
+    assert_eq!((fixtures(&sandbox), mark(&sandbox, &b, "")), (1, marks[4]));
+    sandbox.pgduel("gc").exits(0).prints("freed");
+    mark(&sandbox, &a, "--cache-size 0");
+    assert_eq!(sandbox.shell("ls state/work/*/fixtures"), "");
+    assert_eq!(sandbox.json("report 1")["state"], "done");
+}
+
+#[test]
+fn fixture_that_was_cut_short_by_a_kill_is_never_used() {
+    let sandbox = Sandbox::new();
+    let slow = spec("SELECT pg_sleep(2); UPDATE t SET \"?column?\" = 7");
+    let run = sandbox.write("spec.toml", &slow).start("run spec.toml");
+    sandbox.worker("state", "SELECT");
+    run.stop(Signal::SIGKILL);
+    assert_eq!(mark(&sandbox, &slow, ""), 7.0);
+}
+
+#[test]
+fn processes_in_different_folders_do_not_work_during_each_others_timings() {
+    let sandbox = Sandbox::new();
+    sandbox.write("gated.toml", gated_spec(&sandbox)).write("quick.toml", spec(""));
+    let start = |words| {
+        Running::start(sandbox.command(words).env("PGDUEL_MACHINE_LOCK", sandbox.path("shared")))
+    };
+    let first = start("run gated.toml --dir a");
+    sandbox.worker("a", "COPY");
+    let second = start("run quick.toml --dir b --pairs 2");
+    second.says("waiting for another pgduel on this machine");
+    assert_eq!(sandbox.workers("b"), []);
+    sandbox.write("go", "");
+    [first, second].into_iter().for_each(|run| drop(run.finish().exits(0)));
+}

@@ -1,0 +1,52 @@
+//! A job that cannot fit is refused before anything is built.
+
+use crate::support::*;
+
+#[test]
+fn absurd_size_is_refused_with_the_numbers() {
+    let sandbox = Sandbox::new();
+    // Building it would fail in other words.
+    sandbox.small_source("pg", "exit 1");
+    for command in ["check", "run"] {
+        let refused = sandbox
+            .pgduel(&format!("{command} grant-revoke --base pg --set tables=10,500M"))
+            .exits(1);
+        refused
+            .says("does not fit on this host")
+            .says("disk: needs ")
+            .says(" TB, has ")
+            .says("at tables=500000000");
+    }
+}
+
+#[test]
+fn each_resource_is_checked() {
+    let sandbox = Sandbox::new();
+    for (rest, refusal) in [
+        ("needs.locks = '1M'", "lock table: needs 1000000, has 7168"),
+        ("needs.memory = '900TB'", "memory: needs 900 TB"),
+        ("needs.disk = '900TB'", "disk: needs 1800 TB"),
+        ("settings.max_locks_per_transaction = 2000000000", "shared memory: needs 73.3 TB"),
+    ] {
+        sandbox.write("spec.toml", format!("{rest}\n{}", step("SELECT 1", "")));
+        sandbox
+            .pgduel(&format!("check spec.toml --base {}", installation()))
+            .exits(1)
+            .says(refusal);
+    }
+    sandbox.script("limited", "ulimit -n 50; exec \"$@\"");
+    Running::start(&mut sandbox.command_under(&["./limited"], "check create-tables"))
+        .finish()
+        .exits(1)
+        .says("open files: needs 64, has 50");
+}
+
+#[test]
+fn plan_counts_the_relations_and_estimates_the_time() {
+    let sandbox = Sandbox::new();
+    let setup = "needs.sample_time = '1m'\n[[setup]]\neach = 'CREATE UNLOGGED TABLE t${i}(a int); CREATE INDEX ON t${i}(a)'\ncount = 500\n";
+    sandbox.write("spec.toml", format!("{setup}{}", two_arms(&step("SELECT 1", ""))));
+    let preflight = &sandbox.json("check spec.toml --pairs 10")["preflight"];
+    assert_eq!(preflight["resources"][1]["needed"], 3 * (1000 + 1000));
+    assert!((1200.0..1300.0).contains(&numbers(&preflight["seconds"])[1]), "{preflight}");
+}
