@@ -1,5 +1,5 @@
 //! Does the coordinator slow down or swell as its store grows? Two coordinators, one with ten times
-//! the other's store and each with 200 agent processes, are timed in turns. See docs/figures.md.
+//! the other's store and each with 200 agent processes, are timed in turns. See docs/fleet.md.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/pgduel/support/mod.rs"]

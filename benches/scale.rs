@@ -39,7 +39,7 @@ struct Job {
 impl Job {
     fn run(sandbox: &Sandbox, words: &str) -> Self {
         let running = Running::start(
-            &mut sandbox.command(&format!("run {words} --base {} --format json", tarball())),
+            &mut sandbox.command(&format!("run {words} --base {} --format json", base())),
         );
         let (status, mut peak_megabytes) = (format!("/proc/{}/status", running.pid()), 0.0);
         // A process that has exited no longer has this line.
@@ -67,6 +67,11 @@ impl Job {
             .unwrap_or_else(|| panic!("no {text} in {:?}", self.log))
             .1
     }
+}
+
+/// `create` and `reset` can do without a build, if they are given an installation.
+fn base() -> String {
+    std::env::var("PGDUEL_BENCH_BASE").unwrap_or_else(|_| tarball())
 }
 
 fn first_number(text: &str) -> f64 {
@@ -135,7 +140,8 @@ fn create(sandbox: &Sandbox) {
         );
         (seconds, job)
     };
-    let installation = run("10").1.log.iter().find_map(|line| support::built_at(line)).unwrap();
+    let installation =
+        run("10").1.log.iter().find_map(|line| support::built_at(line)).unwrap_or_else(base);
     sandbox
         .script("by-hand", BY_HAND)
         .shell(&format!("mkdir -m 777 usual; ./by-hand {installation} start"));

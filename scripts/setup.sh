@@ -131,7 +131,8 @@ installed_postgres() {
 # Installs and exports what the tests and the benchmarks need.
 provide_for_tests() {
   install_build_tools
-  install_packages "postgresql bzip2 xz-utils iproute2 mold" "postgresql-server bzip2 xz iproute mold perl-Digest-SHA" "postgresql@18 xz"
+  install_packages "postgresql bzip2 xz-utils zip iproute2 mold" \
+    "postgresql-server postgresql-contrib bzip2 xz zip iproute mold perl-Digest-SHA" "postgresql@18 xz"
   PGDUEL_TEST_TARBALL=$(postgres_tarball)
   PGDUEL_TEST_INSTALLATIONS=$(installed_postgres)${PGDUEL_TEST_MORE_INSTALLATIONS:+:$PGDUEL_TEST_MORE_INSTALLATIONS}
   export PGDUEL_TEST_TARBALL PGDUEL_TEST_INSTALLATIONS

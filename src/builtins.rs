@@ -3,9 +3,14 @@
 use crate::output::bad_input;
 use pgduel_model::did_you_mean;
 
-pub(crate) const ALL: [(&str, &str); 3] = [
+pub(crate) const ALL: [(&str, &str); 8] = [
+    ("backend-memory", include_str!("../benchmarks/backend-memory.toml")),
     ("create-tables", include_str!("../benchmarks/create-tables.toml")),
+    ("drop-tables", include_str!("../benchmarks/drop-tables.toml")),
+    ("first-query", include_str!("../benchmarks/first-query.toml")),
     ("grant-revoke", include_str!("../benchmarks/grant-revoke.toml")),
+    ("information-schema", include_str!("../benchmarks/information-schema.toml")),
+    ("pgbench-partitions", include_str!("../benchmarks/pgbench-partitions.toml")),
     ("vacuum-scan", include_str!("../benchmarks/vacuum-scan.toml")),
 ];
 

@@ -196,7 +196,14 @@ pub(crate) struct GcOptions {
 #[derive(Args, Clone)]
 pub(crate) struct JobOptions {
     /// A built-in benchmark's name, or with a `/` or a `.` in it, the path of a spec
-    pub spec: String,
+    #[arg(required_unless_present = "sql", conflicts_with_all = ["sql", "setup"])]
+    pub spec: Option<String>,
+    /// In place of a spec: SQL to time, each a measure
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    pub sql: Vec<String>,
+    /// With --sql: SQL that makes the data
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true, requires = "sql")]
+    pub setup: Vec<String>,
     #[command(flatten)]
     pub changes: Changes,
 }
@@ -207,7 +214,7 @@ pub(crate) struct Changes {
     /// The first arm's source; with --arm, or if the spec has no arm, a new first arm named `base`
     #[arg(long, value_name = "SOURCE")]
     pub base: Option<String>,
-    /// Add the arm `patched`: the baseline plus these, in order. FILE#2 is a text's second diff
+    /// Add the arm `patched`: the baseline plus these, in order. Each is a diff, a mail, an archive, a folder or a URL; FILE#2 is its second diff
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub patch: Vec<String>,
     /// Arms in order, in place of the spec's; the first is the baseline

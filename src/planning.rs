@@ -29,10 +29,13 @@ pub(crate) async fn prepare(
 }
 
 fn read(dir: &Path, options: JobOptions, is_for_this_host: bool) -> Result<Prepared> {
-    let JobOptions { spec: label, changes } = options;
+    let JobOptions { spec, sql, setup, changes } = options;
     let Changes { base, patch, arm, instrument, set, setting, cflags, pairs, method, control } =
         changes;
-    let text = if label.contains(['/', '.']) {
+    let label = spec.unwrap_or_else(|| "sql".into());
+    let text = if !sql.is_empty() {
+        spec::quick(&setup, &sql, &set)
+    } else if label.contains(['/', '.']) {
         pgduel_agent::read_text(Path::new(&label)).map_err(bad_input)?
     } else {
         builtins::spec(&label)?.to_owned()

@@ -17,10 +17,19 @@ pub(crate) fn digest(path: &Path) -> Result<Digest> {
 }
 
 pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let name = path.display().to_string();
+    take_limited(File::open(path).with_context(|| format!("cannot read {name}"))?, limit, &name)
+}
+
+pub(crate) fn take_limited(input: impl Read, limit: u64, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    if read.with_context(|| format!("cannot read {}", path.display()))? as u64 > limit {
-        bail!("{} is over the limit of {}", path.display(), limits::mib(limit));
+    if input
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))? as u64
+        > limit
+    {
+        bail!("{name} is over the limit of {}", limits::mib(limit));
     }
     Ok(bytes)
 }

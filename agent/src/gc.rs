@@ -2,6 +2,7 @@
 
 use crate::files::Extent;
 use crate::fixture::{Shelf, evict};
+use crate::machine::{Turn, Use, WAITING};
 use crate::{Cancel, account::Account, workspace, workspace::Workspace};
 use anyhow::Result;
 use serde::Serialize;
@@ -38,6 +39,10 @@ impl Collection {
             Ok(workspace)
         };
         let workspace = (!self.dry_run).then(|| cancel.wait_for(take)).transpose()?;
+        let _turn = workspace
+            .as_ref()
+            .map(|_| Turn::wait(Use::Work, &cancel, || log(WAITING)))
+            .transpose()?;
         let home = workspace::home(&self.dir, &account);
         let others = if self.all { 0 } else { u64::MAX };
         account.acting(|| {

@@ -10,6 +10,8 @@ use std::time::Instant;
 /// Not under TMPDIR, which on macOS differs by user.
 const DEFAULT_LOCK: &str = "/tmp/pgduel-machine.lock";
 
+pub(crate) const WAITING: &str = "waiting for another pgduel on this machine";
+
 #[derive(Clone, Copy)]
 pub(crate) enum Use {
     /// Building and copying, which may go on side by side.
@@ -33,11 +35,27 @@ impl Turn {
         cancel: &Cancel,
         before_waiting: impl FnOnce(),
     ) -> Result<Self> {
+        let (start, mut stage) = (Instant::now(), None);
+        let turn = Self::wait(purpose, cancel, || {
+            before_waiting();
+            stage = Some(journal.current());
+            journal.stage(WAITING);
+        });
+        journal.discount(start.elapsed());
+        stage.into_iter().for_each(|stage| journal.show(stage));
+        turn
+    }
+
+    pub(crate) fn wait(
+        purpose: Use,
+        cancel: &Cancel,
+        before_waiting: impl FnOnce(),
+    ) -> Result<Self> {
         let path =
             std::env::var_os("PGDUEL_MACHINE_LOCK").map_or(DEFAULT_LOCK.into(), PathBuf::from);
         // Whoever waits holds the gate, so that a holder cannot let go and at once take the lock again.
         let (gate, lock) = (open(&path.with_added_extension("gate"))?, open(&path)?);
-        let (start, mut before_waiting, mut stage) = (Instant::now(), Some(before_waiting), None);
+        let mut before_waiting = Some(before_waiting);
         for (file, purpose) in [(&gate, Use::Timing), (&lock, purpose)] {
             cancel.wait_for(|| {
                 let taken = match purpose {
@@ -48,14 +66,10 @@ impl Turn {
                     return Ok(Some(taken?));
                 } else if let Some(before_waiting) = before_waiting.take() {
                     before_waiting();
-                    stage = Some(journal.current());
-                    journal.stage("waiting for another pgduel on this machine");
                 }
                 Ok(None)
             })?;
         }
-        journal.discount(start.elapsed());
-        stage.into_iter().for_each(|stage| journal.show(stage));
         Ok(Self { _lock: lock })
     }
 }

@@ -8,7 +8,8 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 /// A postmaster kills stuck backends after five seconds.
@@ -97,15 +98,23 @@ impl Registry {
 
     /// Starts a command with its output appended to `log`.
     pub(crate) fn spawn(&self, command: &mut Command, kind: Kind, log: &Path) -> Result<Child> {
+        self.spawn_logging(command, kind, log, true)
+    }
+
+    pub(crate) fn spawn_logging(
+        &self,
+        command: &mut Command,
+        kind: Kind,
+        log: &Path,
+        logs_stdout: bool,
+    ) -> Result<Child> {
         let file = File::options()
             .create(true)
             .append(true)
             .open(log)
             .with_context(|| format!("cannot write {}", log.display()))?;
-        host::signal_when_orphaned(
-            command.stdout(file.try_clone()?).stderr(file),
-            kind.stop_signal(),
-        );
+        let stdout = if logs_stdout { file.try_clone()?.into() } else { Stdio::null() };
+        host::signal_when_orphaned(command.stdout(stdout).stderr(file), kind.stop_signal());
         let mut child =
             Child { handle: command.spawn().with_context(|| cannot_run(command))?, tracked: None };
         child.tracked = Some(self.track(child.pid(), kind)?);
@@ -139,6 +148,24 @@ impl Child {
 
     pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.handle.try_wait()?)
+    }
+
+    /// Its status and the very moment of its end. It is ended early once `check` fails.
+    pub(crate) fn wait_exactly(
+        mut self,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<(ExitStatus, Instant)> {
+        let (sender, ended) = mpsc::channel();
+        let (handle, tracked) = (&mut self.handle, &mut self.tracked);
+        std::thread::scope(|scope| {
+            scope.spawn(move || sender.send((handle.wait(), Instant::now())));
+            loop {
+                if let Ok((status, at)) = ended.recv_timeout(Duration::from_millis(200)) {
+                    return Ok((status?, at));
+                }
+                check().inspect_err(|_| *tracked = None)?;
+            }
+        })
     }
 }
 

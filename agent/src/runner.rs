@@ -3,7 +3,7 @@
 use crate::build::{self, Built};
 use crate::journal::{self, Journal, Phase};
 use crate::machine::{Turn, Use};
-use crate::measure::{self, Forecast};
+use crate::measure::{self, Answers, Forecast};
 use crate::preflight::Preflight;
 use crate::{Cache, Cancel, account::Account, fixture, host, workspace::Workspace};
 use anyhow::{Result, bail};
@@ -33,6 +33,7 @@ pub(crate) struct Bench<'a> {
     pub point: &'a Point,
     /// Names the point in progress lines.
     pub label: String,
+    pub answers: Answers,
 }
 
 impl Bench<'_> {
@@ -66,8 +67,16 @@ pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
     for (place, &index) in pending.iter().enumerate() {
         let point = &task.plan.points[index];
         let label = label(point, place + 1, pending.len());
-        let bench =
-            Bench { task, workspace: &workspace, journal, arms: &arms, index, point, label };
+        let bench = Bench {
+            task,
+            workspace: &workspace,
+            journal,
+            arms: &arms,
+            index,
+            point,
+            label,
+            answers: Answers::default(),
+        };
         let later = pending[place + 1..].iter().map(|later| &task.plan.points[*later]);
         let error = take_point(&bench, Forecast::new(point, later))
             .err()

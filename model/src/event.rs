@@ -31,7 +31,7 @@ pub enum Event {
         point: usize,
         fixtures: Fixtures,
     },
-    /// How each of the point's measures is taken.
+    /// How each of the point's measures is taken. A second one starts the cross-check afresh.
     Chosen {
         point: usize,
         choices: Vec<Choice>,
@@ -128,6 +128,9 @@ pub struct Fixture {
 pub struct Choice {
     pub pace: Pace,
     pub cross_check: Option<Pace>,
+    /// An earlier cross-check has overruled short turns, so this one stands whatever it shows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub distrusts_turns: bool,
     pub reason: String,
 }
 

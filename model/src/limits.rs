@@ -4,6 +4,10 @@ const MIB: u64 = 1 << 20;
 
 pub const SPEC_BYTES: u64 = MIB;
 pub const PATCH_BYTES: u64 = 16 * MIB;
+/// All that one archive, folder or mailbox of patches holds.
+pub const BUNDLE_BYTES: u64 = 64 * MIB;
+pub const BUNDLE_FILES: usize = 1000;
+pub const BUNDLE_DEPTH: usize = 8;
 pub const UPLOAD_BYTES: u64 = 512 * MIB;
 pub const IMPORT_BYTES: u64 = 4096 * MIB;
 pub const UNPACKED_BYTES: u64 = 2048 * MIB;
@@ -19,6 +23,7 @@ pub(crate) const LAYOUTS: std::ops::RangeInclusive<i64> = 6..=99;
 pub(crate) const SLICE_SECONDS: std::ops::RangeInclusive<f64> = 0.001..=1.0;
 pub(crate) const NAME_BYTES: usize = 64;
 pub(crate) const TITLE_BYTES: usize = 200;
+pub(crate) const PGBENCH_CLIENTS: i64 = 10_000;
 pub(crate) const REPEAT: i64 = 1_000_000;
 
 /// A size for a message.

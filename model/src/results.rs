@@ -96,7 +96,9 @@ impl TaskResults {
                 self.points.insert(*point, fresh);
             }
             Event::Chosen { point, choices } => {
-                self.points.entry(*point).or_default().choices = choices.clone()
+                let point = self.points.entry(*point).or_default();
+                point.rounds.retain(|round| !round.cross_check);
+                point.choices = choices.clone();
             }
             Event::Conditions(conditions) => self.conditions = self.conditions.worst(conditions),
             Event::Round { point, round } => {

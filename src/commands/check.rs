@@ -35,6 +35,8 @@ pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit
         json!({
             "name": arm.name,
             "source_digest": source.as_ref().map(Patched::digest),
+            "patches": arm.patches.iter().map(|patch| json!({ "name": patch.name, "sha256": patch.digest, "diffs": patch.diffs })).collect::<Vec<_>>(),
+            "skipped": arm.skipped,
             "changed_files": source.as_ref().map(Patched::changed_files).unwrap_or_default(),
         })
     });
@@ -59,11 +61,11 @@ fn text(
                 format!("arm {}: {origin}{commit}, built with {}", arm.name, plan.build.cflags)
             }
         });
-        lines.extend(
-            arm.patches
-                .iter()
-                .map(|patch| format!("  patch {} (sha256 {})", patch.name, patch.digest.short())),
-        );
+        for patch in &arm.patches {
+            lines.push(format!("  patch {} (sha256 {})", patch.name, patch.digest.short()));
+            lines.extend(patch.diffs.iter().map(|diff| format!("    {diff}")));
+        }
+        lines.extend(arm.skipped.iter().map(|it| format!("  skipped {}: {}", it.name, it.reason)));
         lines.extend(
             source.iter().flat_map(Patched::changed_files).map(|path| format!("  changes {path}")),
         );

@@ -75,7 +75,8 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Export { jobs } => signals.or(transfer::export(&context, jobs)).await,
         Command::Import { file } => signals.or(transfer::import(&context, &file)).await,
         Command::Calibrate { spec, changes, host } => {
-            calibrate::calibrate(&context, JobOptions { spec, changes }, host, signals).await
+            let job = JobOptions { spec: Some(spec), sql: Vec::new(), setup: Vec::new(), changes };
+            calibrate::calibrate(&context, job, host, signals).await
         }
         Command::Check(job) => signals.or(check::check(&context, job)).await,
         Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
@@ -92,7 +93,7 @@ fn list(format: Format) -> Result<Exit> {
         .map(|(name, spec)| (name, pgduel_model::spec::description(spec).unwrap_or_default()));
     match format {
         Format::Text => {
-            print(&all.map(|(name, description)| format!("{name:<15}{description}\n")).concat())
+            print(&all.map(|(name, description)| format!("{name:<20}{description}\n")).concat())
         }
         Format::Json => print_json(&json!(
             all.map(|(name, description)| json!({ "name": name, "description": description }))

@@ -3,11 +3,11 @@
 use crate::support::*;
 use serde_json::{Value, json};
 
-/// Patches that touch only a header that `*_srv.o` files use, only a catalog's data, and one that cannot compile.
+/// Patches that touch only a header that `*_srv.o` files use and their client siblings do not, only a catalog's data, and one that cannot compile.
 const MAKE_PATCHES: &str = r#"
     mkdir -p a b; tar xf "$TARBALL" -C a --strip-components=1
     edit() { mkdir -p "b/${2%/*}"; sed "$3" "a/$2" >"b/$2"; diff -u "a/$2" "b/$2" >"$1.patch" || true; }
-    edit header src/include/utils/elog.h 's/errfinish(__FILE__, __LINE__,/errfinish(__FILE__, __LINE__ + 1,/'
+    edit header src/include/storage/fd.h 's/^typedef int File;/& static const int marker __attribute__((used)) = 1;/'
     edit data src/include/catalog/pg_proc.dat "s/proname => 'pi'/proname => 'tau'/"
     edit broken src/backend/catalog/aclchk.c 's/^#include "postgres.h"/&\nint broken = undeclared_name;/'
 "#;
@@ -59,13 +59,6 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     let binaries = texts(&grant["hosts"][0]["arms"], "binary_sha256");
     assert_ne!(binaries[0], binaries[1]);
 
-    // A change to the baseline that cannot bear on what is written keeps its fixture.
-    let again = builder
-        .run("grant-revoke", &format!("--set tables=50 --instrument {}", example("one-scan-grant")))
-        .exits(0)
-        .json();
-    assert_eq!(again["points"][0]["fixtures"][0]["cached"], true);
-
     let timed = format!(
         "--set tables=50 --patch {} --instrument {}",
         example("direct-heap-scan"),
@@ -73,6 +66,16 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     );
     let vacuum = builder.run("vacuum-scan", &timed).exits(0).json();
     assert_eq!(texts(&vacuum["comparisons"], "measure"), ["VACUUM", "scan"]);
+
+    // The baseline's fixture serves again, but not for other code.
+    for (option, cached) in [("--patch", true), ("--instrument", false)] {
+        let options =
+            format!("--set tables=50 --set catalog=clean {option} {}", example("scan-timer"));
+        assert_eq!(
+            builder.run("grant-revoke", &options).exits(0).json()["points"][0]["fixtures"][0]["cached"],
+            cached
+        );
+    }
 
     builder
         .run("grant-revoke", "--patch broken.patch")

@@ -81,6 +81,27 @@ fn other_connections_get_the_setups_session_or_are_not_used() {
 }
 
 #[test]
+fn seeded_or_unshared_data_comes_out_the_same_in_every_arm() {
+    let sandbox = Sandbox::new();
+    let read = step("SELECT string_agg(n::text, ',') FROM t", "expect.same = true");
+    let insert = |first, value| {
+        stages(
+            &format!("CREATE TABLE t(n float); {first}"),
+            &format!("INSERT INTO t VALUES ({value})"),
+            3000,
+        )
+    };
+    sandbox
+        .run(
+            &two_arms(&format!("[fixture]\nshare = 'never'\n{}{read}", insert("", "${i}"))),
+            "--pairs 1",
+        )
+        .exits(0);
+    let seeded = || after(&insert("SET seed = 0.5", "random()"), "SELECT max(n) FROM t").0;
+    assert_eq!(seeded(), seeded());
+}
+
+#[test]
 fn mistake_in_a_late_batch_fails_the_point() {
     let spec = stages("SELECT 1", "SELECT 1 / (${i} - 777)", 1000) + &step("SELECT 1", "");
     Sandbox::new().run(&two_arms(&spec), "").exits(1).says("setup 2: ERROR: division by zero");

@@ -31,6 +31,21 @@ fn built_in_benchmarks_run_on_every_version() {
 }
 
 #[test]
+fn the_other_built_in_benchmarks_run() {
+    let sandbox = Sandbox::new();
+    for (job, measures) in [
+        ("drop-tables --set tables=20", vec!["DROP", "COMMIT"]),
+        ("first-query --set partitions=20", vec!["first", "warm", "warm planning"]),
+        ("backend-memory --set tables=20", vec!["fresh", "touched"]),
+        ("information-schema --set tables=20", vec!["tables", "columns", "keys", "pg_dump"]),
+        ("pgbench-partitions --set partitions=2 --set seconds=1", vec!["select-only"]),
+    ] {
+        let report = sandbox.json(&format!("run {job} --base {} --pairs 1", installation()));
+        assert_eq!(texts(&report["measurements"], "measure"), measures);
+    }
+}
+
+#[test]
 fn server_has_no_port_and_ignores_the_callers_environment() {
     let sandbox = Sandbox::new();
     let private = "SELECT count(*) FROM pg_settings WHERE (name, setting) IN (('listen_addresses', ''), ('lc_messages', 'C'), \

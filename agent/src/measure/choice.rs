@@ -65,7 +65,20 @@ pub(super) struct Situation<'a> {
 }
 
 pub(super) fn alternate(reason: &str) -> Choice {
-    Choice { pace: Pace::ALTERNATE, cross_check: None, reason: reason.to_owned() }
+    Choice {
+        distrusts_turns: false,
+        pace: Pace::ALTERNATE,
+        cross_check: None,
+        reason: reason.to_owned(),
+    }
+}
+
+/// What rules out taking turns, whatever a trial would show.
+pub(super) fn must_alternate(step: &Step) -> Option<&'static str> {
+    let is_memory =
+        step.measure.as_ref().is_some_and(|measure| measure.metric == Metric::PeakMemory);
+    let of_client = step.client.as_ref().map(|_| "a client program drives it");
+    of_client.or(is_memory.then_some("it measures memory, which needs no turns"))
 }
 
 /// The choice, and what is wrong with the method that was asked for, if anything.
@@ -74,6 +87,9 @@ pub(super) fn choose(
     arms: &[Observation],
     situation: &Situation,
 ) -> (Choice, Option<&'static str>) {
+    if let Some(reason) = must_alternate(step) {
+        return (alternate(reason), Some(reason).filter(|_| step.client.is_some()));
+    }
     let metric = step.measure.as_ref().map(|measure| &measure.metric);
     let shortest = |length: &dyn Fn(&Observation) -> f64| {
         arms.iter().map(length).fold(f64::INFINITY, f64::min)
@@ -124,6 +140,7 @@ fn lockstep(asked: Option<f64>, length: f64, reason: &str) -> Choice {
         if length < CAUTIOUS_SLICES_FROM { Pace::ALTERNATE } else { pace(CAUTIOUS_SLICE) };
     let slice = asked.unwrap_or(whole_milliseconds.clamp(SHORTEST_SLICE, CAUTIOUS_SLICE));
     Choice {
+        distrusts_turns: false,
         pace: pace(slice),
         cross_check: (slice < CAUTIOUS_SLICE).then_some(cautious),
         reason: reason.to_owned(),
@@ -143,7 +160,7 @@ fn interleave(asked: Option<f64>, length: f64, repeat: u64, reason: &str) -> Cho
     } else {
         (short as f64 * length < CAUTIOUS_SLICE).then_some(Pace::ALTERNATE)
     };
-    Choice { pace: pace(short), cross_check, reason: reason.to_owned() }
+    Choice { distrusts_turns: false, pace: pace(short), cross_check, reason: reason.to_owned() }
 }
 
 #[cfg(test)]
@@ -180,6 +197,8 @@ mod tests {
             connection: None,
             repeat: seen.statements,
             measure: Some(measure),
+            client: None,
+            expect: None,
         };
         let sampling = Sampling {
             pairs: Pairs::Exactly(6),

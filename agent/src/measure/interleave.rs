@@ -27,9 +27,5 @@ pub(super) fn run(
         }
         order.reverse();
     }
-    samples
-        .iter_mut()
-        .zip(meters)
-        .map(|(sample, meter)| sample.on(step, |_| meter.mean()))
-        .collect()
+    samples.iter_mut().zip(meters).map(|(sample, meter)| sample.conclude(step, &meter)).collect()
 }

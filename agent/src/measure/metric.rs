@@ -1,8 +1,9 @@
 //! From what a step's statements gave to its number.
 
+use super::expect::{self, Answer};
 use crate::postgres::Reply;
 use anyhow::{Result, bail, ensure};
-use pgduel_model::plan::{Measure, Metric, Step};
+use pgduel_model::plan::{Expect, Measure, Metric, Step};
 use pgduel_model::{limits, sql};
 use regex::Regex;
 
@@ -11,6 +12,8 @@ pub(super) struct Meter<'a> {
     step: &'a Step,
     pattern: Option<Regex>,
     values: Vec<f64>,
+    repeats: u64,
+    pub answer: Answer,
 }
 
 impl<'a> Meter<'a> {
@@ -19,7 +22,7 @@ impl<'a> Meter<'a> {
             Some(Measure { metric: Metric::Notice(pattern), .. }) => Some(Regex::new(pattern)?),
             _ => None,
         };
-        Ok(Self { step, pattern, values: Vec::new() })
+        Ok(Self { step, pattern, values: Vec::new(), repeats: 0, answer: Answer::default() })
     }
 
     pub(super) fn statements(&self, repeat: u64) -> Result<Vec<String>> {
@@ -32,13 +35,22 @@ impl<'a> Meter<'a> {
         Ok(statements)
     }
 
-    pub(super) fn add(&mut self, seconds: f64, reply: &Reply) -> Result<()> {
+    /// `observed` is the value of a metric that is not in the reply.
+    pub(super) fn add(&mut self, observed: f64, reply: &Reply) -> Result<()> {
+        self.repeats += 1;
+        match &self.step.expect {
+            Some(Expect::Value(value)) => expect::check_value(&value.render(self.repeats)?, reply)?,
+            Some(Expect::Same) => self.answer.add(reply),
+            None => {}
+        }
         let Some(measure) = &self.step.measure else { return Ok(()) };
         let value = match (&measure.metric, &self.pattern) {
             (_, Some(pattern)) => notice(pattern, reply)?,
             (Metric::Result, _) => result(reply),
             (Metric::Explain(timer), _) => explain(timer, reply),
-            (Metric::Time | Metric::Notice(_), _) => Ok(seconds),
+            (Metric::Time | Metric::Notice(_) | Metric::PeakMemory | Metric::Tps, _) => {
+                Ok(observed)
+            }
         };
         match value {
             Ok(value) => self.values.push(value),

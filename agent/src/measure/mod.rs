@@ -1,15 +1,19 @@
 //! Takes a point's pairs: a trial chooses each measure's method, then rounds run until the verdicts are settled.
 
 mod choice;
+mod expect;
 mod forecast;
 mod interleave;
 mod lockstep;
+mod memory;
 mod metric;
 mod pass;
+mod pgbench;
 mod sample;
 mod summary;
 mod trial;
 
+pub(crate) use expect::Answers;
 pub(crate) use forecast::Forecast;
 
 use crate::machine::{Turn, Use};
@@ -26,7 +30,7 @@ const CROSS_CHECK_SALT: u64 = 1 << 63;
 pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forecast) -> Result<()> {
     let Bench { journal, point, index, .. } = *bench;
     let mut passes = Passes::new(bench, fixtures);
-    let choices = bench.turn(Use::Timing).and_then(|_turn| trial::choose(&mut passes))?;
+    let mut choices = bench.turn(Use::Timing).and_then(|_turn| trial::choose(&mut passes))?;
     journal.record(Event::Chosen { point: index, choices: choices.clone() });
 
     let mut watch: Option<host::Watch> = None;
@@ -67,6 +71,11 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         );
         journal.record(Event::Round { point: index, round: round.clone() });
         rounds.push(round);
+        if let Some(cautious) = stats::escalated(point, &choices, &rounds) {
+            choices = cautious;
+            rounds.retain(|round| !round.cross_check);
+            journal.record(Event::Chosen { point: index, choices: choices.clone() });
+        }
     }
     end_watch(&mut watch);
     if let Some(seconds) = stats::median(&passes.resets.borrow()) {

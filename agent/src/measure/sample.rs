@@ -1,17 +1,19 @@
 //! One arm's pass through the steps, on a server of its own.
 
-use super::metric::Meter;
-use crate::postgres::{Reply, Server, ServerSpec, Session};
+use super::{memory, metric::Meter, pgbench};
+use crate::postgres::{Program, Reply, Server, ServerSpec, Session};
 use crate::runner::Bench;
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
-use pgduel_model::plan::Step;
+use pgduel_model::plan::{Client, Expect, Metric, Step};
 use std::collections::hash_map::{Entry, HashMap};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub(super) struct Sample<'a> {
+    bench: &'a Bench<'a>,
+    arm: usize,
     name: &'a str,
     pub steps: &'a [Step],
     // Declared before the sessions, so that backends are ended before they can start to roll back.
@@ -21,7 +23,7 @@ pub(super) struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     pub(super) fn start(
-        bench: &Bench<'a>,
+        bench: &'a Bench<'a>,
         arm: usize,
         layout: Option<usize>,
         data: &Path,
@@ -38,6 +40,8 @@ impl<'a> Sample<'a> {
         };
         let (session, server) = start().with_context(|| format!("arm {name}"))?;
         Ok(Self {
+            bench,
+            arm,
             name,
             steps: &bench.point.workloads[arm].steps,
             server,
@@ -68,7 +72,7 @@ impl<'a> Sample<'a> {
             Entry::Vacant(place) => self.server.connect().map(|session| place.insert(session)),
         };
         let outcome = session.and_then(|session| {
-            session.deadline = deadline;
+            (session.deadline, session.hashes_rows) = (deadline, step.expect == Some(Expect::Same));
             work(session)
         });
         outcome.map_err(|error| {
@@ -91,7 +95,31 @@ impl<'a> Sample<'a> {
     pub(super) fn run(&mut self, step: usize) -> Result<Option<f64>> {
         let mut meter = Meter::new(&self.steps[step])?;
         self.run_repeats(step, 1..=self.steps[step].repeat, &mut meter)?;
-        self.on(step, |_| meter.mean())
+        self.conclude(step, &meter)
+    }
+
+    /// The step's value, once all its repeats have run.
+    pub(super) fn conclude(&mut self, step: usize, meter: &Meter) -> Result<Option<f64>> {
+        let (answers, name) = (&self.bench.answers, self.name);
+        self.on(step, |_| answers.check(step, name, &meter.answer).and_then(|()| meter.mean()))
+    }
+
+    /// Its seconds, or pgbench's TPS.
+    fn run_client(&mut self, client: &Client, repeat: u64) -> Result<f64> {
+        let program = match client {
+            Client::Program(words) => {
+                Program::of(&self.bench.arms[self.arm].installation, words, repeat)?
+            }
+            Client::Pgbench(options) => {
+                pgbench::prepare(self.bench, self.arm, &mut self.server, options, repeat)?
+            }
+        };
+        let ran = self.server.run_program(&program, || self.sessions[&None].check())?;
+        if matches!(client, Client::Pgbench(_)) {
+            pgbench::tps(&ran.messages)
+        } else {
+            Ok(ran.seconds)
+        }
     }
 
     pub(super) fn run_repeats(
@@ -100,14 +128,34 @@ impl<'a> Sample<'a> {
         repeats: RangeInclusive<u64>,
         meter: &mut Meter,
     ) -> Result<()> {
+        let Step { client, measure, .. } = &self.steps[step];
+        if let Some(client) = client {
+            return repeats.into_iter().try_for_each(|repeat| {
+                let outcome = self.run_client(client, repeat);
+                // A crash of the server says more than its client's complaint.
+                self.on(step, |session| {
+                    session.execute("").and_then(|_| meter.add(outcome?, &Reply::default()))
+                })
+            });
+        }
+        let is_memory =
+            measure.as_ref().is_some_and(|measure| measure.metric == Metric::PeakMemory);
         self.on(step, |session| {
+            let backend = session.pid();
             for repeat in repeats {
                 let (statements, mut reply) = (meter.statements(repeat)?, Reply::default());
+                let mut run = || {
+                    statements
+                        .iter()
+                        .try_for_each(|sql| session.execute(sql).map(|next| reply.extend(next)))
+                };
                 let start = Instant::now();
-                for statement in &statements {
-                    reply.extend(session.execute(statement)?);
-                }
-                meter.add(start.elapsed().as_secs_f64(), &reply)?;
+                let observed = if is_memory {
+                    memory::peak_during(backend, run)?
+                } else {
+                    run().map(|()| start.elapsed().as_secs_f64())?
+                };
+                meter.add(observed, &reply)?;
                 session.check()?;
             }
             Ok(())

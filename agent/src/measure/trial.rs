@@ -29,8 +29,14 @@ pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
         let reason = if bench.arms.len() == 1 { "there is one arm" } else { "as asked" };
         return Ok(bench.point.measures().map(|_| choice::alternate(reason)).collect());
     }
-    bench.journal.stage(format!("{}: trial", bench.label));
-    let mut trial = Trial::take(passes)?;
+    let steps: Vec<_> =
+        bench.point.workloads[0].steps.iter().filter(|step| step.measure.is_some()).collect();
+    let mut trial = if steps.iter().all(|step| choice::must_alternate(step).is_some()) {
+        Trial { seen: vec![Vec::new(); steps.len()], memory_bytes: 0 }
+    } else {
+        bench.journal.stage(format!("{}: trial", bench.label));
+        Trial::take(passes)?
+    };
     if trial
         .seen
         .iter()
@@ -44,8 +50,6 @@ pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
         can_stop_backends: host::can_stop_backends(),
         fits_in_memory: host::memory().is_some_and(|memory| trial.memory_bytes < memory.available),
     };
-    let steps: Vec<_> =
-        bench.point.workloads[0].steps.iter().filter(|step| step.measure.is_some()).collect();
     let (mut choices, mut objections): (Vec<_>, Vec<_>) = steps
         .iter()
         .zip(&trial.seen)
@@ -132,7 +136,7 @@ impl Trial {
                 let shared = sample.on(0, |session| session.value("SELECT pg_catalog.pg_size_bytes(pg_catalog.current_setting('shared_buffers'))"))?;
                 let mut private = 0;
                 for (step, measure) in passes.steps().into_iter().enumerate() {
-                    match measure {
+                    match measure.filter(|_| choice::must_alternate(&sample.steps[step]).is_none()) {
                         Some(measure) => trial.seen[measure].push(observe(sample, step)?),
                         None => drop(sample.run(step)?),
                     }

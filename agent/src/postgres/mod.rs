@@ -1,8 +1,10 @@
 //! Private PostgreSQL servers, and connections to them.
 
+mod program;
 mod server;
 mod session;
 
+pub(crate) use program::Program;
 pub(crate) use server::{Server, ServerSpec, initdb, knows_setting};
 pub(crate) use session::{Reply, Session, SqlError};
 

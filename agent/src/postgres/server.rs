@@ -57,7 +57,9 @@ pub(crate) struct Server<'a> {
     // Declared before the backends, so that it gets the chance to stop them itself.
     postmaster: Child,
     backends: Vec<Tracked>,
-    workspace: &'a Workspace,
+    pub(super) workspace: &'a Workspace,
+    pub(super) port: usize,
+    pub(super) has_program_folder: bool,
     socket: PathBuf,
     log: PathBuf,
 }
@@ -86,7 +88,15 @@ impl<'a> Server<'a> {
             postgres.arg("-c").arg(format!("{name}={value}"));
         }
         let postmaster = workspace.processes.spawn(&mut postgres, Kind::Postmaster, &log)?;
-        Ok(Self { postmaster, backends: Vec::new(), workspace, socket, log })
+        Ok(Self {
+            postmaster,
+            backends: Vec::new(),
+            workspace,
+            port,
+            has_program_folder: false,
+            socket,
+            log,
+        })
     }
 
     /// Waits for the server to come up, if it has not yet.

@@ -11,6 +11,7 @@ use nix::{errno::Errno, unistd::Pid};
 use pgduel_model::limits;
 use postgres_protocol::message::backend::{ErrorFields, Message};
 use postgres_protocol::message::frontend;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{ErrorKind, Read, Write};
 use std::os::{fd::AsFd, unix::net::UnixStream};
 use std::path::Path;
@@ -42,6 +43,9 @@ struct Lost;
 pub(crate) struct Reply {
     /// The first column of the first row; `Some(None)` for NULL.
     pub first_value: Option<Option<String>>,
+    pub rows: u64,
+    /// Of all rows, in any order; only where the session hashes them.
+    pub rows_hash: u64,
     pub notices: Vec<String>,
     /// All notices, also those beyond the limit that were dropped.
     notice_bytes: usize,
@@ -54,7 +58,8 @@ impl Reply {
 
     /// Makes this the reply of a script that went on with `next`.
     pub(crate) fn extend(&mut self, next: Self) {
-        self.first_value = next.first_value;
+        (self.first_value, self.rows, self.rows_hash) =
+            (next.first_value, next.rows, next.rows_hash);
         self.notice_bytes += next.notice_bytes;
         if !self.dropped_notices() {
             self.notices.extend(next.notices);
@@ -67,6 +72,7 @@ pub(crate) struct Session {
     cancel: Cancel,
     /// When whatever it waits for has timed out.
     pub deadline: Option<Instant>,
+    pub hashes_rows: bool,
     unsent: BytesMut,
     unread: BytesMut,
     buffer: Vec<u8>,
@@ -84,6 +90,7 @@ impl Session {
             socket,
             cancel: cancel.clone(),
             deadline: Some(deadline),
+            hashes_rows: false,
             unsent: BytesMut::new(),
             unread: BytesMut::new(),
             buffer: vec![0; 1 << 16],
@@ -220,12 +227,17 @@ impl Session {
                 return Ok(true);
             }
             Message::BackendKeyData(key) => self.pid = key.process_id(),
-            Message::DataRow(row) if self.reply.first_value.is_none() => {
-                let range = row.ranges().next()?.flatten();
-                self.reply.first_value = Some(
-                    range.map(|range| String::from_utf8_lossy(&row.buffer()[range]).into_owned()),
-                );
+            Message::DataRow(row) => {
+                if self.reply.first_value.is_none() {
+                    let range = row.ranges().next()?.flatten();
+                    self.reply.first_value =
+                        Some(range.map(|range| {
+                            String::from_utf8_lossy(&row.buffer()[range]).into_owned()
+                        }));
+                }
+                self.count_row(row.buffer());
             }
+            Message::CopyData(row) => self.count_row(row.data()),
             Message::NoticeResponse(notice) if !self.reply.dropped_notices() => {
                 let [text] = fields(notice.fields(), *b"M")?;
                 self.reply.notice_bytes += text.len() + size_of::<String>();
@@ -238,6 +250,14 @@ impl Session {
             _ => {}
         }
         Ok(false)
+    }
+
+    fn count_row(&mut self, row: &[u8]) {
+        self.reply.rows += 1;
+        if self.hashes_rows {
+            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(row);
+            self.reply.rows_hash = self.reply.rows_hash.wrapping_add(hash);
+        }
     }
 
     /// Returns once the backend has exited, and so has reported its statistics.

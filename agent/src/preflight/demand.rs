@@ -1,7 +1,7 @@
 //! What a point takes, worked out from its spec. `docs/scale.md` has the measurements behind the constants.
 
 use crate::files::Extent;
-use pgduel_model::plan::{Method, Plan, Point, Settings, Share};
+use pgduel_model::plan::{Client, Method, Plan, Point, Settings, Share, Stage};
 use pgduel_model::{bytes, sql};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -30,6 +30,11 @@ static CREATES_RELATION: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+static HAS_NO_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^create\s+(or\s+replace\s+)?(foreign|view)\b|\)\s*partition\s+by\b")
+        .expect("the pattern is valid")
+});
+
 pub(crate) struct Demand {
     /// The fixtures and their working copies.
     pub room: Extent,
@@ -49,7 +54,10 @@ pub(crate) struct Demand {
 impl Demand {
     pub(crate) fn of(plan: &Plan, point: &Point) -> Self {
         let (needs, arms) = (&point.needs, plan.arms.len() as u64);
-        let relations = needs.relations.unwrap_or_else(|| relations_made(point));
+        let made = count_created(point, |_| true);
+        let relations = needs.relations.unwrap_or(made);
+        let files = relations
+            .saturating_sub(count_created(point, |statement| HAS_NO_FILE.is_match(statement)));
         let folder_bytes = (relations.saturating_mul(RELATION_BYTES))
             .saturating_add(needs.disk_bytes)
             .saturating_add(EMPTY_CLUSTER.bytes);
@@ -63,15 +71,19 @@ impl Demand {
                 .saturating_add(lock_slots(all).saturating_mul(LOCK_BYTES))
         };
         let shared_bytes = settings().map(shared).max().unwrap_or(0);
-        let (count, steps) = (relations as f64, needs.sample_seconds.unwrap_or(0.0));
+        let pgbenches = || {
+            point.workloads[0].steps.iter().filter_map(|step| match &step.client {
+                Some(Client::Pgbench(pgbench)) => Some(pgbench),
+                _ => None,
+            })
+        };
+        let (count, steps) = (files as f64, needs.sample_seconds.unwrap_or(0.0));
         Self {
             room: Extent {
                 bytes: folder_bytes
                     .saturating_mul(fixtures + copies)
                     .saturating_add(wal.saturating_mul(copies)),
-                files: relations
-                    .saturating_add(EMPTY_CLUSTER.files)
-                    .saturating_mul(fixtures + copies),
+                files: files.saturating_add(EMPTY_CLUSTER.files).saturating_mul(fixtures + copies),
             },
             folder_bytes,
             shared_bytes,
@@ -79,9 +91,11 @@ impl Demand {
             statistics_bytes: relations.saturating_mul(STATISTICS_BYTES),
             locks: needs.locks,
             lock_slots: settings().map(lock_slots).min().unwrap_or(0),
-            open_files: FEWEST_OPEN_FILES,
+            open_files: pgbenches()
+                .map(|it| it.clients.saturating_add(3))
+                .fold(FEWEST_OPEN_FILES, u64::max),
             fixture_seconds: fixtures as f64
-                * (relations_made(point) as f64 * RELATION_SECONDS + needs.setup_seconds)
+                * (made as f64 * RELATION_SECONDS + needs.setup_seconds)
                 + copies as f64 * count * COPY_SECONDS,
             round_seconds: arms as f64 * (SAMPLE_SECONDS + count * RESET_SECONDS + steps),
         }
@@ -89,15 +103,18 @@ impl Demand {
 }
 
 /// A lower bound: it misses what functions create, and the indexes that constraints imply.
-fn relations_made(point: &Point) -> u64 {
-    let of_stage = |stage: &pgduel_model::plan::Stage| {
-        let statements = sql::statements(&stage.sql, 1).unwrap_or_default();
-        let count =
-            |holds: fn(&str) -> bool| statements.iter().filter(|it| holds(it)).count() as u64;
-        let dropped = count(|it| it.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("drop")));
-        stage
-            .times
-            .saturating_mul(count(|it| CREATES_RELATION.is_match(it)).saturating_sub(dropped))
+fn count_created(point: &Point, is_counted: fn(&str) -> bool) -> u64 {
+    let of_stage = |stage: &Stage| {
+        let [first, second] =
+            [1, 2].map(|counter| sql::statements(&stage.sql, counter).unwrap_or_default());
+        let drops = |statement: &&String| {
+            statement.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("drop"))
+        };
+        let created =
+            first.iter().filter(|it| CREATES_RELATION.is_match(it) && is_counted(it)).count();
+        // The same names each time make the same relations.
+        let times = if first == second { stage.times.min(1) } else { stage.times };
+        times.saturating_mul(created.saturating_sub(first.iter().filter(drops).count()) as u64)
     };
     point.setup.iter().map(of_stage).fold(0, u64::saturating_add)
 }

@@ -48,17 +48,28 @@ fn check_limits(files: usize, bytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// Judges by content, not by name.
+/// Judges by content, not by name. Gives the input back if it is not compressed.
+pub(super) fn decompressor<'a, R: BufRead + 'a>(
+    mut input: R,
+) -> io::Result<Result<Box<dyn Read + 'a>, R>> {
+    Ok(Ok(match input.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(input)),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::read::MultiBzDecoder::new(input)),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        _ => return Ok(Err(input)),
+    }))
+}
+
+pub(super) fn is_tar(start: &[u8]) -> bool {
+    start.get(257..262) == Some(b"ustar") && start[..257].contains(&0)
+}
+
 fn decompress(path: &Path) -> Result<Box<dyn Read>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let start = file.fill_buf()?;
-    Ok(match start {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(file)),
-        [b'B', b'Z', b'h', ..] => Box::new(bzip2::read::MultiBzDecoder::new(file)),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(file, true)),
-        _ if start.get(257..262) == Some(b"ustar") => Box::new(file),
-        _ => bail!("it is not a tar file, plain or compressed with gzip, bzip2 or xz"),
-    })
+    match decompressor(BufReader::new(File::open(path)?))? {
+        Ok(decompressed) => Ok(decompressed),
+        Err(file) if is_tar(file.buffer()) => Ok(Box::new(file)),
+        Err(_) => bail!("it is not a tar file, plain or compressed with gzip, bzip2 or xz"),
+    }
 }
 
 pub(super) fn unpack(archive: &Path, to: &Path) -> Result<()> {

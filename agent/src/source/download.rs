@@ -1,4 +1,4 @@
-//! Tarballs from the web.
+//! Tarballs and patches from the web.
 
 use anyhow::{Context, Result, ensure};
 use pgduel_model::Digest;
@@ -20,6 +20,11 @@ fn get(url: &str) -> Result<ureq::Body> {
 
 pub(super) fn file(url: &str, files: &Files) -> Result<Digest> {
     let download = || anyhow::Ok(files.add(get(url)?.into_reader())?);
+    download().with_context(|| format!("cannot download {}", super::pin::without_password(url)))
+}
+
+pub(super) fn bytes(url: &str, limit: u64) -> Result<Vec<u8>> {
+    let download = || crate::files::take_limited(get(url)?.into_reader(), limit, "it");
     download().with_context(|| format!("cannot download {}", super::pin::without_password(url)))
 }
 

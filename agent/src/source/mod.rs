@@ -4,6 +4,7 @@
 //! applies the patches, and so arrives at the same content.
 
 mod archive;
+mod bundle;
 mod download;
 mod git;
 mod patch;

@@ -1,10 +1,11 @@
 //! Resolves the sources, patches and files that a spec names, each once a job.
 
-use super::{Cache, archive, download, git::Repository, patch};
+use super::bundle::{self, Named, Piece, Unpacker};
+use super::{Cache, archive, download, git::Repository};
 use crate::{files, process};
 use anyhow::{Context, Result, bail, ensure};
-use pgduel_model::plan::{Patch, Source};
-use pgduel_model::spec::{Anchor, Inputs};
+use pgduel_model::plan::Source;
+use pgduel_model::spec::{Anchor, Inputs, Patches};
 use pgduel_model::{Digest, limits};
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -28,6 +29,8 @@ pub struct Pinner<'a> {
     is_for_this_host: bool,
     log: fn(&str),
     pinned: HashMap<String, Source>,
+    /// A pipe or a URL might not give the same twice.
+    unpacked: HashMap<(String, Anchor), Vec<Piece>>,
     /// The last error came from the network or the disk, not from what the user wrote.
     pub met_trouble: bool,
 }
@@ -46,6 +49,7 @@ impl<'a> Pinner<'a> {
             is_for_this_host,
             log,
             pinned: HashMap::new(),
+            unpacked: HashMap::new(),
             met_trouble: false,
         }
     }
@@ -218,35 +222,60 @@ impl<'a> Pinner<'a> {
         Ok(Source::Installation { path: root.display().to_string() })
     }
 
-    fn patch(&self, text: &str, anchor: Anchor) -> Result<Patch> {
+    fn patch(&mut self, text: &str, anchor: Anchor) -> Result<Named> {
         let numbered =
             text.rsplit_once('#').and_then(|(file, part)| Some((file, Some(part.parse().ok()?))));
-        let (file, part) =
+        let (file, pick) =
             numbered.filter(|_| !self.path(text, anchor).exists()).unwrap_or((text, None));
-        let bytes = files::read_limited(&self.path(file, anchor), limits::PATCH_BYTES)?;
-        let name = file_name(Path::new(text));
-        patch::check(bytes.clone(), part)
-            .map_err(|refusal| anyhow::Error::msg(refusal.explain(&name, "")))?;
-        Ok(Patch { name, digest: self.cache.files().add(&bytes[..])?, part })
+        let (path, key) = (self.path(file, anchor), (file.to_owned(), anchor));
+        let name = match is_url(file) {
+            true => file_name(Path::new(
+                without_password(file).split(['?', '#']).next().unwrap_or_default(),
+            )),
+            false => file_name(&path),
+        };
+        if !self.unpacked.contains_key(&key) {
+            let pieces = if is_url(file) {
+                (self.log)(&format!("fetching {}", without_password(file)));
+                Unpacker::of_bytes(&name, download::bytes(file, limits::PATCH_BYTES)?)
+            } else if path.is_dir() {
+                Unpacker::of_folder(&name, &path)
+            } else {
+                Unpacker::of_bytes(&name, files::read_limited(&path, limits::PATCH_BYTES)?)
+            };
+            self.unpacked.insert(key.clone(), pieces.with_context(|| format!("patch {name}"))?);
+        }
+        Ok(Named { name, pieces: self.unpacked[&key].clone(), pick })
+    }
+
+    fn blame(&mut self, error: anyhow::Error) -> String {
+        self.met_trouble = download::is_network_trouble(&error) || archive::is_disk_trouble(&error);
+        describe(error)
     }
 }
 
 impl Inputs for Pinner<'_> {
     fn source(&mut self, source: Option<(&str, Anchor)>) -> Result<Source, String> {
         match source {
-            Some((text, anchor)) => self
-                .pin(text, anchor)
-                .inspect_err(|error| {
-                    self.met_trouble =
-                        download::is_network_trouble(error) || archive::is_disk_trouble(error)
-                })
-                .map_err(describe),
+            Some((text, anchor)) => self.pin(text, anchor).map_err(|error| self.blame(error)),
             None => self.newest_installation().map_err(describe),
         }
     }
 
-    fn patches(&mut self, path: &str, anchor: Anchor) -> Result<Vec<Patch>, String> {
-        Ok(vec![self.patch(path, anchor).map_err(describe)?])
+    fn patches(&mut self, paths: &[(&str, Anchor)]) -> Result<Patches, (usize, String)> {
+        let mut list = Vec::new();
+        for (index, (path, anchor)) in paths.iter().enumerate() {
+            list.push(self.patch(path, *anchor).map_err(|error| (index, self.blame(error)))?);
+        }
+        let (patches, texts) = bundle::select(&list)?;
+        for text in texts {
+            self.cache
+                .files()
+                .add(&text[..])
+                .context("cannot keep a patch")
+                .map_err(|error| (0, self.blame(error)))?;
+        }
+        Ok(patches)
     }
 
     fn sql_file(&mut self, path: &str) -> Result<String, String> {

@@ -90,10 +90,6 @@ impl Patched {
         &self.warnings
     }
 
-    pub(crate) fn base_digest(&self) -> Digest {
-        Digest::of_value(&self.base.manifest)
-    }
-
     pub(crate) fn has_base_of(&self, other: &Self) -> bool {
         self.base.manifest == other.base.manifest
     }

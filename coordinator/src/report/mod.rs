@@ -67,6 +67,7 @@ struct Arm {
     commit: Option<String>,
     control: bool,
     patches: Vec<Patch>,
+    skipped: Vec<plan::Skipped>,
     /// Missing until the host has built the arm.
     #[serde(flatten)]
     binary: Option<Binary>,
@@ -160,7 +161,7 @@ impl Report {
             });
         }
         report.scaling = scaling::of(&report.measurements);
-        report.warnings.extend(warnings::derive(&report));
+        report.warnings.extend(warnings::derive(&report, plan));
         let (summary, warnings) = cross_host::of(&report);
         report.cross_host = summary;
         report.warnings.extend(warnings);
@@ -243,6 +244,7 @@ impl Arm {
             source,
             commit,
             patches: patches.collect(),
+            skipped: arm.skipped.clone(),
             binary: binary.cloned(),
         }
     }

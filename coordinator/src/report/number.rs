@@ -1,8 +1,13 @@
 //! Numbers as a reader wants them.
 
-/// Three significant digits with the unit; seconds move to the unit that fits.
+const MB: f64 = 1024.0 * 1024.0;
+const GB: f64 = 1024.0 * MB;
+
+/// Three significant digits with the unit; seconds and bytes move to the unit that fits.
 pub(super) fn value(value: f64, unit: &str) -> String {
     let (value, unit) = match value.abs() {
+        size if unit == "bytes" && size >= GB => (value / GB, "GB"),
+        size if unit == "bytes" && size >= MB => (value / MB, "MB"),
         size if unit != "s" || size >= 0.9995 || size == 0.0 => (value, unit),
         size if size >= 0.000_999_5 => (value * 1e3, "ms"),
         _ => (value * 1e6, "us"),
@@ -50,6 +55,7 @@ mod tests {
             (9.9999, "ms", "10.0 ms"),
             (-0.25, "", "-0.250"),
             (0.0, "s", "0 s"),
+            (3_670_016.0, "bytes", "3.50 MB"),
             (123_456.7, "rows", "123457 rows"),
         ] {
             assert_eq!(super::value(value, unit), text);

@@ -20,8 +20,10 @@ impl Inputs for Pinned {
         })
     }
 
-    fn patches(&mut self, name: &str, _: Anchor) -> Result<Vec<plan::Patch>, String> {
-        Ok(vec![plan::Patch { name: name.into(), digest: Digest::of(name), part: None }])
+    fn patches(&mut self, paths: &[(&str, Anchor)]) -> Result<spec::Patches, (usize, String)> {
+        let (name, digest) = (paths[0].0.into(), Digest::of(paths[0].0));
+        let applied = vec![plan::Patch { name, digest, part: None, diffs: Vec::new() }];
+        Ok(spec::Patches { applied, ..Default::default() })
     }
 
     fn sql_file(&mut self, _: &str) -> Result<String, String> {
@@ -87,8 +89,12 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
             point,
             fixtures: Fixtures { made, reason: "shared".into(), ..Fixtures::default() },
         });
-        let choice =
-            Choice { pace: plan::Pace::ALTERNATE, cross_check: None, reason: "as asked".into() };
+        let choice = Choice {
+            distrusts_turns: false,
+            pace: plan::Pace::ALTERNATE,
+            cross_check: None,
+            reason: "as asked".into(),
+        };
         events.push(Event::Chosen { point, choices: vec![choice] });
         events.extend((0..12).map(|round| {
             let seconds = scale as f64 * (0.4 + f64::from(round) / 100.0);
@@ -254,6 +260,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     events[3] = Event::Chosen {
         point: 0,
         choices: vec![Choice {
+            distrusts_turns: false,
             pace: slices(0.004),
             cross_check: Some(slices(0.064)),
             reason: "busy".into(),

@@ -3,6 +3,7 @@
 use super::{Arm, Comparison, Fixture, Host, Report, grouped};
 use pgduel_model::event::{Binary, Warning};
 use pgduel_model::job::State;
+use pgduel_model::plan::Plan;
 use pgduel_model::stats::Verdict;
 
 /// Fixtures further apart than this, in pg_class pages, are not the same experiment.
@@ -45,7 +46,7 @@ fn is_unoptimised(binary: &Binary) -> bool {
     level.map_or(binary.source_digest.is_some(), |level| level == "-O0" || level == "-Og")
 }
 
-pub(super) fn derive(report: &Report) -> Vec<Warning> {
+pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let measures = |is_affected: &dyn Fn(&Comparison) -> bool| {
         let affected = report.comparisons.iter().filter(|comparison| is_affected(comparison));
@@ -73,7 +74,7 @@ pub(super) fn derive(report: &Report) -> Vec<Warning> {
     }) {
         let message = format!(
             "For {names}, short turns and their cross-check disagree, in the change or in the values, most likely because the arms evict each other from \
-             the CPU's caches. The cautious result stands; confirm it with --method alternate."
+             the CPU's caches. The result by alternate stands; more pairs would narrow it."
         );
         warnings.push(Warning::new("cross-check-disagrees", message));
     }
@@ -98,7 +99,7 @@ pub(super) fn derive(report: &Report) -> Vec<Warning> {
                        If the arms should do the same work, set `share = \"always\"` under [fixture].";
         warnings.push(Warning::new("fixtures-differ", message));
     }
-    for warning in report.hosts.iter().flat_map(build_warnings) {
+    for warning in report.hosts.iter().flat_map(|host| build_warnings(host, plan.runs_programs())) {
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
@@ -112,7 +113,7 @@ pub(super) fn differ_in_size<'a>(fixtures: impl IntoIterator<Item = &'a Fixture>
     extremes.is_some_and(|(least, most)| *most as f64 > *least as f64 * FIXTURE_TOLERANCE)
 }
 
-fn build_warnings(host: &Host) -> Vec<Warning> {
+fn build_warnings(host: &Host, runs_programs: bool) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let built =
         host.arms.iter().filter_map(|Arm { name, binary, .. }| Some((name, binary.as_ref()?)));
@@ -139,7 +140,10 @@ fn build_warnings(host: &Host) -> Vec<Warning> {
                  Build both from source to rule that out."
             )));
         }
-        if binary.fingerprint == first.fingerprint && binary.source_digest != first.source_digest {
+        if !runs_programs
+            && binary.fingerprint == first.fingerprint
+            && binary.source_digest != first.source_digest
+        {
             warnings.push(Warning::new(
                 "same-binary",
                 format!(

@@ -1,9 +1,9 @@
 //! `[[arm]]`, and the options that add or replace arms.
 
 use super::node::{Names, Node, Table};
-use super::{Anchor, Inputs, Overrides, SpecError, params::check_variable_name};
+use super::{Anchor, Inputs, Overrides, Patches, SpecError, params::check_variable_name};
 use crate::plan::{Arm, Source};
-use crate::{Params, limits};
+use crate::{Params, event::Warning, limits};
 use std::ops::Range;
 
 /// A path or a source, and where it was written.
@@ -89,7 +89,7 @@ impl<'a> ArmDraft<'a> {
 
 /// The names for text that all arms have in common.
 pub(super) fn without_vars(params: &Params, drafts: &[ArmDraft]) -> Names {
-    let reason = "is a var, which only a step's SQL and the settings can use";
+    let reason = "is a var, which only steps and settings can use";
     Names { values: params.clone(), barred: bar_vars(drafts, reason) }
 }
 
@@ -155,21 +155,38 @@ pub(super) fn read<'a>(
     Ok(drafts)
 }
 
+/// The spec's list and the command line's are a series each.
+fn read_patches(
+    paths: &[Located],
+    inputs: &mut dyn Inputs,
+    all: &mut Patches,
+) -> Result<(), SpecError> {
+    for list in paths.chunk_by(|a, b| a.anchor() == b.anchor()) {
+        let named: Vec<_> = list.iter().map(|path| (&*path.text, path.anchor())).collect();
+        let read = inputs.patches(&named).map_err(|(index, cause)| list[index].error(cause))?;
+        all.applied.extend(read.applied);
+        all.skipped.extend(read.skipped);
+        all.warnings.extend(read.warnings);
+    }
+    Ok(())
+}
+
 pub(super) fn pin(
     drafts: &[ArmDraft],
     instrument: &[Located],
     inputs: &mut dyn Inputs,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Arm>, SpecError> {
     let mut arms = Vec::new();
     for draft in drafts {
-        let mut patches = Vec::new();
-        let mut own_patches = 0;
-        for (index, path) in draft.patches.iter().chain(instrument).enumerate() {
-            patches.extend(
-                inputs.patches(&path.text, path.anchor()).map_err(|cause| path.error(cause))?,
-            );
-            if index < draft.patches.len() {
-                own_patches = patches.len();
+        let mut all = Patches::default();
+        read_patches(&draft.patches, inputs, &mut all)?;
+        let own_patches = all.applied.len();
+        read_patches(instrument, inputs, &mut all)?;
+        let Patches { applied: patches, skipped, warnings: new } = all;
+        for warning in new {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
             }
         }
         let source = match draft.source.as_ref().or(drafts[0].source.as_ref()) {
@@ -195,6 +212,7 @@ pub(super) fn pin(
             own_patches,
             source,
             patches,
+            skipped,
             is_control: draft.is_control,
         });
     }

@@ -2,9 +2,11 @@
 
 mod arms;
 mod error;
+mod measure;
 mod needs;
 mod node;
 mod params;
+mod quick;
 mod sampling;
 mod settings;
 #[cfg(test)]
@@ -12,8 +14,9 @@ mod tests;
 mod workload;
 
 pub use error::SpecError;
+pub use quick::quick;
 
-use crate::plan::{Arm, Build, Patch, Plan, Point, Share, Source, Workload};
+use crate::plan::{Arm, Build, Patch, Plan, Point, Share, Skipped, Source, Workload};
 use crate::{Params, event::Warning, limits};
 use arms::{ArmDraft, Located};
 use node::{Names, Node, Table};
@@ -54,11 +57,20 @@ pub enum Anchor {
     CommandLine,
 }
 
+/// What a list of patch files comes to.
+#[derive(Debug, Default)]
+pub struct Patches {
+    pub applied: Vec<Patch>,
+    pub skipped: Vec<Skipped>,
+    pub warnings: Vec<Warning>,
+}
+
 /// Finds the things that a spec names. Errors are messages for the user.
 pub trait Inputs {
     /// With `None`, the newest installed PostgreSQL.
     fn source(&mut self, source: Option<(&str, Anchor)>) -> Result<Source, String>;
-    fn patches(&mut self, path: &str, anchor: Anchor) -> Result<Vec<Patch>, String>;
+    /// An error comes with the index of the path that is at fault.
+    fn patches(&mut self, paths: &[(&str, Anchor)]) -> Result<Patches, (usize, String)>;
     fn sql_file(&mut self, path: &str) -> Result<String, String>;
 }
 
@@ -125,7 +137,7 @@ fn read(
         seed: sampling::seed(&root, &constants)?,
         points,
         // Last, since it may download: a typo anywhere else is reported at once.
-        arms: arms::pin(&drafts, &instrument, inputs)?,
+        arms: arms::pin(&drafts, &instrument, inputs, &mut warnings)?,
         warnings,
     };
     let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
@@ -165,7 +177,7 @@ fn point(
         setup,
         workloads,
         sampling: sampling::read(root, overrides, &common, layouts)?,
-        needs: needs::read(root, &common)?,
+        needs: needs::read(root, reader.grid, &common)?,
         params,
     };
     if point.measures().next().is_none() {

@@ -1,24 +1,41 @@
-//! `[needs]`.
+//! `[[needs]]`. The sections that apply at a point add up.
 
-use super::SpecError;
 use super::node::{Names, Node, Table};
+use super::{SpecError, params::Grid};
 use crate::{bytes, plan::Needs};
 
-const KEYS: [&str; 6] = ["relations", "locks", "disk", "memory", "setup_time", "sample_time"];
+const KEYS: [&str; 7] =
+    ["relations", "locks", "disk", "memory", "setup_time", "sample_time", "when"];
 
-pub(super) fn read(root: &Table, names: &Names) -> Result<Needs, SpecError> {
-    let table = root.table("needs", &KEYS)?;
-    let count = |node: Node| Ok(node.integer(0..=i64::from(u32::MAX), names)? as u64);
+pub(super) fn read(root: &Table, grid: &Grid, names: &Names) -> Result<Needs, SpecError> {
+    let count = |node: Node| Ok(node.integer(0..=1 << 48, names)? as u64);
     let size = |node: Node| {
         bytes::parse(&node.scalar(names)?.to_string()).map_err(|cause| node.error(cause))
     };
-    let time = |node: Node| node.seconds(0.0..=1e9, "such as \"90s\"", names);
-    Ok(Needs {
-        relations: table.read("relations", count)?,
-        locks: table.read("locks", count)?.unwrap_or(0),
-        disk_bytes: table.read("disk", size)?.unwrap_or(0),
-        memory_bytes: table.read("memory", size)?.unwrap_or(0),
-        setup_seconds: table.read("setup_time", time)?.unwrap_or(0.0),
-        sample_seconds: table.read("sample_time", time)?,
-    })
+    let time = |node: Node| node.seconds(0.0..=1e12, "such as \"90s\"", names);
+    let mut needs = Needs::default();
+    for section in root.sections("needs") {
+        let table = section.table(&KEYS)?;
+        if !grid.applies(&table, names)? {
+            continue;
+        }
+        let add = |sum: u64, more: Option<u64>| sum.saturating_add(more.unwrap_or(0));
+        needs = Needs {
+            relations: needs
+                .relations
+                .into_iter()
+                .chain(table.read("relations", count)?)
+                .reduce(u64::saturating_add),
+            locks: add(needs.locks, table.read("locks", count)?),
+            disk_bytes: add(needs.disk_bytes, table.read("disk", size)?),
+            memory_bytes: add(needs.memory_bytes, table.read("memory", size)?),
+            setup_seconds: needs.setup_seconds + table.read("setup_time", time)?.unwrap_or(0.0),
+            sample_seconds: needs
+                .sample_seconds
+                .into_iter()
+                .chain(table.read("sample_time", time)?)
+                .reduce(|a, b| a + b),
+        };
+    }
+    Ok(needs)
 }

@@ -13,8 +13,14 @@ impl Inputs for Named {
         })
     }
 
-    fn patches(&mut self, path: &str, _: Anchor) -> Result<Vec<Patch>, String> {
-        Ok(vec![Patch { name: path.into(), digest: Digest::of(path), part: None }])
+    fn patches(&mut self, paths: &[(&str, Anchor)]) -> Result<Patches, (usize, String)> {
+        let patch = |(path, _): &(&str, _)| Patch {
+            name: path.to_string(),
+            digest: Digest::of(path),
+            part: None,
+            diffs: Vec::new(),
+        };
+        Ok(Patches { applied: paths.iter().map(patch).collect(), ..Patches::default() })
     }
 
     fn sql_file(&mut self, path: &str) -> Result<String, String> {
@@ -168,6 +174,22 @@ fn mistakes_are_refused_by_name() {
         ("[build]", "[sampling]\npairs = 1001\n[build]", "from 1 to 1000"),
         ("[100, 20_000]", "[100, 'x']", "one type"),
         ("[100, 20_000]", &format!("{:?}", (1..=501).collect::<Vec<_>>()), "1002 points"),
+        ("file = \"bloat.sql\"", "program = 'pgbench -i'", "is a list that starts"),
+        ("file = \"bloat.sql\"", "program = ['/bin/sh']", "is a list that starts"),
+        ("[build]", "[[step]]\nprogram = ['psql']\nexpect = 1\n[build]", "goes with SQL"),
+        (
+            "[build]",
+            "[[step]]\nmeasure = 'p'\nprogram = ['psql']\nmetric = 'result'\n[build]",
+            "only metric",
+        ),
+        ("[build]", "[[step]]\npgbench.builtin = 'select'\n[build]", "`select-only`"),
+        (
+            "[build]",
+            "[[step]]\npgbench = { clients = 2 }\n[build]",
+            "one of: script, file, builtin",
+        ),
+        ("measure = \"query\"", "measure = 'q'\nexpect.same = false", "is a value, or"),
+        ("[build]", "[needs]\ndisk = 5\n[build]", "not a size"),
         ("[build]", "[build]\nlayouts = 5", "from 6 to 99"),
         ("[build]", "[sampling]\npairs = 8\n[build]\nlayouts = 6", "spread evenly"),
         ("[params]", "[params", "x.toml:2:"),

@@ -1,15 +1,19 @@
 //! `[[setup]]` and `[[step]]`.
 
-use super::node::{Names, Node, Table, choose};
+use super::measure::{expect, measure};
+use super::node::{Names, Node, Table};
 use super::{Inputs, SpecError, params::Grid};
-use crate::plan::{Better, Measure, Metric, Stage, Step};
+use crate::plan::{Client, Measure, Pgbench, PgbenchScript, Stage, Step};
 use crate::{Template, limits, sql};
 
-const STAGE_KEYS: [&str; 6] = ["sql", "file", "each", "count", "repeat", "when"];
-const STEP_KEYS: [&str; 10] = [
+const STAGE_KEYS: [&str; 7] = ["sql", "file", "each", "program", "count", "repeat", "when"];
+const STEP_KEYS: [&str; 13] = [
     "measure",
     "sql",
     "file",
+    "program",
+    "pgbench",
+    "expect",
     "connection",
     "repeat",
     "metric",
@@ -19,12 +23,17 @@ const STEP_KEYS: [&str; 10] = [
     "when",
 ];
 
+const PGBENCH_KEYS: [&str; 7] =
+    ["script", "file", "builtin", "clients", "threads", "seconds", "protocol"];
+const PGBENCH_BUILTINS: [&str; 3] = ["tpcb-like", "simple-update", "select-only"];
+const PGBENCH_PROTOCOLS: [&str; 3] = ["simple", "extended", "prepared"];
+
 type Result<T> = std::result::Result<T, SpecError>;
 
 /// Spells out the stages and steps, point by point.
 pub(super) struct Reader<'a> {
     root: &'a Table<'a>,
-    grid: &'a Grid,
+    pub grid: &'a Grid,
     inputs: &'a mut dyn Inputs,
     bytes_so_far: u64,
 }
@@ -40,18 +49,10 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Only the SQL sees `own`, the names with the arm's vars.
+    /// Only the action and `expect` see `own`, the names with the arm's vars.
     pub(super) fn steps(&mut self, common: &Names, own: &Names) -> Result<Vec<Step>> {
         let steps = self.sections("step", &STEP_KEYS, common, |reader, number, node, table| {
-            let repeat = table.read("repeat", |node| node.integer(1..=limits::REPEAT, common))?;
-            let times = repeat.map(|times| times as u64);
-            Ok(Step {
-                number,
-                sql: reader.scripts(action(node, table, &["sql", "file"])?, own, times)?,
-                connection: table.read("connection", |node| node.title(common))?,
-                repeat: times.unwrap_or(1),
-                measure: measure(table, common)?,
-            })
+            reader.step(number, node, table, common, own)
         })?;
         let mut seen = Vec::new();
         for step in &steps {
@@ -90,8 +91,84 @@ impl<'a> Reader<'a> {
         Ok(kept)
     }
 
+    fn step(
+        &mut self,
+        number: usize,
+        node: Node,
+        table: &Table,
+        common: &Names,
+        own: &Names,
+    ) -> Result<Step> {
+        let times =
+            table.read("repeat", |node| Ok(node.integer(1..=limits::REPEAT, common)? as u64))?;
+        let action = action(node, table, &["sql", "file", "program", "pgbench"])?;
+        let (sql, client) = match action.key {
+            "program" => (Vec::new(), Some(Client::Program(self.program(action, own, times)?))),
+            "pgbench" => (Vec::new(), Some(Client::Pgbench(self.pgbench(action, own, times)?))),
+            _ => (self.scripts(action, own, times)?, None),
+        };
+        let for_sql = ["connection", "expect"].iter().find_map(|key| table.get(key));
+        if let Some(node) = for_sql.filter(|_| client.is_some()) {
+            return Err(
+                node.key_error(format!("`{}` goes with SQL, not with `{}`", node.key, action.key))
+            );
+        }
+        Ok(Step {
+            number,
+            sql,
+            connection: table.read("connection", |node| node.title(common))?,
+            repeat: times.unwrap_or(1),
+            measure: measure(table, client.as_ref(), common)?,
+            expect: table.read("expect", |node| expect(node, own, times.is_some()))?,
+            client,
+        })
+    }
+
+    fn program(
+        &mut self,
+        action: Node,
+        names: &Names,
+        times: Option<u64>,
+    ) -> Result<Vec<Template>> {
+        let words = action.items();
+        let name = words.first().map(|first| first.text(names)).transpose()?.unwrap_or_default();
+        if limits::check_name(&name).is_err() {
+            return Err(action.error(
+                "`program` is a list that starts with the name of one in the arm's bin folder, as in [\"pg_dump\", \"-s\"]",
+            ));
+        }
+        let word = |item: Node| match item.string() {
+            Ok(_) => self.template(item, names, times).map(|(template, _)| template),
+            Err(_) => item.template_of(&item.scalar(names)?.to_string(), names, false),
+        };
+        words.into_iter().map(word).collect()
+    }
+
+    fn pgbench(&mut self, node: Node, names: &Names, times: Option<u64>) -> Result<Pgbench> {
+        let table = node.table(&PGBENCH_KEYS)?;
+        let one_of = |node: Node, words: [&str; 3]| {
+            node.choice(&words.map(|word| (word, word)), names).map(str::to_owned)
+        };
+        let count = |key, most| table.read(key, |node| Ok(node.integer(1..=most, names)? as u64));
+        let script = match action(node, &table, &["script", "file", "builtin"])? {
+            builtin if builtin.key == "builtin" => {
+                PgbenchScript::Builtin(one_of(builtin, PGBENCH_BUILTINS)?)
+            }
+            text => PgbenchScript::Text(self.template(text, names, times)?.0),
+        };
+        Ok(Pgbench {
+            script,
+            clients: count("clients", limits::PGBENCH_CLIENTS)?.unwrap_or(1),
+            threads: count("threads", limits::PGBENCH_CLIENTS)?,
+            seconds: count("seconds", 30 * 86_400)?.unwrap_or(5),
+            protocol: table
+                .read("protocol", |node| one_of(node, PGBENCH_PROTOCOLS))?
+                .unwrap_or_else(|| "simple".into()),
+        })
+    }
+
     fn stage(&mut self, number: usize, node: Node, table: &Table, names: &Names) -> Result<Stage> {
-        let action = action(node, table, &["sql", "file", "each"])?;
+        let action = action(node, table, &["sql", "file", "each", "program"])?;
         let bulk = action.key == "each";
         let (counter, other) = if bulk { ("count", "repeat") } else { ("repeat", "count") };
         if let Some(node) = table.get(other) {
@@ -104,12 +181,40 @@ impl<'a> Reader<'a> {
         if bulk && times.is_none() {
             return Err(action.key_error("`each` needs a `count`"));
         }
-        Ok(Stage {
-            number,
-            sql: self.scripts(action, names, times)?,
-            times: times.unwrap_or(1),
-            bulk,
-        })
+        let (sql, program) = match action.key {
+            "program" => (Vec::new(), self.program(action, names, times)?),
+            _ => (self.scripts(action, names, times)?, Vec::new()),
+        };
+        Ok(Stage { number, sql, program, times: times.unwrap_or(1), bulk })
+    }
+
+    /// An item's text, or that of the file that it names; and that text for the first `i`.
+    fn template(
+        &mut self,
+        item: Node,
+        names: &Names,
+        times: Option<u64>,
+    ) -> Result<(Template, String)> {
+        let source = match item.key {
+            "file" => self
+                .inputs
+                .sql_file(&item.text(names)?)
+                .map_err(|cause| item.error(cause).of_values())?,
+            _ => item.string()?.to_owned(),
+        };
+        let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let template = item.template_of(&source, names, times.is_some())?;
+        template.render(times.unwrap_or(1).max(1)).map_err(|error| item.template_error(error))?;
+        let first = template.render(1).map_err(|error| item.template_error(error))?;
+        // The constant stands for the JSON around the text.
+        self.bytes_so_far += first.len() as u64 + 40;
+        if self.bytes_so_far > limits::PLAN_BYTES {
+            let limit = limits::mib(limits::PLAN_BYTES);
+            return Err(SpecError::new(format!(
+                "the SQL of all points and arms is over the limit of {limit}"
+            )));
+        }
+        Ok((template, first))
     }
 
     fn scripts(
@@ -121,26 +226,8 @@ impl<'a> Reader<'a> {
         let mut scripts = Vec::new();
         let mut statements = 0;
         for item in action.items() {
-            let source = match action.key {
-                "file" => self
-                    .inputs
-                    .sql_file(&item.text(names)?)
-                    .map_err(|cause| item.error(cause).of_values())?,
-                _ => item.string()?.to_owned(),
-            };
-            let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-            let script = item.template_of(&source, names, times.is_some())?;
-            script.render(times.unwrap_or(1).max(1)).map_err(|error| item.template_error(error))?;
-            let first = script.render(1).map_err(|error| item.template_error(error))?;
+            let (script, first) = self.template(item, names, times)?;
             statements += sql::split(&first).map_err(|error| item.error(error.to_string()))?.len();
-            // The constant stands for the JSON around the text.
-            self.bytes_so_far += first.len() as u64 + 40;
-            if self.bytes_so_far > limits::PLAN_BYTES {
-                let limit = limits::mib(limits::PLAN_BYTES);
-                return Err(SpecError::new(format!(
-                    "the SQL of all points and arms is over the limit of {limit}"
-                )));
-            }
             scripts.push(script);
         }
         if statements == 0 {
@@ -151,7 +238,7 @@ impl<'a> Reader<'a> {
 }
 
 /// The one key of `keys` that the section has.
-fn action<'a>(section: Node, table: &Table<'a>, keys: &[&str]) -> Result<Node<'a>> {
+pub(super) fn action<'a>(section: Node, table: &Table<'a>, keys: &[&str]) -> Result<Node<'a>> {
     let mut given = keys.iter().filter_map(|key| table.get(key));
     match (given.next(), given.next()) {
         (Some(action), None) => Ok(action),
@@ -160,59 +247,4 @@ fn action<'a>(section: Node, table: &Table<'a>, keys: &[&str]) -> Result<Node<'a
         }
         (None, _) => Err(section.error(format!("this needs one of: {}", keys.join(", ")))),
     }
-}
-
-fn measure(table: &Table, names: &Names) -> Result<Option<Measure>> {
-    let Some(name) = table.read("measure", |node| node.title(names))? else {
-        return match ["metric", "unit", "better", "optional"].iter().find_map(|key| table.get(key))
-        {
-            Some(node) => Err(node
-                .key_error(format!("`{}` has no effect without `measure = \"NAME\"`", node.key))),
-            None => Ok(None),
-        };
-    };
-    let metric = table.read("metric", |node| metric(node, names))?.unwrap_or(Metric::Time);
-    let in_seconds = matches!(metric, Metric::Time | Metric::Explain(_));
-    let unit = table.read("unit", |node| match node.title(names)? {
-        unit if in_seconds && unit != "s" => {
-            Err(node.error("this metric is always in seconds; remove `unit`"))
-        }
-        unit => Ok(unit),
-    })?;
-    let directions = [("lower", Better::Lower), ("higher", Better::Higher)];
-    Ok(Some(Measure {
-        name,
-        metric,
-        unit: unit.unwrap_or_else(|| if in_seconds { "s" } else { "" }.to_owned()),
-        better: table
-            .read("better", |node| node.choice(&directions, names))?
-            .unwrap_or(Better::Lower),
-        optional: table.read("optional", Node::flag)?.unwrap_or(false),
-    }))
-}
-
-fn metric(node: Node, names: &Names) -> Result<Metric> {
-    if !node.is_table() {
-        let word = node.text(names)?;
-        if word == "notice" || word == "explain" {
-            return Err(node.error(format!("write this as `metric = {{ {word} = '...' }}`")));
-        }
-        let metrics = [("time", &Metric::Time), ("result", &Metric::Result)];
-        return choose("metric", &word, &metrics).cloned().map_err(|message| node.error(message));
-    }
-    let keys = ["notice", "explain"];
-    let kind = action(node, &node.table(&keys)?, &keys)?;
-    let text = kind.text(names)?;
-    if kind.key == "explain" {
-        let timers = [("Planning Time", ()), ("Execution Time", ())];
-        choose("EXPLAIN timer", &text, &timers).map_err(|message| kind.error(message))?;
-        return Ok(Metric::Explain(text));
-    }
-    let pattern = regex::Regex::new(&text).map_err(|error| kind.error(error.to_string()))?;
-    if pattern.captures_len() != 2 {
-        return Err(
-            kind.error("the pattern needs exactly one group, around the number: 'took ([\\d.]+)'")
-        );
-    }
-    Ok(Metric::Notice(text))
 }

@@ -9,7 +9,7 @@ mod tests;
 
 pub use compare::{Comparison, Verdict, pair_deviation};
 pub use rank_sum::exponent;
-pub use series::{Judgement, Next, Samples, Series, next_round};
+pub use series::{Judgement, Next, Samples, Series, escalated, next_round};
 
 /// The guarantee over all looks at one comparison.
 pub const CONFIDENCE: f64 = 0.95;

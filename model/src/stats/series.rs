@@ -24,6 +24,9 @@ pub struct Samples {
 /// One measure's samples at one point.
 pub struct Series<'a> {
     point: &'a Point,
+    /// Among the point's measures.
+    index: usize,
+    distrusts_turns: bool,
     pub measure: &'a Measure,
     /// Why it was taken this way.
     pub reason: &'a str,
@@ -87,7 +90,15 @@ impl<'a> Series<'a> {
             let cross_check = choice
                 .cross_check
                 .and_then(|pace| Samples::gather(point, rounds, index, pace, true));
-            Some(Self { point, measure, reason: &choice.reason, main, cross_check })
+            Some(Self {
+                point,
+                index,
+                distrusts_turns: choice.distrusts_turns,
+                measure,
+                reason: &choice.reason,
+                main,
+                cross_check,
+            })
         };
         point.measures().zip(choices).enumerate().filter_map(series).collect()
     }
@@ -110,7 +121,7 @@ impl<'a> Series<'a> {
         let slowdown = self.slowdown(arm, cautious);
         let are_apart =
             main.change.zip(check.change).is_some_and(|(main, check)| main.is_apart_from(&check));
-        let is_overruled = are_apart || slowdown > MOST_SLOWDOWN;
+        let is_overruled = self.distrusts_turns || are_apart || slowdown > MOST_SLOWDOWN;
         // A result that stands is held to the point's own looks and levels.
         let cross_check =
             if is_overruled { compare(cautious, self.point.sampling.pairs) } else { check };
@@ -148,6 +159,26 @@ pub enum Next {
     Main(usize),
     CrossCheck(usize),
     Stop,
+}
+
+/// New choices, once longer turns have overruled short ones at a look.
+///
+/// Arms that evict each other do so in turns of any length, so `alternate` must give the result.
+pub fn escalated(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<Vec<Choice>> {
+    let mut escalated = choices.to_vec();
+    for series in Series::all(point, choices, rounds) {
+        let pairs = series.main.len();
+        let is_confirmed = series
+            .cross_check
+            .as_ref()
+            .is_some_and(|check| check.pace != Pace::ALTERNATE && check.len() >= pairs)
+            && looks(point.sampling.pairs).iter().any(|(look, _)| *look == pairs);
+        if is_confirmed && (1..point.workloads.len()).any(|arm| series.judge(arm).is_overruled) {
+            let choice = &mut escalated[series.index];
+            (choice.cross_check, choice.distrusts_turns) = (Some(Pace::ALTERNATE), true);
+        }
+    }
+    (escalated != choices).then_some(escalated)
 }
 
 /// Which round a point needs next.

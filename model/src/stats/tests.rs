@@ -122,7 +122,15 @@ fn sample(
         better: Better::Lower,
         optional: false,
     };
-    let step = Step { number: 1, sql: vec![], connection: None, repeat: 1, measure: Some(measure) };
+    let step = Step {
+        number: 1,
+        sql: vec![],
+        connection: None,
+        repeat: 1,
+        measure: Some(measure),
+        client: None,
+        expect: None,
+    };
     let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
     let point = Point {
         params: Default::default(),
@@ -131,9 +139,10 @@ fn sample(
         sampling,
         needs: Default::default(),
     };
-    let choices = [Choice {
+    let mut choices = vec![Choice {
+        distrusts_turns: false,
         pace: Pace::ALTERNATE,
-        cross_check: cross_check.then_some(Pace::ALTERNATE),
+        cross_check: cross_check.then_some(Pace { slice_seconds: Some(0.064), ..Pace::ALTERNATE }),
         reason: String::new(),
     }];
     let mut rounds = Vec::new();
@@ -145,6 +154,10 @@ fn sample(
         let mut round = Round { order: vec![0, 1], layout, cross_check, readings: vec![] };
         round.readings.push(Reading { measure: 0, values: values(&round).into() });
         rounds.push(round);
+        if let Some(cautious) = escalated(&point, &choices, &rounds) {
+            choices = cautious;
+            rounds.retain(|round| !round.cross_check);
+        }
     }
     (Series::all(&point, &choices, &rounds)[0].judge(1), rounds)
 }
@@ -200,6 +213,28 @@ fn cross_check_takes_half_as_many_pairs_unless_it_overrules() {
         assert_eq!((judgement.is_overruled, judgement.standing().verdict, rounds.len()), expected);
         assert_eq!((judgement.standing().pairs, judgement.standing().alpha), (12, 0.01));
     }
+}
+
+#[test]
+fn once_long_turns_overrule_short_ones_fresh_pairs_by_alternate_stand() {
+    let mut checks = 0;
+    let ratio = |round: &Round| {
+        checks += usize::from(round.cross_check);
+        // Short turns, then long ones, then alternate, which would by itself agree with the first.
+        if !round.cross_check {
+            1.1
+        } else if checks <= 12 {
+            0.8
+        } else {
+            1.1 + (checks % 2) as f64 * 0.1
+        }
+    };
+    let (judgement, _) = simulate(sampling(Pairs::AtMost(48)), true, ratio);
+    assert_eq!(
+        (checks, judgement.is_overruled, judgement.standing().verdict),
+        (24, true, Verdict::Worse)
+    );
+    assert!(judgement.standing().change.unwrap().value > 0.12);
 }
 
 #[test]

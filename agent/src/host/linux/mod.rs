@@ -2,7 +2,9 @@ mod noise;
 mod scheduling;
 
 pub(crate) use noise::Watch;
-pub(crate) use scheduling::{OneCore, can_stop_backends, helpers_cpu, usage, wait_until_off_cpu};
+pub(crate) use scheduling::{
+    OneCore, can_stop_backends, helpers_cpu, private_memory, usage, wait_until_off_cpu,
+};
 
 use crate::account::Account;
 use anyhow::Result;

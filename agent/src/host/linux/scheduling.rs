@@ -49,6 +49,10 @@ pub(crate) fn usage(pid: Pid) -> Option<Usage> {
     })
 }
 
+pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
+    Some(number_after(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, "RssAnon:")? * 1024)
+}
+
 /// The CPU time of a postmaster's other children, also of those that have exited.
 pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
     let pids = fs::read_dir("/proc")

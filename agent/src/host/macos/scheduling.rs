@@ -46,6 +46,10 @@ pub(crate) fn usage(pid: Pid) -> Option<Usage> {
     })
 }
 
+pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
+    Some(rusage(pid)?.ri_phys_footprint)
+}
+
 /// The CPU time of a postmaster's other children, also of those that have exited.
 pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
     let mut pids = [0; 4096];

@@ -17,6 +17,16 @@ impl Try {
     fn is_exact(&self) -> bool {
         !self.messages.contains("offset") && !self.messages.contains("fuzz")
     }
+
+    /// In lines, over all hunks.
+    fn distance(&self) -> u64 {
+        let offsets = self
+            .messages
+            .split("(offset ")
+            .skip(1)
+            .filter_map(|rest| rest.split(' ').next()?.parse::<i64>().ok());
+        offsets.map(i64::unsigned_abs).sum()
+    }
 }
 
 /// The new content, and whether that took fuzz.
@@ -31,7 +41,9 @@ pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>,
         if forward.content.is_none() || !forward.is_exact() {
             let backward = run(old, diff, fuzz, true)?;
             if backward.content.is_some()
-                && (forward.content.is_none() || !diff.removes_lines || backward.is_exact())
+                && (forward.content.is_none()
+                    || diff.removed == 0
+                    || backward.distance() <= forward.distance())
             {
                 return Err(Error::AlreadyApplied(name.to_owned()));
             }

@@ -1,10 +1,15 @@
 //! Applies patches to a source in memory. pgduel reads the headers and decides which file is meant;
 //! the `patch` program places the hunks, so offsets and fuzz behave as hackers know them.
 
+mod binary;
+mod context;
 mod hunks;
+mod outline;
 mod parse;
 #[cfg(test)]
 mod tests;
+
+pub(super) use outline::{Outline, why_no_diff};
 
 use super::{Patched, archive::is_inside};
 use parse::FileDiff;
@@ -40,11 +45,6 @@ impl Error {
     }
 }
 
-/// Refuses what is not a whole patch, before any source is fetched.
-pub(super) fn check(text: Vec<u8>, part: Option<usize>) -> Result<(), Error> {
-    parse::parse(text, part).map(drop)
-}
-
 /// Returns the files that needed fuzz.
 pub(super) fn apply(
     source: &mut Patched,
@@ -53,8 +53,17 @@ pub(super) fn apply(
 ) -> Result<Vec<String>, Error> {
     let before = source.digest();
     let mut fuzzed = Vec::new();
-    for diff in parse::parse(text, part)? {
-        fuzzed.extend(apply_file(source, &diff)?);
+    for diffs in
+        Outline::of(text).and_then(|outline| outline.into_diffs(part)).map_err(Error::Unreadable)?
+    {
+        // A copy is made from the file as it was before the commit.
+        for diff in diffs
+            .iter()
+            .filter(|diff| diff.is_copy)
+            .chain(diffs.iter().filter(|diff| !diff.is_copy))
+        {
+            fuzzed.extend(apply_file(source, diff)?);
+        }
     }
     if source.digest() == before {
         return Err(Error::Unreadable("changes nothing".into()));
@@ -75,7 +84,10 @@ fn apply_file(source: &mut Patched, diff: &FileDiff) -> Result<Option<String>, E
             None => return Err(Error::DoesNotApply(format!("there is no file {path}"))),
         },
     };
-    let (new, needed_fuzz) = hunks::apply(&old, diff, &name)?;
+    let (new, needed_fuzz) = match &diff.binary {
+        Some(data) => (binary::apply(&old, diff, data, &name)?, false),
+        None => hunks::apply(&old, diff, &name)?,
+    };
     match &to {
         Some(path) if to != from && source.has(path) => {
             let is_same = source.read(path)? == Some(new);

@@ -1,9 +1,11 @@
-//! Finds the unified diffs in a text. Whatever looks like a diff but cannot be read is refused,
-//! because a patch that is applied in part gives a wrong number.
+//! Reads the diff of one file: its headers, and its hunks.
 
-use super::Error;
+use super::context::HUNK_START;
 use regex::bytes::Regex;
 use std::sync::LazyLock;
+
+pub(super) const NO_BINARY_DATA: &str =
+    "changes a binary file, but does not hold its content. Make it with `git diff --binary`.";
 
 static HUNK_HEADER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^@@ -([0-9]{1,9})(?:,([0-9]{1,9}))? \+([0-9]{1,9})(?:,([0-9]{1,9}))? @@")
@@ -19,55 +21,51 @@ pub(super) struct FileDiff {
     /// A rename or a copy, whose names have no `a/` and `b/`.
     pub is_move: bool,
     pub is_copy: bool,
-    pub removes_lines: bool,
+    pub changes_mode: bool,
+    pub added: usize,
+    pub removed: usize,
+    /// In unified form.
     pub hunks: Vec<u8>,
+    /// In place of hunks.
+    pub binary: Option<Vec<u8>>,
+    /// `OLD..NEW`, as git gives them.
+    pub hashes: String,
 }
 
-/// The file diffs of the whole text, or of one of the parts that prose separates.
-pub(super) fn parse(text: Vec<u8>, part: Option<usize>) -> Result<Vec<FileDiff>, Error> {
-    let text = crate::files::without_bom(text);
-    let mut lines: Vec<_> =
-        text.strip_suffix(b"\n").unwrap_or(&text).split(|byte| *byte == b'\n').collect();
-    // A header's CR shows that the whole text was converted; otherwise a CR is a file's content.
-    if lines.iter().any(|line| {
-        line.ends_with(b"\r") && (line.starts_with(b"+++ ") || line.starts_with(b"diff "))
-    }) {
-        lines.iter_mut().for_each(|line| *line = line.strip_suffix(b"\r").unwrap_or(line));
+impl FileDiff {
+    pub(super) fn name(&self) -> &str {
+        let name = self.new.as_deref().or(self.old.as_deref()).unwrap_or_default();
+        name.strip_prefix("a/").or(name.strip_prefix("b/")).unwrap_or(name)
     }
-    let mut parts = Reader { lines, at: 0 }.parts().map_err(Error::Unreadable)?;
-    let refuse = |cause: &str| Err(Error::Unreadable(cause.to_owned()));
-    match part {
-        _ if text.trim_ascii().is_empty() => refuse("is empty"),
-        _ if parts.is_empty() && text.trim_ascii().starts_with(b"<") => {
-            refuse("is an HTML page, not a patch. Download it again.")
-        }
-        _ if parts.is_empty() => refuse("holds no unified diff"),
-        None => Ok(parts.into_iter().flatten().collect()),
-        Some(number) if (1..=parts.len()).contains(&number) => Ok(parts.swap_remove(number - 1)),
-        Some(_) => {
-            refuse(&format!("does not exist: that file's diffs are numbered 1 to {}", parts.len()))
-        }
+
+    pub(super) fn count(&mut self, mark: u8) {
+        self.added += usize::from(mark == b'+');
+        self.removed += usize::from(mark == b'-');
     }
 }
 
-struct Reader<'a> {
-    lines: Vec<&'a [u8]>,
-    at: usize,
+pub(super) struct Reader<'a> {
+    pub lines: Vec<&'a [u8]>,
+    pub at: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn starts(&self, ahead: usize, prefix: &str) -> bool {
+    pub(super) fn line(&self) -> Option<&'a [u8]> {
+        self.lines.get(self.at).copied()
+    }
+
+    pub(super) fn starts(&self, ahead: usize, prefix: &str) -> bool {
         self.lines.get(self.at + ahead).is_some_and(|line| line.starts_with(prefix.as_bytes()))
     }
 
     /// The rest of the current line, if it has this prefix.
-    fn take(&mut self, prefix: &str) -> Option<String> {
+    pub(super) fn take(&mut self, prefix: &str) -> Option<String> {
         let rest = self.lines.get(self.at)?.strip_prefix(prefix.as_bytes())?;
         self.at += 1;
         Some(String::from_utf8_lossy(rest).into_owned())
     }
 
-    fn damaged(&self) -> String {
+    pub(super) fn damaged(&self) -> String {
         match self.lines.get(self.at) {
             Some(_) => format!(
                 "is damaged at line {}. A mail program may have wrapped it; use the attachment.",
@@ -77,47 +75,38 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn parts(mut self) -> Result<Vec<Vec<FileDiff>>, String> {
-        let mut parts = vec![Vec::new()];
-        while let Some(line) = self.lines.get(self.at) {
-            let starts_any = |prefixes: &[&str]| {
-                prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()))
-            };
-            if self.starts(0, "diff --git ") || self.starts(0, "--- ") && self.starts(1, "+++ ") {
-                let diff = self.file_diff()?;
-                parts.last_mut().expect("there is always a part").push(diff);
-                continue;
-            } else if self.starts(0, "***************") && self.starts(1, "*** ") {
-                return Err("is a context diff; only unified diffs are supported".into());
-            } else if starts_any(&["GIT binary patch", "Binary files "]) {
-                return Err("changes a binary file, which is not supported".into());
-            } else if starts_any(&["@@ -", "@@@ -"]) {
-                return Err(self.damaged());
-            } else if !line.trim_ascii().is_empty()
-                && !starts_any(&["diff ", "Index: ", "=====", "Only in "])
-            {
-                parts.push(Vec::new());
-            }
-            self.at += 1;
-        }
-        parts.retain(|part| !part.is_empty());
-        Ok(parts)
+    fn is_at_context_header(&self) -> bool {
+        self.starts(0, "*** ")
+            && self.starts(1, "--- ")
+            && (self.starts(2, HUNK_START) || self.at + 2 == self.lines.len())
     }
 
-    fn file_diff(&mut self) -> Result<FileDiff, String> {
+    pub(super) fn is_at_diff(&self) -> bool {
+        self.starts(0, "diff --git ")
+            || self.starts(0, "--- ") && self.starts(1, "+++ ")
+            || self.is_at_context_header()
+    }
+
+    pub(super) fn file_diff(&mut self) -> Result<FileDiff, String> {
         let mut diff = FileDiff::default();
-        let needs_hunks =
-            self.take("diff --git ").is_none_or(|names| self.git_header(&names, &mut diff));
-        if self.starts(0, "GIT binary patch") || self.starts(0, "Binary files ") {
-            return Ok(diff);
-        } else if let Some(old) = self.take("--- ") {
-            let new = self.take("+++ ").ok_or_else(|| self.damaged())?;
+        let needs_hunks = match self.take("diff --git ") {
+            Some(names) => self.git_header(&names, &mut diff)?,
+            None => true,
+        };
+        let is_context = self.is_at_context_header();
+        let (old_mark, new_mark, hunk_mark) =
+            if is_context { ("*** ", "--- ", HUNK_START) } else { ("--- ", "+++ ", "@@ ") };
+        if self.starts(0, "Binary files ") {
+            return Err(NO_BINARY_DATA.into());
+        } else if self.take("GIT binary patch").is_some() {
+            diff.binary = Some(self.binary_blocks()?);
+        } else if let Some(old) = self.take(old_mark) {
+            let new = self.take(new_mark).ok_or_else(|| self.damaged())?;
             if !diff.is_move {
                 (diff.old, diff.new) = (file_name(&old), file_name(&new));
             }
-            self.hunk(&mut diff)?;
-            while self.starts(0, "@@ ") {
-                self.hunk(&mut diff)?;
+            while diff.hunks.is_empty() || self.starts(0, hunk_mark) {
+                if is_context { self.context_hunk(&mut diff)? } else { self.hunk(&mut diff)? }
             }
         } else if needs_hunks {
             return Err(self.damaged());
@@ -126,14 +115,20 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns whether hunks must follow.
-    fn git_header(&mut self, names: &str, diff: &mut FileDiff) -> bool {
+    fn git_header(&mut self, names: &str, diff: &mut FileDiff) -> Result<bool, String> {
         const EMPTY_FILE: &str = "e69de29";
         // Both names are the same here, or else later lines give them.
         let name = names.get(names.len() / 2 + 1..).and_then(file_name);
         (diff.old, diff.new) = (name.clone(), name);
         let (mut is_complete, mut content_changes) = (false, false);
         loop {
-            if let Some(name) = self
+            // The modes of a link and a submodule.
+            if self
+                .line()
+                .is_some_and(|line| line.ends_with(b" 120000") || line.ends_with(b" 160000"))
+            {
+                return Err("changes a symbolic link or a submodule, which is not supported".into());
+            } else if let Some(name) = self
                 .take("rename from ")
                 .or_else(|| self.take("copy from ").inspect(|_| diff.is_copy = true))
             {
@@ -145,16 +140,17 @@ impl<'a> Reader<'a> {
             } else if self.take("deleted file mode ").is_some() {
                 diff.new = None;
             } else if self.take("new mode ").is_some() {
-                is_complete = true;
+                (is_complete, diff.changes_mode) = (true, true);
             } else if let Some(hashes) = self.take("index ") {
                 content_changes =
                     !(hashes.contains(EMPTY_FILE) && (diff.old.is_none() || diff.new.is_none()));
+                diff.hashes = hashes.split(' ').next().unwrap_or_default().to_owned();
                 is_complete = true;
             } else if ["old mode ", "similarity index ", "dissimilarity index "]
                 .iter()
                 .all(|prefix| self.take(prefix).is_none())
             {
-                return content_changes || !is_complete;
+                return Ok(content_changes || !is_complete);
             }
         }
     }
@@ -189,23 +185,51 @@ impl<'a> Reader<'a> {
                 .checked_sub(old)
                 .zip(left.1.checked_sub(new))
                 .ok_or_else(|| self.damaged())?;
-            diff.removes_lines |= old > new;
+            diff.count(line.first().copied().unwrap_or(b' '));
             diff.hunks.extend(lost_space.then_some(&b' ').into_iter().chain(line).chain(b"\n"));
             self.at += 1;
         }
-        let goes_on = self.starts(0, "+") || self.starts(0, "-") && !self.starts(0, "--");
-        if goes_on {
-            Err(format!("has a hunk that is longer than its header says, at line {}", self.at + 1))
-        } else {
-            Ok(())
+        self.end_of_hunk(&["+", "-"])
+    }
+
+    /// Refuses a line with one of these marks of a change, right after the hunk or after more context.
+    pub(super) fn end_of_hunk(&self, marks: &[&str]) -> Result<(), String> {
+        let next = (0..).find(|ahead| !self.starts(*ahead, " ")).unwrap_or_default();
+        if marks.iter().any(|mark| self.starts(next, mark)) && !self.starts(next, "--") {
+            return Err(format!(
+                "has a hunk that is longer than its header says, at line {}",
+                self.at + 1
+            ));
         }
+        Ok(())
     }
 }
 
-/// `None` for the side on which the file does not exist.
+/// `None` for the side on which the file does not exist, which `diff -N` dates to 1970 in some zone.
 fn file_name(field: &str) -> Option<String> {
     let (name, time) = field.split_once('\t').unwrap_or((field, ""));
-    let is_absent =
-        name == "/dev/null" || time.starts_with("1970-01-01") || time.starts_with("1969-12-31");
-    (!is_absent).then(|| name.trim_end().trim_matches('"').to_owned())
+    let is_epoch = |(start, end)| time.starts_with(start) && time.trim_end().ends_with(end);
+    let is_absent = name.trim_end() == "/dev/null"
+        || [("1970-01-01", ""), ("1969-12-31", ""), ("Thu Jan  1", "1970"), ("Wed Dec 31", "1969")]
+            .into_iter()
+            .any(is_epoch);
+    (!is_absent).then(|| unquoted(name.trim_end()))
+}
+
+/// git and diff quote an unusual name as C would.
+fn unquoted(name: &str) -> String {
+    let Some(inner) = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
+        return name.to_owned();
+    };
+    let escape = Regex::new(r"\\([0-3][0-7]{2}|.)").expect("the pattern is valid");
+    let plain =
+        escape.replace_all(inner.as_bytes(), |found: &regex::bytes::Captures| match &found[1] {
+            b"t" => vec![b'\t'],
+            b"n" => vec![b'\n'],
+            digits @ [b'0'..=b'3', _, _] => {
+                vec![digits.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'))]
+            }
+            other => other.to_vec(),
+        });
+    String::from_utf8_lossy(&plain).into_owned()
 }

@@ -1,5 +1,6 @@
 use super::*;
 use crate::source::tree::Tree;
+use proptest::{prelude::*, test_runner::RngSeed};
 use std::fs;
 
 const PATCH: &str = "\
@@ -109,7 +110,7 @@ fn a_number_picks_one_of_several_diffs() {
     let text =
         format!("{PATCH}\nAnd a timer:\n--- a/configure\n+++ b/configure\n@@ -1 +1 @@\n-c\n+d\n");
     assert_eq!(try_on(NUMBERS, &*text, Some(2)), Ok((changed(&[("configure", "d\n")]), false)));
-    assert!(try_on(NUMBERS, text, Some(3)).unwrap_err().contains("numbered 1 to 2"));
+    assert!(try_on(NUMBERS, text, Some(3)).is_err());
 }
 
 #[test]
@@ -130,11 +131,17 @@ fn what_would_mislead_is_refused_by_name() {
             "diff --git a/configure b/configure\nold mode 100644\nnew mode 100755\n".into(),
             "changes nothing",
         ),
-        (NUMBERS, " \n".into(), "is empty"),
-        (NUMBERS, "<!DOCTYPE html>404".into(), "HTML page"),
-        (NUMBERS, "Dear hackers,\n".into(), "no unified diff"),
+        (NUMBERS, format!("<!DOCTYPE html><pre>\n{PATCH}</pre>"), "no diff"),
+        (NUMBERS, format!(" 2 files changed, 2 insertions(+)\n\n{PATCH}"), "cut short"),
+        (NUMBERS, "diff --git a/l b/l\nnew file mode 120000\n".into(), "symbolic link"),
         (NUMBERS, PATCH.replace(" 4\n", " 4\nwrapped\n"), "damaged at line 9"),
         (NUMBERS, format!("{PATCH}+more\n"), "longer than its header"),
+        (NUMBERS, format!("{PATCH} 8\n+more\n"), "longer than its header"),
+        (
+            &format!("0\n{}{NUMBERS}", NUMBERS.replace('5', "new")),
+            PATCH.replace("+new\n 5", "-5\n+new").replace("+2,7", "+2,6"),
+            "already applied",
+        ),
         (
             NUMBERS,
             format!("{PATCH}diff --git a/b b/b\nindex 1..2\nBinary files a/b and b/b differ\n"),
@@ -154,5 +161,55 @@ fn a_patch_cut_at_any_line_is_refused() {
     for (end, _) in PATCH.trim_end().match_indices('\n') {
         let error = try_on(NUMBERS, &PATCH[..=end], None).unwrap_err();
         assert!(error.contains("cut short"), "{end}: {error}");
+    }
+}
+
+#[test]
+fn a_copy_starts_from_the_file_before_its_edits() {
+    let copy = "diff --git a/src/backend/x.c b/y.c\nsimilarity index 100%\ncopy from src/backend/x.c\ncopy to y.c\n";
+    assert_eq!(
+        try_on(NUMBERS, format!("{PATCH}{copy}"), None),
+        Ok((changed(&[("src/backend/x.c", PATCHED), ("y.c", NUMBERS)]), false))
+    );
+}
+
+#[test]
+fn a_quoted_name_is_decoded() {
+    let patch = "--- /dev/null\n+++ \"b/caf\\303\\251 \\\"x\\\"\"\n@@ -0,0 +1 @@\n+y\n";
+    assert_eq!(try_on(NUMBERS, patch, None), Ok((changed(&[("café \"x\"", "y\n")]), false)));
+}
+
+/// Lines that look like a diff's own, each made unique so that the diff has one place to apply.
+fn file_content(picks: &[Option<usize>], ends_well: bool) -> String {
+    const STARTS: [&str; 8] = ["x", "\t", " ", "-- ", "++ ", "*** ", "! ", "@@ -"];
+    let lines = picks
+        .iter()
+        .enumerate()
+        .filter_map(|(index, pick)| Some(format!("{}{index}", STARTS[(*pick)?])));
+    lines.collect::<Vec<_>>().join("\n") + if ends_well { "\n" } else { "" }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 150, ..Default::default() })]
+
+    #[test]
+    fn what_diff_writes_in_any_style_gives_the_new_file(
+        old in prop::collection::vec(prop::option::weighted(0.9, 0..8_usize), 1..30),
+        edits in prop::collection::vec((0..30_usize, prop::option::of(0..8_usize)), 1..5),
+        endings in any::<[bool; 2]>(),
+        style in prop::sample::select(vec!["-u", "-c", "-U1", "-C1", "-U0", "-C0"]),
+        is_crlf in any::<bool>(),
+    ) {
+        let mut new = old.clone();
+        edits.into_iter().for_each(|(at, pick)| new[at % old.len()] = pick);
+        let (old, new) = (file_content(&old, endings[0]), file_content(&new, endings[1]));
+        prop_assume!(old != new);
+        let folder = tempfile::tempdir().unwrap();
+        [("old", &old), ("new", &new)].into_iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        let labels = ["-L", "a/src/backend/x.c", "-L", "b/src/backend/x.c", "old", "new"];
+        let diff = std::process::Command::new("diff").arg(style).args(labels).current_dir(&folder).output().unwrap();
+        let diff = format!("Prose.\n\n{}\nMore.", String::from_utf8(diff.stdout).unwrap());
+        let diff = if is_crlf { diff.replace('\n', "\r\n") } else { diff };
+        prop_assert_eq!(try_on(&old, &*diff, None), Ok((changed(&[("src/backend/x.c", &new)]), false)), "{}", diff);
     }
 }

@@ -22,6 +22,9 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         for patch in &arm.patches {
             field(page, "  patch", &format!("{} (sha256 {})", patch.name, patch.sha256.short()));
         }
+        for skipped in &arm.skipped {
+            field(page, "  skipped", &format!("{}: {}", skipped.name, skipped.reason));
+        }
     }
     for host in report.hosts.iter().filter(|host| !host.facts.os.is_empty()) {
         let points: Vec<_> =

@@ -1,9 +1,13 @@
 //! A validated spec with every point spelled out and every input pinned.
 
-use crate::{Digest, Params, Template, event::Warning, limits};
+mod workload;
+
+pub use workload::*;
+
+use crate::{Digest, Params, event::Warning, limits};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -29,6 +33,9 @@ pub struct Arm {
     /// How many of the patches are the arm's own. The instrumentation follows them.
     pub own_patches: usize,
     pub patches: Vec<Patch>,
+    /// What came with the patches, but is not applied.
+    #[serde(default)]
+    pub skipped: Vec<Skipped>,
     /// A second copy of the baseline, which shows what the method makes of no change.
     pub is_control: bool,
 }
@@ -53,6 +60,15 @@ pub struct Patch {
     pub digest: Digest,
     /// Which of the file's diffs to apply, counted from 1; otherwise all.
     pub part: Option<usize>,
+    /// Where what the user named holds several diffs: each of this patch's, as `FILE#N: its files`.
+    #[serde(default)]
+    pub diffs: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub name: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,65 +111,6 @@ pub struct Needs {
     /// Besides creating the relations.
     pub setup_seconds: f64,
     pub sample_seconds: Option<f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stage {
-    /// The place among the spec's stages, from 1.
-    pub number: usize,
-    pub sql: Vec<Template>,
-    pub times: u64,
-    /// The order is free and transactions may be batched.
-    pub bulk: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Workload {
-    pub settings: Settings,
-    pub steps: Vec<Step>,
-}
-
-pub type Settings = BTreeMap<String, Setting>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setting {
-    pub value: String,
-    pub optional: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    /// The place among the spec's steps, from 1.
-    pub number: usize,
-    pub sql: Vec<Template>,
-    pub connection: Option<String>,
-    pub repeat: u64,
-    pub measure: Option<Measure>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Measure {
-    pub name: String,
-    pub metric: Metric,
-    pub unit: String,
-    pub better: Better,
-    pub optional: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Metric {
-    Time,
-    Result,
-    Notice(String),
-    Explain(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Better {
-    Lower,
-    Higher,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -247,8 +204,13 @@ impl Point {
         self.params.values().find_map(crate::Value::integer).unwrap_or(1)
     }
 
+    pub fn sets_up_by_program(&self) -> bool {
+        self.setup.iter().any(|stage| !stage.program.is_empty())
+    }
+
     fn is_sound(&self, arms: usize) -> bool {
-        let shape = |step: &Step| (step.number, step.repeat, step.measure.clone());
+        let shape =
+            |step: &Step| (step.number, step.repeat, step.measure.clone(), step.client.is_some());
         let alike = |workload: &Workload| {
             let baseline = &self.workloads[0];
             workload.steps.iter().map(shape).eq(baseline.steps.iter().map(shape))
@@ -288,6 +250,14 @@ impl Plan {
 
     pub fn patch_digests(&self) -> impl Iterator<Item = Digest> {
         self.arms.iter().flat_map(|arm| &arm.patches).map(|patch| patch.digest)
+    }
+
+    /// Whether anything but the server bears on the results.
+    pub fn runs_programs(&self) -> bool {
+        self.points.iter().any(|point| {
+            point.sets_up_by_program()
+                || point.workloads[0].steps.iter().any(|step| step.client.is_some())
+        })
     }
 
     /// The values that each param takes.

@@ -1,0 +1,94 @@
+//! An arm's own client programs, run against its server.
+
+use super::Server;
+use crate::process::Kind;
+use crate::{build::Installation, files};
+use anyhow::{Result, bail, ensure};
+use pgduel_model::{Template, limits};
+use std::io::{BufRead, BufReader};
+use std::time::Instant;
+use std::{fs::File, path::PathBuf};
+
+pub(crate) struct Program<'a> {
+    pub installation: &'a Installation,
+    /// Its name, then its arguments.
+    pub words: Vec<String>,
+    /// Otherwise its standard output is dropped, so that no disk is timed.
+    pub keeps_output: bool,
+}
+
+pub(crate) struct Ran {
+    pub seconds: f64,
+    /// The end of its standard error, and of its output if that was kept.
+    pub messages: String,
+}
+
+impl<'a> Program<'a> {
+    pub(crate) fn of(
+        installation: &'a Installation,
+        words: &[Template],
+        counter: u64,
+    ) -> Result<Self> {
+        let words = words.iter().map(|word| word.render(counter)).collect::<Result<_, _>>()?;
+        Ok(Self { installation, words, keeps_output: false })
+    }
+}
+
+impl Server<'_> {
+    /// Where this server's programs run. It starts empty.
+    pub(crate) fn program_folder(&mut self) -> Result<PathBuf> {
+        let folder = self.workspace.scratch(&format!("programs-{}", self.port));
+        if !std::mem::replace(&mut self.has_program_folder, true) {
+            self.workspace.remove(&folder)?;
+            self.workspace.account.acting(|| Ok(std::fs::create_dir(&folder)?))?;
+        }
+        Ok(folder)
+    }
+
+    /// `check` says when to give up.
+    pub(crate) fn run_program(
+        &mut self,
+        program: &Program,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<Ran> {
+        let (workspace, folder) = (self.workspace, self.program_folder()?);
+        let name = program.words.first().map_or("", String::as_str);
+        limits::check_name(name).map_err(anyhow::Error::msg)?;
+        let path = program.installation.program(name);
+        ensure!(path.is_file(), "there is no program {}", path.display());
+        let mut command = workspace.account.command(path);
+        command
+            .args(&program.words[1..])
+            .current_dir(&folder)
+            .env("HOME", &folder)
+            .env("PGSYSCONFDIR", &folder);
+        command.env("PGHOST", &workspace.sockets).env("PGPORT", self.port.to_string());
+        command.envs([
+            ("PGUSER", super::USER),
+            ("PGDATABASE", super::USER),
+            ("PSQLRC", "/dev/null"),
+        ]);
+        let log = workspace.new_log("program");
+        let start = Instant::now();
+        let child = workspace.processes.spawn_logging(
+            &mut command,
+            Kind::Tool,
+            &log,
+            program.keeps_output,
+        )?;
+        let (status, end) = child.wait_exactly(check)?;
+        ensure!(status.success(), "{name} failed ({status}):\n{}", files::tail(&log, 15));
+        // psql -f, and pgbench before 12, exit with 0 even so.
+        let mut lines = BufReader::new(File::open(&log)?).split(b'\n').map_while(Result::ok);
+        let trouble = |line: Vec<u8>| {
+            let line = String::from_utf8_lossy(&line);
+            let is_abort = name == "pgbench" && line.contains(" aborted");
+            (is_abort || line.contains("ERROR:  ") || line.contains("FATAL:  "))
+                .then(|| limits::clip(&line, 400))
+        };
+        if let Some(line) = lines.find_map(trouble) {
+            bail!("{name} met an error: {line}");
+        }
+        Ok(Ran { seconds: (end - start).as_secs_f64(), messages: files::tail(&log, usize::MAX) })
+    }
+}

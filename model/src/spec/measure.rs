@@ -1,0 +1,106 @@
+//! What a step measures, and what it must give.
+
+use super::node::{Names, Node, Table, choose};
+use super::{SpecError, workload::action};
+use crate::Value;
+use crate::plan::{Better, Client, Expect, Measure, Metric};
+
+type Result<T> = std::result::Result<T, SpecError>;
+
+pub(super) fn measure(
+    table: &Table,
+    client: Option<&Client>,
+    names: &Names,
+) -> Result<Option<Measure>> {
+    let Some(name) = table.read("measure", |node| node.title(names))? else {
+        return match ["metric", "unit", "better", "optional"].iter().find_map(|key| table.get(key))
+        {
+            Some(node) => Err(node
+                .key_error(format!("`{}` has no effect without `measure = \"NAME\"`", node.key))),
+            None => Ok(None),
+        };
+    };
+    let given = table.read("metric", |node| match (metric(node, names)?, client) {
+        (_, Some(Client::Pgbench(_))) => {
+            Err(node.error("pgbench's metric is always its TPS; remove `metric`"))
+        }
+        (metric, Some(_)) if metric != Metric::Time => {
+            Err(node.error("a program's only metric is `time`"))
+        }
+        (Metric::Explain(_), _) if table.get("expect").is_some() => {
+            Err(node.error("EXPLAIN gives no rows to `expect`; check them in another step"))
+        }
+        (metric, _) => Ok(metric),
+    })?;
+    let is_pgbench = matches!(client, Some(Client::Pgbench(_)));
+    let metric = given.unwrap_or(if is_pgbench { Metric::Tps } else { Metric::Time });
+    let known_unit = match metric {
+        Metric::Time | Metric::Explain(_) => Some(("s", "seconds")),
+        Metric::PeakMemory => Some(("bytes", "bytes")),
+        Metric::Tps => Some(("tps", "transactions a second")),
+        Metric::Result | Metric::Notice(_) => None,
+    };
+    let unit = table.read("unit", |node| match (node.title(names)?, known_unit) {
+        (unit, Some((known, words))) if unit != known => {
+            Err(node.error(format!("this metric is always in {words}; remove `unit`")))
+        }
+        (unit, _) => Ok(unit),
+    })?;
+    let directions = [("lower", Better::Lower), ("higher", Better::Higher)];
+    Ok(Some(Measure {
+        name,
+        metric,
+        unit: unit.unwrap_or_else(|| known_unit.unwrap_or_default().0.to_owned()),
+        better: table
+            .read("better", |node| node.choice(&directions, names))?
+            .unwrap_or(if is_pgbench { Better::Higher } else { Better::Lower }),
+        optional: table.read("optional", Node::flag)?.unwrap_or(false),
+    }))
+}
+
+fn metric(node: Node, names: &Names) -> Result<Metric> {
+    if !node.is_table() {
+        let word = node.text(names)?;
+        if word == "notice" || word == "explain" {
+            return Err(node.error(format!("write this as `metric = {{ {word} = '...' }}`")));
+        }
+        let metrics = [
+            ("time", &Metric::Time),
+            ("result", &Metric::Result),
+            ("peak-memory", &Metric::PeakMemory),
+        ];
+        return choose("metric", &word, &metrics).cloned().map_err(|message| node.error(message));
+    }
+    let keys = ["notice", "explain"];
+    let kind = action(node, &node.table(&keys)?, &keys)?;
+    let text = kind.text(names)?;
+    if kind.key == "explain" {
+        let timers = [("Planning Time", ()), ("Execution Time", ())];
+        choose("EXPLAIN timer", &text, &timers).map_err(|message| kind.error(message))?;
+        return Ok(Metric::Explain(text));
+    }
+    let pattern = regex::Regex::new(&text).map_err(|error| kind.error(error.to_string()))?;
+    if pattern.captures_len() != 2 {
+        return Err(
+            kind.error("the pattern needs exactly one group, around the number: 'took ([\\d.]+)'")
+        );
+    }
+    Ok(Metric::Notice(text))
+}
+
+pub(super) fn expect(node: Node, names: &Names, has_counter: bool) -> Result<Expect> {
+    if node.is_table() {
+        return match node.table(&["same"])?.read("same", Node::flag)? {
+            Some(true) => Ok(Expect::Same),
+            _ => Err(node.error("`expect` is a value, or `{ same = true }`")),
+        };
+    }
+    let text = match node.string() {
+        Ok(text) => text.to_owned(),
+        Err(_) => match node.scalar(names)? {
+            Value::Bool(holds) => if holds { "t" } else { "f" }.to_owned(),
+            number => number.to_string(),
+        },
+    };
+    node.template_of(&text, names, has_counter).map(Expect::Value)
+}
