@@ -169,7 +169,7 @@ fn resent_or_oddly_versioned_patches_give_only_the_latest() {
 fn extra_or_missing_diffs_draw_a_warning_and_can_be_picked_by_number() {
     let sandbox = history();
     sandbox.shell(
-        "cat series/*0001* timer.diff >signed.txt; INLINE=$(cat timer.diff) ./attach base64 series/*0001* >both.eml
+        "cat series/*0001* timer.diff >signed.txt; INLINE=$(cat timer.diff) ./attach base64 series/*000[12]* >both.eml
          diff -ru a b >lone.diff || true; mkdir half; cp series/*000[01]* half",
     );
     for (patch, code, changes_configure) in [

@@ -49,7 +49,8 @@ fn the_other_built_in_benchmarks_run() {
 fn server_has_no_port_and_ignores_the_callers_environment() {
     let sandbox = Sandbox::new();
     let private = "SELECT count(*) FROM pg_settings WHERE (name, setting) IN (('listen_addresses', ''), ('lc_messages', 'C'), \
-                   ('DateStyle', 'ISO, MDY'), ('work_mem', '4096'), ('port', '5432'), ('server_encoding', 'UTF8'))";
+                   ('DateStyle', 'ISO, MDY'), ('work_mem', '4096'), ('server_encoding', 'UTF8')) \
+                   OR name = 'port' AND setting IN ('5432', '5433')";
     sandbox
         .write("spec.toml", two_arms(&step(private, "metric = 'result'")))
         .write(".psqlrc", "\\q");

@@ -77,10 +77,7 @@ fn pgbench_gives_its_rate_and_never_hides_an_aborted_client_on_any_version() {
 #[test]
 fn failed_transactions_of_pgbench_fail_the_point() {
     let raise = "DO $$BEGIN IF random() < 0.5 THEN RAISE serialization_failure; END IF; END$$";
-    let spec = format!(
-        "[[step]]\nmeasure = 'm'\npgbench = {{ script = '{}', seconds = 1 }}",
-        raise.replace(';', "\\;")
-    );
+    let spec = format!("[[step]]\nmeasure = 'm'\npgbench = {{ script = '{raise}', seconds = 1 }}");
     once(&Sandbox::new(), &spec).exits(1).says("transactions failed");
 }
 

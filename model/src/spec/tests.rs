@@ -182,7 +182,7 @@ fn mistakes_are_refused_by_name() {
             "[[step]]\nmeasure = 'p'\nprogram = ['psql']\nmetric = 'result'\n[build]",
             "only metric",
         ),
-        ("[build]", "[[step]]\npgbench.builtin = 'select'\n[build]", "`select-only`"),
+        ("[build]", "[[step]]\npgbench.builtin = 'selectonly'\n[build]", "`select-only`"),
         (
             "[build]",
             "[[step]]\npgbench = { clients = 2 }\n[build]",
