@@ -10,9 +10,23 @@ use toml::de::{DeTable, DeValue};
 type Result<T> = std::result::Result<T, SpecError>;
 
 pub(super) fn parse(text: &str) -> Result<Spanned<DeValue<'_>>> {
-    let table =
-        DeTable::parse(text).map_err(|error| SpecError::at(error.span(), error.message()))?;
+    let table = DeTable::parse(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next();
+        let hint = line.and_then(pasting_damage).unwrap_or_default();
+        SpecError::at(error.span(), format!("{}{hint}", error.message()))
+    })?;
     Ok(Spanned::new(table.span(), DeValue::Table(table.into_inner())))
+}
+
+/// What a web page or a mail may have done to a line, and the eye misses.
+fn pasting_damage(line: &str) -> Option<&'static str> {
+    let hints = [
+        (line.starts_with("```"), "; remove the Markdown fence"),
+        (line.contains('\u{a0}'), "; the line holds a no-break space"),
+        (line.contains(['“', '”', '‘', '’']), "; the line holds curly quotes"),
+    ];
+    hints.into_iter().find_map(|(applies, hint)| applies.then_some(hint))
 }
 
 /// The names that `${...}` may use at some place in the spec.

@@ -193,6 +193,9 @@ fn mistakes_are_refused_by_name() {
         ("[build]", "[build]\nlayouts = 5", "from 6 to 99"),
         ("[build]", "[sampling]\npairs = 8\n[build]\nlayouts = 6", "spread evenly"),
         ("[params]", "[params", "x.toml:2:"),
+        ("[params]", "```toml\n[params]", "Markdown fence"),
+        ("name = \"master\"", "name =\u{a0}\"master\"", "no-break space"),
+        ("\"master\"", "“master”", "curly quotes"),
     ] {
         assert!(FULL.contains(from), "{from}");
         let error = read(&FULL.replacen(from, to, 1), &Overrides::default()).unwrap_err();

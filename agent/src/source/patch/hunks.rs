@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 
 /// The default of both GNU and BSD patch.
 const MOST_FUZZ: u8 = 2;
+const REVERSED: &str = "-R";
+const ANY_WHITESPACE: &str = "-l";
 
 struct Try {
     content: Option<Vec<u8>>,
@@ -36,10 +38,10 @@ pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>,
     }
     let mut messages = String::new();
     for fuzz in 0..=MOST_FUZZ {
-        let forward = run(old, diff, fuzz, false)?;
+        let forward = run(old, diff, fuzz, None)?;
         // With an offset or fuzz, lines that are there already can often be added once more.
         if forward.content.is_none() || !forward.is_exact() {
-            let backward = run(old, diff, fuzz, true)?;
+            let backward = run(old, diff, fuzz, Some(REVERSED))?;
             if backward.content.is_some()
                 && (forward.content.is_none()
                     || diff.removed == 0
@@ -53,6 +55,12 @@ pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>,
             None => messages = forward.messages,
         }
     }
+    // Its added lines would be damaged too, so such a patch is not taken.
+    if run(old, diff, 0, Some(ANY_WHITESPACE))?.content.is_some() {
+        return Err(Error::Unreadable(format!(
+            "fits {name} only if spaces and tabs are ignored. If a mail program or an editor changed them, save the original again; otherwise rebase it."
+        )));
+    }
     let failed = messages.lines().find(|line| line.to_lowercase().contains("failed"));
     let number = failed.and_then(|line| line.strip_prefix("Hunk #")?.split(' ').next());
     Err(Error::DoesNotApply(
@@ -60,7 +68,7 @@ pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>,
     ))
 }
 
-fn run(old: &[u8], diff: &FileDiff, fuzz: u8, reversed: bool) -> Result<Try> {
+fn run(old: &[u8], diff: &FileDiff, fuzz: u8, option: Option<&str>) -> Result<Try> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("file");
     fs::write(&file, old)?;
@@ -71,10 +79,7 @@ fn run(old: &[u8], diff: &FileDiff, fuzz: u8, reversed: bool) -> Result<Try> {
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
         .current_dir(&folder)
         .stdin(Stdio::null());
-    patch
-        .args(["-f", "-u", "-F", &fuzz.to_string(), "-i", "diff"])
-        .args(reversed.then_some("-R"))
-        .arg("file");
+    patch.args(["-f", "-u", "-F", &fuzz.to_string(), "-i", "diff"]).args(option).arg("file");
     let output = patch
         .output()
         .with_context(|| format!("cannot run patch. {}", crate::host::INSTALL_TOOLS_HINT))?;

@@ -92,6 +92,16 @@ fn an_offset_is_quiet_and_fuzz_is_reported() {
 }
 
 #[test]
+fn changed_whitespace_is_named_as_the_cause() {
+    let spaced = PATCH.replace("\n 4\n", "\n 4 \n");
+    let untabbed = PATCH.replace("\n 4\n", "\n     4\n");
+    for (content, patch) in [(NUMBERS.to_owned(), spaced), (NUMBERS.replace('4', "\t4"), untabbed)]
+    {
+        assert!(try_on(&content, patch, None).unwrap_err().contains("spaces and tabs"));
+    }
+}
+
+#[test]
 fn files_are_created_deleted_and_renamed() {
     let patch = "diff --git a/configure b/configure\ndeleted file mode 100644\n--- a/configure\n+++ /dev/null\n@@ -1 +0,0 @@\n-c\n\
                  diff --git a/new/y.c b/new/y.c\nnew file mode 100644\n--- /dev/null\n+++ b/new/y.c\n@@ -0,0 +1 @@\n+y\n\\ No newline at end of file\n\
