@@ -250,6 +250,18 @@ fn small_change_between_binaries_brings_up_layouts_and_a_moving_control_discredi
 }
 
 #[test]
+fn overruled_turns_give_no_result_until_a_fresh_pair_has_come() {
+    let mut events = linux()[..16].to_vec();
+    let Event::Chosen { choices, .. } = &events[3] else { panic!("the fourth is the choice") };
+    let cross_check = Some(plan::Pace::ALTERNATE);
+    let distrustful = Choice { distrusts_turns: true, cross_check, ..choices[0].clone() };
+    events.push(Event::Chosen { point: 0, choices: vec![distrustful] });
+    let mut dossier = dossier(SPEC);
+    add(&mut dossier, State::Cancelled, vec![("tux", events)]);
+    assert_eq!(as_json(&dossier)["comparisons"], json!([]));
+}
+
+#[test]
 fn cautious_result_stands_where_the_cross_check_disagrees() {
     let slices = |seconds| plan::Pace {
         method: plan::Method::Lockstep,

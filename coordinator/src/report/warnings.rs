@@ -9,7 +9,7 @@ use pgduel_model::stats::Verdict;
 /// Fixtures further apart than this, in pg_class pages, are not the same experiment.
 const FIXTURE_TOLERANCE: f64 = 1.1;
 
-/// How far layout alone can move a timing; `docs/method.md` has the measurement.
+/// A little more than layout alone has moved a timing; `docs/method.md` has the measurement.
 const LAYOUT_SHIFT: f64 = 0.03;
 pub(super) const UNTRUSTED: &str = "control-differs";
 

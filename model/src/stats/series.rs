@@ -90,7 +90,8 @@ impl<'a> Series<'a> {
             let cross_check = choice
                 .cross_check
                 .and_then(|pace| Samples::gather(point, rounds, index, pace, true));
-            Some(Self {
+            // Between an overruling and the first fresh pair there is nothing to trust.
+            (cross_check.is_some() || !choice.distrusts_turns).then_some(Self {
                 point,
                 index,
                 distrusts_turns: choice.distrusts_turns,
