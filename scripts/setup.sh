@@ -128,12 +128,21 @@ installed_postgres() {
   fi
 }
 
+browser() {
+  local name
+  for name in google-chrome chromium chromium-browser "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
+    command -v "$name" && return
+  done
+  return 1
+}
+
 # Installs and exports what the tests and the benchmarks need.
 provide_for_tests() {
   install_build_tools
   install_packages "postgresql bzip2 xz-utils zip iproute2 mold" \
     "postgresql-server postgresql-contrib bzip2 xz zip iproute mold perl-Digest-SHA" "postgresql@18 xz"
+  PGDUEL_TEST_BROWSER=$(browser || { install_packages chromium chromium chromium && browser; })
   PGDUEL_TEST_TARBALL=$(postgres_tarball)
   PGDUEL_TEST_INSTALLATIONS=$(installed_postgres)${PGDUEL_TEST_MORE_INSTALLATIONS:+:$PGDUEL_TEST_MORE_INSTALLATIONS}
-  export PGDUEL_TEST_TARBALL PGDUEL_TEST_INSTALLATIONS
+  export PGDUEL_TEST_BROWSER PGDUEL_TEST_TARBALL PGDUEL_TEST_INSTALLATIONS
 }

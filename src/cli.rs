@@ -4,7 +4,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use pgduel_model::bytes;
 use pgduel_model::job::{JobId, Selector, parse_label};
 use pgduel_proto::Party;
-use std::{path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 const SOURCES: &str = "A SOURCE is an installation (a folder with bin/postgres), a source folder, \
                        REPO#REF for a git path or URL, a tarball's path or URL, or release:18.6.";
@@ -32,15 +32,32 @@ pub(crate) struct Common {
     /// A file from `enroll`: use that coordinator instead of the one in --dir
     #[arg(long, global = true, env = "PGDUEL_CREDENTIALS", value_name = "FILE")]
     pub credentials: Option<PathBuf>,
-    /// The form of the output
-    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
-    pub format: Format,
+    /// The form of the output; the last three are for reports
+    #[arg(long, global = true, value_enum, default_value_t = AnyFormat::Text)]
+    pub format: AnyFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum AnyFormat {
     Text,
     Json,
+    Markdown,
+    Csv,
+    Html,
+}
+
+#[derive(Args)]
+pub(crate) struct OutOptions {
+    /// Also write the report to a file, in the format that its name gives: .txt, .json, .md, .csv or .html
+    #[arg(long, value_name = "FILE")]
+    pub out: Vec<PathBuf>,
+}
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct GateOptions {
+    /// Exit with 3 if some measure is worse by more than this many percent
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    pub fail_if_worse: Option<f64>,
 }
 
 #[derive(Subcommand)]
@@ -52,6 +69,8 @@ pub(crate) enum Command {
         job: JobOptions,
         #[command(flatten)]
         host: HostOptions,
+        #[command(flatten)]
+        out: OutOptions,
     },
     /// Read a spec, fetch its sources, apply its patches, and print the plan and its needs; build nothing
     #[command(after_help = SOURCES)]
@@ -77,12 +96,23 @@ pub(crate) enum Command {
         #[arg(long, default_value_t = 100, value_name = "N")]
         limit: usize,
     },
-    /// Print a job's report, also while it runs
-    Report { job: JobId },
+    /// Print a job's report, also while it runs; several jobs of one experiment are joined
+    Report {
+        #[arg(value_name = "JOB", required = true)]
+        jobs: Vec<JobId>,
+        #[command(flatten)]
+        gate: GateOptions,
+        #[command(flatten)]
+        out: OutOptions,
+    },
     /// Print what a job's hosts did, and why any of it failed
     Logs { job: JobId },
     /// Show a job's progress until it ends, then print its report
-    Watch { job: JobId },
+    Watch {
+        job: JobId,
+        #[command(flatten)]
+        out: OutOptions,
+    },
     /// Stop a job; its finished points are kept
     Cancel { job: JobId },
     /// Go on with a cancelled or failed job from its finished points
@@ -93,12 +123,17 @@ pub(crate) enum Command {
         wait: bool,
         #[command(flatten)]
         host: HostOptions,
+        #[command(flatten)]
+        out: OutOptions,
     },
     /// Serve a fleet: queue jobs, hand them to agents and store their results
     Coordinator {
         /// The address and port to listen on, such as 0.0.0.0:7878
         #[arg(long, value_name = "ADDR")]
         listen: String,
+        /// Also serve read-only web pages at this loopback address, such as 127.0.0.1:7879
+        #[arg(long, value_name = "ADDR", value_parser = loopback)]
+        http: Option<SocketAddr>,
         /// How long a task waits for an agent that has gone silent, before another may take it
         #[arg(long, default_value = "2m", value_name = "TIME", value_parser = lease)]
         lease: Duration,
@@ -129,6 +164,8 @@ pub(crate) enum Command {
         /// Show the job's progress, then print its report
         #[arg(long)]
         wait: bool,
+        #[command(flatten)]
+        out: OutOptions,
     },
     /// List the fleet's agents
     Agents,
@@ -193,9 +230,9 @@ pub(crate) struct GcOptions {
     pub run_as: Option<String>,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct JobOptions {
-    /// A built-in benchmark's name, or with a `/` or a `.` in it, the path of a spec
+    /// A built-in benchmark's name, or with a `/` or a `.` in it, the path of a spec or of a job's export
     #[arg(required_unless_present = "sql", conflicts_with_all = ["sql", "setup"])]
     pub spec: Option<String>,
     /// In place of a spec: SQL to time, each a measure
@@ -206,9 +243,14 @@ pub(crate) struct JobOptions {
     pub setup: Vec<String>,
     #[command(flatten)]
     pub changes: Changes,
+    /// Add an arm for each patch of a series, with the patches before it, and show what each adds
+    #[arg(long)]
+    pub each_patch: bool,
+    #[command(flatten)]
+    pub gate: GateOptions,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(args_override_self = true)]
 pub(crate) struct Changes {
     /// The first arm's source; with --arm, or if the spec has no arm, a new first arm named `base`
@@ -263,4 +305,18 @@ fn lease(text: &str) -> Result<Duration, &'static str> {
         .ok()
         .filter(|lease| (1..=86_400).contains(&lease.as_secs()));
     lease.ok_or("expected a time from 1s to 24h")
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
+    let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage, such as 5 or 5%")
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let numeric = text.strip_prefix("localhost:").map(|port| format!("127.0.0.1:{port}"));
+    let address = numeric.as_deref().unwrap_or(text).parse::<SocketAddr>().ok();
+    address.filter(|address| address.ip().is_loopback()).ok_or(
+        "the pages ask for no credentials, so give a loopback address and port, such as 127.0.0.1:7879. From elsewhere, use an SSH tunnel",
+    )
 }

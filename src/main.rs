@@ -8,6 +8,8 @@ mod commands;
 mod output;
 mod planning;
 mod progress;
+mod repeating;
+mod reporting;
 
 use clap::Parser;
 use nix::sys::stat::{Mode, umask};

@@ -10,7 +10,15 @@ pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
     BadInput = 2,
+    Worse = 3,
     Interrupted = 130,
+}
+
+/// Of output that is no report.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Format {
+    Text,
+    Json,
 }
 
 /// A mistake of the user's.
@@ -59,11 +67,4 @@ pub(crate) fn print_from(mut content: impl std::io::Read) -> Result<Exit> {
 
 pub(crate) fn print_json(value: &serde_json::Value) -> Result<Exit> {
     print(&format!("{value:#}\n"))
-}
-
-pub(crate) fn timestamp(unix_seconds: u64) -> String {
-    const END_OF_YEAR_9999: u64 = 253_402_300_799;
-    let time =
-        std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.min(END_OF_YEAR_9999));
-    humantime::format_rfc3339_seconds(time).to_string()
 }

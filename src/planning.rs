@@ -4,6 +4,7 @@ use crate::output::{bad_input, say};
 use crate::{
     builtins,
     cli::{Changes, JobOptions},
+    repeating,
 };
 use anyhow::Result;
 use pgduel_agent::{Cache, Patched, Pinner};
@@ -19,24 +20,50 @@ pub(crate) struct Prepared {
     pub sources: Vec<Option<Patched>>,
 }
 
-pub(crate) async fn prepare(
-    dir: &Path,
-    options: JobOptions,
-    is_for_this_host: bool,
-) -> Result<Prepared> {
-    let dir = dir.to_owned();
-    tokio::task::spawn_blocking(move || read(&dir, options, is_for_this_host)).await?
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Hosts {
+    This,
+    /// So many of a fleet.
+    Others(usize),
 }
 
-fn read(dir: &Path, options: JobOptions, is_for_this_host: bool) -> Result<Prepared> {
-    let JobOptions { spec, sql, setup, changes } = options;
+pub(crate) async fn prepare(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
+    let dir = dir.to_owned();
+    tokio::task::spawn_blocking(move || read(&dir, options, hosts)).await?
+}
+
+fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
+    let (cache, each_patch, gate) =
+        (Cache::open(dir)?, options.each_patch, options.gate.fail_if_worse);
+    let path = options.spec.as_deref().filter(|spec| spec.contains(['/', '.'])).map(Path::new);
+    let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
+    let mut pinner = Pinner::new(&cache, folder, hosts == Hosts::This, say);
+    let plan = match path.filter(|path| repeating::is_export(path)) {
+        Some(export) => repeating::plan(export, &options.changes, &cache, &mut pinner),
+        None => of_spec(options, &mut pinner),
+    };
+    let mut plan =
+        plan.map_err(|error| if pinner.met_trouble { error } else { bad_input(error) })?;
+    if each_patch && plan.points[0].increments.is_empty() {
+        plan = plan.split_series().map_err(bad_input)?;
+    }
+    if let Some(threshold) = gate {
+        let count = if let Hosts::Others(count) = hosts { count } else { 1 };
+        plan.set_gate(threshold, count).map_err(bad_input)?;
+    }
+    let sources = plan.arms.iter().map(|arm| cache.prepare(arm)).collect::<Result<_, _>>()?;
+    Ok(Prepared { plan, cache, sources })
+}
+
+fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
+    let JobOptions { spec, sql, setup, changes, .. } = options;
     let Changes { base, patch, arm, instrument, set, setting, cflags, pairs, method, control } =
         changes;
     let label = spec.unwrap_or_else(|| "sql".into());
     let text = if !sql.is_empty() {
         spec::quick(&setup, &sql, &set)
     } else if label.contains(['/', '.']) {
-        pgduel_agent::read_text(Path::new(&label)).map_err(bad_input)?
+        pgduel_agent::read_text(Path::new(&label))?
     } else {
         builtins::spec(&label)?.to_owned()
     };
@@ -53,12 +80,5 @@ fn read(dir: &Path, options: JobOptions, is_for_this_host: bool) -> Result<Prepa
         method,
         control,
     };
-    let cache = Cache::open(dir)?;
-    let spec_folder = Path::new(&label).parent().unwrap_or(Path::new(""));
-    let mut pinner = Pinner::new(&cache, spec_folder, is_for_this_host, say);
-    let plan = spec::plan(&label, &text, &overrides, &mut pinner);
-    let plan =
-        plan.map_err(|error| if pinner.met_trouble { error.into() } else { bad_input(error) })?;
-    let sources = plan.arms.iter().map(|arm| cache.prepare(arm)).collect::<Result<_, _>>()?;
-    Ok(Prepared { plan, cache, sources })
+    Ok(spec::plan(&label, &text, &overrides, pinner)?)
 }

@@ -4,7 +4,7 @@
 use crate::output::{printable, say};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use pgduel_model::event::Progress;
-use pgduel_proto::wire::{JobStatus, TaskStatus};
+use pgduel_proto::wire::JobStatus;
 use std::time::{Duration, Instant};
 
 /// Between two lines about the same stage.
@@ -33,7 +33,7 @@ impl Display {
     pub(crate) fn show(&mut self, status: &JobStatus) {
         self.tasks.resize_with(status.tasks.len(), Shown::default);
         for (shown, task) in self.tasks.iter_mut().zip(&status.tasks) {
-            let mut progress = progress_of(task);
+            let mut progress = task.progress();
             let host = if status.local { String::new() } else { format!("{}: ", task.host) };
             progress.stage.insert_str(0, &host);
             if !progress.finished.is_empty() && progress.finished != shown.finished {
@@ -58,29 +58,6 @@ impl Drop for Display {
     }
 }
 
-pub(crate) fn progress_of(task: &TaskStatus) -> Progress {
-    let reported = serde_json::from_str(&task.progress_json)
-        .ok()
-        .filter(|progress: &Progress| !progress.stage.is_empty());
-    let stage = if task.waiting.is_empty() {
-        task.state.clone()
-    } else {
-        format!("waiting: {}", task.waiting)
-    };
-    reported.unwrap_or(Progress { stage, ..Progress::default() })
-}
-
-fn numbers(progress: &Progress) -> String {
-    let count = (progress.total > 0).then(|| format!("{}/{}", progress.done, progress.total));
-    // Seconds are false precision on a long wait.
-    let rounded =
-        |seconds: u64| Duration::from_secs(if seconds > 600 { seconds / 60 * 60 } else { seconds });
-    let eta = progress
-        .eta_seconds
-        .map(|seconds| format!("ETA {}", humantime::format_duration(rounded(seconds))));
-    count.into_iter().chain(eta).collect::<Vec<_>>().join(", ")
-}
-
 impl Shown {
     fn draw(&mut self, terminal: &MultiProgress, progress: &Progress) {
         let bar = self.bar.get_or_insert_with(|| terminal.add(ProgressBar::no_length()));
@@ -95,7 +72,7 @@ impl Shown {
             state.set_len(progress.total);
             state.set_pos(progress.done);
         });
-        bar.set_prefix(numbers(progress));
+        bar.set_prefix(progress.numbers());
         bar.set_message(printable(&progress.stage));
         bar.force_draw();
     }
@@ -104,7 +81,7 @@ impl Shown {
         let has_eta = progress.eta_seconds.is_some();
         let is_due = progress.total > 0 && self.at.is_none_or(|at| at.elapsed() >= LINE_INTERVAL);
         if is_due || (&self.stage, self.has_eta) != (&progress.stage, has_eta) {
-            say(format!("{} {}", progress.stage, numbers(progress)).trim_end());
+            say(format!("{} {}", progress.stage, progress.numbers()).trim_end());
             (self.stage, self.has_eta, self.at) =
                 (progress.stage.clone(), has_eta, Some(Instant::now()));
         }

@@ -8,6 +8,7 @@ mod rpc;
 mod scheduler;
 mod server;
 mod store;
+mod web;
 
 pub use server::{Coordinator, Role};
 pub use store::{Holder, OpenError};

@@ -1,7 +1,7 @@
 //! A running coordinator: it holds the store and serves it.
 
 use crate::store::{Holder, OpenError, Store};
-use crate::{hub::Hub, rpc};
+use crate::{hub::Hub, rpc, web};
 use anyhow::Context;
 use pgduel_proto::Connection;
 use std::os::unix::fs::PermissionsExt;
@@ -107,6 +107,13 @@ impl Coordinator {
             }
         });
         Ok(())
+    }
+
+    /// Also serves the web pages, which ask for no credentials: the listener must be on loopback.
+    pub fn show(&mut self, listener: TcpListener) {
+        let serving = axum::serve(listener, web::routes(self.hub.clone()));
+        let serving = serving.with_graceful_shutdown(self.stopping());
+        self.servers.spawn(async { drop(serving.await) });
     }
 
     fn stopping(&self) -> impl Future<Output = ()> + use<> {

@@ -232,6 +232,21 @@ pub struct Progress {
     pub finished: String,
 }
 
+impl Progress {
+    /// `3/12, ETA 2m`
+    pub fn numbers(&self) -> String {
+        let count = (self.total > 0).then(|| format!("{}/{}", self.done, self.total));
+        // Seconds are false precision on a long wait.
+        let rounded = |seconds: u64| {
+            std::time::Duration::from_secs(if seconds > 600 { seconds / 60 * 60 } else { seconds })
+        };
+        let eta = self
+            .eta_seconds
+            .map(|seconds| format!("ETA {}", humantime::format_duration(rounded(seconds))));
+        count.into_iter().chain(eta).collect::<Vec<_>>().join(", ")
+    }
+}
+
 /// What a new attempt on the same host need not do again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resume {
@@ -247,4 +262,11 @@ pub fn fingerprints(binaries: &[Binary]) -> Vec<Digest> {
 /// Seconds since 1970.
 pub fn unix_seconds(time: std::time::SystemTime) -> u64 {
     time.duration_since(std::time::UNIX_EPOCH).map_or(0, |age| age.as_secs())
+}
+
+pub fn timestamp(unix_seconds: u64) -> String {
+    const END_OF_YEAR_9999: u64 = 253_402_300_799;
+    let time =
+        std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.min(END_OF_YEAR_9999));
+    humantime::format_rfc3339_seconds(time).to_string()
 }

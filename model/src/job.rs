@@ -85,6 +85,12 @@ pub enum State {
 }
 
 impl State {
+    pub fn of_all(parts: impl Iterator<Item = Self> + Clone) -> Self {
+        let precedence = [Self::Running, Self::Queued, Self::Failed, Self::Cancelled];
+        let is_present = |state: &Self| parts.clone().any(|part| part == *state);
+        precedence.into_iter().find(is_present).unwrap_or(Self::Done)
+    }
+
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
     }
@@ -98,9 +104,11 @@ impl fmt::Display for State {
 
 impl Job {
     pub fn state(&self) -> State {
-        let any = |state| self.tasks.iter().any(|task| task.state == state);
-        let precedence = [State::Running, State::Queued, State::Failed, State::Cancelled];
-        precedence.into_iter().find(|state| any(*state)).unwrap_or(State::Done)
+        State::of_all(self.tasks.iter().map(|task| task.state))
+    }
+
+    pub fn has_attempt(&self, task: u32, attempt: u32) -> bool {
+        self.tasks.get(task as usize).is_some_and(|task| (attempt as usize) < task.attempts.len())
     }
 
     pub fn error(&self) -> Option<&str> {

@@ -21,11 +21,7 @@ impl Dossier {
     /// For a job that comes from outside: checks what a report relies on.
     pub fn checked(job: Job, plan: Plan, entries: Vec<Filed>) -> Result<Self, String> {
         let place = |filed: &Filed| (filed.task, filed.attempt, filed.sequence);
-        let has_attempt = |filed: &Filed| {
-            job.tasks
-                .get(filed.task as usize)
-                .is_some_and(|task| (filed.attempt as usize) < task.attempts.len())
-        };
+        let has_attempt = |filed: &Filed| job.has_attempt(filed.task, filed.attempt);
         let is_sound = job.name == plan.name
             && (1..=crate::limits::HOSTS).contains(&job.tasks.len())
             && entries.iter().all(has_attempt)

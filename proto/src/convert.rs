@@ -1,6 +1,7 @@
 //! Between the wire's types and the model's.
 
 use crate::wire;
+use pgduel_model::event::Progress;
 use pgduel_model::job::{JobId, Lease, State};
 use serde::{Serialize, de::DeserializeOwned};
 use std::{fmt::Display, str::FromStr};
@@ -70,4 +71,19 @@ pub fn in_batches<E>(
         }
         (!batch.is_empty()).then_some(Ok(batch))
     })
+}
+
+impl crate::wire::TaskStatus {
+    /// What the agent last said, or else the state.
+    pub fn progress(&self) -> Progress {
+        let reported = serde_json::from_str(&self.progress_json)
+            .ok()
+            .filter(|progress: &Progress| !progress.stage.is_empty());
+        let stage = if self.waiting.is_empty() {
+            self.state.clone()
+        } else {
+            format!("waiting: {}", self.waiting)
+        };
+        reported.unwrap_or(Progress { stage, ..Progress::default() })
+    }
 }

@@ -2,8 +2,8 @@
 
 use super::run::{exit_code, run_plan};
 use super::{Context, Signals};
-use crate::cli::{Format, HostOptions, JobOptions};
-use crate::output::{Exit, bad_input, print, print_json};
+use crate::cli::{HostOptions, JobOptions};
+use crate::output::{Exit, Format, bad_input, print, print_json};
 use anyhow::Result;
 use pgduel_coordinator::report::{Calibration, Report};
 

@@ -1,9 +1,9 @@
 //! `check`: what a job would do.
 
 use super::Context;
-use crate::cli::{Format, JobOptions};
-use crate::output::{Exit, print, print_json, printable};
-use crate::planning::{self, Prepared};
+use crate::cli::JobOptions;
+use crate::output::{Exit, Format, print, print_json, printable};
+use crate::planning::{self, Hosts, Prepared};
 use anyhow::Result;
 use pgduel_agent::{Patched, Preflight};
 use pgduel_model::event::Warning;
@@ -11,7 +11,7 @@ use pgduel_model::plan::{Pairs, Source};
 use serde_json::json;
 
 pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {
-    let prepared = planning::prepare(&context.target.dir, options, true).await?;
+    let prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
     let Prepared { plan, sources, .. } = &prepared;
     let preflight = Preflight::here(plan, &context.target.dir)?;
     let mut warnings: Vec<_> = plan

@@ -1,8 +1,8 @@
 //! `enroll` and `revoke`. Both need the coordinator's own folder.
 
 use super::Context;
-use crate::cli::{Format, PartyName};
-use crate::output::{Exit, bad_input, print_json, say};
+use crate::cli::PartyName;
+use crate::output::{Exit, Format, bad_input, print_json, say};
 use anyhow::{Context as _, Result};
 use pgduel_proto::{Credentials, wire::PartyRef};
 use serde_json::json;

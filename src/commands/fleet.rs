@@ -2,10 +2,10 @@
 
 use super::run::{self, conclude, follow};
 use super::{Context, Signals, read::status_json};
-use crate::cli::{Format, HostOptions, JobOptions};
+use crate::cli::{HostOptions, JobOptions};
 use crate::client::is_disconnection;
-use crate::output::{Exit, print, print_json, say};
-use crate::planning;
+use crate::output::{Exit, Format, bad_input, print, print_json, say};
+use crate::planning::{self, Hosts};
 use anyhow::Result;
 use pgduel_coordinator::report::Table;
 use pgduel_model::event::Host;
@@ -24,7 +24,12 @@ pub(super) async fn submit(
     on: &[Selector],
     wait: bool,
 ) -> Result<Exit> {
-    let prepared = planning::prepare(&context.target.dir, options, false).await?;
+    let mut hosts = on.len().max(1);
+    if on.is_empty() && options.gate.fail_if_worse.is_some() {
+        let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
+        hosts = agents.iter().filter(|agent| agent.state != "offline").count().max(1);
+    }
+    let prepared = planning::prepare(&context.target.dir, options, Hosts::Others(hosts)).await?;
     let job = context
         .target
         .fleet()?
@@ -103,6 +108,8 @@ pub(super) async fn resume(
     let mut status = context.target.repeatably(async |mut client| client.status(job).await).await?;
     if status.local && context.target.credentials.is_none() {
         return run::resume(context, job, host, signals).await;
+    } else if !wait && context.reporting.needs_report() {
+        return Err(bad_input("a submitted job's report needs --wait"));
     }
     status = context.target.fleet()?.rpc.resume(JobRef::from(job)).await?.into_inner();
     if wait { signals.or(await_report(context, job)).await } else { print_status(context, &status) }

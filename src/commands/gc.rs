@@ -1,8 +1,8 @@
 //! `gc`.
 
 use super::Context;
-use crate::cli::{Format, GcOptions};
-use crate::output::{Exit, bad_input, print, print_json, say};
+use crate::cli::GcOptions;
+use crate::output::{Exit, Format, bad_input, print, print_json, say};
 use anyhow::Result;
 use pgduel_agent::Collection;
 use pgduel_coordinator::report::Table;

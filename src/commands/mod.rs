@@ -10,9 +10,9 @@ mod run;
 mod serve;
 mod transfer;
 
-use crate::cli::{Cli, Command, Format, JobOptions};
-use crate::output::{Exit, print, print_json};
-use crate::{access::Target, builtins};
+use crate::cli::{AnyFormat, Cli, Command, JobOptions};
+use crate::output::{Exit, Format, print, print_json};
+use crate::{access::Target, builtins, reporting::Reporting};
 use anyhow::Result;
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -21,6 +21,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub(crate) struct Context {
     target: Target,
     format: Format,
+    reporting: Reporting,
 }
 
 /// Ctrl-C and SIGTERM.
@@ -51,31 +52,34 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         interrupt: signal(SignalKind::interrupt())?,
         terminate: signal(SignalKind::terminate())?,
     };
-    let context =
-        Context { target: Target::new(common.dir, common.credentials)?, format: common.format };
+    let context = Context {
+        target: Target::new(common.dir, common.credentials)?,
+        format: if common.format == AnyFormat::Json { Format::Json } else { Format::Text },
+        reporting: Reporting::new(common.format, &command)?,
+    };
     match command {
-        Command::Run { job, host } => run::run(&context, job, host, signals).await,
-        Command::Resume { job, host, wait } => {
+        Command::Run { job, host, .. } => run::run(&context, job, host, signals).await,
+        Command::Resume { job, host, wait, .. } => {
             fleet::resume(&context, job, host, wait, signals).await
         }
-        Command::Coordinator { listen, lease } => {
-            serve::coordinator(&context, &listen, lease, signals).await
+        Command::Coordinator { listen, http, lease } => {
+            serve::coordinator(&context, &listen, http, lease, signals).await
         }
         Command::Agent(options) => serve::agent(&context, options, signals).await,
         Command::Enroll { party, url, out } => {
             signals.or(enroll::enroll(&context, &party, &url, &out)).await
         }
         Command::Revoke(party) => signals.or(enroll::revoke(&context, &party)).await,
-        Command::Submit { job, on, wait } => {
+        Command::Submit { job, on, wait, .. } => {
             signals.or(fleet::submit(&context, job, &on, wait)).await
         }
         Command::Agents => signals.or(fleet::agents(&context)).await,
-        Command::Watch { job } => signals.or(fleet::watch(&context, job)).await,
+        Command::Watch { job, .. } => signals.or(fleet::watch(&context, job)).await,
         Command::Cancel { job } => signals.or(fleet::cancel(&context, job)).await,
         Command::Export { jobs } => signals.or(transfer::export(&context, jobs)).await,
         Command::Import { file } => signals.or(transfer::import(&context, &file)).await,
         Command::Calibrate { spec, changes, host } => {
-            let job = JobOptions { spec: Some(spec), sql: Vec::new(), setup: Vec::new(), changes };
+            let job = JobOptions { spec: Some(spec), changes, ..JobOptions::default() };
             calibrate::calibrate(&context, job, host, signals).await
         }
         Command::Check(job) => signals.or(check::check(&context, job)).await,
@@ -83,7 +87,7 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::List => list(context.format),
         Command::Show { name } => show(context.format, &name),
         Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,
-        Command::Report { job } => signals.or(read::report(&context, job)).await,
+        Command::Report { jobs, gate, .. } => signals.or(read::report(&context, &jobs, gate)).await,
         Command::Logs { job } => signals.or(read::logs(&context, job)).await,
     }
 }

@@ -1,12 +1,12 @@
 //! `jobs`, `report` and `logs`.
 
 use super::Context;
-use crate::cli::Format;
-use crate::output::{Exit, print, print_json, printable, say, timestamp};
+use crate::cli::GateOptions;
+use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
 use anyhow::Result;
-use pgduel_coordinator::report::{Report, Table};
-use pgduel_model::event::{Event, Filed};
-use pgduel_model::job::JobId;
+use pgduel_coordinator::report::{self, Report, Table};
+use pgduel_model::event::timestamp;
+use pgduel_model::job::{JobId, State};
 use pgduel_model::results::Dossier;
 use pgduel_proto::wire::JobStatus;
 use serde_json::json;
@@ -61,58 +61,37 @@ pub(super) fn status_json(job: &JobStatus) -> serde_json::Value {
     with(object, "error", &job.error)
 }
 
-pub(super) async fn report(context: &Context, job: JobId) -> Result<Exit> {
-    print_report(
-        context,
-        &context.target.repeatably(async |mut client| client.dossier(job).await).await?,
-    )
-}
-
-pub(super) fn print_report(context: &Context, dossier: &Dossier) -> Result<Exit> {
-    let report = Report::of(dossier);
-    match context.format {
-        Format::Text => print(&report.to_text()),
-        Format::Json => print_json(&serde_json::to_value(report)?),
+pub(super) async fn report(context: &Context, jobs: &[JobId], gate: GateOptions) -> Result<Exit> {
+    let mut dossiers: Vec<Dossier> = Vec::new();
+    for job in jobs {
+        if dossiers.iter().all(|dossier| dossier.job.id != *job) {
+            dossiers.push(
+                context.target.repeatably(async |mut client| client.dossier(*job).await).await?,
+            );
+        }
     }
+    if let Some(threshold) = gate.fail_if_worse {
+        let hosts = dossiers.iter().map(|dossier| dossier.job.tasks.len()).sum();
+        let mut plans = dossiers.iter_mut().map(|dossier| &mut dossier.plan);
+        plans.try_for_each(|plan| plan.set_gate(threshold, hosts)).map_err(bad_input)?;
+    }
+    let exit = context.reporting.deliver(&Report::joined(&dossiers).map_err(bad_input)?)?;
+    let are_done = dossiers.iter().all(|dossier| dossier.job.state() == State::Done);
+    Ok(match gate.fail_if_worse {
+        None => Exit::Done,
+        Some(_) if are_done => exit,
+        // Missing results must not pass a gate.
+        Some(_) => Exit::Failed,
+    })
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {
     let dossier = context.target.repeatably(async |mut client| client.dossier(job).await).await?;
-    let lines = dossier.entries.iter().filter_map(|filed| {
-        let attempt =
-            dossier.job.tasks.get(filed.task as usize)?.attempts.get(filed.attempt as usize)?;
-        Some((timestamp(filed.entry.at), &attempt.agent, log_line(&dossier, filed)?))
-    });
+    let lines = report::log(&dossier);
     match context.format {
-        Format::Text => print(&printable(
-            &lines.map(|(at, host, line)| format!("{at} {host}: {line}\n")).collect::<String>(),
-        )),
-        Format::Json => print_json(
-            &lines
-                .map(|(at, host, line)| json!({ "at": at, "host": host, "line": line }))
-                .collect(),
-        ),
-    }
-}
-
-fn log_line(dossier: &Dossier, filed: &Filed) -> Option<String> {
-    Some(match &filed.entry.event {
-        Event::Started(_) => format!("attempt {} started", filed.attempt + 1),
-        Event::Log(line) => line.clone(),
-        Event::Warning(warning) => format!("warning: {}", warning.message),
-        Event::PointEnded { point, error } => {
-            let params = pgduel_model::describe_params(&dossier.plan.points.get(*point)?.params);
-            let name =
-                if params.is_empty() { "the point".into() } else { format!("point {params}") };
-            error
-                .as_ref()
-                .map_or(format!("{name} is done"), |error| format!("{name} failed: {error}"))
+        Format::Text => {
+            print(&printable(&lines.iter().map(ToString::to_string).collect::<String>()))
         }
-        Event::Ended(outcome) => outcome.to_string(),
-        Event::Built(_)
-        | Event::Chosen { .. }
-        | Event::Conditions(_)
-        | Event::PointStarted { .. }
-        | Event::Round { .. } => return None,
-    })
+        Format::Json => print_json(&serde_json::to_value(lines)?),
+    }
 }

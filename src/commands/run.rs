@@ -1,13 +1,14 @@
 //! `run`: a coordinator, an agent and a client in one process, talking over the fleet's own protocol.
 
-use super::{Context, Signals, read::print_report};
+use super::{Context, Signals};
 use crate::cli::{HostOptions, JobOptions};
 use crate::client::Client;
 use crate::output::{Exit, bad_input, say};
-use crate::{planning, progress::Display};
+use crate::planning::{self, Hosts};
+use crate::progress::Display;
 use anyhow::{Context as _, Result};
 use pgduel_agent::{Agent, Config};
-use pgduel_coordinator::Role;
+use pgduel_coordinator::{Role, report::Report};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
 use pgduel_model::results::{Dossier, TaskResults};
 use pgduel_proto::wire::JobRef;
@@ -52,7 +53,7 @@ pub(super) async fn run_plan(
 ) -> Result<Ending> {
     pgduel_agent::check_account(host.run_as.as_deref()).map_err(bad_input)?;
     let prepared = tokio::select! {
-        prepared = planning::prepare(&context.target.dir, options, true) => prepared?,
+        prepared = planning::prepare(&context.target.dir, options, Hosts::This) => prepared?,
         exit = signals.next() => return Ok((None, Some(exit))),
     };
     pgduel_agent::check_tools(&prepared.plan)?;
@@ -134,7 +135,8 @@ pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
 
 /// Prints the report of a job that has ended, and gives the exit code for it.
 pub(super) fn conclude(context: &Context, dossier: &Dossier) -> Result<Exit> {
-    print_report(context, dossier).map(|_| exit_code(dossier))
+    let of_gate = context.reporting.deliver(&Report::of(dossier))?;
+    Ok(Some(exit_code(dossier)).filter(|exit| *exit != Exit::Done).unwrap_or(of_gate))
 }
 
 /// Also says why a job failed.

@@ -8,8 +8,8 @@ use anyhow::{Context as _, Result, bail};
 use pgduel_agent::{Agent, Config};
 use pgduel_coordinator::{Coordinator, OpenError, Role};
 use pgduel_proto::{Connection, Party};
-use std::path::Path;
 use std::time::{Duration, Instant};
+use std::{net::SocketAddr, path::Path};
 use tokio::net::TcpListener;
 
 /// For a short command to let go of the store.
@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) async fn coordinator(
     context: &Context,
     listen: &str,
+    http: Option<SocketAddr>,
     lease: Duration,
     mut signals: Signals,
 ) -> Result<Exit> {
@@ -27,6 +28,12 @@ pub(super) async fn coordinator(
         TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
     let address = listener.local_addr()?;
     coordinator.listen(listener)?;
+    if let Some(http) = http {
+        let listener =
+            TcpListener::bind(http).await.with_context(|| format!("cannot listen on {http}"))?;
+        say(&format!("web pages at http://{}", listener.local_addr()?));
+        coordinator.show(listener);
+    }
     say(&format!("store: {}\nlistening on {address}", dir.display()));
     let outcome = tokio::select! {
         exit = signals.next() => Ok(stopped(exit)),

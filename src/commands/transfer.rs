@@ -1,8 +1,7 @@
 //! `export` and `import`.
 
 use super::Context;
-use crate::cli::Format;
-use crate::output::{Exit, bad_input, print, print_from, print_json};
+use crate::output::{Exit, Format, bad_input, print, print_from, print_json};
 use anyhow::{Context as _, Result};
 use pgduel_coordinator::export::{Reader, Writer};
 use pgduel_model::{job::JobId, limits};

@@ -98,6 +98,22 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         (&json!([1.0]), &json!([2.0]))
     );
 
+    let series = builder
+        .run("tau.toml", &format!("--each-patch --patch data.patch {}", example("scan-timer")));
+    let increments = series.exits(0).json()["increments"].take();
+    assert_eq!(texts(&increments, "baseline"), ["base", "patched-1"]);
+    assert_eq!([&increments[0]["change"], &increments[1]["change"]], [1.0, 0.0]);
+
+    // A folder stands in for the tarball, since its content is the same.
+    sandbox.write(
+        "job.jsonl",
+        sandbox.pgduel(&format!("export {}", data["job"].as_str().unwrap())).stdout,
+    );
+    assert_eq!(
+        texts(&sandbox.json("check job.jsonl --base a")["arms"], "source_digest"),
+        texts(&data["hosts"][0]["arms"], "source_digest")
+    );
+
     if std::env::consts::OS == "linux" {
         for (_, installation) in builder.builds(&data) {
             for program in ["bin/psql", "lib/dblink.so"] {

@@ -231,3 +231,15 @@ fn what_is_no_whole_patch_is_refused_by_name() {
             .says(cause);
     }
 }
+
+#[test]
+fn each_patch_makes_cumulative_arms_that_all_carry_the_instrument() {
+    let sandbox = history();
+    let all = check(&sandbox, "series --instrument timer.diff --each-patch --control");
+    assert_eq!(texts(&all["arms"], "name"), ["base", "patched-1", "patched", "control"]);
+    for (arm, patches) in [(1, "series#1"), (2, "series")] {
+        let alone = check(&sandbox, &format!("{patches} --instrument timer.diff"));
+        assert_eq!(all["arms"][arm]["source_digest"], alone["arms"][1]["source_digest"]);
+    }
+    sandbox.pgduel("check create-tables --base a --each-patch").exits(2).says("needs an arm");
+}

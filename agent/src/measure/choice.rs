@@ -207,6 +207,7 @@ mod tests {
             timeout_seconds: 1.0,
             slice_seconds: None,
             layouts: None,
+            gate: None,
         };
         let mut situation =
             Situation { sampling: &sampling, can_stop_backends: true, fits_in_memory: true };

@@ -12,7 +12,7 @@ pub(super) fn of(bench: &Bench, choices: &[Choice], rounds: &[Round]) -> String 
             lines.push(format!("  {}: {value:.3e} {}", measure.name, measure.unit));
         }
         for (index, arm) in bench.arms.iter().enumerate().skip(1) {
-            let judgement = series.judge(index);
+            let judgement = series.judge([0, index]);
             let standing = judgement.standing();
             let change = standing.change.map_or("no ratio".into(), |change| {
                 let interval = change

@@ -5,7 +5,7 @@ use crate::scheduler::Input;
 use crate::store::Batch;
 use pgduel_model::event::unix_seconds;
 use pgduel_model::job::{self, Job, JobId, LOCAL_AGENT, Origin, Selector, Task};
-use pgduel_model::{Digest, limits};
+use pgduel_model::{Digest, limits, results::Dossier};
 use pgduel_proto::wire::{JobStatus, TaskStatus};
 use std::time::SystemTime;
 use tonic::Status;
@@ -77,6 +77,22 @@ impl Hub {
     pub(crate) fn status(&self, id: JobId) -> Result<JobStatus> {
         let state = self.state();
         Ok(state.status(&self.job(id)?))
+    }
+
+    pub(crate) fn dossier(&self, id: JobId) -> Result<Dossier> {
+        let job = self.job(id)?;
+        let mut entries: Vec<_> =
+            self.store.entries(id, None).collect::<anyhow::Result<_>>().map_err(internal)?;
+        // An attempt may start after the job was read.
+        entries.retain(|filed| job.has_attempt(filed.task, filed.attempt));
+        Ok(Dossier { plan: self.store.plan(job.plan).map_err(internal)?, job, entries })
+    }
+
+    /// The jobs that run or wait, oldest first.
+    pub(crate) fn queue(&self) -> Result<Vec<JobStatus>> {
+        let state = self.state();
+        let jobs = self.store.unretired_jobs().map_err(internal)?;
+        Ok(jobs.iter().filter(|job| !job.state().is_final()).map(|job| state.status(job)).collect())
     }
 
     pub(crate) fn list(&self, before: JobId, limit: usize) -> Result<Vec<JobStatus>> {

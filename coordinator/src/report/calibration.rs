@@ -1,6 +1,6 @@
 //! The noise of identical arms, method by method.
 
-use super::{Report, text};
+use super::{Report, format::text, page::Page};
 use pgduel_model::event::{Conditions, Warning};
 use pgduel_model::plan::Method;
 use pgduel_model::{Params, stats};
@@ -80,6 +80,6 @@ impl Calibration {
     }
 
     pub fn to_text(&self) -> String {
-        text::calibration(self)
+        text::render(&Page::calibration(self))
     }
 }

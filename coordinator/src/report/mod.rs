@@ -3,19 +3,27 @@
 mod calibration;
 mod comparison;
 mod cross_host;
+mod format;
+mod gate;
+mod join;
+mod log;
 mod noise;
 mod number;
+mod page;
 mod scaling;
 mod table;
 #[cfg(test)]
 mod tests;
-mod text;
 mod warnings;
 
 pub use calibration::Calibration;
+pub use format::Format;
+pub(crate) use format::html;
+pub use gate::Gate;
+pub use log::{LogLine, log};
 pub use table::Table;
 
-use comparison::{Change, Comparison, Measurement, Subject};
+use comparison::{Change, Comparison, Increment, Measurement, Subject};
 
 use pgduel_model::event::{self, Binary, Seconds, Warning};
 use pgduel_model::job::State;
@@ -32,6 +40,9 @@ const FORMAT: u32 = 1;
 pub struct Report {
     format: u32,
     job: String,
+    /// Where several are joined.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    jobs: Vec<String>,
     name: String,
     state: State,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,6 +52,10 @@ pub struct Report {
     points: Vec<Point>,
     measurements: Vec<Measurement>,
     comparisons: Vec<Comparison>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    increments: Vec<Increment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<Gate>,
     scaling: Vec<scaling::Scaling>,
     cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
@@ -56,6 +71,8 @@ struct Host {
     error: Option<String>,
     arms: Vec<Arm>,
     seconds: Seconds,
+    job: String,
+    seed: u64,
     /// The worst that any point met.
     conditions: event::Conditions,
 }
@@ -110,62 +127,83 @@ struct Fixture {
 }
 
 impl Report {
-    pub fn of(Dossier { job, plan, entries }: &Dossier) -> Self {
+    pub fn of(dossier: &Dossier) -> Self {
+        Self::of_all(std::slice::from_ref(dossier))
+    }
+
+    /// One cross-host report of one or more jobs, if they are the same experiment.
+    pub fn joined(dossiers: &[Dossier]) -> Result<Self, String> {
+        let (first, others) = dossiers.split_first().ok_or("name a job")?;
+        others.iter().try_for_each(|other| join::check(first, other))?;
+        Ok(Self::of_all(dossiers))
+    }
+
+    fn of_all(dossiers: &[Dossier]) -> Self {
+        let Dossier { job, plan, .. } = &dossiers[0];
+        let jobs = || dossiers.iter().map(|dossier| &dossier.job);
         let mut report = Self {
             format: FORMAT,
             job: job.id.to_string(),
+            jobs: jobs().filter(|_| dossiers.len() > 1).map(|job| job.id.to_string()).collect(),
             name: job.name.clone(),
-            state: job.state(),
-            error: job.error().map(str::to_owned),
+            state: State::of_all(jobs().map(|job| job.state())),
+            error: jobs().find_map(|job| job.error()).map(str::to_owned),
             seed: job.seed,
             hosts: Vec::new(),
             points: Vec::new(),
             measurements: Vec::new(),
             comparisons: Vec::new(),
+            increments: Vec::new(),
+            gate: None,
             scaling: Vec::new(),
             cross_host: Vec::new(),
             warnings: plan.warnings.clone(),
         };
-        for (index, task) in job.tasks.iter().enumerate() {
-            let results = TaskResults::of(job, index, entries);
-            // Tasks that wait for the same kind of host have no name of their own yet.
-            let name = match job.tasks[..index]
-                .iter()
-                .filter(|other| other.host_name() == task.host_name())
-                .count()
-            {
-                0 => task.host_name(),
-                earlier => format!("{} ({})", task.host_name(), earlier + 1),
-            };
-            for (index, point) in plan.points.iter().enumerate() {
-                let place = Place { host: name.clone(), params: point.params.clone() };
-                report.add_point(plan, point, place, task.state, results.points.get(&index));
-            }
-            let prefix = if job.tasks.len() > 1 { format!("On {name}: ") } else { String::new() };
-            let prefixed =
-                |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
-            let noise = noise::warnings(
-                &results.conditions,
-                results.host.as_ref().map_or(1, |host| host.cores),
-            );
-            report.warnings.extend(results.warnings.into_iter().chain(noise).map(prefixed));
-            let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
-            report.hosts.push(Host {
-                name,
-                facts: results.host.unwrap_or_default(),
-                state: task.state,
-                error: task.error.clone().map(|short| results.error.unwrap_or(short)),
-                arms: plan.arms.iter().enumerate().map(arm).collect(),
-                seconds: results.seconds,
-                conditions: results.conditions,
-            });
+        let tasks =
+            || dossiers.iter().flat_map(|it| (0..it.job.tasks.len()).map(move |task| (it, task)));
+        let is_alone = tasks().count() == 1;
+        for (dossier, task) in tasks() {
+            report.add_host(dossier, task, join::host_name(dossiers, dossier, task), is_alone);
         }
         report.scaling = scaling::of(&report.measurements);
         report.warnings.extend(warnings::derive(&report, plan));
         let (summary, warnings) = cross_host::of(&report);
         report.cross_host = summary;
         report.warnings.extend(warnings);
+        let threshold = |dossier: &Dossier| dossier.plan.gate().map(|gate| gate.threshold);
+        if let Some(gate) = plan.gate()
+            && dossiers.iter().all(|dossier| threshold(dossier) == Some(gate.threshold))
+        {
+            report.judge_gate(gate);
+        }
         report
+    }
+
+    fn add_host(&mut self, dossier: &Dossier, index: usize, name: String, is_alone: bool) {
+        let Dossier { job, plan, entries } = dossier;
+        let (task, results) = (&job.tasks[index], TaskResults::of(job, index, entries));
+        for (index, point) in plan.points.iter().enumerate() {
+            let place = Place { host: name.clone(), params: point.params.clone() };
+            self.add_point(plan, point, place, task.state, results.points.get(&index));
+        }
+        let prefix = if is_alone { String::new() } else { format!("On {name}: ") };
+        let prefixed =
+            |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
+        let cores = results.host.as_ref().map_or(1, |host| host.cores);
+        let noise = noise::warnings(&results.conditions, cores);
+        self.warnings.extend(results.warnings.into_iter().chain(noise).map(prefixed));
+        let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
+        self.hosts.push(Host {
+            name,
+            facts: results.host.unwrap_or_default(),
+            state: task.state,
+            error: task.error.clone().map(|short| results.error.unwrap_or(short)),
+            arms: plan.arms.iter().enumerate().map(arm).collect(),
+            seconds: results.seconds,
+            job: job.id.to_string(),
+            seed: job.seed,
+            conditions: results.conditions,
+        });
     }
 
     fn add_point(
@@ -187,7 +225,7 @@ impl Report {
         // Samples taken before a failure are the lucky ones, so they give no result.
         if let Some(results) = results.filter(|_| state != State::Failed) {
             for series in Series::all(point, &results.choices, &results.rounds) {
-                self.add_series(plan, &place, &series, &point.sampling);
+                self.add_series(plan, &place, &series, point);
             }
         }
         let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();
@@ -222,9 +260,8 @@ impl Report {
         });
     }
 
-    /// ASCII within 72 columns, to paste into a mail.
-    pub fn to_text(&self) -> String {
-        text::render(self)
+    pub fn gate(&self) -> Option<&Gate> {
+        self.gate.as_ref()
     }
 }
 

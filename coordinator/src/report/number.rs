@@ -29,6 +29,11 @@ pub(super) fn percent(fraction: f64) -> String {
     }
 }
 
+/// Two decimals, and no sign on a zero.
+pub(super) fn exponent(exponent: f64) -> String {
+    format!("{:.2}", (exponent * 100.0).round() / 100.0 + 0.0)
+}
+
 /// A margin: `2%`, `0.5%`.
 pub(super) fn margin(fraction: f64) -> String {
     format!("{}%", (fraction * 1e6).round() / 1e4)
@@ -45,6 +50,11 @@ pub(super) fn size(number: i64) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn flat_curve_has_no_sign() {
+        assert_eq!([-0.004, -0.006].map(super::exponent), ["0.00", "-0.01"]);
+    }
+
     #[test]
     fn values_keep_three_digits_across_units() {
         for (value, unit, text) in [

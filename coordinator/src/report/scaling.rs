@@ -28,6 +28,12 @@ pub(super) struct Slope {
     pub high: Option<f64>,
 }
 
+impl Slope {
+    pub(super) fn interval_text(&self) -> Option<String> {
+        Some([self.low?, self.high?].map(super::number::exponent).join(".."))
+    }
+}
+
 pub(super) fn of(measurements: &[Measurement]) -> Vec<Scaling> {
     let sized = measurements.iter().flat_map(|measurement| {
         let params = measurement.subject.place.params.iter();

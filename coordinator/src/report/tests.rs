@@ -1,5 +1,7 @@
 //! Reports of stored results, among them a Mac's.
 
+mod formats;
+
 use super::*;
 use pgduel_model::event::{Choice, Entry, Event, Filed, Fixtures, Outcome, Reading, Round};
 use pgduel_model::job::{Attempt, Job, JobId, Origin, Task};
@@ -163,7 +165,7 @@ fn hosts_stand_side_by_side_and_a_failed_one_hides_no_other() {
     let report = as_json(&dossier);
     assert_eq!(column(&report["cross_host"], "agreement"), ["agree", "differ", "agree", "differ"]);
     assert_eq!(column(&report["warnings"], "code"), ["host-fixtures-differ"; 2]);
-    insta::assert_snapshot!(Report::of(&dossier).to_text());
+    insta::assert_snapshot!(Report::of(&dossier).render(Format::Text));
 }
 
 #[test]
@@ -178,7 +180,7 @@ fn hosts_with_other_sources_are_not_compared() {
     let report = as_json(&dossier);
     assert_eq!(column(&report["cross_host"], "agreement"), ["unknown"; 4]);
     assert_eq!(column(&report["warnings"], "code"), ["sources-differ"]);
-    assert!(!Report::of(&dossier).to_text().contains("Across hosts"));
+    assert!(!Report::of(&dossier).render(Format::Text).contains("Across hosts"));
 }
 
 #[test]
@@ -221,7 +223,7 @@ fn text_stays_ascii_within_72_columns_whatever_the_names() {
         for host in 0..5 {
             add(&mut dossier, State::Done, vec![(&format!("{agent}{host}"), linux())]);
         }
-        let text = Report::of(&dossier).to_text();
+        let text = Report::of(&dossier).render(Format::Text);
         assert_eq!(text.lines().find(|line| !line.is_ascii() || line.len() > 72), None);
         assert!(text.contains("-12.1%"), "{text}");
     }
@@ -246,7 +248,7 @@ fn small_change_between_binaries_brings_up_layouts_and_a_moving_control_discredi
     assert_eq!(codes(report(0.02, false)), ["layout"]);
     assert_eq!(codes(report(0.0, true)), [""; 0]);
     assert_eq!(codes(report(0.12, true)), ["control-differs"]);
-    assert!(report(0.12, true).to_text().contains("THIS RUN CANNOT BE TRUSTED"));
+    assert!(report(0.12, true).render(Format::Text).contains("THIS RUN CANNOT BE TRUSTED"));
 }
 
 #[test]
@@ -298,10 +300,13 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
         (&row["arm_samples"], &row["cross_check"]["overruled"]["slice_seconds"]),
         (&json!(vec![0.82; 12]), &json!(0.004))
     );
+    assert_eq!(row["method_reason"], "the cross-check overruled short turns");
     assert_eq!(column(&report["warnings"], "code"), ["cross-check-disagrees"]);
     assert!(
-        Report::of(&dossier).to_text().contains("| -0.1% | -18.0% | -18.0..-18.0 | STANDS"),
+        Report::of(&dossier)
+            .render(Format::Text)
+            .contains("| -0.1% | -18.0% | -18.0..-18.0 | STANDS"),
         "{}",
-        Report::of(&dossier).to_text()
+        Report::of(&dossier).render(Format::Text)
     );
 }

@@ -20,11 +20,8 @@ fn called<'a>(report: &'a Report, comparison: &Comparison) -> Option<(f64, &'a A
         .change
         .change
         .filter(|_| matches!(comparison.verdict, Verdict::Better | Verdict::Worse))?;
-    Some((
-        change.abs(),
-        &host.arms[0],
-        host.arms.iter().find(|arm| arm.name == comparison.subject.arm)?,
-    ))
+    let arm = |name: &str| host.arms.iter().find(|arm| arm.name == name);
+    Some((change.abs(), arm(&comparison.baseline)?, arm(&comparison.subject.arm)?))
 }
 
 fn betrays_bias(report: &Report, comparison: &Comparison) -> bool {
@@ -49,7 +46,12 @@ fn is_unoptimised(binary: &Binary) -> bool {
 pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let measures = |is_affected: &dyn Fn(&Comparison) -> bool| {
-        let affected = report.comparisons.iter().filter(|comparison| is_affected(comparison));
+        let increments = report.increments.iter().map(|increment| &increment.comparison);
+        let affected = report
+            .comparisons
+            .iter()
+            .chain(increments)
+            .filter(|comparison| is_affected(comparison));
         let names: Vec<_> = grouped(affected, |comparison| &*comparison.subject.measure)
             .into_iter()
             .map(|(name, _)| name)
@@ -69,9 +71,7 @@ pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
         );
         warnings.push(Warning::new(UNTRUSTED, message));
     }
-    if let Some(names) = measures(&|comparison| {
-        comparison.cross_check.as_ref().is_some_and(|check| check.agrees == Some(false))
-    }) {
+    if let Some(names) = measures(&|comparison| comparison.is_overruled()) {
         let message = format!(
             "For {names}, short turns and their cross-check disagree, in the change or in the values, most likely because the arms evict each other from \
              the CPU's caches. The result by alternate stands; more pairs would narrow it."

@@ -1,7 +1,10 @@
 //! A validated spec with every point spelled out and every input pinned.
 
+mod gate;
+mod increments;
 mod workload;
 
+pub use gate::Gate;
 pub use workload::*;
 
 use crate::{Digest, Params, event::Warning, limits};
@@ -96,6 +99,9 @@ pub struct Point {
     pub sampling: Sampling,
     #[serde(default)]
     pub needs: Needs,
+    /// Arms to compare besides each with the baseline: the second has one patch more than the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub increments: Vec<[usize; 2]>,
 }
 
 /// What the spec tells the preflight, beyond what its setup shows.
@@ -125,6 +131,8 @@ pub struct Sampling {
     pub slice_seconds: Option<f64>,
     /// The pairs are spread evenly over these.
     pub layouts: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -204,6 +212,11 @@ impl Point {
         self.params.values().find_map(crate::Value::integer).unwrap_or(1)
     }
 
+    /// Every two arms that are compared, the reference first.
+    pub(crate) fn matches(&self) -> impl Iterator<Item = [usize; 2]> {
+        (1..self.workloads.len()).map(|arm| [0, arm]).chain(self.increments.iter().copied())
+    }
+
     pub fn sets_up_by_program(&self) -> bool {
         self.setup.iter().any(|stage| !stage.program.is_empty())
     }
@@ -224,6 +237,8 @@ impl Point {
             && self.workloads.iter().all(alike)
             && self.measures().count() <= limits::MEASURES
             && pairs_are_sound
+            && self.increments.len() < arms
+            && self.increments.iter().all(|[before, after]| before < after && *after < arms)
             && self
                 .sampling
                 .slice_seconds
@@ -289,6 +304,7 @@ impl FromStr for Plan {
         plan.arms.iter().try_for_each(|arm| limits::check_name(&arm.name))?;
         let sound = (1..=limits::ARMS).contains(&plan.arms.len())
             && (1..=limits::POINTS).contains(&plan.points.len())
+            && plan.arms.iter().all(|arm| arm.own_patches <= arm.patches.len())
             && plan.name.len() <= limits::TITLE_BYTES
             && plan.points.iter().all(|point| {
                 point.is_sound(plan.arms.len()) && point.sampling.layouts == plan.build.layouts

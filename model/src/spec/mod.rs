@@ -178,6 +178,7 @@ fn point(
         workloads,
         sampling: sampling::read(root, overrides, &common, layouts)?,
         needs: needs::read(root, reader.grid, &common)?,
+        increments: Vec::new(),
         params,
     };
     if point.measures().next().is_none() {

@@ -40,6 +40,7 @@ pub(super) fn read(
             })?
             .unwrap_or(600.0),
         method,
+        gate: None,
     })
 }
 

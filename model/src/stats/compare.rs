@@ -1,6 +1,6 @@
 //! From pairs to a verdict, at the last completed look.
 
-use super::{Estimate, logarithms, signed_rank};
+use super::{Estimate, GateTest, logarithms, signed_rank};
 use crate::plan::{Better, Pairs, Sampling};
 use serde::Serialize;
 
@@ -24,6 +24,9 @@ pub struct Comparison {
     /// arm / baseline - 1. `None` if a value is zero or negative.
     pub change: Option<Estimate>,
     pub verdict: Verdict,
+    /// `None` without a gate or an interval.
+    pub gate: Option<GateTest>,
+    is_gate_decided: bool,
 }
 
 /// When a point is judged, and the share of the 5% that each look spends.
@@ -48,17 +51,22 @@ impl Comparison {
             .map(|ratios| independent_units(ratios, layouts));
         let has_interval = completed.is_some()
             && units.as_ref().is_some_and(|units| units.len() >= FEWEST_FOR_INTERVAL);
-        let change = (units.and_then(|units| signed_rank::estimate(&units, alpha)))
+        let change = (units.as_ref().and_then(|units| signed_rank::estimate(units, alpha)))
             .map(|change| Estimate { interval: change.interval.filter(|_| has_interval), ..change })
             // The cap keeps an absurd ratio finite.
             .map(|change| change.map(|log| log.min(700.0).exp_m1()));
         let interval = change.and_then(|change| change.interval);
-        Self { pairs, alpha, change, verdict: verdict(interval, better, sampling.margin) }
+        let gate = (units.zip(interval).zip(sampling.gate))
+            .map(|((units, interval), gate)| GateTest::new(&units, interval, alpha, better, gate));
+        let is_gate_decided =
+            sampling.gate.is_none_or(|asked| gate.is_some_and(|test| test.is_decided(asked)));
+        let verdict = verdict(interval, better, sampling.margin);
+        Self { pairs, alpha, change, verdict, gate, is_gate_decided }
     }
 
     /// More pairs cannot give a ratio to values that have none.
     pub(super) fn is_decided(&self) -> bool {
-        self.verdict != Verdict::Unclear || self.change.is_none()
+        self.verdict != Verdict::Unclear && self.is_gate_decided || self.change.is_none()
     }
 }
 

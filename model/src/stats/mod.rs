@@ -1,6 +1,7 @@
 //! The statistics. `docs/method.md` gives the reasons.
 
 mod compare;
+mod gate;
 mod rank_sum;
 mod series;
 mod signed_rank;
@@ -8,6 +9,8 @@ mod signed_rank;
 mod tests;
 
 pub use compare::{Comparison, Verdict, pair_deviation};
+pub(crate) use gate::fewest_to_trip;
+pub use gate::{GateOutcome, GateTest, gate_outcomes};
 pub use rank_sum::exponent;
 pub use series::{Judgement, Next, Samples, Series, escalated, next_round};
 

@@ -35,7 +35,7 @@ pub struct Series<'a> {
     pub cross_check: Option<Samples>,
 }
 
-/// One arm against the baseline.
+/// One arm against another.
 pub struct Judgement {
     pub main: Comparison,
     pub cross_check: Option<Comparison>,
@@ -104,11 +104,13 @@ impl<'a> Series<'a> {
         point.measures().zip(choices).enumerate().filter_map(series).collect()
     }
 
-    pub fn judge(&self, arm: usize) -> Judgement {
+    /// The first arm is the reference: the baseline, or the one with a patch less.
+    pub fn judge(&self, arms: [usize; 2]) -> Judgement {
         let compare = |samples: &Samples, pairs| {
-            let sampling = Sampling { pairs, ..self.point.sampling.clone() };
+            let gate = self.point.sampling.gate.filter(|_| arms[0] == 0);
+            let sampling = Sampling { pairs, gate, ..self.point.sampling.clone() };
             Comparison::new(
-                [&samples.by_arm[0], &samples.by_arm[arm]],
+                arms.map(|arm| &*samples.by_arm[arm]),
                 &samples.layouts,
                 self.measure.better,
                 &sampling,
@@ -119,7 +121,7 @@ impl<'a> Series<'a> {
             return Judgement { main, cross_check: None, is_overruled: false, is_doubtful: false };
         };
         let check = compare(cautious, Pairs::Exactly(cautious.len()));
-        let slowdown = self.slowdown(arm, cautious);
+        let slowdown = self.slowdown(arms, cautious);
         let are_apart =
             main.change.zip(check.change).is_some_and(|(main, check)| main.is_apart_from(&check));
         let is_overruled = self.distrusts_turns || are_apart || slowdown > MOST_SLOWDOWN;
@@ -134,13 +136,13 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// How much worse the baseline's or the arm's own values are in short turns, if that is credible.
+    /// How much worse either arm's own values are in short turns, if that is credible.
     ///
     /// Arms that evict each other also make the cross-check's ratios too noisy to show the bias.
     /// But they slow each other down, and that does show.
-    fn slowdown(&self, arm: usize, cautious: &Samples) -> f64 {
-        let is_noisy =
-            pair_deviation(&self.main.by_arm[0], &self.main.by_arm[arm]) > Some(CANCELLED_NOISE);
+    fn slowdown(&self, [reference, arm]: [usize; 2], cautious: &Samples) -> f64 {
+        let is_noisy = pair_deviation(&self.main.by_arm[reference], &self.main.by_arm[arm])
+            > Some(CANCELLED_NOISE);
         let of = |arm: usize| {
             let (short, long) = (&self.main.by_arm[arm], &cautious.by_arm[arm]);
             let shift = if self.measure.better == Better::Lower {
@@ -150,7 +152,7 @@ impl<'a> Series<'a> {
             }?;
             (shift.interval?.0 > 0.0 || is_noisy).then_some(shift.value)
         };
-        [0, arm].into_iter().filter_map(of).fold(0.0, f64::max)
+        [reference, arm].into_iter().filter_map(of).fold(0.0, f64::max)
     }
 }
 
@@ -174,7 +176,7 @@ pub fn escalated(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<
             .as_ref()
             .is_some_and(|check| check.pace != Pace::ALTERNATE && check.len() >= pairs)
             && looks(point.sampling.pairs).iter().any(|(look, _)| *look == pairs);
-        if is_confirmed && (1..point.workloads.len()).any(|arm| series.judge(arm).is_overruled) {
+        if is_confirmed && point.matches().any(|arms| series.judge(arms).is_overruled) {
             let choice = &mut escalated[series.index];
             (choice.cross_check, choice.distrusts_turns) = (Some(Pace::ALTERNATE), true);
         }
@@ -203,10 +205,8 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
         return Next::Main(mains);
     }
     let series = Series::all(point, choices, rounds);
-    let judgements: Vec<_> = series
-        .iter()
-        .flat_map(|series| (1..point.workloads.len()).map(|arm| series.judge(arm)))
-        .collect();
+    let judgements: Vec<_> =
+        series.iter().flat_map(|series| point.matches().map(|arms| series.judge(arms))).collect();
     let are_decided = judgements.iter().all(|judgement| judgement.standing().is_decided());
     let most = point.sampling.pairs.most();
     if checks < mains && (checks > due || judgements.iter().any(|judgement| judgement.is_doubtful))

@@ -2,22 +2,34 @@
 //! It assumes independent values that are symmetric about their centre.
 
 use super::{Estimate, critical_value, sorted};
-use std::{collections::BTreeMap, sync::Mutex};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 pub(super) fn estimate(values: &[f64], alpha: f64) -> Option<Estimate> {
-    let with_later = |(index, a): (usize, &f64)| {
-        values[index..].iter().map(|b| a.midpoint(*b)).collect::<Vec<_>>()
-    };
-    let walsh_averages = sorted(values.iter().enumerate().flat_map(with_later).collect());
-    Estimate::trimmed(&walsh_averages, trim(values.len(), alpha))
+    let trim = critical_value(known_lower_half(values.len()).iter().copied(), alpha);
+    Estimate::trimmed(&sorted(walsh_averages(values).collect()), trim)
 }
 
-fn trim(count: usize, alpha: f64) -> Option<usize> {
-    // The distribution costs count^3, and a report asks for the same few again and again.
-    static KNOWN: Mutex<BTreeMap<(usize, u64), Option<usize>>> = Mutex::new(BTreeMap::new());
+/// The one-sided p-value against a centre of at most `bound`; 1 for any over a half.
+pub(super) fn exceeds(values: &[f64], bound: f64) -> f64 {
+    let below = walsh_averages(values).filter(|average| *average <= bound).count();
+    known_lower_half(values.len()).get(..=below).map_or(1.0, |tail| tail.iter().sum())
+}
+
+fn walsh_averages(values: &[f64]) -> impl Iterator<Item = f64> {
+    (0..values.len())
+        .flat_map(move |first| values[first..].iter().map(move |b| values[first].midpoint(*b)))
+}
+
+/// The distribution costs count^3, and a report asks for the same few again and again.
+fn known_lower_half(count: usize) -> Arc<[f64]> {
+    const MOST_KNOWN: usize = 32;
+    static KNOWN: Mutex<BTreeMap<usize, Arc<[f64]>>> = Mutex::new(BTreeMap::new());
     let mut known = KNOWN.lock().expect("nothing panics under this lock");
-    let compute = || critical_value(lower_half(count).into_iter(), alpha);
-    *known.entry((count, alpha.to_bits())).or_insert_with(compute)
+    if known.len() > MOST_KNOWN {
+        known.clear();
+    }
+    known.entry(count).or_insert_with(|| lower_half(count).into()).clone()
 }
 
 /// The null probabilities of rank sums from 0 to the middle: each rank counts or not, by a coin.

@@ -15,7 +15,7 @@ fn assert_close(estimate: Estimate, expected: [f64; 3]) {
     }
 }
 
-fn sampling(pairs: Pairs) -> Sampling {
+pub(super) fn sampling(pairs: Pairs) -> Sampling {
     Sampling {
         pairs,
         margin: 0.02,
@@ -23,6 +23,7 @@ fn sampling(pairs: Pairs) -> Sampling {
         timeout_seconds: 1.0,
         slice_seconds: None,
         layouts: None,
+        gate: None,
     }
 }
 
@@ -138,6 +139,7 @@ fn sample(
         workloads,
         sampling,
         needs: Default::default(),
+        increments: vec![],
     };
     let mut choices = vec![Choice {
         distrusts_turns: false,
@@ -159,7 +161,7 @@ fn sample(
             rounds.retain(|round| !round.cross_check);
         }
     }
-    (Series::all(&point, &choices, &rounds)[0].judge(1), rounds)
+    (Series::all(&point, &choices, &rounds)[0].judge([0, 1]), rounds)
 }
 
 /// The ratio of two samples, each with one-sided heavy-tailed noise.

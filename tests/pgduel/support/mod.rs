@@ -37,6 +37,11 @@ pub(crate) fn tarball() -> String {
     required("PGDUEL_TEST_TARBALL")
 }
 
+/// Chromium, or Chrome.
+pub(crate) fn browser() -> String {
+    required("PGDUEL_TEST_BROWSER")
+}
+
 /// The folder that a line of `pgduel logs` gives for an arm's build.
 pub(crate) fn built_at(line: &str) -> Option<String> {
     Some(line[line.strip_prefix("arm ").and(line.find('/'))?..].split(';').next()?.to_owned())
@@ -152,6 +157,7 @@ impl Sandbox {
         command.env("PGDUEL_MACHINE_LOCK", self.path(&lock)).env_remove("PGDUEL_CACHE_SIZE");
         // Nothing is ever fetched from another machine.
         command.env("PGDUEL_MIRROR", "http://127.0.0.1:1").env("NO_PROXY", "127.0.0.1");
+        command.env("PGDUEL_GIT_MIRROR", "http://127.0.0.1:1/postgresql.git");
         command
     }
 

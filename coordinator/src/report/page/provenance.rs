@@ -1,6 +1,6 @@
 //! What a reviewer needs in order to repeat the job.
 
-use super::page::{Page, short};
+use super::{Block, Page, short};
 use crate::report::{Arm, Host, Point, Report, grouped};
 
 pub(super) fn write(page: &mut Page, report: &Report) {
@@ -11,26 +11,26 @@ pub(super) fn write(page: &mut Page, report: &Report) {
             report.points.iter().filter_map(|point| point.place.params.get(name).map(short));
         format!("{name}={}", list(values.collect()))
     });
-    field(page, "params", &params.collect::<Vec<_>>().join(" "));
+    page.field("params", &params.collect::<Vec<_>>().join(" "));
     for (index, arm) in report.hosts[0].arms.iter().enumerate() {
         let binaries = report.hosts.iter().filter_map(|host| host.arms[index].binary.as_ref());
         let versions =
             distinct(binaries.map(|binary| format!("PostgreSQL {}, ", binary.version))).concat();
         let commit =
             arm.commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
-        field(page, "arm", &format!("{}: {versions}{}{commit}", arm.name, arm.source));
+        page.field("arm", &format!("{}: {versions}{}{commit}", arm.name, arm.source));
         for patch in &arm.patches {
-            field(page, "  patch", &format!("{} (sha256 {})", patch.name, patch.sha256.short()));
+            page.field("  patch", &format!("{} (sha256 {})", patch.name, patch.sha256.short()));
         }
         for skipped in &arm.skipped {
-            field(page, "  skipped", &format!("{}: {}", skipped.name, skipped.reason));
+            page.field("  skipped", &format!("{}: {}", skipped.name, skipped.reason));
         }
     }
     for host in report.hosts.iter().filter(|host| !host.facts.os.is_empty()) {
         let points: Vec<_> =
             report.points.iter().filter(|point| point.place.host == host.name).collect();
         if report.hosts.len() > 1 {
-            page.gap();
+            page.blocks.push(Block::Fields(Vec::new()));
         }
         machine(page, host);
         builds(page, &host.arms);
@@ -41,14 +41,8 @@ pub(super) fn write(page: &mut Page, report: &Report) {
             points.iter().filter(|point| point.fixtures.iter().any(|made| made.cached)).count();
         let origin =
             (cached > 0).then(|| format!("from the cache at {cached} of {} points", points.len()));
-        field(page, "fixture", &distinct(sharing.chain(origin)).join("; "));
+        page.field("fixture", &distinct(sharing.chain(origin)).join("; "));
         method(page, report, host);
-    }
-}
-
-fn field(page: &mut Page, name: &str, text: &str) {
-    if !text.is_empty() {
-        page.item(&format!("{name:<9} "), text);
     }
 }
 
@@ -58,8 +52,7 @@ fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
 
 fn machine(page: &mut Page, Host { name, facts, .. }: &Host) {
     let memory = facts.memory();
-    field(
-        page,
+    page.field(
         "host",
         &format!(
             "{name}: {}, {}; {}, {} cores, {memory}; {}",
@@ -81,7 +74,7 @@ fn builds(page: &mut Page, arms: &[Arm]) {
             .map(|part| part.as_str())
             .filter(|part| !part.is_empty())
             .collect();
-        field(page, "build", &format!("{whose}{}", parts.join("; ")));
+        page.field("build", &format!("{whose}{}", parts.join("; ")));
     }
 }
 
@@ -98,11 +91,11 @@ fn settings(page: &mut Page, points: &[&Point]) {
     let arms: Vec<_> = points[0].settings.keys().map(|arm| (arm, of_arm(arm))).collect();
     let is_common = |setting: &&String| arms.iter().all(|(_, settings)| settings.contains(setting));
     let common: Vec<_> = arms[0].1.iter().filter(is_common).cloned().collect();
-    field(page, "settings", &common.join(", "));
+    page.field("settings", &common.join(", "));
     for (arm, settings) in &arms {
         let own: Vec<_> = settings.iter().filter(|setting| !is_common(setting)).cloned().collect();
         if !own.is_empty() {
-            field(page, "settings", &format!("{arm}: {}", own.join(", ")));
+            page.field("settings", &format!("{arm}: {}", own.join(", ")));
         }
     }
 }
@@ -122,7 +115,7 @@ pub(super) fn conditions(conditions: &pgduel_model::event::Conditions) -> String
 }
 
 fn method(page: &mut Page, report: &Report, host: &Host) {
-    field(page, "noise", &conditions(&host.conditions));
+    page.field("noise", &conditions(&host.conditions));
     let rows: Vec<_> =
         report.measurements.iter().filter(|row| row.subject.place.host == host.name).collect();
     for ((_, reason), rows) in
@@ -130,13 +123,13 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
     {
         let measures = distinct(rows.iter().map(|row| row.subject.measure.clone())).join(", ");
         let paces = distinct(rows.iter().map(|row| row.subject.pace.to_string())).join(" or ");
-        field(page, "method", &format!("{measures}: {paces} ({reason})"));
+        page.field("method", &format!("{measures}: {paces} ({reason})"));
     }
     let comparisons =
         || report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
     let checks =
         comparisons().filter_map(|row| Some(row.cross_check.as_ref()?.cautious.pace.to_string()));
-    field(page, "  check", &distinct(checks).join(" or "));
+    page.field("  check", &distinct(checks).join(" or "));
     let counts = || rows.iter().map(|row| row.samples.len());
     let extremes = distinct(
         [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),
@@ -147,10 +140,9 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
             .map(|layouts| format!(" over {layouts} layouts"))
             .unwrap_or_default();
         let noun = if host.arms.len() == 1 { "samples" } else { "pairs" };
-        field(
-            page,
+        page.field(
             noun,
-            &format!("{} a point{layouts}; seed {}", extremes.join(" to "), report.seed),
+            &format!("{} a point{layouts}; seed {}", extremes.join(" to "), host.seed),
         );
     }
 }

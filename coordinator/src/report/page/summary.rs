@@ -1,6 +1,6 @@
 //! The hosts side by side.
 
-use super::page::Page;
+use super::Page;
 use crate::report::cross_host::{Agreement, CrossHost, comparable};
 use crate::report::{Host, Report, grouped};
 
@@ -12,7 +12,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
     if report.cross_host.is_empty() || hosts.len() < 2 {
         return;
     }
-    page.heading("Across hosts", '-');
+    page.heading("Across hosts");
     for ((measure, arm), rows) in grouped(&report.cross_host, |row| (&row.measure, &row.arm)) {
         page.paragraph(&format!("{measure}: {arm} against {}", hosts[0].arms[0].name));
         for hosts in hosts.chunks(HOSTS_IN_A_TABLE) {

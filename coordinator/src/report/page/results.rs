@@ -1,6 +1,6 @@
 //! The tables of one host.
 
-use super::page::{Page, Row};
+use super::{Page, Row};
 use crate::report::{Change, Comparison, Host, Measurement, Report, Subject, grouped, number};
 use pgduel_model::plan::Better;
 use pgduel_model::stats::{self, Verdict};
@@ -36,6 +36,30 @@ pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
     }
 }
 
+pub(super) fn increments(page: &mut Page, report: &Report, host: &Host) {
+    let own = report.increments.iter().filter(|it| it.comparison.subject.place.host == host.name);
+    for (measure, increments) in grouped(own.clone(), |it| &it.comparison.subject.measure) {
+        page.paragraph(&format!("{measure}: what each arm's last patch adds"));
+        let rows = increments.iter().map(|increment| {
+            let Comparison { subject, change, .. } = &increment.comparison;
+            let verdict = increment.comparison.verdict_text();
+            let cells =
+                [subject.arm.clone(), change.estimate_text(), change.interval_text(), verdict];
+            (&subject.place.params, cells.into())
+        });
+        let headings = ["<arm", "change", "95% interval", "<verdict"].map(String::from);
+        page.table(&headings, &rows.collect::<Vec<_>>());
+    }
+    let added = grouped(own, |it| (&it.comparison.subject.arm, &it.patch, &it.comparison.baseline));
+    let clauses: Vec<_> = added
+        .iter()
+        .map(|((arm, patch, before), _)| format!("{arm} adds {patch} to {before}."))
+        .collect();
+    if !clauses.is_empty() {
+        page.paragraph(&clauses.join(" "));
+    }
+}
+
 pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
     let rows = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
     let checked = rows.filter_map(|row| Some((row, row.cross_check.as_ref()?)));
@@ -65,7 +89,7 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
     }
 }
 
-pub(super) fn title(subject: &Subject, arms: &str) -> String {
+fn title(subject: &Subject, arms: &str) -> String {
     let better = if subject.better == Better::Lower { "lower" } else { "higher" };
     format!("{}: {arms} ({better} is better)", subject.measure)
 }
@@ -80,11 +104,11 @@ fn pages(report: &Report, subject: &Subject) -> String {
 }
 
 impl Change {
-    pub(super) fn estimate_text(&self) -> String {
+    pub(in crate::report) fn estimate_text(&self) -> String {
         self.change.map_or("no ratio".into(), |change| format!("{}%", number::percent(change)))
     }
 
-    pub(super) fn interval_text(&self) -> String {
+    pub(in crate::report) fn interval_text(&self) -> String {
         let bounds = self.low.zip(self.high);
         bounds.map_or("-".into(), |(low, high)| {
             format!("{}..{}", number::percent(low), number::percent(high))
@@ -93,7 +117,7 @@ impl Change {
 }
 
 impl Comparison {
-    pub(super) fn verdict_text(&self) -> String {
+    pub(in crate::report) fn verdict_text(&self) -> String {
         match self.verdict {
             Verdict::Same => format!("within {}", number::margin(self.margin)),
             verdict => format!("{verdict:?}").to_lowercase(),
@@ -139,11 +163,8 @@ pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
                 let cells = vec![
                     curve.arm.clone(),
                     format!("{} to {}", number::size(slope.from), number::size(slope.to)),
-                    slope.exponent.map_or("-".into(), |exponent| format!("{exponent:.2}")),
-                    slope
-                        .low
-                        .zip(slope.high)
-                        .map_or("-".into(), |(low, high)| format!("{low:.2}..{high:.2}")),
+                    slope.exponent.map_or("-".into(), number::exponent),
+                    slope.interval_text().unwrap_or("-".into()),
                 ];
                 rows.push((&curve.place.params, cells));
             }

@@ -1,0 +1,52 @@
+//! The result in a sentence for each arm.
+
+use crate::report::{Comparison, Report, grouped, number};
+use pgduel_model::job::State;
+use pgduel_model::stats::Verdict;
+
+pub(super) fn of(report: &Report) -> String {
+    let rows = report.comparisons.iter().filter(|row| !row.is_control);
+    let by_arm = grouped(rows, |row| &row.subject.arm);
+    let mut sentences: Vec<_> = by_arm.iter().map(|(_, rows)| sentence(rows)).collect();
+    if sentences.is_empty() && !report.measurements.is_empty() {
+        let arm = &report.hosts[0].arms[0].name;
+        sentences.push(format!("Only {arm} was measured, so there is no verdict."));
+    }
+    if report.state != State::Done {
+        let extent =
+            if sentences.is_empty() { "has no results" } else { "its results are partial" };
+        sentences.push(
+            format!("The job is {}, and {extent}.", report.state)
+                .replace("is failed", "has failed"),
+        );
+    }
+    sentences.join(" ")
+}
+
+fn sentence(rows: &[&Comparison]) -> String {
+    let clause = |verdict| {
+        let own: Vec<_> = rows.iter().filter(|row| row.verdict == verdict).collect();
+        let what = match verdict {
+            Verdict::Same => own.first()?.verdict_text(),
+            Verdict::Unclear => own.first().map(|_| "not clearly different".to_owned())?,
+            _ => format!("{} by {}", own.first()?.verdict_text(), sizes(&own)?),
+        };
+        Some(match rows.len() {
+            1 => format!("{what} on {}", rows[0].subject.measure),
+            all if all == own.len() => format!("{what} in all {all} comparisons"),
+            all => format!("{what} in {} of {all} comparisons", own.len()),
+        })
+    };
+    let verdicts = [Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unclear];
+    let mut clauses: Vec<_> = verdicts.into_iter().filter_map(clause).collect();
+    let last = clauses.pop().unwrap_or_default();
+    let all = if clauses.is_empty() { last } else { format!("{}, and {last}", clauses.join(", ")) };
+    format!("Against {}, {} is {all}.", rows[0].baseline, rows[0].subject.arm)
+}
+
+fn sizes(rows: &[&&Comparison]) -> Option<String> {
+    let sizes = || rows.iter().filter_map(|row| Some(row.change.change?.abs()));
+    let [least, most] = [sizes().reduce(f64::min)?, sizes().reduce(f64::max)?]
+        .map(|size| format!("{}%", number::percent(size).trim_start_matches('+')));
+    Some(if least == most { least } else { format!("{least} to {most}") })
+}

@@ -1,0 +1,70 @@
+use super::*;
+
+fn two_hosts(spec: &str) -> Report {
+    let mut dossier = dossier(spec);
+    add(&mut dossier, State::Done, vec![("tux", linux())]);
+    let mac = events(("macos", "aarch64"), "same", 0.04, 22_000);
+    add(&mut dossier, State::Done, vec![("mini", mac)]);
+    Report::of(&dossier)
+}
+
+#[test]
+fn markdown_has_the_texts_tables() {
+    let markdown = two_hosts(SPEC).render(Format::Markdown);
+    let table = "| tables | catalog | pages | base | patched | change | 95% interval | verdict |\n\
+                 | --: | --: | --: | --: | --: | --: | --: | --- |\n\
+                 | 20k | clean | 500 | 455 ms |";
+    assert!(
+        markdown.starts_with("# grant-revoke (pgduel job 7)\n") && markdown.contains(table),
+        "{markdown}"
+    );
+}
+
+#[test]
+fn csv_has_a_row_a_sample_and_no_formula() {
+    let spec = SPEC
+        .replace("'GRANT'", "'=1+1, \"x\"'")
+        .replace("'clean'", "'@a'")
+        .replace("catalog", "arm");
+    let text = two_hosts(&spec).render(Format::Csv);
+    let lines: Vec<_> = text.lines().collect();
+    assert_eq!(lines.len(), 1 + 2 * 4 * 2 * 12);
+    assert_eq!(
+        lines[..2],
+        [
+            "job,host,tables,params.arm,measure,unit,better,arm,method,pair,value",
+            "7,tux,20000,'@a,\"'=1+1, \"\"x\"\"\",s,lower,base,alternate,1,0.4"
+        ]
+    );
+}
+
+#[test]
+fn html_leads_with_the_answer_and_draws_every_pair() {
+    let html = two_hosts(SPEC).render(Format::Html);
+    let answer = "Against base, patched is better by 4.1% to 12.1% in 4 of 8 comparisons, and within 2% in 4 of 8 comparisons.";
+    assert!(html.contains(answer), "{html}");
+    let marks = |section: &str| {
+        let (_, rest) = html.split_once(&format!("<h2>{section}</h2>")).unwrap();
+        rest.split("<h2>").next().unwrap().matches("</title></path>").count()
+    };
+    assert_eq!(["Change", "Scaling", "Every pair"].map(marks), [8, 16, 8 * 12]);
+    assert!(html.contains("base: exponent 1.00") && !html.contains("//"));
+}
+
+#[test]
+fn odd_values_and_empty_jobs_give_no_nan_in_any_format() {
+    for (value, count) in [(0.0, 99), (-1.0, 99), (1e-300, 99), (1e300, 99), (1.0, 5), (1.0, 0)] {
+        let mut events: Vec<_> = linux().into_iter().take(count).collect();
+        for event in &mut events {
+            if let Event::Round { round, .. } = event {
+                round.readings[0].values = vec![value, 1e10];
+            }
+        }
+        let mut dossier = dossier(SPEC);
+        add(&mut dossier, State::Running, vec![("tux", events)]);
+        for format in [Format::Text, Format::Markdown, Format::Csv, Format::Html] {
+            let text = Report::of(&dossier).render(format);
+            assert!(!text.contains("NaN") && !text.contains("inf"), "{value}: {text}");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A read-only view of the coordinator, for browsers on its own machine.
+
+mod pages;
+
+use crate::export::Writer;
+use crate::hub::{Hub, internal};
+use crate::report::{self, Format, Report, html};
+use axum::Router;
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderValue, StatusCode, header, uri::Authority};
+use axum::middleware::{self, Next};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use pgduel_model::{job::JobId, results::Dossier};
+use std::{net::IpAddr, sync::Arc};
+use tonic::{Code, Status};
+
+const JOBS_ON_A_PAGE: usize = 50;
+
+type Shared = State<Arc<Hub>>;
+
+pub(crate) fn routes(hub: Arc<Hub>) -> Router {
+    Router::new()
+        .route("/", get(|hub| overview(hub, Path(u64::MAX))))
+        .route("/before/{job}", get(overview))
+        .route("/jobs/{job}", get(job))
+        .route("/jobs/{job}/{file}", get(file))
+        .layer(middleware::from_fn(guard))
+        .with_state(hub)
+}
+
+/// Another site's page could reach a loopback port under its own name, by DNS rebinding.
+async fn guard(request: Request, next: Next) -> Response {
+    let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+    // Any port will do, since a tunnel has its own.
+    let is_local = host.and_then(|host| host.parse::<Authority>().ok()).is_some_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost")
+            || name.parse().is_ok_and(|it: IpAddr| it.is_loopback())
+    });
+    if !is_local {
+        return (StatusCode::FORBIDDEN, "Open this page as localhost.\n").into_response();
+    }
+    let mut response = next.run(request).await;
+    response.headers_mut().extend(
+        [
+            (header::CONTENT_SECURITY_POLICY, html::POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::X_FRAME_OPTIONS, "DENY"),
+            (header::CACHE_CONTROL, "no-store"),
+        ]
+        .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    response
+}
+
+/// Off the runtime's threads, since it reads the store.
+async fn answer(work: impl FnOnce() -> Result<Response, Status> + Send + 'static) -> Response {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(Ok(response)) => response,
+        Ok(Err(status)) if status.code() == Code::NotFound => {
+            (StatusCode::NOT_FOUND, status.message().to_owned()).into_response()
+        }
+        Ok(Err(status)) => {
+            (StatusCode::INTERNAL_SERVER_ERROR, status.message().to_owned()).into_response()
+        }
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+async fn overview(State(hub): Shared, Path(before): Path<u64>) -> Response {
+    answer(move || {
+        let jobs = hub.list(JobId(before), JOBS_ON_A_PAGE)?;
+        let older = jobs.get(JOBS_ON_A_PAGE - 1).map(|last| last.job);
+        Ok(Html(pages::overview(&hub.queue()?, &hub.agents(), &jobs, older)).into_response())
+    })
+    .await
+}
+
+async fn job(State(hub): Shared, Path(id): Path<u64>) -> Response {
+    answer(move || {
+        // In this order, so that the last refresh has the whole report.
+        let status = hub.status(JobId(id))?;
+        Ok(Html(pages::job(&status, &Report::of(&hub.dossier(JobId(id))?))).into_response())
+    })
+    .await
+}
+
+async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Response {
+    answer(move || {
+        let dossier = hub.dossier(JobId(id))?;
+        let content = match (&*name, name.strip_prefix("report.").and_then(Format::of_extension)) {
+            ("logs", _) => {
+                let page = pages::logs(&hub.status(JobId(id))?, &report::log(&dossier));
+                return Ok(Html(page).into_response());
+            }
+            ("export.jsonl", _) => export(&hub, dossier).map_err(internal)?,
+            (_, Some(format)) => Report::of(&dossier).render(format).into_bytes(),
+            _ => return Err(Status::not_found("a job has no such file")),
+        };
+        let saved_as = format!("attachment; filename=\"pgduel-{id}-{name}\"");
+        Ok(([(header::CONTENT_DISPOSITION, saved_as)], content).into_response())
+    })
+    .await
+}
+
+fn export(hub: &Hub, dossier: Dossier) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes, 1)?;
+    for file in dossier.small_files() {
+        writer.file(std::fs::read(hub.store.files.path(file))?)?;
+    }
+    writer.job(dossier)?;
+    Ok(bytes)
+}

@@ -1,0 +1,161 @@
+//! A job's export as a SPEC. It holds the plan and the patches, so only the sources must be found again.
+
+use crate::{cli::Changes, output::say};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use pgduel_agent::{Cache, Pinner};
+use pgduel_coordinator::export::Reader;
+use pgduel_model::event::{Binary, Warning};
+use pgduel_model::plan::{Arm, Plan, Source};
+use pgduel_model::results::{Dossier, TaskResults};
+use pgduel_model::spec::{Anchor, Inputs};
+use std::io::{BufReader, Read};
+use std::{fs::File, path::Path};
+
+const POSTGRES_GIT: &str = "https://git.postgresql.org/git/postgresql.git";
+
+pub(crate) fn is_export(path: &Path) -> bool {
+    let mut start = Vec::new();
+    // A pipe can be read only once.
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
+        && String::from_utf8_lossy(&start)
+            .trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace())
+            .starts_with("{\"pgduel-export\"")
+}
+
+pub(crate) fn plan(
+    path: &Path,
+    changes: &Changes,
+    cache: &Cache,
+    pinner: &mut Pinner,
+) -> Result<Plan> {
+    let sources =
+        Changes { base: changes.base.clone(), arm: changes.arm.clone(), ..Changes::default() };
+    ensure!(
+        *changes == sources,
+        "an export is repeated as it is. Only --base and --arm apply, to say where its sources are."
+    );
+    let dossier =
+        only_job(path, cache).with_context(|| format!("cannot repeat {}", path.display()))?;
+    let tasks = 0..dossier.job.tasks.len();
+    let mut built =
+        tasks.map(|task| TaskResults::of(&dossier.job, task, &dossier.entries).binaries);
+    let built = built.find(|binaries| !binaries.is_empty()).unwrap_or_default();
+    let (mut plan, original) = (dossier.plan.clone(), &dossier.plan.arms);
+    let names = || original.iter().map(|arm| &arm.name);
+    if let Some((name, _)) = changes.arm.iter().find(|(name, _)| names().all(|it| it != name)) {
+        bail!("the export has no arm `{name}`{}", pgduel_model::did_you_mean(name, names()));
+    }
+    for (index, arm) in plan.arms.iter_mut().enumerate() {
+        // What is said of one arm's source holds for the others that have it.
+        let shares =
+            |name: &String| original.iter().any(|it| it.name == *name && it.source == arm.source);
+        let own = changes.arm.iter().find(|(name, _)| *name == arm.name);
+        let given =
+            own.or(changes.arm.iter().find(|(name, _)| shares(name))).map(|(_, source)| source);
+        let given = given.or(changes.base.as_ref().filter(|_| shares(&original[0].name)));
+        let hint = format!("Say where it is with --arm {}=SOURCE", arm.name);
+        let finder = Finder { given: given.map(String::as_str), built: built.get(index), cache };
+        arm.source = finder.find(arm, pinner).map_err(|error| {
+            anyhow!("cannot find the source of arm {}: {error:#}\n{hint}.", arm.name)
+        })?;
+    }
+    if plan.arms.iter().any(|arm| matches!(arm.source, Source::Installation { .. })) {
+        let message = "This job repeats one on installations, which an export cannot pin. Compare the versions and builds in the two reports.";
+        plan.warnings.retain(|warning| warning.message != message);
+        plan.warnings.push(Warning::new("installation-repeated", message));
+    }
+    plan.points.iter_mut().for_each(|point| point.sampling.gate = None);
+    Ok(plan)
+}
+
+fn only_job(path: &Path, cache: &Cache) -> Result<Dossier> {
+    let mut reader = Reader::new(BufReader::new(File::open(path)?), cache.files())?;
+    let first = reader.next_job()?.context("it holds no job")?;
+    ensure!(
+        reader.next_job()?.is_none(),
+        "it holds several jobs. Export just one, with `pgduel export JOB`."
+    );
+    Ok(first)
+}
+
+struct Finder<'a> {
+    /// From the command line.
+    given: Option<&'a str>,
+    /// What the exported job made of this arm.
+    built: Option<&'a Binary>,
+    cache: &'a Cache,
+}
+
+impl Finder<'_> {
+    fn find(&self, arm: &Arm, pinner: &mut Pinner) -> Result<Source> {
+        let mut pin = |text: &str| {
+            pinner.source(Some((text, Anchor::CommandLine))).map_err(anyhow::Error::msg)
+        };
+        let (digest, origin, commit) = match &arm.source {
+            Source::Installation { path } => return pin(self.given.unwrap_or(path)),
+            Source::Archive { digest, .. }
+                if self.given.is_none() && self.cache.files().has(*digest) =>
+            {
+                return Ok(arm.source.clone());
+            }
+            Source::Archive { digest, origin, commit } => (*digest, origin, commit),
+        };
+        let place = self.place(origin, commit.as_deref())?;
+        let Source::Archive { digest: found, commit: found_commit, .. } = pin(&place)? else {
+            bail!("{place} is an installation, but the job built {origin}");
+        };
+        let source =
+            Source::Archive { digest: found, origin: origin.clone(), commit: commit.clone() };
+        let is_same = match self.built.and_then(|binary| binary.source_digest) {
+            Some(content) => {
+                let patched = self.cache.prepare(&Arm { source: source.clone(), ..arm.clone() })?;
+                patched.is_some_and(|patched| patched.digest() == content)
+            }
+            None => {
+                let is_clean = commit.is_some() && !origin.ends_with("uncommitted changes");
+                found == digest || is_clean && found_commit == *commit
+            }
+        };
+        ensure!(is_same, "{place} has other content than {origin}, which the job built");
+        Ok(source)
+    }
+
+    /// A SOURCE that should have the same content.
+    fn place(&self, origin: &str, commit: Option<&str>) -> Result<String> {
+        let is_url = |text: &str| text.starts_with("https://") || text.starts_with("http://");
+        let is_repository = |text: &str| {
+            let has = |name| Path::new(text).join(name).exists();
+            !text.contains('#') && (text.ends_with(".git") || has(".git") || has("HEAD"))
+        };
+        Ok(match (self.given, commit) {
+            (Some(given), Some(commit))
+                if is_repository(given) && !origin.ends_with("uncommitted changes") =>
+            {
+                format!("{given}#{commit}")
+            }
+            (Some(given), _) => given.to_owned(),
+            _ if origin.ends_with("uncommitted changes") => {
+                bail!("it was {origin}, which an export does not hold")
+            }
+            (None, Some(commit)) => {
+                let own = origin
+                    .rsplit_once('#')
+                    .map(|(url, _)| url.to_owned())
+                    .filter(|url| is_url(url));
+                let usual =
+                    || std::env::var("PGDUEL_GIT_MIRROR").unwrap_or_else(|_| POSTGRES_GIT.into());
+                format!("{}#{commit}", own.unwrap_or_else(usual))
+            }
+            (None, None) if is_url(origin) || origin.starts_with("release:") => origin.to_owned(),
+            (None, None) => {
+                let version = &self
+                    .built
+                    .with_context(|| format!("it was {origin}, which was never built"))?
+                    .version;
+                say(&format!("trying release {version} for {origin}"));
+                format!("release:{version}")
+            }
+        })
+    }
+}

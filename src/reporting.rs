@@ -1,0 +1,77 @@
+//! Where a report goes, and in which format.
+
+use crate::cli::{AnyFormat, Command};
+use crate::output::{Exit, bad_input, print, say};
+use anyhow::{Context, Result};
+use pgduel_coordinator::report::{Format, Report};
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Reporting {
+    format: Format,
+    files: Vec<(PathBuf, Format)>,
+}
+
+impl Reporting {
+    /// Finds mistakes now, not after hours of sampling.
+    pub(crate) fn new(format: AnyFormat, command: &Command) -> Result<Self> {
+        let format = match format {
+            AnyFormat::Text => Format::Text,
+            AnyFormat::Json => Format::Json,
+            AnyFormat::Markdown => Format::Markdown,
+            AnyFormat::Csv => Format::Csv,
+            AnyFormat::Html => Format::Html,
+        };
+        let paths = match command {
+            Command::Submit { wait: false, out, job, .. }
+                if !out.out.is_empty() || job.gate.fail_if_worse.is_some() =>
+            {
+                return Err(bad_input("--out and --fail-if-worse need --wait"));
+            }
+            Command::Run { out, .. }
+            | Command::Report { out, .. }
+            | Command::Watch { out, .. }
+            | Command::Resume { out, .. }
+            | Command::Submit { wait: true, out, .. } => &out.out[..],
+            _ if matches!(format, Format::Text | Format::Json) => &[],
+            _ => {
+                return Err(bad_input(
+                    "this command prints no report, so its --format is text or json",
+                ));
+            }
+        };
+        let files = paths.iter().map(|path| Ok((path.clone(), format_for(path)?)));
+        Ok(Self { format, files: files.collect::<Result<_>>()? })
+    }
+
+    /// Whether anything but plain text or JSON on stdout was asked for.
+    pub(crate) fn needs_report(&self) -> bool {
+        !self.files.is_empty() || !matches!(self.format, Format::Text | Format::Json)
+    }
+
+    /// `Exit::Worse` if the report's gate has tripped.
+    pub(crate) fn deliver(&self, report: &Report) -> Result<Exit> {
+        print(&report.render(self.format))?;
+        for (path, format) in &self.files {
+            std::fs::write(path, report.render(*format))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let Some(gate) = report.gate() else { return Ok(Exit::Done) };
+        say(&gate.message);
+        Ok(if gate.tripped { Exit::Worse } else { Exit::Done })
+    }
+}
+
+fn format_for(path: &Path) -> Result<Format> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        bad_input(format!("cannot write {}: {cause}", path.display()))
+    };
+    let format = path.extension().and_then(|extension| Format::of_extension(extension.to_str()?));
+    let format =
+        format.ok_or_else(|| refuse(&"its name must end in .txt, .json, .md, .csv or .html"))?;
+    let probe = if path.exists() {
+        std::fs::File::options().append(true).open(path)
+    } else {
+        tempfile::tempfile_in(std::path::absolute(path)?.parent().unwrap_or(path))
+    };
+    probe.map(|_| format).map_err(|error| refuse(&error))
+}
