@@ -141,6 +141,7 @@ provide_for_tests() {
   install_build_tools
   install_packages "postgresql bzip2 xz-utils zip iproute2 mold" \
     "postgresql-server postgresql-contrib bzip2 xz zip iproute mold perl-Digest-SHA" "postgresql@18 xz"
+  [[ $EUID != 0 ]] || has perf || install_packages linux-perf perf ""
   PGDUEL_TEST_BROWSER=$(browser || { install_packages chromium chromium chromium && browser; })
   PGDUEL_TEST_TARBALL=$(postgres_tarball)
   PGDUEL_TEST_INSTALLATIONS=$(installed_postgres)${PGDUEL_TEST_MORE_INSTALLATIONS:+:$PGDUEL_TEST_MORE_INSTALLATIONS}

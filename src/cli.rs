@@ -86,6 +86,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         host: HostOptions,
     },
+    /// Find the commit where a measure changed, in either direction
+    Bisect(BisectOptions),
     /// List the built-in benchmarks
     List,
     /// Print a built-in benchmark's spec, to copy and edit
@@ -185,6 +187,28 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
+pub(crate) struct BisectOptions {
+    /// A built-in benchmark's name, or the path of a spec
+    pub spec: String,
+    /// A git repository of PostgreSQL, which is only read
+    #[arg(long, value_name = "DIR")]
+    pub repo: PathBuf,
+    /// A commit before the change
+    #[arg(long, value_name = "REF")]
+    pub old: String,
+    /// A commit after the change
+    #[arg(long, value_name = "REF")]
+    pub new: String,
+    /// The measure to follow [default: the one that differs most between the ends]
+    #[arg(long, value_name = "NAME")]
+    pub measure: Option<String>,
+    #[command(flatten)]
+    pub changes: Changes,
+    #[command(flatten)]
+    pub host: HostOptions,
+}
+
+#[derive(Args)]
 pub(crate) struct PartyName {
     /// An agent takes tasks; a user submits jobs and reads results
     #[arg(value_name = "agent|user")]
@@ -246,6 +270,9 @@ pub(crate) struct JobOptions {
     /// Add an arm for each patch of a series, with the patches before it, and show what each adds
     #[arg(long)]
     pub each_patch: bool,
+    /// Take more samples under perf or sample, never counted, and show which functions changed
+    #[arg(long)]
+    pub profile: bool,
     #[command(flatten)]
     pub gate: GateOptions,
 }

@@ -5,7 +5,7 @@ use pgduel_agent::SourceError;
 use std::io::{ErrorKind, Write};
 use tonic::{Code, Status};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Exit {
     Done = 0,
     Failed = 1,

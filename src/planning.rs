@@ -3,7 +3,7 @@
 use crate::output::{bad_input, say};
 use crate::{
     builtins,
-    cli::{Changes, JobOptions},
+    cli::{Changes, GateOptions, JobOptions},
     repeating,
 };
 use anyhow::Result;
@@ -33,8 +33,8 @@ pub(crate) async fn prepare(dir: &Path, options: JobOptions, hosts: Hosts) -> Re
 }
 
 fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
-    let (cache, each_patch, gate) =
-        (Cache::open(dir)?, options.each_patch, options.gate.fail_if_worse);
+    let JobOptions { each_patch, profile, gate: GateOptions { fail_if_worse: gate }, .. } = options;
+    let cache = Cache::open(dir)?;
     let path = options.spec.as_deref().filter(|spec| spec.contains(['/', '.'])).map(Path::new);
     let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
     let mut pinner = Pinner::new(&cache, folder, hosts == Hosts::This, say);
@@ -44,6 +44,7 @@ fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
     };
     let mut plan =
         plan.map_err(|error| if pinner.met_trouble { error } else { bad_input(error) })?;
+    plan.profiles |= profile;
     if each_patch && plan.points[0].increments.is_empty() {
         plan = plan.split_series().map_err(bad_input)?;
     }

@@ -26,4 +26,4 @@ pub use files::read_text;
 pub use gc::{Collection, Freed};
 pub use link::{Agent, Config};
 pub use preflight::Preflight;
-pub use source::{Cache, Patched, Pinner, SourceError};
+pub use source::{Cache, Commit, Patched, Pinner, SourceError, history};

@@ -40,6 +40,11 @@ pub enum Event {
         point: usize,
         round: Round,
     },
+    /// From samples that are not counted.
+    Profile {
+        point: usize,
+        profile: crate::profile::Profile,
+    },
     PointEnded {
         point: usize,
         error: Option<String>,

@@ -8,6 +8,7 @@ pub mod limits;
 pub mod order;
 mod param;
 pub mod plan;
+pub mod profile;
 pub mod results;
 pub mod spec;
 pub mod sql;

@@ -56,6 +56,7 @@ pub struct PointResults {
     pub fixtures: Fixtures,
     pub choices: Vec<Choice>,
     pub rounds: Vec<Round>,
+    pub profiles: Vec<crate::profile::Profile>,
     pub end: Option<Result<(), String>>,
 }
 
@@ -99,6 +100,9 @@ impl TaskResults {
             Event::Conditions(conditions) => self.conditions = self.conditions.worst(conditions),
             Event::Round { point, round } => {
                 self.points.entry(*point).or_default().rounds.push(round.clone());
+            }
+            Event::Profile { point, profile } => {
+                self.points.entry(*point).or_default().profiles.push(profile.clone());
             }
             Event::PointEnded { point, error } => {
                 self.points.entry(*point).or_default().end =

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod bisect;
 mod calibrate;
 mod check;
 mod enroll;
@@ -82,6 +83,7 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
             let job = JobOptions { spec: Some(spec), changes, ..JobOptions::default() };
             calibrate::calibrate(&context, job, host, signals).await
         }
+        Command::Bisect(options) => bisect::bisect(&context, options, signals).await,
         Command::Check(job) => signals.or(check::check(&context, job)).await,
         Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
         Command::List => list(context.format),

@@ -10,6 +10,7 @@ use anyhow::{Context as _, Result};
 use pgduel_agent::{Agent, Config};
 use pgduel_coordinator::{Role, report::Report};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
+use pgduel_model::plan::Plan;
 use pgduel_model::results::{Dossier, TaskResults};
 use pgduel_proto::wire::JobRef;
 use std::fs::{self, File};
@@ -51,11 +52,22 @@ pub(super) async fn run_plan(
     host: &HostOptions,
     signals: &mut Signals,
 ) -> Result<Ending> {
+    run_adjusted(context, options, host, signals, |_| Ok(())).await
+}
+
+pub(super) async fn run_adjusted(
+    context: &Context,
+    options: JobOptions,
+    host: &HostOptions,
+    signals: &mut Signals,
+    adjust: impl FnOnce(&mut Plan) -> Result<()>,
+) -> Result<Ending> {
     pgduel_agent::check_account(host.run_as.as_deref()).map_err(bad_input)?;
-    let prepared = tokio::select! {
+    let mut prepared = tokio::select! {
         prepared = planning::prepare(&context.target.dir, options, Hosts::This) => prepared?,
         exit = signals.next() => return Ok((None, Some(exit))),
     };
+    adjust(&mut prepared.plan)?;
     pgduel_agent::check_tools(&prepared.plan)?;
     locally(context, host, signals, async |client| client.submit(&prepared, Vec::new(), true).await)
         .await

@@ -1,5 +1,7 @@
 //! Real builds of PostgreSQL, at -O0. They take minutes, so one test walks through all that needs them.
 
+mod causes;
+
 use crate::support::*;
 use serde_json::{Value, json};
 
@@ -113,6 +115,11 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         texts(&sandbox.json("check job.jsonl --base a")["arms"], "source_digest"),
         texts(&data["hosts"][0]["arms"], "source_digest")
     );
+
+    builder.bisects();
+    if nix::unistd::Uid::effective().is_root() {
+        builder.profiles(&example("one-scan-grant"));
+    }
 
     if std::env::consts::OS == "linux" {
         for (_, installation) in builder.builds(&data) {

@@ -143,3 +143,16 @@ fn quick_question_needs_no_spec() {
     sandbox.pgduel("run grant-revoke --sql x").exits(2).says("cannot be used with");
     sandbox.pgduel("run --sql \\timing").exits(2).says("psql command");
 }
+
+#[test]
+fn profiler_that_is_not_permitted_costs_no_timing() {
+    let sandbox = Sandbox::new();
+    let refusal = "echo 'Access is limited.' >&2; exit 255";
+    sandbox.script("perf", refusal).script("sample", refusal);
+    sandbox.write("spec.toml", two_arms(&step("SELECT ${x}", "metric = 'result'")));
+    let path = format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap());
+    let mut command = sandbox.command("run spec.toml --pairs 2 --profile --format json");
+    let run = Running::start(command.env("PATH", path)).finish().exits(0);
+    let report = run.prints("Access is limited.").prints("ermit it with").json();
+    assert_eq!(report["comparisons"][0]["arm_samples"], json!([2.0, 2.0]));
+}

@@ -14,6 +14,15 @@ use pgduel_model::event::Host;
 use std::path::Path;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Profiler {
+    Perf,
+    Sample,
+}
+
+pub(crate) const PROFILER: Profiler =
+    if cfg!(target_os = "macos") { Profiler::Sample } else { Profiler::Perf };
+
 /// What a process has used so far.
 pub(crate) struct Usage {
     pub cpu: std::time::Duration,

@@ -9,6 +9,7 @@ mod memory;
 mod metric;
 mod pass;
 mod pgbench;
+mod profile;
 mod sample;
 mod summary;
 mod trial;
@@ -82,5 +83,5 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         journal.log(format!("{}: a reset took {seconds:.3} s at the median", bench.label));
     }
     journal.announce(summary::of(bench, &choices, &rounds));
-    Ok(())
+    if bench.task.plan.profiles { profile::take(&passes) } else { Ok(()) }
 }

@@ -14,12 +14,7 @@ pub(super) fn of(bench: &Bench, choices: &[Choice], rounds: &[Round]) -> String 
         for (index, arm) in bench.arms.iter().enumerate().skip(1) {
             let judgement = series.judge([0, index]);
             let standing = judgement.standing();
-            let change = standing.change.map_or("no ratio".into(), |change| {
-                let interval = change
-                    .interval
-                    .map(|(low, high)| format!(" ({:+.1}..{:+.1})", low * 100.0, high * 100.0));
-                format!("{:+.1}%{}", change.value * 100.0, interval.unwrap_or_default())
-            });
+            let change = standing.change.map_or("no ratio".into(), |change| change.to_string());
             let verdict = format!("{:?}", standing.verdict).to_lowercase();
             lines.push(format!("  {}, {}: {change}, {verdict}", measure.name, arm.name));
         }

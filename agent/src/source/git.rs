@@ -8,6 +8,40 @@ use std::process::{Command, Stdio};
 
 pub(super) struct Repository(PathBuf);
 
+#[derive(Clone)]
+pub struct Commit {
+    pub hash: String,
+    pub subject: String,
+}
+
+/// From `old` to `new`, both included, along first parents: a merged branch counts as one commit.
+pub fn history(folder: &Path, old: &str, new: &str) -> Result<Vec<Commit>> {
+    let name = folder.display();
+    let repository = Repository::at(folder)
+        .with_context(|| format!("{name} is not the top of a git repository"))?;
+    let find =
+        |it: &str| repository.commit(it).with_context(|| format!("cannot find `{it}` in {name}"));
+    let (first, last) = (find(old)?, find(new)?);
+    let list = |arguments: &[&str]| {
+        output(
+            repository.git().args(["rev-list", "--format=%H %P%x00%s"]).args(arguments).arg("--"),
+        )
+    };
+    let start = list(&["--max-count=1", &first])?;
+    let rest = list(&["--first-parent", "--reverse", &format!("{first}..{last}")])?;
+    let lines: Vec<_> =
+        start.lines().chain(rest.lines()).filter_map(|it| it.split_once('\0')).collect();
+    ensure!(
+        lines.get(1).is_some_and(|(hashes, _)| hashes.split(' ').nth(1) == Some(&first)),
+        "`{old}` is not among the first parents that lead to `{new}`. If it is on another branch, start from `git merge-base {old} {new}`."
+    );
+    let commit = |(hashes, subject): (&str, &str)| Commit {
+        hash: hashes.split(' ').take(1).collect(),
+        subject: subject.to_owned(),
+    };
+    Ok(lines.into_iter().map(commit).collect())
+}
+
 impl Repository {
     /// Only the top of a checkout, or a bare repository: a folder within another one is not.
     pub(super) fn at(folder: &Path) -> Option<Self> {

@@ -11,6 +11,7 @@ mod patch;
 mod pin;
 mod tree;
 
+pub use git::{Commit, history};
 pub use pin::Pinner;
 pub(crate) use tree::Manifest;
 pub use tree::Patched;

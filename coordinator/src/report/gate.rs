@@ -1,9 +1,9 @@
 //! The outcome of `--fail-if-worse`.
 
-use super::{Comparison, Report, number};
+use super::{Report, number};
 use pgduel_model::event::Warning;
+use pgduel_model::plan;
 use pgduel_model::stats::{self, GateOutcome};
-use pgduel_model::{describe_params, plan};
 use serde::Serialize;
 
 const MOST_NAMED: usize = 5;
@@ -52,23 +52,5 @@ impl Report {
         let more = rows().count() - names.len();
         names.extend((more > 0).then(|| format!("and {more} more")));
         (!names.is_empty()).then(|| names.join("; "))
-    }
-
-    /// `GRANT of patched at catalog=clean on a: -1.9% (-3.5..-1.0)`, without what all rows share.
-    pub(super) fn name_row(&self, row: &Comparison) -> String {
-        let (subject, change) = (&row.subject, &row.change);
-        let mut params = subject.place.params.clone();
-        params.retain(|name, value| {
-            self.points.iter().any(|point| point.place.params.get(name) != Some(value))
-        });
-        let parts = [
-            Some(subject.measure.clone()),
-            (self.hosts[0].arms.len() > 2).then(|| format!(" of {}", subject.arm)),
-            (!params.is_empty()).then(|| format!(" at {}", describe_params(&params))),
-            (self.hosts.len() > 1).then(|| format!(" on {}", subject.place.host)),
-            Some(format!(", {}", change.estimate_text())),
-            change.low.map(|_| format!(" ({})", change.interval_text())),
-        ];
-        parts.into_iter().flatten().collect()
     }
 }

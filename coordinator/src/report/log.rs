@@ -45,6 +45,7 @@ fn line(dossier: &Dossier, filed: &Filed) -> Option<String> {
         | Event::Chosen { .. }
         | Event::Conditions(_)
         | Event::PointStarted { .. }
+        | Event::Profile { .. }
         | Event::Round { .. } => return None,
     })
 }

@@ -7,9 +7,11 @@ mod format;
 mod gate;
 mod join;
 mod log;
+mod naming;
 mod noise;
 mod number;
 mod page;
+mod profile;
 mod scaling;
 mod table;
 #[cfg(test)]
@@ -56,6 +58,8 @@ pub struct Report {
     increments: Vec<Increment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gate: Option<Gate>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    profiles: Vec<profile::Profiles>,
     scaling: Vec<scaling::Scaling>,
     cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
@@ -155,6 +159,7 @@ impl Report {
             comparisons: Vec::new(),
             increments: Vec::new(),
             gate: None,
+            profiles: Vec::new(),
             scaling: Vec::new(),
             cross_host: Vec::new(),
             warnings: plan.warnings.clone(),
@@ -227,6 +232,7 @@ impl Report {
             for series in Series::all(point, &results.choices, &results.rounds) {
                 self.add_series(plan, &place, &series, point);
             }
+            self.add_profiles(plan, point, &place, &results.profiles);
         }
         let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();
         let fixture = |made: &event::Fixture| Fixture {

@@ -24,6 +24,9 @@ pub struct Plan {
     /// Fixtures neither come from the cache nor go into it.
     #[serde(default)]
     pub fresh_fixtures: bool,
+    /// Each point ends with samples under a profiler.
+    #[serde(default)]
+    pub profiles: bool,
     pub seed: Option<u64>,
     pub points: Vec<Point>,
     pub warnings: Vec<Warning>,

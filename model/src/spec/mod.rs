@@ -134,6 +134,7 @@ fn read(
             .read("share", |node| node.choice(&shares, &constants))?
             .unwrap_or(Share::Auto),
         fresh_fixtures: fixture.read("cache", Node::flag)? == Some(false),
+        profiles: false,
         seed: sampling::seed(&root, &constants)?,
         points,
         // Last, since it may download: a typo anywhere else is reported at once.

@@ -37,11 +37,20 @@ impl Estimate {
     }
 
     /// Whether both have intervals, and these share no value.
-    fn is_apart_from(&self, other: &Self) -> bool {
+    pub fn is_apart_from(&self, other: &Self) -> bool {
         let both = self.interval.zip(other.interval);
         both.is_some_and(|((low, high), (other_low, other_high))| {
             high < other_low || other_high < low
         })
+    }
+}
+
+/// As a change in percent: `-6.6% (-6.9..-6.4)`.
+impl std::fmt::Display for Estimate {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:+.1}%", self.value * 100.0)?;
+        self.interval
+            .map_or(Ok(()), |(low, high)| write!(f, " ({:+.1}..{:+.1})", low * 100.0, high * 100.0))
     }
 }
 

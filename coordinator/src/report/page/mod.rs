@@ -1,5 +1,6 @@
 //! The report as headings, paragraphs and tables, which text, Markdown and HTML each draw in their way.
 
+mod profile;
 mod provenance;
 mod results;
 mod sections;

@@ -1,6 +1,6 @@
 //! What a report says, in order.
 
-use super::{Block, Page, provenance, results, summary};
+use super::{Block, Page, profile, provenance, results, summary};
 use crate::report::{Calibration, Host, Report, grouped};
 use pgduel_model::describe_params;
 use pgduel_model::event::Warning;
@@ -48,6 +48,7 @@ impl Page {
             results::increments(&mut self, report, host);
             results::cross_checks(&mut self, report, host);
             results::scaling(&mut self, report, host);
+            profile::write(&mut self, report, host);
             unfinished(&mut self, report, host);
         }
         summary::write(&mut self, report);

@@ -2,14 +2,13 @@
 
 use super::axis::Axis;
 use super::chart::{Chart, Mark, Series};
-use crate::report::page::short;
 use crate::report::scaling::Scaling;
 use crate::report::{Comparison, Measurement, Report, Subject, grouped, number};
 use maud::{Markup, html};
-use pgduel_model::{Params, limits::clip, plan::Better};
+use pgduel_model::{limits::clip, plan::Better};
 
 /// In one section. A sweep of a thousand points must not make a page that no browser opens.
-const MOST_CHARTS: usize = 48;
+pub(super) const MOST_CHARTS: usize = 48;
 
 fn section(heading: &str, note: &str, charts: impl Iterator<Item = Chart>) -> Markup {
     let charts: Vec<_> = charts.take(MOST_CHARTS + 1).collect();
@@ -43,28 +42,9 @@ fn size_of(subject: &Subject, name: &str) -> Option<i64> {
 }
 
 impl Report {
-    fn varying<'a>(&self, params: &'a Params) -> impl Iterator<Item = (&'a String, String)> {
-        let varies =
-            |name, value| self.points.iter().any(|it| it.place.params.get(name) != Some(value));
-        params
-            .iter()
-            .filter(move |(name, value)| varies(*name, *value))
-            .map(|(name, value)| (name, short(value)))
-    }
-
-    /// The measure, and the params that tell this chart from others.
-    fn caption(&self, lead: &str, params: &Params, but: Option<&str>) -> String {
-        let others = self.varying(params).filter(|(name, _)| Some(name.as_str()) != but);
-        others.fold(lead.to_owned(), |text, (name, value)| format!("{text}, {name} = {value}"))
-    }
-
     fn host_style(&self, name: &str) -> (usize, String) {
         let found = self.hosts.iter().enumerate().find(|(_, host)| host.name == name);
         found.map(|(index, host)| (index, host.label())).unwrap_or_default()
-    }
-
-    fn host_suffix(&self, name: &str) -> String {
-        if self.hosts.len() > 1 { format!(" on {name}") } else { String::new() }
     }
 }
 
@@ -208,10 +188,7 @@ fn pair_chart(report: &Report, row: &Comparison) -> Option<Chart> {
     let show = |value: &f64| number::value(*value, &row.subject.unit);
     let values: Vec<_> = pairs
         .map(|(baseline, arm)| {
-            (
-                (arm / baseline - 1.0).min(1e300),
-                format!("{} against {}", show(arm), show(baseline)),
-            )
+            ((arm / baseline - 1.0).min(1e300), format!("{} against {}", show(arm), show(baseline)))
         })
         .collect();
     let y = percent_axis(row.subject.better, values.iter().map(|(value, _)| *value));

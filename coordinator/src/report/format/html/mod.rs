@@ -4,6 +4,7 @@ mod answer;
 mod axis;
 mod chart;
 mod figures;
+mod flame;
 
 use crate::report::Report;
 use crate::report::page::{Block, Grid, Page};
@@ -42,6 +43,7 @@ pub(crate) fn body(report: &Report) -> Markup {
         (blocks(&Page::empty(report).results(report)))
         (figures::scaling(report))
         (figures::pairs(report))
+        (flame::graphs(report))
         (blocks(&Page::empty(report).provenance(report)))
     }
 }

@@ -1,0 +1,75 @@
+//! Extra samples under a profiler. They come last, and nothing that goes wrong here costs the timings.
+
+mod stacks;
+mod tool;
+
+use super::pass::Passes;
+use crate::machine::Use;
+use anyhow::Result;
+use pgduel_model::event::{Event, Warning};
+use pgduel_model::order;
+use pgduel_model::profile::{Profile, Stacks};
+use std::time::Instant;
+use tool::Recording;
+
+/// For each arm and measure. A share of 5% is then known to about 0.3 points.
+const WANTED_STACKS: f64 = 5000.0;
+/// Odd, so that it does not beat with a timer.
+const HIGHEST_RATE: f64 = 1997.0;
+const MOST_ROUNDS: f64 = 6.0;
+
+pub(super) fn take(passes: &Passes) -> Result<()> {
+    let bench = passes.bench;
+    bench.journal.stage(format!("{}: profiling", bench.label));
+    match bench.turn(Use::Timing).and_then(|_turn| profiles(passes)) {
+        Ok(profiles) => profiles.into_iter().for_each(|profile| {
+            bench.journal.record(Event::Profile { point: bench.index, profile })
+        }),
+        Err(error) => {
+            bench.task.cancel.check()?;
+            let message = format!("There is no profile, but the timings stand: {error:#}");
+            bench.journal.warn(Warning::new("no-profile", message));
+        }
+    }
+    Ok(())
+}
+
+fn profiles(passes: &Passes) -> Result<Vec<Profile>> {
+    let bench = passes.bench;
+    let (steps, layout) = (passes.steps(), order::layout(&bench.point.sampling, 0, false));
+    let seconds: Vec<_> = passes.with_samples(&[0], layout, None, |samples| {
+        let timed = |step| {
+            let start = Instant::now();
+            samples[0].run(step).map(|_| start.elapsed().as_secs_f64())
+        };
+        (0..steps.len()).map(timed).collect::<Result<_>>()
+    })?;
+    let measured = || steps.iter().zip(&seconds).filter_map(|(measure, it)| measure.and(Some(*it)));
+    let shortest = measured().fold(f64::MAX, f64::min);
+    let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MOST_ROUNDS);
+    let mut all = vec![vec![Stacks::new(); measured().count()]; bench.arms.len()];
+    for round in 0..rounds as usize {
+        for arm in order::of_round(bench.task.seed, bench.index, round, bench.arms.len()) {
+            passes.with_samples(&[arm], layout, None, |samples| {
+                let sample = &mut samples[0];
+                for (step, measure) in steps.iter().enumerate() {
+                    let rate = (WANTED_STACKS / rounds / seconds[step]).clamp(1.0, HIGHEST_RATE);
+                    let pids = [sample.backend(step)?, sample.postmaster()];
+                    let recording =
+                        measure.map(|_| Recording::start(bench.workspace, pids, rate as u32));
+                    let recording = recording.transpose()?;
+                    sample.run(step)?;
+                    if let Some((recording, measure)) = recording.zip(*measure) {
+                        recording.finish(&mut all[arm][measure])?;
+                    }
+                }
+                Ok(())
+            })?;
+        }
+    }
+    let of_arm = |(arm, measures): (usize, &Vec<Stacks>)| {
+        let all = measures.iter().enumerate();
+        all.map(|(measure, stacks)| Profile::new(measure, arm, stacks)).collect::<Vec<_>>()
+    };
+    Ok(all.iter().enumerate().flat_map(of_arm).collect())
+}

@@ -1,0 +1,115 @@
+//! Runs `perf` or `sample`.
+
+use super::stacks;
+use crate::host::{self, Profiler};
+use crate::process::{Child, Kind};
+use crate::{files, workspace::Workspace};
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use pgduel_model::profile::Stacks;
+use std::io::PipeWriter;
+use std::os::unix::process::CommandExt;
+use std::{fs, path::PathBuf, process::Command};
+
+const HAS_STARTED: &str = "Sampling process";
+
+impl Profiler {
+    fn remedy(self) -> &'static str {
+        match self {
+            Self::Perf => {
+                "Install perf (Debian's linux-perf), and permit it with `sysctl kernel.perf_event_paranoid=1`. A container also needs CAP_PERFMON."
+            }
+            Self::Sample => "Permit it with `DevToolsSecurity -enable`, or run the agent as root.",
+        }
+    }
+}
+
+pub(super) struct Recording<'a> {
+    workspace: &'a Workspace,
+    child: Child,
+    /// perf records until this is closed.
+    input: PipeWriter,
+    data: PathBuf,
+    log: PathBuf,
+}
+
+impl<'a> Recording<'a> {
+    /// perf also follows the processes that the postmaster starts from now on.
+    pub(super) fn start(
+        workspace: &'a Workspace,
+        [backend, postmaster]: [Pid; 2],
+        rate: u32,
+    ) -> Result<Self> {
+        let (data, log) = (workspace.new_log("profile-data"), workspace.new_log("profiler"));
+        let mut command =
+            Command::new(if host::PROFILER == Profiler::Perf { "perf" } else { "sample" });
+        match host::PROFILER {
+            // With no event named, it falls back from cycles to cpu-clock. Optimised code has no frame pointers.
+            Profiler::Perf => command
+                .args([
+                    "record",
+                    "--no-buildid",
+                    "--no-buildid-cache",
+                    "--no-bpf-event",
+                    "--call-graph",
+                    "dwarf,24576",
+                ])
+                .args(["-F", &rate.to_string(), "-p", &format!("{backend},{postmaster}"), "-o"])
+                .arg(&data)
+                .args(["--", "sh", "-c", &format!("echo {HAS_STARTED}; cat")]),
+            Profiler::Sample => command
+                .args([
+                    &backend.to_string(),
+                    "1000000",
+                    &1000_u32.div_ceil(rate).to_string(),
+                    "-file",
+                ])
+                .arg(&data),
+        };
+        let start = || {
+            let (stdin, input) = std::io::pipe()?;
+            let mut child = workspace.processes.spawn(
+                command.stdin(stdin).process_group(0),
+                Kind::Tool,
+                &log,
+            )?;
+            workspace.cancel.wait_for(|| match child.exit_status()? {
+                Some(_) => {
+                    bail!("{}", files::tail(&log, 20).lines().take(3).collect::<Vec<_>>().join(" "))
+                }
+                None => Ok(files::tail(&log, usize::MAX).contains(HAS_STARTED).then_some(())),
+            })?;
+            anyhow::Ok((child, input))
+        };
+        let (child, input) = { start }()
+            .map_err(|error| anyhow::anyhow!("{error:#}\n{}", host::PROFILER.remedy()))?;
+        Ok(Self { workspace, child, input, data, log })
+    }
+
+    pub(super) fn finish(self, stacks: &mut Stacks) -> Result<()> {
+        let Self { workspace, mut child, input, data, log } = self;
+        drop(input);
+        if host::PROFILER == Profiler::Sample {
+            kill(child.pid(), Signal::SIGINT)?;
+        }
+        workspace.cancel.wait_for(|| child.exit_status())?;
+        let read = |path: &PathBuf| {
+            let text = fs::read(path).with_context(|| files::tail(&log, 3))?;
+            fs::remove_file(path)?;
+            anyhow::Ok(String::from_utf8_lossy(&text).into_owned())
+        };
+        if host::PROFILER == Profiler::Sample {
+            return read(&data).map(|report| stacks::add_from_sample(&report, stacks));
+        }
+        // It reads the job's binaries, so it gets only the job's rights.
+        workspace.account.give(&data)?;
+        let listing = workspace.new_log("profile-stacks");
+        let mut script = workspace.tool("perf");
+        script.args(["script", "--no-inline", "-F", "ip,sym", "-i"]).arg(&data);
+        let succeeded = workspace.run(&mut script, &listing, || ());
+        fs::remove_file(&data)?;
+        ensure!(succeeded?, "perf script failed: {}", files::tail(&listing, 3));
+        read(&listing).map(|listing| stacks::add_from_perf(&listing, stacks))
+    }
+}

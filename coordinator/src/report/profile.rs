@@ -1,0 +1,110 @@
+//! How each arm's profile differs from the baseline's.
+
+use super::{Place, Report};
+use pgduel_model::event::Warning;
+use pgduel_model::plan::{Plan, Point};
+use pgduel_model::profile::Profile;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// By own share, and as many again by the share with callees.
+const LISTED: usize = 6;
+const FEW_STACKS: u64 = 500;
+
+#[derive(Serialize)]
+pub(super) struct Profiles {
+    #[serde(flatten)]
+    pub place: Place,
+    pub measure: String,
+    pub baseline: String,
+    pub arm: String,
+    /// Here and below: the baseline's, then the arm's.
+    pub stacks: [u64; 2],
+    pub functions: Vec<Function>,
+    /// The shares of both call trees, by the path to each frame.
+    #[serde(skip)]
+    pub frames: BTreeMap<Vec<String>, [f64; 2]>,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Function {
+    pub name: String,
+    pub own: [f64; 2],
+    pub with_callees: [f64; 2],
+}
+
+impl Report {
+    pub(super) fn add_profiles(
+        &mut self,
+        plan: &Plan,
+        point: &Point,
+        place: &Place,
+        all: &[Profile],
+    ) {
+        for profile in all.iter().filter(|it| it.arm > 0 || plan.arms.len() == 1) {
+            let baseline = all.iter().find(|it| (it.arm, it.measure) == (0, profile.measure));
+            let (Some(baseline), Some(measure), Some(arm)) =
+                (baseline, point.measures().nth(profile.measure), plan.arms.get(profile.arm))
+            else {
+                continue;
+            };
+            let stacks = [baseline.stacks, profile.stacks];
+            let message = format!(
+                "A profile of {} has under {FEW_STACKS} stacks, so its shares are rough. Give the step a `repeat`.",
+                measure.name
+            );
+            let warning = Warning::new("profile-thin", message);
+            if stacks.iter().any(|count| *count < FEW_STACKS) && !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+            self.profiles.extend((!stacks.contains(&0)).then(|| Profiles {
+                place: place.clone(),
+                measure: measure.name.clone(),
+                baseline: plan.arms[0].name.clone(),
+                arm: arm.name.clone(),
+                stacks,
+                functions: most_changed([baseline, profile]),
+                frames: merged([baseline, profile]),
+            }));
+        }
+    }
+}
+
+/// One arm alone gets its largest functions instead.
+fn most_changed(both: [&Profile; 2]) -> Vec<Function> {
+    let names: BTreeSet<_> = both.iter().flat_map(|profile| profile.functions.keys()).collect();
+    let function = |name: &String| {
+        let shares = |pick: fn((u64, u64)) -> u64| {
+            let share = |it: &Profile, counts| pick(counts) as f64 / it.stacks as f64;
+            let listed = both.map(|it| it.functions.get(name).map(|counts| share(it, *counts)));
+            let known = listed[0].or(listed[1]).unwrap_or(0.0);
+            // A function too small to be listed must not seem to have changed more than it can have.
+            [0, 1].map(|at| listed[at].unwrap_or(share(both[at], both[at].floors).min(known)))
+        };
+        Function { name: name.clone(), own: shares(|it| it.0), with_callees: shares(|it| it.1) }
+    };
+    let mut all: Vec<_> = names.into_iter().map(function).collect();
+    let size =
+        |[before, after]: [f64; 2]| if both[1].arm == 0 { after } else { (after - before).abs() };
+    all.sort_by(|a, b| size(b.own).total_cmp(&size(a.own)));
+    let by_callees =
+        |a: &Function, b: &Function| size(b.with_callees).total_cmp(&size(a.with_callees));
+    let by_own = LISTED.min(all.len());
+    all[by_own..].sort_by(by_callees);
+    all.truncate(2 * LISTED);
+    all.sort_by(by_callees);
+    all
+}
+
+fn merged(both: [&Profile; 2]) -> BTreeMap<Vec<String>, [f64; 2]> {
+    let mut frames = BTreeMap::<_, [f64; 2]>::new();
+    for (side, profile) in both.into_iter().enumerate() {
+        let mut path = Vec::new();
+        for (depth, name, count) in &profile.frames {
+            path.truncate(*depth);
+            path.push(name.clone());
+            frames.entry(path.clone()).or_default()[side] += *count as f64 / profile.stacks as f64;
+        }
+    }
+    frames
+}

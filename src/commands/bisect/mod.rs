@@ -1,0 +1,127 @@
+//! `bisect`: a job for the ends, one for each step, and one to confirm the answer.
+
+mod duel;
+mod outcome;
+mod search;
+
+use super::{Context, Signals};
+use crate::cli::BisectOptions;
+use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
+use anyhow::{Context as _, Result, ensure};
+use duel::{Duels, Failed, Row, Stopped, short};
+use outcome::{Outcome, describe};
+use pgduel_agent::{Commit, SourceError};
+use pgduel_model::plan::{Better, Gate};
+use pgduel_model::stats::{self, GateOutcome, Verdict};
+use search::Search;
+
+/// Beyond this, the fault is more likely the host's than the commits'.
+const MOST_SKIPPED: usize = 20;
+
+pub(super) async fn bisect(
+    context: &Context,
+    options: BisectOptions,
+    signals: Signals,
+) -> Result<Exit> {
+    let changes = &options.changes;
+    if changes.base.is_some()
+        || changes.control
+        || !(changes.arm.is_empty() && changes.patch.is_empty())
+    {
+        return Err(bad_input(
+            "bisect makes its own arms: give no --base, --arm, --patch or --control. --instrument patches every commit.",
+        ));
+    } else if changes.pairs.is_some_and(|pairs| pairs < 6) {
+        return Err(bad_input("bisect needs verdicts, and so at least 6 pairs"));
+    }
+    let commits =
+        pgduel_agent::history(&options.repo, &options.old, &options.new).map_err(bad_input)?;
+    let outcome = match find(&commits, Duels { context, options: &options, signals }).await {
+        Ok(outcome) => outcome,
+        Err(error) => return error.downcast().map(|Stopped(exit)| exit),
+    };
+    match context.format {
+        Format::Text => print(&printable(&outcome.to_text()))?,
+        Format::Json => print_json(&outcome.to_json())?,
+    };
+    Ok(if outcome.first_changed().is_some() { Exit::Done } else { Exit::Failed })
+}
+
+async fn find<'a>(commits: &'a [Commit], mut duels: Duels<'_>) -> Result<Outcome<'a>> {
+    let mut search = Search::new(commits.len());
+    let ends = search.ends.map(|end| &commits[end]);
+    say(&format!("bisect: comparing the ends, {} commits apart", commits.len() - 1));
+    let whole = largest_change(duels.run(ends, None, None).await?)?;
+    say(&format!("bisect: following {}", describe(&whole)));
+    // Each commit meets the better end, and is worse than it by more than half the change, or not.
+    let is_gain = whole.comparison.verdict == Verdict::Better;
+    let half = (size(&whole) / 2.0).exp();
+    let threshold = if whole.better == Better::Lower { half - 1.0 } else { 1.0 - 1.0 / half };
+    let mut unsure = Vec::new();
+    while let Some(at) = search.next() {
+        let (commit, left) = (&commits[at], search.ends[1] - search.ends[0]);
+        say(&format!(
+            "bisect: {left} commits are left; trying {} {}",
+            short(commit),
+            commit.subject
+        ));
+        let is_worse = match duels
+            .run([ends[usize::from(is_gain)], commit], Some(&whole), Some(threshold))
+            .await
+        {
+            Ok(rows) => {
+                rows.first().and_then(|row| is_past(row, threshold)).map(|(is_worse, is_sure)| {
+                    unsure.extend((!is_sure).then_some(commit));
+                    is_worse
+                })
+            }
+            Err(error)
+                if error.is::<Failed>()
+                    || matches!(error.downcast_ref(), Some(SourceError::Refused(_))) =>
+            {
+                say(&format!("bisect: skipping {}: {error:#}", short(commit)));
+                None
+            }
+            Err(error) => return Err(error),
+        };
+        search.learn(at, is_worse.map(|is_worse| is_worse != is_gain));
+        let [old, new] = search.ends.map(|end| &commits[end].hash);
+        ensure!(
+            search.skipped.len() <= MOST_SKIPPED,
+            "over {MOST_SKIPPED} commits could not be measured. The change lies in {old}..{new}."
+        );
+    }
+    let [old, new] = search.ends;
+    say(&format!("bisect: confirming {}", short(&commits[new])));
+    let own = duels.run([&commits[old], &commits[new]], Some(&whole), None).await?.pop();
+    Ok(Outcome {
+        own: own.context("the last comparison gave no value")?,
+        whole,
+        candidates: &commits[old + 1..=new],
+        skipped: search.skipped.iter().map(|at| &commits[*at]).collect(),
+        unsure,
+    })
+}
+
+/// In logs.
+fn size(row: &Row) -> f64 {
+    row.comparison.change.map_or(0.0, |change| change.value.ln_1p().abs())
+}
+
+fn largest_change(rows: Vec<Row>) -> Result<Row> {
+    let seen: String = rows.iter().map(|row| format!("\n  {}", describe(row))).collect();
+    let called = rows
+        .into_iter()
+        .filter(|row| matches!(row.comparison.verdict, Verdict::Better | Verdict::Worse));
+    called.max_by(|a, b| size(a).total_cmp(&size(b))).with_context(|| {
+        format!("the ends do not clearly differ, so there is nothing to bisect:{seen}")
+    })
+}
+
+/// Whether the loss is over the threshold, and whether that is sure.
+fn is_past(row: &Row, threshold: f64) -> Option<(bool, bool)> {
+    let change = row.comparison.change?.value;
+    let loss = if row.better == Better::Lower { change } else { -change };
+    let outcomes = stats::gate_outcomes(&[row.comparison.gate], Gate { threshold, rows: 1 });
+    Some((loss > threshold, outcomes != [GateOutcome::Undecided]))
+}

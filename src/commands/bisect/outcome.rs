@@ -1,0 +1,98 @@
+//! What a bisection found, as text and as JSON.
+
+use super::duel::{Row, short};
+use pgduel_agent::Commit;
+use pgduel_model::event::Warning;
+use pgduel_model::stats::{Estimate, Verdict};
+use serde_json::{Value, json};
+
+/// A commit with less than this part of the whole change, in logs, is not its only cause.
+const MOST_OF_IT: f64 = 0.8;
+
+pub(super) struct Outcome<'a> {
+    pub whole: Row,
+    /// The last candidate against the commit before the first.
+    pub own: Row,
+    /// More than one, if some could not be measured.
+    pub candidates: &'a [Commit],
+    pub skipped: Vec<&'a Commit>,
+    /// Those that lay too near the middle of the change to be placed with confidence.
+    pub unsure: Vec<&'a Commit>,
+}
+
+pub(super) fn describe(row: &Row) -> String {
+    let change = row.comparison.change.map_or("no ratio".into(), |change| change.to_string());
+    let params = pgduel_model::describe_params(&row.params);
+    let at = if params.is_empty() { params } else { format!(" at {params}") };
+    format!("{}{at}: {change}", row.measure)
+}
+
+fn list(commits: &[&Commit]) -> String {
+    commits.iter().map(|commit| short(commit)).collect::<Vec<_>>().join(", ")
+}
+
+impl Outcome<'_> {
+    pub(super) fn first_changed(&self) -> Option<&Commit> {
+        let is_confirmed = self.own.comparison.verdict == self.whole.comparison.verdict;
+        self.candidates.first().filter(|_| is_confirmed && self.candidates.len() == 1)
+    }
+
+    fn share(&self) -> f64 {
+        let log = |row: &Row| row.comparison.change.map_or(0.0, |change| change.value.ln_1p());
+        log(&self.own) / log(&self.whole)
+    }
+
+    fn warnings(&self) -> Vec<Warning> {
+        let (own, whole) = (&self.own.comparison, &self.whole.comparison);
+        let are_apart =
+            own.change.zip(whole.change).is_some_and(|(own, whole)| own.is_apart_from(&whole));
+        let is_spread = own.verdict == Verdict::Same
+            || are_apart && !(MOST_OF_IT..1.0 / MOST_OF_IT).contains(&self.share());
+        let all = [
+            is_spread.then(|| ("bisect-spread", format!(
+                "The change is spread over several commits: this step makes about {:.0}% of it. Bisect before and after it for the rest.", 100.0 * self.share()))),
+            (own.verdict != whole.verdict).then(|| ("bisect-unconfirmed",
+                "The search ended here, but a fresh comparison with the commit before does not show the change.".into())),
+            (!self.unsure.is_empty()).then(|| ("bisect-unsure", format!(
+                "These lie near the middle of the change, by noise or because it is spread over several commits: {}.", list(&self.unsure)))),
+            (!self.skipped.is_empty()).then(|| ("bisect-skipped", format!(
+                "These could not be built or measured, and were skipped: {}.", list(&self.skipped)))),
+        ];
+        all.into_iter().flatten().map(|(code, message)| Warning::new(code, message)).collect()
+    }
+
+    pub(super) fn to_text(&self) -> String {
+        let lead = if self.first_changed().is_some() {
+            "The first changed commit:"
+        } else {
+            "No one commit is certain. The candidates:"
+        };
+        let mut lines = vec![lead.to_owned()];
+        lines.extend(self.candidates.iter().map(|it| format!("  {} {}", it.hash, it.subject)));
+        for (label, row) in
+            [("Against the commit before", &self.own), ("Between the ends", &self.whole)]
+        {
+            lines.push(format!("{label} (job {}):\n  {}", row.job, describe(row)));
+        }
+        lines.extend(self.warnings().iter().map(|warning| format!("warning: {}", warning.message)));
+        lines.join("\n") + "\n"
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let change = |row: &Row| {
+            let change = row.comparison.change;
+            let (low, high) = change.and_then(|change| change.interval).unzip();
+            json!({ "job": row.job.to_string(), "change": change.map(|it: Estimate| it.value), "low": low, "high": high })
+        };
+        json!({
+            "first_changed": self.first_changed().map(|commit| &commit.hash),
+            "candidates": self.candidates.iter().map(|commit| &commit.hash).collect::<Vec<_>>(),
+            "skipped": self.skipped.iter().map(|commit| &commit.hash).collect::<Vec<_>>(),
+            "params": self.whole.params,
+            "measure": self.whole.measure,
+            "ends": change(&self.whole),
+            "commit": change(&self.own),
+            "warnings": self.warnings(),
+        })
+    }
+}
