@@ -51,16 +51,16 @@ pub(crate) fn plan(
         let shares =
             |name: &String| original.iter().any(|it| it.name == *name && it.source == arm.source);
         let own = changes.arm.iter().find(|(name, _)| *name == arm.name);
-        let given =
-            own.or(changes.arm.iter().find(|(name, _)| shares(name))).map(|(_, source)| source);
-        let given = given.or(changes.base.as_ref().filter(|_| shares(&original[0].name)));
+        let base = changes.base.as_ref().filter(|_| shares(&original[0].name));
+        let namesake = changes.arm.iter().find(|(name, _)| shares(name));
+        let given = own.map(|(_, source)| source).or(base).or(namesake.map(|(_, source)| source));
         let hint = format!("Say where it is with --arm {}=SOURCE", arm.name);
         let finder = Finder { given: given.map(String::as_str), built: built.get(index), cache };
         arm.source = finder.find(arm, pinner).map_err(|error| {
             anyhow!("cannot find the source of arm {}: {error:#}\n{hint}.", arm.name)
         })?;
     }
-    if plan.arms.iter().any(|arm| matches!(arm.source, Source::Installation { .. })) {
+    if original.iter().any(|arm| matches!(arm.source, Source::Installation { .. })) {
         let message = "This job repeats one on installations, which an export cannot pin. Compare the versions and builds in the two reports.";
         plan.warnings.retain(|warning| warning.message != message);
         plan.warnings.push(Warning::new("installation-repeated", message));
@@ -125,7 +125,9 @@ impl Finder<'_> {
     fn place(&self, origin: &str, commit: Option<&str>) -> Result<String> {
         let is_url = |text: &str| text.starts_with("https://") || text.starts_with("http://");
         let is_repository = |text: &str| {
-            let has = |name| Path::new(text).join(name).exists();
+            let at_home = text.strip_prefix("~/").zip(std::env::home_dir());
+            let path = at_home.map_or(text.into(), |(rest, home)| home.join(rest));
+            let has = |name| path.join(name).exists();
             !text.contains('#') && (text.ends_with(".git") || has(".git") || has("HEAD"))
         };
         Ok(match (self.given, commit) {

@@ -75,7 +75,14 @@ pub(super) async fn report(context: &Context, jobs: &[JobId], gate: GateOptions)
         let mut plans = dossiers.iter_mut().map(|dossier| &mut dossier.plan);
         plans.try_for_each(|plan| plan.set_gate(threshold, hosts)).map_err(bad_input)?;
     }
-    let exit = context.reporting.deliver(&Report::joined(&dossiers).map_err(bad_input)?)?;
+    let report = Report::joined(&dossiers).map_err(bad_input)?;
+    let is_powerless = report.gate().is_some_and(|gate| gate.lacks_pairs && !gate.tripped);
+    if gate.fail_if_worse.is_some() && is_powerless {
+        return Err(bad_input(
+            "the sampling stopped at too few pairs ever to trip this gate. Run the job with --fail-if-worse.",
+        ));
+    }
+    let exit = context.reporting.deliver(&report)?;
     let are_done = dossiers.iter().all(|dossier| dossier.job.state() == State::Done);
     Ok(match gate.fail_if_worse {
         None => Exit::Done,

@@ -24,8 +24,14 @@ fn gate_trips_only_past_its_threshold_also_on_a_stored_job() {
 fn row_that_could_hide_a_loss_is_named_and_a_failure_wins() {
     let sandbox = Sandbox::new();
     let options = "--pairs 7 --method alternate --fail-if-worse 5";
-    let report =
-        sandbox.run(&tenth_worse("-1000"), options).exits(0).says("could hide in: m").json();
+    // Arm two loses in its first three samples only, which it counts in a file.
+    sandbox.shell("mkdir -m 777 tally");
+    let tally = format!("{}/${{x}}", sandbox.path("tally").display());
+    let sql = format!(
+        "CREATE TABLE t(n int); COPY t FROM PROGRAM 'echo >>{tally}; wc -l <{tally}'; SELECT 100 + 10 * ${{x}} * (n < 4)::int FROM t"
+    );
+    let run = sandbox.run(&two_arms(&step(&sql, "metric = 'result'")), options);
+    let report = run.exits(0).says("could hide in: m").json();
     assert!(texts(&report["warnings"], "code").contains(&"gate-undecided"));
     let failing = tenth_worse("0 / ${n}") + "[params]\nn = [0, 1]";
     sandbox.run(&failing, options).exits(1).says("The gate has tripped");
@@ -72,4 +78,14 @@ fn out_files_take_their_formats_from_their_names() {
         );
     }
     assert!(read(sandbox.path("a.csv")).ends_with(",two,alternate,1,110\n"));
+}
+
+#[test]
+fn stored_job_that_stopped_too_early_for_a_gate_is_refused() {
+    let sandbox = Sandbox::new();
+    let more = ["a", "b"]
+        .map(|name| step("SELECT 1", "metric = 'result'").replace("'m'", &format!("'{name}'")));
+    let spec = tenth_worse("0") + &more.concat() + "[sampling]\nmax_pairs = 32";
+    sandbox.run(&spec, "--method alternate").exits(0);
+    sandbox.pgduel("report 1 --fail-if-worse 5").exits(2).says("too few pairs");
 }

@@ -241,5 +241,8 @@ fn each_patch_makes_cumulative_arms_that_all_carry_the_instrument() {
         let alone = check(&sandbox, &format!("{patches} --instrument timer.diff"));
         assert_eq!(all["arms"][arm]["source_digest"], alone["arms"][1]["source_digest"]);
     }
+    let tuned = "[[arm]]\nname = 'a'\nsource = 'a'\n[[arm]]\nname = 'b'\npatches = ['series']\nsettings.jit = 'off'\n";
+    sandbox.write("tuned.toml", tuned.to_owned() + &step("SELECT 1", ""));
+    sandbox.pgduel("check tuned.toml --each-patch").exits(2).says("settings or vars of its own");
     sandbox.pgduel("check create-tables --base a --each-patch").exits(2).says("needs an arm");
 }

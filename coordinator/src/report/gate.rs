@@ -12,6 +12,9 @@ const MOST_NAMED: usize = 5;
 pub struct Gate {
     threshold: f64,
     pub tripped: bool,
+    /// Some undecided row has too few pairs ever to trip it.
+    #[serde(skip)]
+    pub lacks_pairs: bool,
     /// The outcome in words.
     pub message: String,
 }
@@ -23,6 +26,10 @@ impl Report {
         for (row, outcome) in rows.iter_mut().zip(stats::gate_outcomes(&tests, gate)) {
             row.gate = Some(outcome);
         }
+        let lacks_pairs = rows.iter().any(|row| {
+            row.gate == Some(GateOutcome::Undecided)
+                && row.gate_test.is_some_and(|it| !it.could_trip)
+        });
         let threshold = number::margin(gate.threshold);
         let (tripped, undecided) =
             (self.named(GateOutcome::Tripped), self.named(GateOutcome::Undecided));
@@ -43,7 +50,12 @@ impl Report {
             message = format!("{message} {doubt}");
             self.warnings.push(Warning::new("gate-undecided", doubt));
         }
-        self.gate = Some(Gate { threshold: gate.threshold, tripped: tripped.is_some(), message });
+        self.gate = Some(Gate {
+            threshold: gate.threshold,
+            tripped: tripped.is_some(),
+            lacks_pairs,
+            message,
+        });
     }
 
     fn named(&self, outcome: GateOutcome) -> Option<String> {

@@ -145,6 +145,7 @@ impl Report {
     fn of_all(dossiers: &[Dossier]) -> Self {
         let Dossier { job, plan, .. } = &dossiers[0];
         let jobs = || dossiers.iter().map(|dossier| &dossier.job);
+        let plan_warnings = grouped(dossiers.iter().flat_map(|it| &it.plan.warnings), |it| *it);
         let mut report = Self {
             format: FORMAT,
             job: job.id.to_string(),
@@ -162,7 +163,7 @@ impl Report {
             profiles: Vec::new(),
             scaling: Vec::new(),
             cross_host: Vec::new(),
-            warnings: plan.warnings.clone(),
+            warnings: plan_warnings.into_iter().map(|(warning, _)| warning.clone()).collect(),
         };
         let tasks =
             || dossiers.iter().flat_map(|it| (0..it.job.tasks.len()).map(move |task| (it, task)));
@@ -264,6 +265,10 @@ impl Report {
             settings: settings.collect(),
             sharing: fixtures.reason,
         });
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     pub fn gate(&self) -> Option<&Gate> {

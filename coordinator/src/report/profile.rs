@@ -49,13 +49,12 @@ impl Report {
                 continue;
             };
             let stacks = [baseline.stacks, profile.stacks];
-            let message = format!(
-                "A profile of {} has under {FEW_STACKS} stacks, so its shares are rough. Give the step a `repeat`.",
-                measure.name
-            );
-            let warning = Warning::new("profile-thin", message);
-            if stacks.iter().any(|count| *count < FEW_STACKS) && !self.warnings.contains(&warning) {
-                self.warnings.push(warning);
+            for warning in
+                [baseline, profile].into_iter().filter_map(|it| weakness(it, &measure.name))
+            {
+                if !self.warnings.contains(&warning) {
+                    self.warnings.push(warning);
+                }
             }
             self.profiles.extend((!stacks.contains(&0)).then(|| Profiles {
                 place: place.clone(),
@@ -67,6 +66,19 @@ impl Report {
                 frames: merged([baseline, profile]),
             }));
         }
+    }
+}
+
+fn weakness(profile: &Profile, measure: &str) -> Option<Warning> {
+    let unnamed = profile.functions.get("[unknown]").map_or(0, |(own, _)| *own);
+    if profile.stacks < FEW_STACKS {
+        let message = format!(
+            "A profile of {measure} has under {FEW_STACKS} stacks, so its shares are rough. Give the step a `repeat`."
+        );
+        Some(Warning::new("profile-thin", message))
+    } else {
+        let message = "Over a fifth of a profile is in functions without symbols. Install the server's debug symbols, or build it from source.";
+        (5 * unnamed > profile.stacks).then(|| Warning::new("profile-unnamed", message))
     }
 }
 
@@ -89,7 +101,8 @@ fn most_changed(both: [&Profile; 2]) -> Vec<Function> {
     all.sort_by(|a, b| size(b.own).total_cmp(&size(a.own)));
     let by_callees =
         |a: &Function, b: &Function| size(b.with_callees).total_cmp(&size(a.with_callees));
-    let by_own = LISTED.min(all.len());
+    // Alone, the largest with callees would only be `main` and its like.
+    let by_own = if both[1].arm == 0 { 2 * LISTED } else { LISTED }.min(all.len());
     all[by_own..].sort_by(by_callees);
     all.truncate(2 * LISTED);
     all.sort_by(by_callees);

@@ -13,6 +13,12 @@ impl Plan {
         for (index, arm) in self.arms.iter().enumerate() {
             let extends = arm.source == baseline.source && arm.patches.starts_with(common);
             let added = if extends { arm.own_patches.saturating_sub(common.len()) } else { 0 };
+            if added > 0 && self.points.iter().any(|it| it.workloads[index] != it.workloads[0]) {
+                return Err(format!(
+                    "arm {} has settings or vars of its own, which --each-patch would credit to its first patch",
+                    arm.name
+                ));
+            }
             for count in 1..=added {
                 increments.push([if count == 1 { 0 } else { arms.len() - 1 }, arms.len()]);
                 if count < added {

@@ -24,7 +24,7 @@ pub struct Comparison {
     /// arm / baseline - 1. `None` if a value is zero or negative.
     pub change: Option<Estimate>,
     pub verdict: Verdict,
-    /// `None` without a gate or an interval.
+    /// `None` without a gate, or before the first look.
     pub gate: Option<GateTest>,
     is_gate_decided: bool,
 }
@@ -56,8 +56,13 @@ impl Comparison {
             // The cap keeps an absurd ratio finite.
             .map(|change| change.map(|log| log.min(700.0).exp_m1()));
         let interval = change.and_then(|change| change.interval);
-        let gate = (units.zip(interval).zip(sampling.gate))
-            .map(|((units, interval), gate)| GateTest::new(&units, interval, alpha, better, gate));
+        let gate = sampling.gate.filter(|_| completed.is_some()).and_then(|gate| match units {
+            Some(units) => Some(GateTest::new(&units, interval?, alpha, better, gate)),
+            None => {
+                let signs = GateTest::signs([&baseline[..pairs], &arm[..pairs]], better, gate);
+                Some(GateTest::of_signs(&independent_units(signs, layouts), alpha, gate))
+            }
+        });
         let is_gate_decided =
             sampling.gate.is_none_or(|asked| gate.is_some_and(|test| test.is_decided(asked)));
         let verdict = verdict(interval, better, sampling.margin);
@@ -66,7 +71,7 @@ impl Comparison {
 
     /// More pairs cannot give a ratio to values that have none.
     pub(super) fn is_decided(&self) -> bool {
-        self.verdict != Verdict::Unclear && self.is_gate_decided || self.change.is_none()
+        (self.verdict != Verdict::Unclear || self.change.is_none()) && self.is_gate_decided
     }
 }
 

@@ -14,6 +14,8 @@ pub struct GateTest {
     p_value: f64,
     /// The interval rules such a loss out.
     is_cleared: bool,
+    /// There are pairs enough for some outcome to trip the gate.
+    pub could_trip: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -37,7 +39,28 @@ impl GateTest {
             Better::Higher => (-1.0, -(-gate.threshold.min(1.0)).ln_1p(), low >= -gate.threshold),
         };
         let losses: Vec<_> = log_ratios.iter().map(|ratio| sign * ratio).collect();
-        Self { p_value: signed_rank::exceeds(&losses, bound) * FALSE_ALARMS / alpha, is_cleared }
+        Self::of_losses(&losses, bound, is_cleared, alpha, gate)
+    }
+
+    /// For values without a ratio, such as a count that was zero: 1 for each pair past the threshold, else -1.
+    pub(super) fn signs([baseline, arm]: [&[f64]; 2], better: Better, gate: Gate) -> Vec<f64> {
+        let sign = |(baseline, arm): (&f64, &f64)| {
+            let loss = if better == Better::Lower { arm - baseline } else { baseline - arm };
+            if loss > gate.threshold * baseline.abs() { 1.0 } else { -1.0 }
+        };
+        baseline.iter().zip(arm).map(sign).collect()
+    }
+
+    pub(super) fn of_signs(signs: &[f64], alpha: f64, gate: Gate) -> Self {
+        Self::of_losses(signs, 0.0, signs.iter().all(|sign| *sign == -1.0), alpha, gate)
+    }
+
+    fn of_losses(losses: &[f64], bound: f64, is_cleared: bool, alpha: f64, gate: Gate) -> Self {
+        Self {
+            p_value: signed_rank::exceeds(losses, bound) * FALSE_ALARMS / alpha,
+            is_cleared,
+            could_trip: gate.rows as f64 * 0.5_f64.powi(losses.len() as i32) <= alpha,
+        }
     }
 
     /// A host cannot know the other rows, so it samples until this one would trip whatever they show.
@@ -96,6 +119,8 @@ mod tests {
             (0.79, Better::Higher, Tripped),
             (0.81, Better::Higher, Passed),
             (2.0, Better::Higher, Passed),
+            (0.0, Better::Higher, Tripped),
+            (0.0, Better::Lower, Passed),
         ] {
             let comparison = test(&[ratio; 6], better, Pairs::Exactly(6), gate);
             assert_eq!(gate_outcomes(&[comparison.gate], gate), [outcome], "{ratio} {better:?}");
@@ -105,7 +130,8 @@ mod tests {
     #[test]
     fn holm_relaxes_after_each_row_that_trips_and_stops_at_the_first_that_does_not() {
         let outcomes = |p_values: [f64; 3], rows| {
-            let tests = p_values.map(|p_value| Some(GateTest { p_value, is_cleared: false }));
+            let tests = p_values
+                .map(|p_value| Some(GateTest { p_value, is_cleared: false, could_trip: true }));
             gate_outcomes(&tests, Gate { threshold: 0.05, rows })
         };
         assert_eq!(outcomes([0.04, 0.01, 0.02], 3), [Tripped; 3]);

@@ -2,11 +2,13 @@
 
 use crate::cli::{BisectOptions, JobOptions};
 use crate::commands::{Context, Signals, run::run_adjusted};
-use crate::output::{Exit, bad_input, say};
-use anyhow::Result;
+use crate::output::{Exit, bad_input};
+use anyhow::{Result, ensure};
 use pgduel_agent::Commit;
+use pgduel_coordinator::report::Report;
+use pgduel_model::event::Warning;
 use pgduel_model::job::{JobId, State};
-use pgduel_model::plan::{Better, Plan};
+use pgduel_model::plan::{Better, Plan, Point};
 use pgduel_model::results::TaskResults;
 use pgduel_model::stats::{Comparison, Series};
 use pgduel_model::{Params, did_you_mean};
@@ -15,6 +17,8 @@ pub(super) struct Duels<'a> {
     pub context: &'a Context,
     pub options: &'a BisectOptions,
     pub signals: Signals,
+    /// The spec is read for each job, and must stay as it was for the first.
+    pub first_points: Option<Vec<Point>>,
 }
 
 /// A signal, or a cancel.
@@ -33,6 +37,8 @@ pub(super) struct Row {
     pub measure: String,
     pub better: Better,
     pub comparison: Comparison,
+    /// Those of its job.
+    pub warnings: Vec<Warning>,
 }
 
 pub(super) fn short(commit: &Commit) -> &str {
@@ -58,14 +64,17 @@ impl Duels<'_> {
         };
         options.changes.arm = commits.map(arm).into();
         let adjust = |plan: &mut Plan| {
+            let first = self.first_points.get_or_insert_with(|| plan.points.clone());
+            ensure!(*first == plan.points, "{spec} has changed since the bisection began");
             plan.points.retain(|point| like.is_none_or(|row| row.params == point.params));
             if let Some(name) = like.map(|row| &row.measure).or(measure.as_ref()) {
                 keep_measure(plan, name)?;
             }
-            let Some(threshold) = threshold else { return Ok(()) };
-            // Then being like the first commit is a verdict too.
-            plan.points[0].sampling.margin = threshold;
-            plan.set_gate(threshold, 1).map_err(bad_input)
+            if like.is_some() {
+                // A step ends once its commit is like the first; the confirmation calls any change.
+                plan.points[0].sampling.margin = threshold.unwrap_or(0.0);
+            }
+            threshold.map_or(Ok(()), |threshold| plan.set_gate(threshold, 1).map_err(bad_input))
         };
         let dossier =
             match run_adjusted(self.context, options, host, &mut self.signals, adjust).await? {
@@ -76,7 +85,7 @@ impl Duels<'_> {
         if let Some(short) = dossier.job.error() {
             return Err(Failed(job, results.error.unwrap_or_else(|| short.to_owned())).into());
         }
-        results.warnings.iter().for_each(|warning| say(&format!("warning: {}", warning.message)));
+        let report = Report::of(&dossier);
         let rows =
             dossier.plan.points.iter().zip(results.points.values()).flat_map(|(point, taken)| {
                 Series::all(point, &taken.choices, &taken.rounds).into_iter().map(|series| Row {
@@ -85,6 +94,7 @@ impl Duels<'_> {
                     measure: series.measure.name.clone(),
                     better: series.measure.better,
                     comparison: series.judge([0, 1]).standing().clone(),
+                    warnings: report.warnings().to_vec(),
                 })
             });
         Ok(rows.collect())

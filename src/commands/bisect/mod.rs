@@ -36,10 +36,13 @@ pub(super) async fn bisect(
     }
     let commits =
         pgduel_agent::history(&options.repo, &options.old, &options.new).map_err(bad_input)?;
-    let outcome = match find(&commits, Duels { context, options: &options, signals }).await {
-        Ok(outcome) => outcome,
-        Err(error) => return error.downcast().map(|Stopped(exit)| exit),
-    };
+    let outcome =
+        match find(&commits, Duels { context, options: &options, signals, first_points: None })
+            .await
+        {
+            Ok(outcome) => outcome,
+            Err(error) => return error.downcast().map(|Stopped(exit)| exit),
+        };
     match context.format {
         Format::Text => print(&printable(&outcome.to_text()))?,
         Format::Json => print_json(&outcome.to_json())?,

@@ -3,7 +3,6 @@
 use super::duel::{Row, short};
 use pgduel_agent::Commit;
 use pgduel_model::event::Warning;
-use pgduel_model::stats::{Estimate, Verdict};
 use serde_json::{Value, json};
 
 /// A commit with less than this part of the whole change, in logs, is not its only cause.
@@ -46,11 +45,12 @@ impl Outcome<'_> {
         let (own, whole) = (&self.own.comparison, &self.whole.comparison);
         let are_apart =
             own.change.zip(whole.change).is_some_and(|(own, whole)| own.is_apart_from(&whole));
-        let is_spread = own.verdict == Verdict::Same
-            || are_apart && !(MOST_OF_IT..1.0 / MOST_OF_IT).contains(&self.share());
+        let is_partial = !(MOST_OF_IT..1.0 / MOST_OF_IT).contains(&self.share());
+        let (code, verb) =
+            if are_apart { ("bisect-spread", "is") } else { ("bisect-may-be-spread", "may be") };
         let all = [
-            is_spread.then(|| ("bisect-spread", format!(
-                "The change is spread over several commits: this step makes about {:.0}% of it. Bisect before and after it for the rest.", 100.0 * self.share()))),
+            is_partial.then(|| (code, format!(
+                "The change {verb} spread over several commits: this step makes about {:.0}% of it. Bisect before and after it for the rest.", 100.0 * self.share()))),
             (own.verdict != whole.verdict).then(|| ("bisect-unconfirmed",
                 "The search ended here, but a fresh comparison with the commit before does not show the change.".into())),
             (!self.unsure.is_empty()).then(|| ("bisect-unsure", format!(
@@ -58,7 +58,17 @@ impl Outcome<'_> {
             (!self.skipped.is_empty()).then(|| ("bisect-skipped", format!(
                 "These could not be built or measured, and were skipped: {}.", list(&self.skipped)))),
         ];
-        all.into_iter().flatten().map(|(code, message)| Warning::new(code, message)).collect()
+        let of_ends = self
+            .whole
+            .warnings
+            .iter()
+            .filter(|it| self.own.warnings.iter().all(|own| own.code != it.code));
+        let of_jobs = self.own.warnings.iter().chain(of_ends).cloned();
+        all.into_iter()
+            .flatten()
+            .map(|(code, message)| Warning::new(code, message))
+            .chain(of_jobs)
+            .collect()
     }
 
     pub(super) fn to_text(&self) -> String {
@@ -82,7 +92,7 @@ impl Outcome<'_> {
         let change = |row: &Row| {
             let change = row.comparison.change;
             let (low, high) = change.and_then(|change| change.interval).unzip();
-            json!({ "job": row.job.to_string(), "change": change.map(|it: Estimate| it.value), "low": low, "high": high })
+            json!({ "job": row.job.to_string(), "change": change.map(|it| it.value), "low": low, "high": high })
         };
         json!({
             "first_changed": self.first_changed().map(|commit| &commit.hash),

@@ -35,7 +35,11 @@ impl Builder {
         );
         let gain = bisect("--old start --new slow --measure value").exits(0).json();
         assert_eq!(gain["first_changed"], hash("slow"));
-        assert_eq!(texts(&gain["warnings"], "code"), ["bisect-spread", "bisect-skipped"]);
+        let codes = texts(&gain["warnings"], "code");
+        assert!(
+            codes.starts_with(&["bisect-spread", "bisect-skipped"])
+                && codes.contains(&"unoptimised")
+        );
         bisect("--old slow --new start").exits(2).says("not among the first parents");
         bisect("--old start --new slow --measure vlaue").exits(2).says("did you mean `value`");
         sandbox.write("pi.toml", step("SELECT 1", "metric = 'result'"));

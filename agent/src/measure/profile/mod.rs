@@ -4,11 +4,12 @@ mod stacks;
 mod tool;
 
 use super::pass::Passes;
+use crate::host::{self, Profiler};
 use crate::machine::Use;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use pgduel_model::event::{Event, Warning};
-use pgduel_model::order;
 use pgduel_model::profile::{Profile, Stacks};
+use pgduel_model::{order, plan::Step};
 use std::time::Instant;
 use tool::Recording;
 
@@ -36,6 +37,11 @@ pub(super) fn take(passes: &Passes) -> Result<()> {
 
 fn profiles(passes: &Passes) -> Result<Vec<Profile>> {
     let bench = passes.bench;
+    let has_client = |step: &Step| step.measure.is_some() && step.client.is_some();
+    ensure!(
+        host::PROFILER == Profiler::Perf || !bench.point.workloads[0].steps.iter().any(has_client),
+        "`sample` cannot follow the backends of a program or of pgbench"
+    );
     let (steps, layout) = (passes.steps(), order::layout(&bench.point.sampling, 0, false));
     let seconds: Vec<_> = passes.with_samples(&[0], layout, None, |samples| {
         let timed = |step| {

@@ -102,11 +102,12 @@ impl<'a> Recording<'a> {
         if host::PROFILER == Profiler::Sample {
             return read(&data).map(|report| stacks::add_from_sample(&report, stacks));
         }
-        // It reads the job's binaries, so it gets only the job's rights.
+        // It reads the job's binaries, so it gets only the job's rights, which do not reach this folder.
         workspace.account.give(&data)?;
         let listing = workspace.new_log("profile-stacks");
-        let mut script = workspace.tool("perf");
-        script.args(["script", "--no-inline", "-F", "ip,sym", "-i"]).arg(&data);
+        let mut script = workspace.account.command("perf");
+        script.args(["script", "--no-inline", "-F", "ip,sym", "-i", "/dev/stdin"]);
+        script.stdin(fs::File::open(&data)?);
         let succeeded = workspace.run(&mut script, &listing, || ());
         fs::remove_file(&data)?;
         ensure!(succeeded?, "perf script failed: {}", files::tail(&listing, 3));

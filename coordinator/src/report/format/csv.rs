@@ -26,10 +26,13 @@ fn rows<'a>(report: &Report, row: &'a Measurement) -> impl Iterator<Item = Vec<S
     let host = report.hosts.iter().find(|host| host.name == subject.place.host);
     let mut cells =
         vec![host.map(|it| it.job.clone()).unwrap_or_default(), text(&subject.place.host)];
-    cells.extend(subject.place.params.values().map(|value| match value {
-        Value::Text(value) => text(value),
-        number => number.to_string(),
-    }));
+    let names = report.points[0].place.params.keys();
+    cells.extend(names.filter_map(|name| subject.place.params.get(name)).map(
+        |value| match value {
+            Value::Text(value) => text(value),
+            number => number.to_string(),
+        },
+    ));
     let better = format!("{:?}", subject.better).to_lowercase();
     let method = subject.pace.method.to_string();
     cells.extend(

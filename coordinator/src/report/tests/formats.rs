@@ -41,7 +41,7 @@ fn csv_has_a_row_a_sample_and_no_formula() {
 #[test]
 fn html_leads_with_the_answer_and_draws_every_pair() {
     let html = two_hosts(SPEC).render(Format::Html);
-    let answer = "Against base, patched is better by 4.1% to 12.1% in 4 of 8 comparisons, and within 2% in 4 of 8 comparisons.";
+    let answer = "Against base, arm patched is better by 4.1% to 12.1% in 4 of 8 comparisons, and within 2% in 4 of 8.";
     assert!(html.contains(answer), "{html}");
     let marks = |section: &str| {
         let (_, rest) = html.split_once(&format!("<h2>{section}</h2>")).unwrap();

@@ -15,33 +15,34 @@ pub(super) fn of(report: &Report) -> String {
     if report.state != State::Done {
         let extent =
             if sentences.is_empty() { "has no results" } else { "its results are partial" };
-        sentences.push(
-            format!("The job is {}, and {extent}.", report.state)
-                .replace("is failed", "has failed"),
-        );
+        let verb = if report.state == State::Failed { "has" } else { "is" };
+        sentences.push(format!("The job {verb} {}, and {extent}.", report.state));
     }
     sentences.join(" ")
 }
 
 fn sentence(rows: &[&Comparison]) -> String {
+    let mut noun = " comparisons";
     let clause = |verdict| {
         let own: Vec<_> = rows.iter().filter(|row| row.verdict == verdict).collect();
         let what = match verdict {
-            Verdict::Same => own.first()?.verdict_text(),
+            Verdict::Same => {
+                own.iter().max_by(|a, b| a.margin.total_cmp(&b.margin))?.verdict_text()
+            }
             Verdict::Unclear => own.first().map(|_| "not clearly different".to_owned())?,
             _ => format!("{} by {}", own.first()?.verdict_text(), sizes(&own)?),
         };
         Some(match rows.len() {
             1 => format!("{what} on {}", rows[0].subject.measure),
             all if all == own.len() => format!("{what} in all {all} comparisons"),
-            all => format!("{what} in {} of {all} comparisons", own.len()),
+            all => format!("{what} in {} of {all}{}", own.len(), std::mem::take(&mut noun)),
         })
     };
     let verdicts = [Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unclear];
     let mut clauses: Vec<_> = verdicts.into_iter().filter_map(clause).collect();
     let last = clauses.pop().unwrap_or_default();
     let all = if clauses.is_empty() { last } else { format!("{}, and {last}", clauses.join(", ")) };
-    format!("Against {}, {} is {all}.", rows[0].baseline, rows[0].subject.arm)
+    format!("Against {}, arm {} is {all}.", rows[0].baseline, rows[0].subject.arm)
 }
 
 fn sizes(rows: &[&&Comparison]) -> Option<String> {
