@@ -75,7 +75,9 @@ struct Host {
     error: Option<String>,
     arms: Vec<Arm>,
     seconds: Seconds,
-    job: String,
+    /// Where several are joined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<String>,
     seed: u64,
     /// The worst that any point met.
     conditions: event::Conditions,
@@ -206,7 +208,7 @@ impl Report {
             error: task.error.clone().map(|short| results.error.unwrap_or(short)),
             arms: plan.arms.iter().enumerate().map(arm).collect(),
             seconds: results.seconds,
-            job: job.id.to_string(),
+            job: (!self.jobs.is_empty()).then(|| job.id.to_string()),
             seed: job.seed,
             conditions: results.conditions,
         });

@@ -52,7 +52,7 @@ impl Builder {
             "--set tables=1000 --set cycles=40 --set catalog=bloated --profile --out profile.html";
         let report =
             self.run("grant-revoke", &format!("{options} --patch {one_scan}")).exits(0).json();
-        let functions = report["profiles"][0]["functions"]
+        let functions = report["profiles"][1]["functions"]
             .as_array()
             .unwrap_or_else(|| panic!("{}", report["warnings"]));
         let shrank = |function: &serde_json::Value| {

@@ -24,8 +24,10 @@ pub(super) fn render(report: &Report) -> String {
 fn rows<'a>(report: &Report, row: &'a Measurement) -> impl Iterator<Item = Vec<String>> + use<'a> {
     let subject = &row.subject;
     let host = report.hosts.iter().find(|host| host.name == subject.place.host);
-    let mut cells =
-        vec![host.map(|it| it.job.clone()).unwrap_or_default(), text(&subject.place.host)];
+    let mut cells = vec![
+        host.and_then(|it| it.job.as_ref()).unwrap_or(&report.job).clone(),
+        text(&subject.place.host),
+    ];
     let names = report.points[0].place.params.keys();
     cells.extend(names.filter_map(|name| subject.place.params.get(name)).map(
         |value| match value {

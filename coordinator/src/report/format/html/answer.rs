@@ -34,6 +34,10 @@ fn sentence(rows: &[&Comparison]) -> String {
         };
         Some(match rows.len() {
             1 => format!("{what} on {}", rows[0].subject.measure),
+            _ if own.len() == rows.len() && verdict == Verdict::Unclear => {
+                format!("{what} in any comparison")
+            }
+            2 if own.len() == 2 => format!("{what} in both comparisons"),
             all if all == own.len() => format!("{what} in all {all} comparisons"),
             all => format!("{what} in {} of {all}{}", own.len(), std::mem::take(&mut noun)),
         })

@@ -25,6 +25,7 @@ fn section(heading: &str, note: &str, charts: impl Iterator<Item = Chart>) -> Ma
 fn percent_axis(better: Better, values: impl Iterator<Item = f64>) -> Axis {
     let label = format!("change in % ({} is better)", format!("{better:?}").to_lowercase());
     let show = |tick: f64| match tick {
+        ..-1.0 => String::new(),
         1.0.. => format!("{}%", number::percent(tick)),
         1e-9.. => format!("+{}", number::margin(tick)),
         _ => number::margin(tick + 0.0),
@@ -191,7 +192,7 @@ fn pair_chart(report: &Report, row: &Comparison) -> Option<Chart> {
             ((arm / baseline - 1.0).min(1e300), format!("{} against {}", show(arm), show(baseline)))
         })
         .collect();
-    let y = percent_axis(row.subject.better, values.iter().map(|(value, _)| *value));
+    let y = percent_axis(row.subject.better, values.iter().map(|(value, _)| *value).chain([0.0]));
     let chart = in_order(report, &row.subject, "pair", values, y);
     Some(Chart { rule: Some(estimate), shade: change.low.zip(change.high), ..chart })
 }
