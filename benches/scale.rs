@@ -142,12 +142,18 @@ fn create(sandbox: &Sandbox) {
     };
     let installation =
         run("10").1.log.iter().find_map(|line| support::built_at(line)).unwrap_or_else(base);
-    sandbox
-        .script("by-hand", BY_HAND)
-        .shell(&format!("mkdir -m 777 usual; ./by-hand {installation} start"));
-    let usual = timed(sandbox, &format!("./by-hand {installation} create"));
-    sandbox.shell(&format!("./by-hand {installation} stop; sync"));
-    let [(small, _), (large, job)] = ["100k", "1M"].map(run);
+    sandbox.script("by-hand", BY_HAND).shell("mkdir -m 777 usual");
+    // In turns, since one run of either can be off by a quarter.
+    let round = |_| {
+        sandbox.shell(&format!("./by-hand {installation} start"));
+        let usual = timed(sandbox, &format!("./by-hand {installation} create"));
+        sandbox.shell(&format!("./by-hand {installation} stop; sync"));
+        println!("  100k tables through psql: {usual:.2} s");
+        (usual, run("100k").0)
+    };
+    let (usual, small): (Vec<_>, Vec<_>) = (0..3).map(round).unzip();
+    let [usual, small] = [usual, small].map(|all| pgduel_model::stats::median(&all).unwrap());
+    let (large, job) = run("1M");
     verdict(
         format!("psql takes {usual:.1} s, {:.2} times as long", usual / small),
         usual / small >= 2.2,
