@@ -49,7 +49,7 @@ impl Builder {
     /// Only root is sure to be allowed to profile.
     pub(super) fn profiles(&self, one_scan: &str) {
         let options =
-            "--set tables=1000 --set cycles=40 --set catalog=bloated --profile --out profile.html";
+            "--set tables=1000 --set cycles=80 --set catalog=bloated --profile --out profile.html";
         let report =
             self.run("grant-revoke", &format!("{options} --patch {one_scan}")).exits(0).json();
         let functions = report["profiles"][1]["functions"]
