@@ -73,10 +73,9 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     for (option, cached) in [("--patch", true), ("--instrument", false)] {
         let options =
             format!("--set tables=50 --set catalog=clean {option} {}", example("scan-timer"));
-        assert_eq!(
-            builder.run("grant-revoke", &options).exits(0).json()["points"][0]["fixtures"][0]["cached"],
-            cached
-        );
+        let report = builder.run("grant-revoke", &options).exits(0).json();
+        assert_eq!(report["points"][0]["fixtures"][0]["cached"], cached);
+        assert!(how(&report).iter().all(|how| how == "cached"));
     }
 
     builder
@@ -94,7 +93,10 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         ),
     );
     let data = builder.run("tau.toml", "--patch data.patch").exits(0).json();
-    assert_eq!(how(&data), ["cached", "incrementally"]);
+    assert_eq!(how(&data), ["incrementally"; 2]);
+    let has_contrib =
+        |report| std::path::Path::new(&builder.builds(report)[0].1).join("bin/oid2name").exists();
+    assert_eq!([&grant, &data].map(has_contrib), [false, true]);
     assert_eq!(
         (&data["comparisons"][0]["baseline_samples"], &data["comparisons"][0]["arm_samples"]),
         (&json!([1.0]), &json!([2.0]))

@@ -1,15 +1,17 @@
 //! Keeps built trees, so that a similar source compiles only what differs.
 
-use super::toolchain::Recipe;
+use super::{contrib, toolchain::Recipe};
 use crate::{Patched, files, host, source::Manifest, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::Digest;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 /// Each takes about 400 MB.
 const KEPT_TREES: usize = 4;
+/// Apple's make compares whole seconds, and so would miss a change made any sooner after a build.
+const MAKE_TICK: Duration = Duration::from_secs(1);
 
 /// How a changed file bears on a tree that has been built.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,16 +52,17 @@ fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
 
 pub(super) struct Trees<'a> {
     workspace: &'a Workspace,
+    recipe: &'a Recipe,
     folder: PathBuf,
     /// The start of the names of trees built with this recipe.
     prefix: String,
 }
 
 impl<'a> Trees<'a> {
-    pub(super) fn new(workspace: &'a Workspace, recipe: &Recipe) -> Self {
+    pub(super) fn new(workspace: &'a Workspace, recipe: &'a Recipe) -> Self {
         // A configured tree remembers its path.
         let prefix = Digest::of_value(&(recipe, workspace.home.to_string_lossy())).short();
-        Self { workspace, folder: workspace.home.join("trees"), prefix }
+        Self { workspace, recipe, folder: workspace.home.join("trees"), prefix }
     }
 
     fn all(&self) -> Vec<PathBuf> {
@@ -83,11 +86,21 @@ impl<'a> Trees<'a> {
                     .iter()
                     .map(|path| reach(path, source.has(path) != manifest.contains_key(path)))
                     .max();
-                (reach != Some(Reach::Everything)).then_some((reach, paths.len(), paths, kept))
+                let lacks_contrib =
+                    self.recipe.has_contrib && !contrib::is_built(&kept.join("tree"));
+                (reach != Some(Reach::Everything)).then_some((
+                    reach,
+                    lacks_contrib,
+                    paths.len(),
+                    paths,
+                    kept,
+                ))
             });
-            let Some((reach, _, paths, kept)) = usable.min() else { return Ok(false) };
+            let Some((reach, _, _, paths, kept)) = usable.min() else { return Ok(false) };
             File::open(&kept)?.set_modified(SystemTime::now())?;
             files::copy_tree(&kept.join("tree"), to, &self.workspace.cancel)?;
+            let age = kept.join("manifest.json").metadata()?.modified()?.elapsed();
+            std::thread::sleep(MAKE_TICK.saturating_sub(age.unwrap_or_default()));
             source.update(to, &paths)?;
             if reach == Some(Reach::Header) {
                 outdate_untracked_products(to)?;
@@ -96,11 +109,12 @@ impl<'a> Trees<'a> {
         })
     }
 
-    /// Moves a tree that was built from scratch into the cache, in place of the least recently used.
+    /// Moves a built tree into the cache, in place of the least recently used.
     pub(super) fn keep(&self, source: &Patched, tree: &Path) -> Result<()> {
         self.workspace.account.acting(|| {
             let kept = self.folder.join(format!("{}-{}", self.prefix, source.digest().short()));
             let mut others = self.all();
+            others.retain(|other| *other != kept);
             others.sort_by_key(|other| {
                 std::cmp::Reverse(other.metadata().and_then(|metadata| metadata.modified()).ok())
             });
@@ -129,7 +143,7 @@ fn outdate_untracked_products(tree: &Path) -> Result<()> {
         {
             // Not removed: under PostgreSQL's `.SECONDARY:`, make does not miss a file that is gone.
             File::open(entry.path())?
-                .set_modified(SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1))?;
+                .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1))?;
         }
     }
     Ok(())

@@ -22,8 +22,13 @@ pub(super) struct Make<'a> {
 }
 
 /// About how many files a whole build compiles, for the progress bar.
-pub(super) fn count_objects(manifest: &Manifest) -> u64 {
-    manifest.keys().filter(|path| path.ends_with(".c") && !path.contains("/test/")).count() as u64
+pub(super) fn count_objects(manifest: &Manifest, recipe: &Recipe) -> u64 {
+    let is_built = |path: &&String| {
+        path.ends_with(".c")
+            && !path.contains("/test/")
+            && (recipe.has_contrib || !path.starts_with("contrib/"))
+    };
+    manifest.keys().filter(is_built).count() as u64
 }
 
 impl Make<'_> {
@@ -50,19 +55,21 @@ impl Make<'_> {
         }
     }
 
-    /// Builds the server, the clients and contrib, and returns where they were installed.
-    pub(super) fn install(&self, expected_objects: u64) -> Result<PathBuf> {
+    /// Builds the server and the clients, and returns where they were installed.
+    pub(super) fn install(&self, recipe: &Recipe, expected_objects: u64) -> Result<PathBuf> {
         let staging = self.workspace.scratch("install");
         let (start, mut compiled) = (Instant::now(), 0);
         let mut log =
             BufReader::new(File::options().read(true).append(true).create(true).open(&self.log)?);
-        for goal in
-            [&["all"][..], &["-C", "contrib", "all"], &["install"], &["-C", "contrib", "install"]]
+        let folders = if recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
+        for (goal, folder) in ["all", "install"]
+            .iter()
+            .flat_map(|goal| folders.iter().map(move |folder| (goal, folder)))
         {
             let mut make = self.workspace.tool("make");
             make.arg(format!("-j{}", host::cores()))
                 .args(host::MAKE_RELOCATABLE)
-                .args(goal)
+                .args(["-C", folder, goal])
                 .env("DESTDIR", &staging);
             self.run("make", make, || {
                 compiled += (&mut log)

@@ -1,5 +1,6 @@
 //! Turns each arm into an installation: a given one, a cached build, or a new one.
 
+mod contrib;
 mod incremental;
 mod installation;
 mod make;
@@ -40,9 +41,10 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         .flatten()
         .flat_map(Patched::warnings)
         .for_each(|warning| journal.warn(warning.clone()));
+    let has_contrib = contrib::is_needed(&task.plan, sources.iter().flatten());
     let install = |arm: &Arm, source: Option<&Patched>| match (source, &arm.source) {
         (Some(source), _) => {
-            let recipe = Recipe::new(&task.plan.build, &workspace.account)?;
+            let recipe = Recipe::new(&task.plan.build, has_contrib, &workspace.account)?;
             let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
             Installation::built(&root, source.digest(), &recipe, &workspace.account)
         }
@@ -67,8 +69,9 @@ fn cached_or_new(
     journal: &Journal,
 ) -> Result<PathBuf> {
     // Of one length for every build, so that no arm has longer paths than another.
-    let key =
-        Digest::of_value(&(recipe, recipe.layouts, source.digest())).to_string()[..32].to_owned();
+    let key = Digest::of_value(&(recipe, recipe.layouts, recipe.has_contrib, source.digest()))
+        .to_string()[..32]
+        .to_owned();
     let installed = workspace.home.join("builds").join(&key);
     if installed.exists() {
         journal.log(format!("arm {arm}: using the cached build in {}", installed.display()));
@@ -92,8 +95,10 @@ fn cached_or_new(
         workspace.account.acting(|| source.lay_out(&tree, &workspace.cancel))?;
         make.configure(recipe)?;
     }
-    let expected_objects = if is_incremental { 0 } else { make::count_objects(&source.manifest()) };
-    let staged = make.install(expected_objects)?;
+    let gains_contrib = recipe.has_contrib && !contrib::is_built(&tree);
+    let expected_objects =
+        if is_incremental { 0 } else { make::count_objects(&source.manifest(), recipe) };
+    let staged = make.install(recipe, expected_objects)?;
     make.link_layouts(recipe, source.digest(), &staged)?;
     workspace.account.acting(|| {
         fs::create_dir_all(workspace.home.join("builds"))?;
@@ -101,10 +106,10 @@ fn cached_or_new(
         host::flush(&staged)?;
         Ok(fs::rename(&staged, &installed)?)
     })?;
-    if is_incremental {
-        workspace.remove(&tree)?
-    } else {
+    if !is_incremental || gains_contrib {
         trees.keep(source, &tree)?
+    } else {
+        workspace.remove(&tree)?
     }
     let how = if is_incremental { "incrementally" } else { "from scratch" };
     journal.log(format!(

@@ -17,13 +17,15 @@ pub(crate) struct Recipe {
     /// A built tree serves any number of them.
     #[serde(skip)]
     pub layouts: Option<usize>,
+    #[serde(skip)]
+    pub has_contrib: bool,
     pub compiler: String,
     pub compiler_version: String,
     pub pkg_config_path: Option<String>,
 }
 
 impl Recipe {
-    pub(super) fn new(build: &Build, account: &Account) -> Result<Self> {
+    pub(super) fn new(build: &Build, has_contrib: bool, account: &Account) -> Result<Self> {
         let compiler = compiler(build);
         let mut words = compiler.split_whitespace();
         let banner = process::output(
@@ -36,8 +38,9 @@ impl Recipe {
                 .map_or(build.cflags.clone(), |_| format!("{} -ffunction-sections", build.cflags)),
             configure: build.configure.clone(),
             layouts: build.layouts,
+            has_contrib,
             compiler_version: banner.lines().next().unwrap_or_default().to_owned(),
-            pkg_config_path: std::env::var("PKG_CONFIG_PATH").ok(),
+            pkg_config_path: host::pkg_config_path(),
             compiler,
         })
     }
@@ -54,7 +57,7 @@ fn compiler(build: &Build) -> String {
     let chosen = configured
         .or_else(|| std::env::var("CC").ok())
         .filter(|compiler| !compiler.trim().is_empty());
-    chosen.unwrap_or_else(|| if which::which("gcc").is_ok() { "gcc" } else { "cc" }.into())
+    chosen.unwrap_or_else(|| if host::has_program("gcc") { "gcc" } else { "cc" }.into())
 }
 
 /// Names every program that this host lacks for the plan's builds.
@@ -71,7 +74,7 @@ pub fn check_tools(plan: &Plan) -> Result<()> {
     let describe = |tool: &str| {
         if tool == compiler { format!("a C compiler ({tool})") } else { tool.to_owned() }
     };
-    let missing: Vec<_> = needed.filter(|tool| which::which(tool).is_err()).map(describe).collect();
+    let missing: Vec<_> = needed.filter(|tool| !host::has_program(tool)).map(describe).collect();
     if !missing.is_empty() {
         bail!(
             "building PostgreSQL needs programs that are not on PATH: {}. {}",

@@ -1,0 +1,59 @@
+//! Whether a job needs contrib, which is a good part of every build.
+
+use crate::Patched;
+use pgduel_model::plan::{Client, Plan, Point};
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// Every way in which SQL or a setting can reach a module. A false alarm costs only time.
+static MAY_LOAD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)extension|load|librar|libdir|language\W+c\b|replication|subscription")
+        .expect("the pattern is valid")
+});
+
+pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a Patched>) -> bool {
+    let patches_it =
+        |source: &Patched| source.changed_files().iter().any(|path| path.starts_with("contrib/"));
+    plan.points.iter().any(may_use) || sources.any(patches_it)
+}
+
+pub(super) fn is_built(tree: &std::path::Path) -> bool {
+    tree.join("contrib/vacuumlo/vacuumlo").exists()
+}
+
+fn may_use(point: &Point) -> bool {
+    let steps = || point.workloads.iter().flat_map(|workload| &workload.steps);
+    let of_steps = steps().filter_map(|step| match &step.client {
+        Some(Client::Program(words)) => Some(words),
+        _ => None,
+    });
+    // A program may be one of contrib's, or read any SQL from a file.
+    let runs_program = of_steps
+        .chain(point.setup.iter().map(|stage| &stage.program))
+        .any(|words| words.first().is_some_and(|name| String::from(name.clone()) != "pgbench"));
+    let settings: Vec<_> = point.workloads.iter().map(|workload| &workload.settings).collect();
+    runs_program || may_load(&(&point.setup, settings, steps().collect::<Vec<_>>()))
+}
+
+fn may_load(texts: &impl serde::Serialize) -> bool {
+    let text = pgduel_proto::to_json(texts);
+    let unescaped = ["\\n", "\\r", "\\t"].iter().fold(text, |text, space| text.replace(space, " "));
+    MAY_LOAD.is_match(&unescaped)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_way_to_a_module_is_noticed() {
+        for (text, expected) in [
+            ("create\nExtension pg_trgm", true),
+            ("LOAD 'auto_explain'", true),
+            ("shared_preload_libraries", true),
+            ("CREATE FUNCTION f() RETURNS trigger AS 'autoinc' LANGUAGE\n\t'C'", true),
+            ("SELECT pg_create_logical_replication_slot('s', 'test_decoding')", true),
+            ("CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS ''", false),
+        ] {
+            assert_eq!(super::may_load(&text), expected, "{text}");
+        }
+    }
+}
