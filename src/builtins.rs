@@ -16,7 +16,7 @@ pub(crate) const ALL: [(&str, &str); 8] = [
 
 /// Not listed, since it compares nothing of interest.
 pub(crate) const CALIBRATION: (&str, &str) =
-    ("calibration", include_str!("../benchmarks/calibration.toml"));
+    (crate::cli::CALIBRATION, include_str!("../benchmarks/calibration.toml"));
 
 pub(crate) fn spec(name: &str) -> anyhow::Result<&'static str> {
     let found = ALL

@@ -6,13 +6,16 @@ use pgduel_model::job::{JobId, Selector, parse_label};
 use pgduel_proto::Party;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
+/// The name of the spec that `calibrate` has built in.
+pub(crate) const CALIBRATION: &str = "calibration";
+
 const SOURCES: &str = "A SOURCE is an installation (a folder with bin/postgres), a source folder, \
                        REPO#REF for a git path or URL, a tarball's path or URL, or release:18.6.";
 
 /// A/B benchmarks for PostgreSQL patches, with honest intervals
 #[derive(Parser)]
 #[command(
-    version,
+    version = env!("PGDUEL_VERSION"),
     max_term_width = 100,
     after_help = "Example:\n  pgduel run grant-revoke --base ~/postgres#master --patch v1-*.patch"
 )]
@@ -79,7 +82,7 @@ pub(crate) enum Command {
     #[command(after_help = SOURCES)]
     Calibrate {
         /// The workload [default: scans of a table]
-        #[arg(default_value = crate::builtins::CALIBRATION.0, hide_default_value = true)]
+        #[arg(default_value = CALIBRATION, hide_default_value = true)]
         spec: String,
         #[command(flatten)]
         changes: Changes,
@@ -91,7 +94,10 @@ pub(crate) enum Command {
     /// List the built-in benchmarks
     List,
     /// Print a built-in benchmark's spec, to copy and edit
-    Show { name: String },
+    Show {
+        /// One that `list` names
+        name: String,
+    },
     /// List jobs, newest first
     Jobs {
         /// How many to list
@@ -137,7 +143,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "ADDR", value_parser = loopback)]
         http: Option<SocketAddr>,
         /// How long a task waits for an agent that has gone silent, before another may take it
-        #[arg(long, default_value = "2m", value_name = "TIME", value_parser = lease)]
+        #[arg(long, default_value = "2m", value_name = "TIME", value_parser = duration)]
         lease: Duration,
     },
     /// Write the credentials of a new agent or user; run it where the coordinator's --dir is
@@ -184,6 +190,16 @@ pub(crate) enum Command {
     },
     /// Show this host's caches, and free the fixtures; jobs and their results stay
     Gc(GcOptions),
+    /// Print a script that completes pgduel's commands in a shell
+    Completions {
+        /// The shell whose language to print
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages
+    ManPages {
+        /// Where to, such as /usr/local/share/man/man1
+        folder: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -224,6 +240,9 @@ pub(crate) struct AgentOptions {
     /// Take one task, then exit
     #[arg(long)]
     pub once: bool,
+    /// Exit when no task has come for this long, such as 2m [default: wait forever]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub idle_exit: Option<Duration>,
     #[command(flatten)]
     pub host: HostOptions,
 }
@@ -327,11 +346,10 @@ fn label(text: &str) -> Result<(String, String), String> {
     }
 }
 
-fn lease(text: &str) -> Result<Duration, &'static str> {
-    let lease = humantime::parse_duration(text)
-        .ok()
-        .filter(|lease| (1..=86_400).contains(&lease.as_secs()));
-    lease.ok_or("expected a time from 1s to 24h")
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok();
+    time.filter(|time| (1..=86_400).contains(&time.as_secs()))
+        .ok_or("expected a time from 1s to 24h")
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {

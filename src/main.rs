@@ -12,12 +12,19 @@ mod repeating;
 mod reporting;
 
 use clap::Parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, umask};
+
+/// The most that macOS grants. It starts with 256, which would slow backends and starve a coordinator.
+const OPEN_FILES: nix::libc::rlim_t = 10_240;
 
 fn main() {
     let cli = cli::Cli::parse();
     // The account that builds must be able to read the sources. What is private says so itself.
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES.min(hard)), hard).ok();
+    }
     let run = || {
         tokio::runtime::Runtime::new()
             .map(|runtime| (runtime.block_on(commands::dispatch(cli)), runtime))

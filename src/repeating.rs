@@ -125,8 +125,7 @@ impl Finder<'_> {
     fn place(&self, origin: &str, commit: Option<&str>) -> Result<String> {
         let is_url = |text: &str| text.starts_with("https://") || text.starts_with("http://");
         let is_repository = |text: &str| {
-            let at_home = text.strip_prefix("~/").zip(std::env::home_dir());
-            let path = at_home.map_or(text.into(), |(rest, home)| home.join(rest));
+            let path = pgduel_agent::expand_home(text);
             let has = |name| path.join(name).exists();
             !text.contains('#') && (text.ends_with(".git") || has(".git") || has("HEAD"))
         };

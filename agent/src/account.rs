@@ -3,6 +3,7 @@
 use crate::host;
 use anyhow::{Context, Result, bail};
 use nix::unistd::{Gid, Uid, User};
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -16,6 +17,26 @@ pub(crate) struct Account {
     pub name: String,
     /// `None` where that is the user pgduel itself runs as.
     ids: Option<(Uid, Gid)>,
+}
+
+thread_local!(static IS_ACTING: Cell<bool> = const { Cell::new(false) });
+
+struct Acting {
+    _identity: host::FileIdentity,
+}
+
+impl Acting {
+    fn begin(uid: Uid, gid: Gid) -> Result<Self> {
+        let _identity = host::FileIdentity::assume(uid, gid)?;
+        IS_ACTING.set(true);
+        Ok(Self { _identity })
+    }
+}
+
+impl Drop for Acting {
+    fn drop(&mut self) {
+        IS_ACTING.set(false);
+    }
 }
 
 /// Refuses a `--run-as` that cannot work.
@@ -58,15 +79,16 @@ impl Account {
     /// Does file work with this account's rights. A job can plant links in its own folders, and
     /// root must not follow them.
     pub(crate) fn acting<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _restore =
-            self.ids.map(|(uid, gid)| host::FileIdentity::assume(uid, gid)).transpose()?;
+        // macOS refuses an identity to a thread that has one already.
+        let Some((uid, gid)) = self.ids.filter(|_| !IS_ACTING.get()) else { return work() };
+        let _acting = Acting::begin(uid, gid)?;
         work()
     }
 
     /// A command that sees nothing of the caller's environment but PATH.
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env_clear().envs(host::search_path().map(|path| ("PATH", path)));
         command.envs([("LC_ALL", "C"), ("TZ", "UTC")]).current_dir("/").stdin(Stdio::null());
         // Ctrl-C must reach pgduel alone, which then stops its children in order.
         command.process_group(0);

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail};
 use pgduel_model::{Digest, Hasher, limits};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 pub(crate) fn digest(path: &Path) -> Result<Digest> {
@@ -46,6 +46,13 @@ pub(crate) fn without_bom(bytes: Vec<u8>) -> Vec<u8> {
         [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
         _ => bytes,
     }
+}
+
+/// A shell leaves the tilde in NAME=~/path alone, and a spec has no shell.
+pub fn expand_home(text: &str) -> PathBuf {
+    text.strip_prefix("~/")
+        .zip(std::env::home_dir())
+        .map_or(text.into(), |(rest, home)| home.join(rest))
 }
 
 /// Reads a spec or an SQL file.

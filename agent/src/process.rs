@@ -1,7 +1,7 @@
 //! Child processes that never outlive pgduel. Each is on record by its id and its time of birth,
 //! so that after `kill -9` the next start ends exactly those.
 
-use crate::host;
+use crate::{host, lifeline::Lifeline};
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
@@ -98,9 +98,14 @@ impl Registry {
 
     /// Starts a command with its output appended to `log`.
     pub(crate) fn spawn(&self, command: &mut Command, kind: Kind, log: &Path) -> Result<Child> {
-        self.spawn_logging(command, kind, log, true)
+        let mut child = self.spawn_logging(command, kind, log, true)?;
+        if !host::SIGNALS_ORPHANS {
+            child.lifeline = Some(Lifeline::to(child.pid(), kind.stop_signal())?);
+        }
+        Ok(child)
     }
 
+    /// For a client that is timed, and so gets no lifeline. It ends with its server.
     pub(crate) fn spawn_logging(
         &self,
         command: &mut Command,
@@ -115,8 +120,11 @@ impl Registry {
             .with_context(|| format!("cannot write {}", log.display()))?;
         let stdout = if logs_stdout { file.try_clone()?.into() } else { Stdio::null() };
         host::signal_when_orphaned(command.stdout(stdout).stderr(file), kind.stop_signal());
-        let mut child =
-            Child { handle: command.spawn().with_context(|| cannot_run(command))?, tracked: None };
+        let mut child = Child {
+            handle: command.spawn().with_context(|| cannot_run(command))?,
+            tracked: None,
+            lifeline: None,
+        };
         child.tracked = Some(self.track(child.pid(), kind)?);
         Ok(child)
     }
@@ -139,6 +147,7 @@ impl Registry {
 pub(crate) struct Child {
     handle: std::process::Child,
     tracked: Option<Tracked>,
+    lifeline: Option<Lifeline>,
 }
 
 impl Child {
@@ -147,7 +156,8 @@ impl Child {
     }
 
     pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
-        Ok(self.handle.try_wait()?)
+        // From now on its id may be another's.
+        Ok(self.handle.try_wait()?.inspect(|_| self.lifeline = None))
     }
 
     /// Its status and the very moment of its end. It is ended early once `check` fails.
@@ -172,6 +182,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.tracked = None;
+        self.lifeline = None;
         self.handle.wait().ok();
     }
 }

@@ -4,13 +4,17 @@ use crate::build::{self, Built};
 use crate::journal::{self, Journal, Phase};
 use crate::machine::{Turn, Use};
 use crate::measure::{self, Answers, Forecast};
-use crate::preflight::Preflight;
 use crate::{Cache, Cancel, account::Account, fixture, host, workspace::Workspace};
+use crate::{postgres::SqlError, preflight::Preflight};
 use anyhow::{Result, bail};
 use pgduel_model::describe_params;
-use pgduel_model::event::{Event, Resume, fingerprints};
+use pgduel_model::event::{Event, Resume, Warning, fingerprints};
 use pgduel_model::plan::{Plan, Point};
-use std::{path::PathBuf, time::Instant};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+const THROTTLED: &str = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores. \
+                         Start it from a terminal, or give its launchd job the ProcessType Interactive.";
 
 pub(crate) struct Task {
     pub dir: PathBuf,
@@ -21,6 +25,8 @@ pub(crate) struct Task {
     pub seed: u64,
     pub resume: Resume,
     pub cancel: Cancel,
+    /// How long after a failure a request to stop may still explain it.
+    pub grace: Duration,
 }
 
 /// What the work on one point has at hand.
@@ -50,15 +56,19 @@ impl Bench<'_> {
     }
 }
 
-pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
-    let workspace = wait_for_turn(task, journal)?;
+pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Result<()> {
+    let _awake = workspace.stay_awake()?;
     journal.record(Event::Started(host::describe(&task.dir)));
+    if host::is_throttled() {
+        journal.warn(Warning::new("throttled", THROTTLED));
+    }
     let preflight =
         Preflight::of(&task.plan, &task.resume.finished_points, &task.dir, &task.account)?;
     journal.log(preflight.to_text());
     preflight.warnings.iter().for_each(|warning| journal.warn(warning.clone()));
     preflight.verdict()?;
-    let arms = work(task, journal, Phase::Build, || build::all(task, &workspace, journal))?;
+    let arms = work(task, journal, Phase::Build, || build::all(task, workspace, journal));
+    let arms = unless_stopping(task, arms)??;
     let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
     let pending = pending_points(task, fingerprints(&binaries) == task.resume.fingerprints);
     journal.record(Event::Built(binaries));
@@ -69,7 +79,7 @@ pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
         let label = label(point, place + 1, pending.len());
         let bench = Bench {
             task,
-            workspace: &workspace,
+            workspace,
             journal,
             arms: &arms,
             index,
@@ -78,15 +88,11 @@ pub(crate) fn run(task: &Task, journal: &Journal) -> Result<()> {
             answers: Answers::default(),
         };
         let later = pending[place + 1..].iter().map(|later| &task.plan.points[*later]);
-        let error = take_point(&bench, Forecast::new(point, later))
-            .err()
-            .map(|error| journal::message(&error));
-        if error.is_some() {
-            task.cancel.check()?;
-        }
+        let taken = unless_stopping(task, take_point(&bench, Forecast::new(point, later)))?;
+        let error = taken.err().map(|error| journal::message(&error));
         failures.extend(error.clone());
         journal.record(Event::PointEnded { point: index, error });
-        work(task, journal, Phase::Reset, || fixture::discard(&workspace))?;
+        work(task, journal, Phase::Reset, || fixture::discard(workspace))?;
     }
     if let Some(first) = failures.first() {
         bail!("{} of {} points failed: {first}", failures.len(), task.plan.points.len());
@@ -102,6 +108,18 @@ fn take_point(bench: &Bench, forecast: Forecast) -> Result<()> {
     measure::take_pairs(bench, &fixtures, forecast)
 }
 
+/// Slurm and systemd signal every process, and may reach a server or make before the agent. That is
+/// no failure of the job's.
+fn unless_stopping<T>(task: &Task, outcome: Result<T>) -> Result<Result<T>> {
+    if let Err(error) = &outcome {
+        let grace = if SqlError::is_rejection(error) { Duration::ZERO } else { task.grace };
+        let start = Instant::now();
+        task.cancel.wait_for(|| Ok((start.elapsed() >= grace).then_some(())))?;
+        task.cancel.check()?;
+    }
+    Ok(outcome)
+}
+
 /// Does what would disturb another process's timing.
 fn work<T>(
     task: &Task,
@@ -113,7 +131,7 @@ fn work<T>(
     journal.timed(phase, work)
 }
 
-fn wait_for_turn(task: &Task, journal: &Journal) -> Result<Workspace> {
+pub(crate) fn wait_for_turn(task: &Task, journal: &Journal) -> Result<Workspace> {
     let start = Instant::now();
     let workspace = task.cancel.wait_for(|| {
         let workspace = Workspace::try_take(&task.dir, &task.account, &task.cancel)?;

@@ -6,8 +6,8 @@
 //! DIR/work/UID/scratch/                       the account's: emptied around each task
 //! ```
 
-use crate::process::{Kind, Registry};
-use crate::{Cancel, account::Account, files};
+use crate::process::{Child, Kind, Registry};
+use crate::{Cancel, account::Account, files, host};
 use anyhow::{Context, Result};
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
@@ -30,7 +30,7 @@ pub(crate) struct Workspace {
 }
 
 pub(crate) fn home(dir: &Path, account: &Account) -> PathBuf {
-    dir.join("work").join(account.uid().to_string())
+    dir.join("work").join(format!("{}{}", account.uid(), host::UNINDEXED_SUFFIX))
 }
 
 /// Makes sure that the account can reach its folder, and returns that.
@@ -122,6 +122,13 @@ impl Workspace {
         let mut command = self.account.command("/bin/sh");
         command.args(["-c", r#"trap 'kill -s KILL 0' TERM; "$@" & wait $!"#, "sh"]).arg(program);
         command
+    }
+
+    /// Keeps the host from sleeping until the result is dropped.
+    pub(crate) fn stay_awake(&self) -> Result<Option<Child>> {
+        let start =
+            |mut command| self.processes.spawn(&mut command, Kind::Tool, &self.new_log("awake"));
+        host::stay_awake().map(start).transpose()
     }
 
     /// Runs a tool to its end, calling `meanwhile` now and then. True if it succeeded.

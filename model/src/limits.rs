@@ -14,10 +14,10 @@ pub const UNPACKED_BYTES: u64 = 2048 * MIB;
 pub const UNPACKED_FILES: usize = 100_000;
 /// A spec with every point and arm spelled out.
 pub const PLAN_BYTES: u64 = 16 * MIB;
-pub const POINTS: usize = 1000;
-pub const ARMS: usize = 32;
-pub const PAIRS: usize = 1000;
-pub const MEASURES: usize = 64;
+pub(crate) const POINTS: usize = 1000;
+pub(crate) const ARMS: usize = 32;
+pub(crate) const PAIRS: usize = 1000;
+pub(crate) const MEASURES: usize = 64;
 pub const HOSTS: usize = 256;
 pub(crate) const LAYOUTS: std::ops::RangeInclusive<i64> = 6..=99;
 pub(crate) const SLICE_SECONDS: std::ops::RangeInclusive<f64> = 0.001..=1.0;

@@ -8,7 +8,7 @@ mod transport;
 pub use convert::{from_json, in_batches, parse, to_json};
 pub use credentials::{Credentials, Party, SERVER_NAME};
 pub use files::Files;
-pub use transport::{Connection, JobsClient, TasksClient, check_version, explain, is_passing};
+pub use transport::{Connection, JobsClient, check_version, explain, is_passing};
 
 /// The generated messages and services.
 pub mod wire {

@@ -13,7 +13,6 @@ const SILENCE: Duration = Duration::from_secs(10);
 
 type Versioned = InterceptedService<Channel, fn(Request<()>) -> Result<Request<()>, Status>>;
 pub type JobsClient = jobs_client::JobsClient<Versioned>;
-pub type TasksClient = tasks_client::TasksClient<Versioned>;
 
 /// A way to a coordinator. It dials on first use, and again after a failure.
 #[derive(Clone)]
@@ -43,7 +42,7 @@ impl Connection {
         jobs_client::JobsClient::with_interceptor(self.0.clone(), add_version)
     }
 
-    pub fn tasks(&self) -> TasksClient {
+    pub fn tasks(&self) -> tasks_client::TasksClient<Versioned> {
         tasks_client::TasksClient::with_interceptor(self.0.clone(), add_version)
     }
 }

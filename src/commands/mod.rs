@@ -6,6 +6,7 @@ mod check;
 mod enroll;
 mod fleet;
 mod gc;
+mod manuals;
 mod read;
 mod run;
 mod serve;
@@ -86,6 +87,8 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Bisect(options) => bisect::bisect(&context, options, signals).await,
         Command::Check(job) => signals.or(check::check(&context, job)).await,
         Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::ManPages { folder } => manuals::man_pages(&folder),
         Command::List => list(context.format),
         Command::Show { name } => show(context.format, &name),
         Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,

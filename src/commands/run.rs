@@ -97,6 +97,7 @@ async fn locally(
         run_as: host.run_as.clone(),
         fixture_cache_bytes: host.cache_size,
         once: false,
+        idle_exit: None,
         log: |_| (),
     };
     let agent = Agent::new(config)?;

@@ -3,7 +3,7 @@
 use super::{Context, Signals};
 use crate::access::read_credentials;
 use crate::cli::AgentOptions;
-use crate::output::{Exit, bad_input, say};
+use crate::output::{Exit, Format, bad_input, print_json, say};
 use anyhow::{Context as _, Result, bail};
 use pgduel_agent::{Agent, Config};
 use pgduel_coordinator::{Coordinator, OpenError, Role};
@@ -94,12 +94,16 @@ pub(super) async fn agent(
         run_as,
         fixture_cache_bytes: options.host.cache_size,
         once: options.once,
+        idle_exit: options.idle_exit,
         log: say,
     })?;
     agent.check_hidden_from_jobs(path)?;
     let mut exit = Exit::Done;
-    agent
+    let tasks = agent
         .serve(Connection::remote(&credentials)?, async { exit = stopped(signals.next().await) })
         .await?;
+    if context.format == Format::Json {
+        print_json(&serde_json::json!({ "tasks": tasks }))?;
+    }
     Ok(exit)
 }

@@ -101,3 +101,21 @@ fn running_job_can_be_read_and_a_second_run_waits_its_turn() {
     second.finish().exits(0);
     assert_eq!(texts(&sandbox.json(&format!("jobs --dir {dir}")), "state"), ["done", "cancelled"]);
 }
+
+#[test]
+fn version_names_the_commit_and_manuals_follow_the_help() {
+    let sandbox = Sandbox::new();
+    let head = sandbox.shell(&format!(
+        "git -c safe.directory='*' -C '{}' rev-parse --short=12 HEAD || echo unknown",
+        project("")
+    ));
+    sandbox
+        .pgduel("--version")
+        .exits(0)
+        .prints(&format!("pgduel {} ({head}", env!("CARGO_PKG_VERSION")));
+    sandbox.pgduel("man-pages man").exits(0);
+    assert!(read(sandbox.path("man/pgduel-agent.1")).contains(r"idle\-exit"));
+    sandbox.write("complete", sandbox.pgduel("completions bash").exits(0).stdout);
+    let offer = "bash -c '. ./complete; COMP_WORDS=(pgduel sub); COMP_CWORD=1; _pgduel pgduel sub pgduel; echo $COMPREPLY'";
+    assert_eq!(sandbox.shell(offer), "submit");
+}

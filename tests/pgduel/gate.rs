@@ -21,6 +21,15 @@ fn gate_trips_only_past_its_threshold_also_on_a_stored_job() {
 }
 
 #[test]
+fn gate_can_be_added_to_an_export_that_is_submitted() {
+    let fleet = Fleet::new();
+    let _agent = fleet.agent("a", "");
+    fleet.sandbox.run(&tenth_worse("random() / 10"), "--pairs 6 --method alternate").exits(0);
+    fleet.sandbox.write("job.jsonl", fleet.sandbox.pgduel("export 1").stdout);
+    fleet.user("submit job.jsonl --wait --fail-if-worse 5").finish().exits(3);
+}
+
+#[test]
 fn row_that_could_hide_a_loss_is_named_and_a_failure_wins() {
     let sandbox = Sandbox::new();
     let options = "--pairs 7 --method alternate --fail-if-worse 5";

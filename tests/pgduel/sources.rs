@@ -125,3 +125,16 @@ fn missing_build_tools_are_named_before_anything_starts() {
         .says("a C compiler (cc), bison, flex.");
     assert_eq!(sandbox.json("jobs"), json!([]));
 }
+
+#[test]
+fn applied_patch_is_noticed_also_by_a_patch_program_that_tells_no_offsets() {
+    let sandbox = Sandbox::new();
+    // The hunk would fit once more, further down.
+    sandbox.small_source("pg", "").write("four.patch", SMALL_PATCH);
+    sandbox.write("pg/src/backend/x.c", "1\n2\n3\nfour\n5\n6\n7\n1\n2\n3\n4\n5\n6\n7\n");
+    let real = sandbox.shell("command -v gpatch || command -v patch");
+    sandbox.script("bin/gpatch", &format!("exec {real} \"$@\" >/dev/null"));
+    let path = format!("{}:/usr/bin:/bin", sandbox.path("bin").display());
+    let mut check = sandbox.command("check grant-revoke --base pg --patch four.patch");
+    Running::start(check.env("PATH", path)).finish().exits(2).says("already applied");
+}

@@ -4,11 +4,13 @@
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod paths;
 
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 #[cfg(target_os = "macos")]
 pub(crate) use macos::*;
+pub(crate) use paths::{find_program, has_program, pkg_config_path, search_path};
 
 use pgduel_model::event::Host;
 use std::path::Path;
@@ -47,17 +49,6 @@ pub(crate) fn memory() -> Option<Memory> {
     Some(Memory {
         total: system.total_memory().min(limit),
         available: system.available_memory().min(limit.saturating_sub(used)),
-    })
-}
-
-/// The room left on the file system that holds `path`.
-#[allow(clippy::useless_conversion, reason = "the types are narrower on macOS")]
-pub(crate) fn room(path: &Path) -> anyhow::Result<crate::files::Extent> {
-    let status = nix::sys::statvfs::statvfs(path)?;
-    Ok(crate::files::Extent {
-        bytes: u64::from(status.blocks_available()).saturating_mul(status.fragment_size().into()),
-        // Some, such as btrfs, make inodes as they need them.
-        files: if status.files() == 0 { u64::MAX } else { status.files_available().into() },
     })
 }
 

@@ -7,7 +7,7 @@ use crate::{Cache, Cancel};
 use anyhow::{Result, bail};
 use pgduel_model::Digest;
 use pgduel_model::event::{Event, Outcome, Progress};
-use pgduel_model::plan::Plan;
+use pgduel_model::{job::LOCAL_AGENT, plan::Plan};
 use pgduel_proto::wire::{Assignment, FileRequest, Lease};
 use pgduel_proto::{Connection, explain};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,6 +17,8 @@ use tokio::sync::watch;
 
 /// With a pause of a second, this outlasts a restart of the coordinator.
 const FETCH_TRIES: u32 = 30;
+/// Far longer than a service manager takes to signal all processes. A `run` has no one to hand back to.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// Returns the means to stop the attempt. `is_working` turns false once its last entry is in the outbox.
 pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignment) -> Cancel {
@@ -46,6 +48,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         agent.config.log,
     );
     let fixture_cache_bytes = agent.config.fixture_cache_bytes;
+    let grace = if agent.config.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
         log(&format!("job {}: started", lease.job));
@@ -62,10 +65,13 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
                 resume,
                 seed: assignment.seed,
                 cancel: fetcher.cancel.clone(),
+                grace,
             })
         };
+        let mut workspace = None;
         let work = || match prepare() {
-            Ok(task) => runner::run(&task, &journal)
+            Ok(task) => runner::wait_for_turn(&task, &journal)
+                .and_then(|taken| runner::run(&task, workspace.insert(taken), &journal))
                 .map_err(|error| Outcome::Failed(journal::message(&error))),
             Err(error) => Err(Outcome::Interrupted(journal::message(&error))),
         };
@@ -77,6 +83,8 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         };
         log(&format!("job {}: {outcome}", lease.job));
         journal.record(Event::Ended(outcome));
+        // Only now, for removing millions of files can outlast the wait for SIGKILL.
+        drop(workspace);
         is_working.send_replace(false);
         drop(finished);
     });

@@ -5,7 +5,7 @@ mod attempt;
 
 use crate::workspace::{self, Workspace};
 use crate::{Cancel, account::Account, host, outbox::Outbox};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::Digest;
 use pgduel_model::event::Progress;
 use pgduel_model::job::Labels;
@@ -16,7 +16,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Code, Status};
 
@@ -32,6 +32,8 @@ pub struct Config {
     pub fixture_cache_bytes: u64,
     /// Exit after one task.
     pub once: bool,
+    /// Exit after this long without a task.
+    pub idle_exit: Option<Duration>,
     /// Takes a line about the link or a task.
     pub log: fn(&str),
 }
@@ -47,6 +49,7 @@ pub struct Agent {
     shutdown: watch::Sender<bool>,
     /// Stops the latest attempt.
     attempt: Option<Cancel>,
+    tasks_taken: u64,
     _lock: File,
 }
 
@@ -82,6 +85,7 @@ impl Agent {
             progress: watch::Sender::default(),
             linked: watch::Sender::default(),
             attempt: None,
+            tasks_taken: 0,
             is_working: watch::Sender::default(),
             shutdown: watch::Sender::default(),
             _lock: lock,
@@ -114,12 +118,13 @@ impl Agent {
         self.linked.subscribe()
     }
 
-    /// Works until `stop`, or until the coordinator refuses it for good. It leaves no server behind.
+    /// Works until `stop`, or until the coordinator refuses it for good, and returns how many tasks
+    /// it took. It leaves no server behind.
     pub async fn serve(
         mut self,
         coordinator: Connection,
         stop: impl Future<Output = ()>,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let shutdown = self.shutdown.clone();
         let mut ended = self.is_working.subscribe();
         let farewell = async {
@@ -128,13 +133,36 @@ impl Agent {
             ended.wait_for(|is_working| !is_working).await.ok();
             sleep(FAREWELL).await;
         };
+        let idleness = self.idleness();
         let outcome = tokio::select! {
             outcome = self.stay_linked(&coordinator) => outcome,
             () = farewell => Ok(()),
+            outcome = idleness => outcome,
         };
         shutdown.send_replace(true);
         self.is_working.subscribe().wait_for(|is_working| !is_working).await.ok();
-        outcome
+        outcome.map(|()| self.tasks_taken)
+    }
+
+    /// Resolves once the agent has had nothing to run or deliver for `idle_exit`.
+    fn idleness(&self) -> impl Future<Output = Result<()>> + use<> {
+        let (patience, log) = (self.config.idle_exit, self.config.log);
+        let (mut is_working, linked) = (self.is_working.subscribe(), self.linked());
+        let outbox = self.outbox.clone();
+        async move {
+            let Some(patience) = patience else { return std::future::pending().await };
+            while timeout(patience, is_working.changed()).await.is_ok()
+                || *is_working.borrow()
+                || !outbox.is_drained()
+            {}
+            let patience = humantime::format_duration(patience);
+            ensure!(
+                *linked.borrow(),
+                "no task came for {patience}, and the coordinator cannot be reached"
+            );
+            log(&format!("no task came for {patience}; exiting"));
+            Ok(())
+        }
     }
 
     async fn stay_linked(&mut self, coordinator: &Connection) -> Result<()> {
@@ -162,7 +190,7 @@ impl Agent {
     }
 
     fn is_done(&self) -> bool {
-        self.is_idle() && (*self.shutdown.borrow() || self.config.once && self.attempt.is_some())
+        self.is_idle() && (*self.shutdown.borrow() || self.config.once && self.tasks_taken > 0)
     }
 
     /// One link, from the hello until it breaks or the agent is done.
@@ -217,6 +245,7 @@ impl Agent {
                 self.linked.send_replace(true);
             }
             to_agent::Message::Assign(assignment) => {
+                self.tasks_taken += 1;
                 self.attempt = Some(attempt::start(self, coordinator, assignment))
             }
             to_agent::Message::Acknowledge(done) => {

@@ -15,7 +15,7 @@ pub(super) fn of(bench: &Bench, choices: &[Choice], rounds: &[Round]) -> String 
             let judgement = series.judge([0, index]);
             let standing = judgement.standing();
             let change = standing.change.map_or("no ratio".into(), |change| change.to_string());
-            let verdict = format!("{:?}", standing.verdict).to_lowercase();
+            let verdict = standing.verdict;
             lines.push(format!("  {}, {}: {change}, {verdict}", measure.name, arm.name));
         }
     }

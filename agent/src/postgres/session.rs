@@ -32,6 +32,13 @@ impl SqlError {
     pub(crate) fn code_of(error: &anyhow::Error) -> Option<&str> {
         error.downcast_ref::<Self>().map(|error| &*error.code)
     }
+
+    /// Whether a server turned a statement down, for a cause that no signal can have had.
+    pub(crate) fn is_rejection(error: &anyhow::Error) -> bool {
+        // Data, integrity, and syntax or access.
+        Self::code_of(error)
+            .is_some_and(|code| ["22", "23", "42"].iter().any(|class| code.starts_with(class)))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -55,11 +55,9 @@ impl<'a> Pinner<'a> {
     }
 
     fn path(&self, text: &str, anchor: Anchor) -> PathBuf {
-        // A shell leaves the tilde in NAME=~/path alone, and a spec has no shell.
-        match (text.strip_prefix("~/").zip(std::env::home_dir()), anchor) {
-            (Some((rest, home)), _) => home.join(rest),
-            (None, Anchor::Spec) => self.spec_folder.join(text),
-            (None, Anchor::CommandLine) => PathBuf::from(text),
+        match anchor {
+            Anchor::Spec => self.spec_folder.join(files::expand_home(text)),
+            Anchor::CommandLine => files::expand_home(text),
         }
     }
 

@@ -78,11 +78,9 @@ impl Jobs for Service {
         let id = JobId(request.get_ref().job);
         let job = self.blocking(move |hub| hub.job(id)).await?;
         // An attempt may start after the job was read.
-        let attempts: Vec<_> = job.tasks.iter().map(|task| task.attempts.len() as u32).collect();
+        let as_read = job.clone();
         let is_known = move |entry: &anyhow::Result<Filed>| {
-            entry
-                .as_ref()
-                .map_or(true, |filed| attempts.get(filed.task as usize) > Some(&filed.attempt))
+            entry.as_ref().map_or(true, |filed| as_read.has_attempt(filed.task, filed.attempt))
         };
         let entries = self
             .hub

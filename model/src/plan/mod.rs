@@ -8,7 +8,6 @@ pub use gate::Gate;
 pub use workload::*;
 
 use crate::{Digest, Params, event::Warning, limits};
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 
@@ -276,18 +275,6 @@ impl Plan {
             point.sets_up_by_program()
                 || point.workloads[0].steps.iter().any(|step| step.client.is_some())
         })
-    }
-
-    /// The values that each param takes.
-    pub fn param_values(&self) -> IndexMap<&str, Vec<&crate::Value>> {
-        let mut all = IndexMap::<&str, Vec<_>>::new();
-        for (name, value) in self.points.iter().flat_map(|point| &point.params) {
-            let values = all.entry(name).or_default();
-            if !values.contains(&value) {
-                values.push(value);
-            }
-        }
-        all
     }
 
     pub fn to_json(&self) -> String {

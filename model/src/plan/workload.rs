@@ -107,3 +107,9 @@ pub enum Better {
     Lower,
     Higher,
 }
+
+impl std::fmt::Display for Better {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(if *self == Self::Lower { "lower" } else { "higher" })
+    }
+}

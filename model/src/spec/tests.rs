@@ -128,10 +128,9 @@ fn set_keeps_the_type_and_refuses_what_would_mislead() {
         read(FULL, &Overrides { params: pairs(&[(name, values)]), ..Overrides::default() })
     };
     let plan = set("tables", "20k,1M").unwrap();
-    assert_eq!(
-        plan.param_values()["tables"],
-        [&Value::Integer(20_000), &Value::Integer(1_000_000)]
-    );
+    let mut sizes: Vec<_> = plan.points.iter().map(|point| &point.params["tables"]).collect();
+    sizes.dedup();
+    assert_eq!(sizes, [&Value::Integer(20_000), &Value::Integer(1_000_000)]);
     for (name, values, message) in [
         ("tabels", "1", "did you mean `tables`"),
         ("tables", "many", "is not an integer"),

@@ -16,6 +16,17 @@ pub enum Verdict {
     Unclear,
 }
 
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Better => "better",
+            Self::Worse => "worse",
+            Self::Same => "same",
+            Self::Unclear => "unclear",
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
     /// How many of the pairs this rests on.

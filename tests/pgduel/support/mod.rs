@@ -161,6 +161,19 @@ impl Sandbox {
         command
     }
 
+    /// A script that calls pgduel as `$PGDUEL`, in the surroundings of `command`.
+    pub(crate) fn in_place_of_pgduel(&self, script: impl AsRef<Path>) -> Command {
+        let (pgduel, mut script) = (self.command(""), Command::new(script.as_ref()));
+        for (name, value) in pgduel.get_envs() {
+            match value {
+                Some(value) => script.env(name, value),
+                None => script.env_remove(name),
+            };
+        }
+        script.current_dir(self.path("")).env("PGDUEL", pgduel.get_program());
+        script
+    }
+
     pub(crate) fn start(&self, words: &str) -> Running {
         Running::start(&mut self.command(words))
     }

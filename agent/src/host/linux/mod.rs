@@ -6,7 +6,7 @@ pub(crate) use scheduling::{
     OneCore, can_stop_backends, helpers_cpu, private_memory, usage, wait_until_off_cpu,
 };
 
-use crate::account::Account;
+use crate::{account::Account, files::Extent};
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
@@ -16,6 +16,12 @@ use std::path::Path;
 use std::process::Command;
 
 pub(crate) const INSTALL_TOOLS_HINT: &str = "On Debian: apt-get install build-essential bison flex perl patch pkg-config libicu-dev libreadline-dev zlib1g-dev";
+
+pub(super) const HOMEBREW_PREFIXES: &[&str] = &[];
+
+pub(crate) const UNINDEXED_SUFFIX: &str = "";
+
+pub(crate) const SIGNALS_ORPHANS: bool = true;
 
 /// Where servers put their dynamic shared memory.
 pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = Some("/dev/shm");
@@ -36,6 +42,25 @@ pub(crate) fn file_system(path: &Path) -> Option<String> {
         path.starts_with(&point).then_some((point.len(), kind))
     });
     containing.max_by_key(|(length, _)| *length).map(|(_, kind)| kind.to_owned())
+}
+
+/// The room left on the file system that holds `path`.
+#[allow(clippy::useless_conversion, reason = "the types are narrower on 32-bit systems")]
+pub(crate) fn room(path: &Path) -> Result<Extent> {
+    let status = nix::sys::statvfs::statvfs(path)?;
+    Ok(Extent {
+        bytes: u64::from(status.blocks_available()).saturating_mul(status.fragment_size().into()),
+        // Some, such as btrfs, make inodes as they need them.
+        files: if status.files() == 0 { u64::MAX } else { status.files_available().into() },
+    })
+}
+
+pub(crate) fn stay_awake() -> Option<Command> {
+    None
+}
+
+pub(crate) fn is_throttled() -> bool {
+    false
 }
 
 /// Writes out the dirty pages of the file system that holds `path`.

@@ -3,19 +3,29 @@ mod scheduling;
 
 pub(crate) use noise::Watch;
 pub(crate) use scheduling::{
-    OneCore, can_stop_backends, helpers_cpu, private_memory, usage, wait_until_off_cpu,
+    OneCore, can_stop_backends, helpers_cpu, is_throttled, private_memory, usage,
+    wait_until_off_cpu,
 };
 
-use crate::{account::Account, process};
+use crate::{account::Account, files::Extent, process};
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Pid, Uid};
 use nix::{errno::Errno, libc};
+use std::os::{fd::AsRawFd, unix::process::CommandExt};
 use std::path::Path;
 use std::process::Command;
 
 pub(crate) const INSTALL_TOOLS_HINT: &str =
-    "Run: xcode-select --install; brew install bison flex pkg-config icu4c";
+    "Run: xcode-select --install; brew install bison flex gpatch pkgconf icu4c";
+
+/// On Apple silicon, and on Intel.
+pub(super) const HOMEBREW_PREFIXES: &[&str] = &["/opt/homebrew", "/usr/local"];
+
+/// Spotlight would otherwise index each new copy while it is timed.
+pub(crate) const UNINDEXED_SUFFIX: &str = ".noindex";
+
+pub(crate) const SIGNALS_ORPHANS: bool = false;
 
 pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = None;
 
@@ -53,10 +63,32 @@ pub(crate) fn file_system(path: &Path) -> Option<String> {
     Some(nix::sys::statfs::statfs(path).ok()?.filesystem_type_name().to_owned())
 }
 
-pub(crate) fn flush(_: &Path) -> Result<()> {
-    // SAFETY: sync takes no arguments and cannot fail.
-    unsafe { libc::sync() };
-    Ok(())
+/// Not by statvfs, whose counts have 32 bits here.
+pub(crate) fn room(path: &Path) -> Result<Extent> {
+    let status = nix::sys::statfs::statfs(path)?;
+    Ok(Extent {
+        bytes: status.blocks_available().saturating_mul(status.block_size().into()),
+        files: if status.files() == 0 { u64::MAX } else { status.files_free() },
+    })
+}
+
+/// Keeps the Mac from idle sleep while it runs, which is no longer than this process.
+pub(crate) fn stay_awake() -> Option<Command> {
+    let mut command = Command::new("/usr/bin/caffeinate");
+    command.args(["-ims", "-w", &std::process::id().to_string()]).process_group(0);
+    Some(command)
+}
+
+const SYNC_VOLUME_FULLSYNC: libc::c_int = 1;
+const SYNC_VOLUME_WAIT: libc::c_int = 2;
+
+/// Not by sync, which may return before the pages are written.
+pub(crate) fn flush(path: &Path) -> Result<()> {
+    let file = std::fs::File::open(path)?;
+    match fsync_volume_np(file.as_raw_fd(), SYNC_VOLUME_FULLSYNC | SYNC_VOLUME_WAIT) {
+        0 => Ok(()),
+        code => Err(std::io::Error::from_raw_os_error(code).into()),
+    }
 }
 
 /// macOS cannot be asked to drop one file from its cache.
@@ -68,7 +100,7 @@ pub(crate) fn shuffling_linker(_seed: u32) -> Result<String> {
     anyhow::bail!("`layouts` works only on Linux")
 }
 
-/// macOS has no such signal. The next start ends what a killed pgduel left.
+/// macOS has no such signal; a `Lifeline` stands in for it.
 pub(crate) fn signal_when_orphaned(_: &mut Command, _: Signal) {}
 
 fn info(pid: Pid) -> Option<libc::proc_bsdinfo> {
@@ -98,6 +130,7 @@ pub(crate) fn birth(pid: Pid) -> Option<String> {
 }
 
 unsafe extern "C" {
+    safe fn fsync_volume_np(file: libc::c_int, flags: libc::c_int) -> libc::c_int;
     safe fn pthread_setugid_np(uid: libc::uid_t, gid: libc::gid_t) -> libc::c_int;
 }
 

@@ -17,6 +17,15 @@ struct Timebase {
 
 unsafe extern "C" {
     safe fn mach_timebase_info(info: &mut Timebase) -> libc::c_int;
+    safe fn qos_class_main() -> libc::c_uint;
+}
+
+/// Whether this process was started as background work, which its children inherit.
+pub(crate) fn is_throttled() -> bool {
+    let low_classes = 1..=libc::qos_class_t::QOS_CLASS_UTILITY as libc::c_uint;
+    // SAFETY: getpriority takes no pointers.
+    let is_background = unsafe { libc::getpriority(libc::PRIO_DARWIN_PROCESS, 0) } > 0;
+    is_background || low_classes.contains(&qos_class_main())
 }
 
 /// The kernel counts in ticks, which on Apple silicon are not nanoseconds.

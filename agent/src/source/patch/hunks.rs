@@ -1,14 +1,25 @@
 //! Places one file's hunks with the `patch` program.
 
 use super::{Error, parse::FileDiff};
+use crate::{host, process};
 use anyhow::{Context, Result, bail};
-use std::fs;
 use std::process::{Command, Stdio};
+use std::{fs, path::PathBuf, sync::LazyLock};
 
 /// The default of both GNU and BSD patch.
 const MOST_FUZZ: u8 = 2;
 const REVERSED: &str = "-R";
 const ANY_WHITESPACE: &str = "-l";
+
+/// Homebrew names GNU's `gpatch`.
+static PROGRAM: LazyLock<PathBuf> =
+    LazyLock::new(|| host::find_program("gpatch").unwrap_or_else(|| "patch".into()));
+
+/// BSD's may keep quiet about them.
+static TELLS_OFFSETS: LazyLock<bool> = LazyLock::new(|| {
+    process::output(Command::new(&*PROGRAM).arg("--version"))
+        .is_ok_and(|banner| banner.starts_with("GNU"))
+});
 
 struct Try {
     content: Option<Vec<u8>>,
@@ -17,7 +28,7 @@ struct Try {
 
 impl Try {
     fn is_exact(&self) -> bool {
-        !self.messages.contains("offset") && !self.messages.contains("fuzz")
+        *TELLS_OFFSETS && !self.messages.contains("offset") && !self.messages.contains("fuzz")
     }
 
     /// In lines, over all hunks.
@@ -73,7 +84,7 @@ fn run(old: &[u8], diff: &FileDiff, fuzz: u8, option: Option<&str>) -> Result<Tr
     let file = folder.path().join("file");
     fs::write(&file, old)?;
     fs::write(folder.path().join("diff"), [&b"--- file\n+++ file\n"[..], &diff.hunks].concat())?;
-    let mut patch = Command::new("patch");
+    let mut patch = Command::new(&*PROGRAM);
     patch
         .env_clear()
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
@@ -82,7 +93,7 @@ fn run(old: &[u8], diff: &FileDiff, fuzz: u8, option: Option<&str>) -> Result<Tr
     patch.args(["-f", "-u", "-F", &fuzz.to_string(), "-i", "diff"]).args(option).arg("file");
     let output = patch
         .output()
-        .with_context(|| format!("cannot run patch. {}", crate::host::INSTALL_TOOLS_HINT))?;
+        .with_context(|| format!("cannot run patch. {}", host::INSTALL_TOOLS_HINT))?;
     let messages = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     match output.status.code() {
         // Some versions remove a file that has become empty.

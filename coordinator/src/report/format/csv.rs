@@ -35,7 +35,7 @@ fn rows<'a>(report: &Report, row: &'a Measurement) -> impl Iterator<Item = Vec<S
             number => number.to_string(),
         },
     ));
-    let better = format!("{:?}", subject.better).to_lowercase();
+    let better = subject.better.to_string();
     let method = subject.pace.method.to_string();
     cells.extend(
         [&subject.measure, &subject.unit, &better, &subject.arm, &method].map(|it| text(it)),

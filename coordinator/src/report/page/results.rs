@@ -120,7 +120,7 @@ impl Comparison {
     pub(in crate::report) fn verdict_text(&self) -> String {
         match self.verdict {
             Verdict::Same => format!("within {}", number::margin(self.margin)),
-            verdict => format!("{verdict:?}").to_lowercase(),
+            verdict => verdict.to_string(),
         }
     }
 }

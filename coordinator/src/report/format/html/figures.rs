@@ -23,7 +23,7 @@ fn section(heading: &str, note: &str, charts: impl Iterator<Item = Chart>) -> Ma
 }
 
 fn percent_axis(better: Better, values: impl Iterator<Item = f64>) -> Axis {
-    let label = format!("change in % ({} is better)", format!("{better:?}").to_lowercase());
+    let label = format!("change in % ({better} is better)");
     let show = |tick: f64| match tick {
         ..-1.0 => String::new(),
         1.0.. => format!("{}%", number::percent(tick)),

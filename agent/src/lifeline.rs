@@ -1,0 +1,42 @@
+//! Signals a child when pgduel dies, even by `kill -9`, on a system that cannot do so itself.
+
+use anyhow::{Context, Result};
+use nix::{sys::signal::Signal, unistd::Pid};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+/// A shell that waits for the end of a pipe, which only this process holds open.
+pub(crate) struct Lifeline(Child);
+
+impl Lifeline {
+    pub(crate) fn to(child: Pid, signal: Signal) -> Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", r#"read -r line; kill -s "$1" "$2""#, "sh"]);
+        shell.arg(signal.as_str().trim_start_matches("SIG")).arg(child.to_string());
+        shell.env_clear().process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self(shell.spawn().context("cannot run /bin/sh")?))
+    }
+}
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::process::ExitStatusExt;
+
+    #[test]
+    fn child_is_signalled_when_the_pipe_closes_but_not_when_the_line_is_dropped() {
+        let mut child = Command::new("sleep").arg("600").spawn().unwrap();
+        let pid = Pid::from_raw(child.id() as i32);
+        drop(Lifeline::to(pid, Signal::SIGKILL).unwrap());
+        let mut line = Lifeline::to(pid, Signal::SIGTERM).unwrap();
+        line.0.stdin = None;
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
+    }
+}
