@@ -1,0 +1,3 @@
+---
+dependencies:
+  - pgduel_binary

@@ -1,0 +1,3 @@
+---
+pgduel_agent_key: /etc/pgduel/agent.key
+pgduel_agent_tuner: /usr/local/bin/pgduel-quiet
