@@ -63,13 +63,7 @@ install_build_tools() {
   install_packages \
     "build-essential bison flex perl patch pkg-config libicu-dev libreadline-dev zlib1g-dev git curl ca-certificates" \
     "gcc make bison flex perl patch pkgconf-pkg-config libicu-devel readline-devel zlib-devel git curl" \
-    "bison flex pkgconf icu4c"
-  if [[ $OSTYPE == darwin* ]]; then
-    # Homebrew keeps these off the default paths.
-    PATH=$(brew --prefix bison)/bin:$(brew --prefix flex)/bin:$PATH
-    PKG_CONFIG_PATH=$(brew --prefix icu4c)/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
-    export PKG_CONFIG_PATH
-  fi
+    "bison flex gpatch pkgconf icu4c"
   install_rust
 }
 
@@ -142,7 +136,7 @@ provide_for_tests() {
   install_packages "postgresql bzip2 xz-utils zip iproute2 mold" \
     "postgresql-server postgresql-contrib bzip2 xz zip iproute mold perl-Digest-SHA" "postgresql@18 xz"
   [[ $EUID != 0 ]] || has perf || install_packages linux-perf perf ""
-  PGDUEL_TEST_BROWSER=$(browser || { install_packages chromium chromium chromium && browser; })
+  PGDUEL_TEST_BROWSER=$(browser || { install_packages chromium chromium google-chrome && browser; })
   PGDUEL_TEST_TARBALL=$(postgres_tarball)
   PGDUEL_TEST_INSTALLATIONS=$(installed_postgres)${PGDUEL_TEST_MORE_INSTALLATIONS:+:$PGDUEL_TEST_MORE_INSTALLATIONS}
   export PGDUEL_TEST_BROWSER PGDUEL_TEST_TARBALL PGDUEL_TEST_INSTALLATIONS

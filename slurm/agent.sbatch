@@ -18,7 +18,7 @@ shift
 scratch=$(mktemp -d "${PGDUEL_SCRATCH:-${SLURM_TMPDIR:-${TMPDIR:-/var/tmp}}}/pgduel-XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
-agent='' stopping=''
+agent='' stopping='' failures=0
 trap 'stopping=yes; [[ -z $agent ]] || kill -TERM "$agent" 2>/dev/null || true' TERM INT
 
 until [[ $stopping ]]; do
@@ -34,4 +34,7 @@ until [[ $stopping ]]; do
   done
   agent=''
   grep -q '"tasks": 1' "$scratch/summary" || break
+  if grep -q '"failed": 1' "$scratch/summary"; then ((++failures)); else failures=0; fi
+  # A node that lacks a tool would otherwise fail the whole queue in seconds.
+  ((failures < 2)) || { echo "two tasks in a row have failed here; giving the node back" >&2; exit 1; }
 done

@@ -106,6 +106,7 @@ pub(crate) enum Command {
     },
     /// Print a job's report, also while it runs; several jobs of one experiment are joined
     Report {
+        /// The number that `run` or `submit` printed, and `jobs` lists
         #[arg(value_name = "JOB", required = true)]
         jobs: Vec<JobId>,
         #[command(flatten)]
@@ -114,17 +115,25 @@ pub(crate) enum Command {
         out: OutOptions,
     },
     /// Print what a job's hosts did, and why any of it failed
-    Logs { job: JobId },
+    Logs {
+        /// The number that `run` or `submit` printed, and `jobs` lists
+        job: JobId,
+    },
     /// Show a job's progress until it ends, then print its report
     Watch {
+        /// The number that `run` or `submit` printed, and `jobs` lists
         job: JobId,
         #[command(flatten)]
         out: OutOptions,
     },
     /// Stop a job; its finished points are kept
-    Cancel { job: JobId },
+    Cancel {
+        /// The number that `run` or `submit` printed, and `jobs` lists
+        job: JobId,
+    },
     /// Go on with a cancelled or failed job from its finished points
     Resume {
+        /// The number that `run` or `submit` printed, and `jobs` lists
         job: JobId,
         /// For a submitted job: show its progress, then print its report
         #[arg(long)]
@@ -179,7 +188,7 @@ pub(crate) enum Command {
     Agents,
     /// Print jobs with their specs, patches and samples, as JSON Lines
     Export {
-        /// [default: all]
+        /// The jobs to export [default: all]
         #[arg(value_name = "JOB")]
         jobs: Vec<JobId>,
     },
@@ -229,6 +238,7 @@ pub(crate) struct PartyName {
     /// An agent takes tasks; a user submits jobs and reads results
     #[arg(value_name = "agent|user")]
     pub role: Party,
+    /// Letters, digits and - _ . +; reports show an agent under it
     pub name: String,
 }
 

@@ -85,6 +85,19 @@ pub(crate) fn remove_tree(path: &Path) -> Result<()> {
     }
 }
 
+/// Removes a tree, or as much of it as it gets to before a cancel.
+pub(crate) fn remove_until(path: &Path, cancel: &Cancel) -> Result<()> {
+    for entry in WalkDir::new(path).follow_root_links(false).into_iter().flatten() {
+        if cancel.is_requested() {
+            return Ok(());
+        } else if !entry.file_type().is_dir() {
+            // What stays is reported below.
+            fs::remove_file(entry.path()).ok();
+        }
+    }
+    remove_tree(path)
+}
+
 /// What a folder holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Extent {

@@ -25,6 +25,6 @@ pub use build::check_tools;
 pub use cancel::Cancel;
 pub use files::{expand_home, read_text};
 pub use gc::{Collection, Freed};
-pub use link::{Agent, Config};
+pub use link::{Agent, Config, Tally};
 pub use preflight::Preflight;
 pub use source::{Cache, Commit, Patched, Pinner, SourceError, history};

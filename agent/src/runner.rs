@@ -75,6 +75,7 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
 
     let mut failures = Vec::new();
     for (place, &index) in pending.iter().enumerate() {
+        task.cancel.check()?;
         let point = &task.plan.points[index];
         let label = label(point, place + 1, pending.len());
         let bench = Bench {

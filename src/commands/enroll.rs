@@ -38,6 +38,12 @@ pub(super) async fn enroll(
     let mut file = tempfile::NamedTempFile::new_in(&folder).map_err(|error| {
         bad_input(format!("cannot write in {}: {}", folder.display(), error.kind()))
     })?;
+    if !context.target.dir.join("store").exists() {
+        say(&format!(
+            "warning: {} has no store, so this starts a new fleet. To join one, use its coordinator's --dir.",
+            context.target.dir.display()
+        ));
+    }
     let request = PartyRef::from(party);
     let issued = context
         .target

@@ -43,6 +43,16 @@ fn bad_input_exits_2_and_names_the_cause() {
 }
 
 #[test]
+fn enrolling_where_no_store_is_draws_a_warning() {
+    let sandbox = Sandbox::new();
+    let enroll = |name| {
+        sandbox.pgduel(&format!("enroll user {name} --url localhost:1 --out {name}")).exits(0)
+    };
+    enroll("first").says("this starts a new fleet");
+    assert!(!enroll("second").stderr.contains("warning"));
+}
+
+#[test]
 fn finished_job_is_listed_logged_and_reported_again() {
     let sandbox = Sandbox::new();
     let report = sandbox

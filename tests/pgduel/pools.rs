@@ -13,7 +13,10 @@ fn idle_agent_exits_but_not_in_a_task_and_fails_if_it_is_cut_off() {
         "--on any --pairs 1 --method alternate",
     );
     let ended = fleet.agent("a", "--idle-exit 3s --format json").finish();
-    assert_eq!(ended.exits(0).says("no task came for 3s").json(), json!({ "tasks": 1 }));
+    assert_eq!(
+        ended.exits(0).says("no task came for 3s").json(),
+        json!({ "tasks": 1, "failed": 0 })
+    );
     assert_eq!(fleet.json("report 1")["state"], "done");
 
     fleet.stop_coordinator(Signal::SIGTERM);
@@ -70,4 +73,15 @@ fn batch_script_drains_the_queue_hands_back_on_sigterm_and_clears_its_scratch() 
     fleet.sandbox.write("go", "");
     batch_job(&fleet, "n1").finish().exits(0).says("no task came");
     assert_eq!((texts(&fleet.json("jobs"), "state"), &*left()), (vec!["done"; 2], ""));
+}
+
+#[test]
+fn batch_script_gives_up_a_node_on_which_tasks_keep_failing() {
+    let fleet = Fleet::new();
+    fleet.enroll("agent", "n1", &fleet.address);
+    for _ in 0..3 {
+        fleet.submit(&two_arms(&step("SELECT 1 / 0", "")), "--on any");
+    }
+    batch_job(&fleet, "n1").finish().exits(1).says("two tasks in a row");
+    assert_eq!(texts(&fleet.json("jobs"), "state"), ["queued", "failed", "failed"]);
 }

@@ -1,6 +1,6 @@
 //! Whether a job needs contrib, which is a good part of every build.
 
-use crate::Patched;
+use crate::{Patched, postgres::may_read_files};
 use pgduel_model::plan::{Client, Plan, Point};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -28,11 +28,10 @@ fn may_use(point: &Point) -> bool {
         _ => None,
     });
     // A program may be one of contrib's, or read any SQL from a file.
-    let runs_program = of_steps
-        .chain(point.setup.iter().map(|stage| &stage.program))
-        .any(|words| words.first().is_some_and(|name| String::from(name.clone()) != "pgbench"));
+    let mut programs = of_steps.chain(point.setup.iter().map(|stage| &stage.program));
     let settings: Vec<_> = point.workloads.iter().map(|workload| &workload.settings).collect();
-    runs_program || may_load(&(&point.setup, settings, steps().collect::<Vec<_>>()))
+    programs.any(|words| may_read_files(words))
+        || may_load(&(&point.setup, settings, steps().collect::<Vec<_>>()))
 }
 
 fn may_load(texts: &impl serde::Serialize) -> bool {

@@ -47,7 +47,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         agent.is_working.clone(),
         agent.config.log,
     );
-    let fixture_cache_bytes = agent.config.fixture_cache_bytes;
+    let (fixture_cache_bytes, tally) = (agent.config.fixture_cache_bytes, agent.tally.clone());
     let grace = if agent.config.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
@@ -82,6 +82,11 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             Err(_) => Outcome::Failed("the agent hit a bug; its standard error says where".into()),
         };
         log(&format!("job {}: {outcome}", lease.job));
+        tally.send_modify(|tally| {
+            tally.tasks += 1;
+            tally.failed +=
+                u64::from(matches!(outcome, Outcome::Failed(_) | Outcome::Interrupted(_)));
+        });
         journal.record(Event::Ended(outcome));
         // Only now, for removing millions of files can outlast the wait for SIGKILL.
         drop(workspace);

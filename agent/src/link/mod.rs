@@ -38,6 +38,13 @@ pub struct Config {
     pub log: fn(&str),
 }
 
+/// What an agent has done since it started.
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub struct Tally {
+    tasks: u64,
+    failed: u64,
+}
+
 pub struct Agent {
     config: Config,
     account: Account,
@@ -49,7 +56,7 @@ pub struct Agent {
     shutdown: watch::Sender<bool>,
     /// Stops the latest attempt.
     attempt: Option<Cancel>,
-    tasks_taken: u64,
+    tally: watch::Sender<Tally>,
     _lock: File,
 }
 
@@ -85,7 +92,7 @@ impl Agent {
             progress: watch::Sender::default(),
             linked: watch::Sender::default(),
             attempt: None,
-            tasks_taken: 0,
+            tally: watch::Sender::default(),
             is_working: watch::Sender::default(),
             shutdown: watch::Sender::default(),
             _lock: lock,
@@ -118,13 +125,12 @@ impl Agent {
         self.linked.subscribe()
     }
 
-    /// Works until `stop`, or until the coordinator refuses it for good, and returns how many tasks
-    /// it took. It leaves no server behind.
+    /// Works until `stop`, or until the coordinator refuses it for good. It leaves no server behind.
     pub async fn serve(
         mut self,
         coordinator: Connection,
         stop: impl Future<Output = ()>,
-    ) -> Result<u64> {
+    ) -> Result<Tally> {
         let shutdown = self.shutdown.clone();
         let mut ended = self.is_working.subscribe();
         let farewell = async {
@@ -141,7 +147,7 @@ impl Agent {
         };
         shutdown.send_replace(true);
         self.is_working.subscribe().wait_for(|is_working| !is_working).await.ok();
-        outcome.map(|()| self.tasks_taken)
+        outcome.map(|()| *self.tally.borrow())
     }
 
     /// Resolves once the agent has had nothing to run or deliver for `idle_exit`.
@@ -190,7 +196,7 @@ impl Agent {
     }
 
     fn is_done(&self) -> bool {
-        self.is_idle() && (*self.shutdown.borrow() || self.config.once && self.tasks_taken > 0)
+        self.is_idle() && (*self.shutdown.borrow() || self.config.once && self.attempt.is_some())
     }
 
     /// One link, from the hello until it breaks or the agent is done.
@@ -245,7 +251,6 @@ impl Agent {
                 self.linked.send_replace(true);
             }
             to_agent::Message::Assign(assignment) => {
-                self.tasks_taken += 1;
                 self.attempt = Some(attempt::start(self, coordinator, assignment))
             }
             to_agent::Message::Acknowledge(done) => {

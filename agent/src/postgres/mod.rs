@@ -4,7 +4,7 @@ mod program;
 mod server;
 mod session;
 
-pub(crate) use program::Program;
+pub(crate) use program::{Program, may_read_files};
 pub(crate) use server::{Server, ServerSpec, initdb, knows_setting};
 pub(crate) use session::{Reply, Session, SqlError};
 

@@ -23,6 +23,16 @@ pub(crate) struct Ran {
     pub messages: String,
 }
 
+/// All but pgbench without a script.
+pub(crate) fn may_read_files(program: &[Template]) -> bool {
+    let words: Vec<_> = program.iter().cloned().map(String::from).collect();
+    let names_script = |word: &String| {
+        word.starts_with("--file")
+            || !word.starts_with("--") && word.starts_with('-') && word.contains('f')
+    };
+    words.first().is_some_and(|name| name != "pgbench" || words.iter().any(names_script))
+}
+
 impl<'a> Program<'a> {
     pub(crate) fn of(
         installation: &'a Installation,

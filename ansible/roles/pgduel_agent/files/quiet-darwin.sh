@@ -8,6 +8,7 @@ case ${1:-} in
 on)
   [ ! -d "$saved" ] || exit 0
   mkdir "$saved"
+  trap '"$0" off' EXIT
   # Only the settings for mains power, and only those that this Mac has.
   pmset -g custom | awk '/^[A-Z]/ { mains = /^AC/ } mains && $1 ~ /^(sleep|disksleep|powernap|lowpowermode)$/ { print $1, $2 }' >"$saved/power"
   while read -r name _; do
@@ -17,6 +18,7 @@ on)
     touch "$saved/spotlight"
     mdutil -i off "$volume"
   fi
+  trap - EXIT
   ;;
 off)
   [ -d "$saved" ] || exit 0

@@ -30,10 +30,9 @@
 
 - name: Wait until the coordinator knows the agent
   ansible.builtin.command:
-    argv: ["{{ pgduel_program }}", agents, --dir, "{{ pgduel_store }}", --format, json]
+    argv: "{{ pgduel_as_coordinator + ['agents', '--format=json'] }}"
   delegate_to: "{{ pgduel_hub }}"
   become: true
-  become_user: pgduel-coordinator
   register: pgduel_agent_fleet
   until: >-
     pgduel_agent_fleet.stdout | default('[]', true) | from_json

@@ -3,13 +3,12 @@
 - name: Issue credentials
   delegate_to: "{{ pgduel_hub }}"
   become: true
-  become_user: pgduel-coordinator
   vars:
     pgduel_coordinator_file: "{{ pgduel_store }}/{{ pgduel_party | join('-') | hash('sha1') }}.key"
   block:
     - name: Revoke the old ones
       ansible.builtin.command:
-        argv: "{{ [pgduel_program, 'revoke', '--dir', pgduel_store, '--'] + pgduel_party }}"
+        argv: "{{ pgduel_as_coordinator + ['revoke', '--'] + pgduel_party }}"
       register: pgduel_coordinator_revoked
       changed_when: pgduel_coordinator_revoked.rc == 0
       failed_when: pgduel_coordinator_revoked.rc != 0 and 'is enrolled' not in pgduel_coordinator_revoked.stderr
@@ -17,19 +16,17 @@
 
     - name: Enrol
       ansible.builtin.command:
-        argv: >-
-          {{ [pgduel_program, 'enroll', '--dir', pgduel_store, '--url', pgduel_url, '--out', pgduel_coordinator_file, '--']
-             + pgduel_party }}
+        argv: "{{ pgduel_as_coordinator + ['enroll', '--url', pgduel_url, '--out', pgduel_coordinator_file, '--'] + pgduel_party }}"
       register: pgduel_coordinator_enrolled
       changed_when: pgduel_coordinator_enrolled.rc == 0
       failed_when: pgduel_coordinator_enrolled.rc != 0 and 'already enrolled' not in pgduel_coordinator_enrolled.stderr
 
-    - name: Read them  # noqa: no-handler
+    - name: Read them
       ansible.builtin.slurp:
         src: "{{ pgduel_coordinator_file }}"
       register: pgduel_coordinator_key
       no_log: true
-      when: pgduel_coordinator_enrolled is changed
+      when: pgduel_coordinator_enrolled.rc == 0
 
   always:
     - name: Remove the coordinator's copy

@@ -17,7 +17,7 @@
     validate: plutil -lint %s
   register: pgduel_service_written
 
-- name: Ask whether it is loaded
+- name: Ask whether it is running
   ansible.builtin.command: launchctl print system/{{ pgduel_service_name }}
   register: pgduel_service_loaded
   changed_when: false
@@ -25,7 +25,7 @@
   check_mode: false
 
 - name: Load it anew
-  when: pgduel_service_loaded.rc != 0 or pgduel_service_written is changed
+  when: "'state = running' not in pgduel_service_loaded.stdout or pgduel_service_written is changed"
   block:
     - name: Unload the old job
       ansible.builtin.command: launchctl bootout system/{{ pgduel_service_name }}
