@@ -15,7 +15,9 @@ keys=${1:?name the folder that holds a NODE.key for each node}
 key=$keys/${SLURMD_NODENAME:?start this with sbatch}.key
 shift
 
-scratch=$(mktemp -d "${PGDUEL_SCRATCH:-${SLURM_TMPDIR:-${TMPDIR:-/var/tmp}}}/pgduel-XXXXXX")
+disk=${PGDUEL_SCRATCH:-${SLURM_TMPDIR:-${TMPDIR:-/var/tmp}}}
+mkdir -p "$disk"
+scratch=$(mktemp -d "$disk/pgduel-XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
 agent='' stopping='' failures=0

@@ -10,7 +10,8 @@ pgduel_as_coordinator:
   - sh
   - -c
   - >-
-    cd /; if command -v runuser >/dev/null; then exec runuser -u pgduel-coordinator -- "$@"; fi;
+    cd /; unset PGDUEL_CREDENTIALS;
+    if command -v runuser >/dev/null; then exec runuser -u pgduel-coordinator -- "$@"; fi;
     exec sudo -u pgduel-coordinator "$@"
   - sh
   - "{{ pgduel_program }}"
