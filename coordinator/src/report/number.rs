@@ -1,5 +1,7 @@
 //! Numbers as a reader wants them.
 
+pub(super) use pgduel_model::stats::percent;
+
 const MB: f64 = 1024.0 * 1024.0;
 const GB: f64 = 1024.0 * MB;
 
@@ -18,15 +20,6 @@ pub(super) fn value(value: f64, unit: &str) -> String {
         size => format!("{value:.*}", (2.0 - (size * 1.0005).log10().floor()).max(0.0) as usize),
     };
     format!("{digits} {unit}").trim_end().to_owned()
-}
-
-/// A fraction in percent, without the sign for it.
-pub(super) fn percent(fraction: f64) -> String {
-    match fraction * 100.0 {
-        percent if percent >= 1e6 => format!("+{percent:.1e}"),
-        percent if percent >= 99.95 => format!("{percent:+.0}"),
-        percent => format!("{percent:+.1}"),
-    }
 }
 
 /// Two decimals, and no sign on a zero.

@@ -1,7 +1,7 @@
 //! Which agent gets which of a job's tasks.
 
 use super::Scheduler;
-use pgduel_model::job::{Job, JobId, LOCAL_AGENT, Origin, State};
+use pgduel_model::job::{Job, JobId, LOCAL_AGENT, Origin, Selector, State};
 use std::collections::{BTreeMap, BTreeSet};
 
 impl Scheduler {
@@ -66,6 +66,12 @@ impl Scheduler {
         let job = self.jobs.get(&job)?;
         let task = &job.tasks[index];
         let selector = &task.selector;
+        let is_any = *selector == Selector::default();
+        let every = if is_any {
+            "every agent".to_owned()
+        } else {
+            format!("every agent that matches {selector}")
+        };
         match (task.state, task.attempts.last()) {
             (State::Running, Some(last)) if !self.is_present(last) => {
                 Some(format!("agent {} is not connected", last.agent))
@@ -75,13 +81,12 @@ impl Scheduler {
                     name != LOCAL_AGENT && selector.matches(&agent.labels)
                 }) =>
                 {
-                    format!("every agent that matches {selector} has another task of this job")
+                    format!("{every} has another task of this job")
                 }
+                [] if is_any => "no agent is connected".to_owned(),
                 [] => format!("no connected agent matches {selector}"),
                 [only] => format!("agent {only} is busy or needed for another task"),
-                _ => format!(
-                    "every agent that matches {selector} is busy or needed for another task"
-                ),
+                _ => format!("{every} is busy or needed for another task"),
             }),
             _ => None,
         }

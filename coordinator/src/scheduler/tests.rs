@@ -165,6 +165,17 @@ fn first_come_is_first_served_and_an_unmatched_task_holds_up_no_one() {
 }
 
 #[test]
+fn task_for_any_host_says_why_it_waits() {
+    for (agents, reason) in
+        [(&[][..], "no agent is connected"), (&["a"], "every agent has another task of this job")]
+    {
+        let mut world = World::with(agents);
+        world.handle(Input::Submit(job(1, &["any", "any"])));
+        assert_eq!(world.scheduler.why_waiting(JobId(1), 1).unwrap(), reason);
+    }
+}
+
+#[test]
 fn any_does_not_take_the_only_mac() {
     let mut world = World::with(&["mac", "z"]);
     world.handle(Input::Submit(job(1, &["name=z"])));

@@ -48,9 +48,18 @@ impl Estimate {
 /// As a change in percent: `-6.6% (-6.9..-6.4)`.
 impl std::fmt::Display for Estimate {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{:+.1}%", self.value * 100.0)?;
+        write!(f, "{}%", percent(self.value))?;
         self.interval
-            .map_or(Ok(()), |(low, high)| write!(f, " ({:+.1}..{:+.1})", low * 100.0, high * 100.0))
+            .map_or(Ok(()), |(low, high)| write!(f, " ({}..{})", percent(low), percent(high)))
+    }
+}
+
+/// A fraction in percent, without the sign for it.
+pub fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        percent if percent >= 1e6 => format!("+{percent:.1e}"),
+        percent if percent >= 99.95 => format!("{percent:+.0}"),
+        percent => format!("{percent:+.1}"),
     }
 }
 
