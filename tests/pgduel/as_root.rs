@@ -58,9 +58,16 @@ fn job_runs_unprivileged_and_cannot_read_the_agents_credentials() {
 #[test]
 fn folder_that_the_account_cannot_reach_is_explained() {
     let sandbox = Sandbox::new();
-    sandbox.shell("mkdir -m 700 private");
-    sandbox.run(&quick_spec(), "--dir private/state").exits(1).says("who cannot enter");
-    sandbox.run(&quick_spec(), "--dir private --pairs 1").exits(0);
+    sandbox.write("spec.toml", &quick_spec()).shell("mkdir -m 700 private; mkdir -m 750 staff");
+    let run_in = |dir: &str| {
+        // With root's group among the supplementary ones, as after sudo or a login.
+        let wrapper = ["setpriv", "--groups", "0"];
+        let words = format!("run spec.toml --pairs 1 --dir {dir}");
+        Running::start(&mut sandbox.command_under(&wrapper, &words)).finish()
+    };
+    run_in("private/state").exits(1).says("who cannot enter");
+    run_in("staff/state").exits(1).says("who cannot enter");
+    run_in("private").exits(0);
 }
 
 #[test]

@@ -9,7 +9,7 @@ pub(crate) use scheduling::{
 use crate::{account::Account, files::Extent};
 use anyhow::Result;
 use nix::sys::signal::Signal;
-use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
+use nix::unistd::{Gid, Pid, Uid, getgroups, setfsgid, setfsuid, setgroups};
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -118,6 +118,11 @@ pub(crate) struct FileIdentity(Uid, Gid);
 
 impl FileIdentity {
     pub(crate) fn assume(uid: Uid, gid: Gid) -> Result<Self> {
+        // Root's supplementary groups would still count, and root needs none. Only a user
+        // namespace forbids this, and there the servers keep those groups too.
+        if !getgroups()?.is_empty() {
+            setgroups(&[]).ok();
+        }
         let previous_gid = setfsgid(gid);
         let previous = Self(setfsuid(uid), previous_gid);
         // The call reports no error, only the value that it replaced.
