@@ -109,7 +109,11 @@ postgres_tarball() {
     ) && mv "$scratch/fetched" "$tarball"
     rm -rf "$scratch"
   fi
-  [[ -f $tarball ]] && echo "$tarball"
+  [[ -f $tarball ]] || {
+    echo "Could not fetch it. Put postgresql-$POSTGRES_RELEASE.tar.bz2 at $tarball, or set PGDUEL_MIRROR." >&2
+    return 1
+  }
+  echo "$tarball"
 }
 
 installed_postgres() {

@@ -210,14 +210,6 @@ impl Preflight {
     }
 
     pub fn to_text(&self) -> String {
-        let rounded = |seconds: u64| {
-            let step =
-                [86_400, 3600, 60].into_iter().find(|step| seconds >= 5 * step).unwrap_or(10);
-            humantime::format_duration(Duration::from_secs(
-                seconds.div_ceil(step).saturating_mul(step),
-            ))
-            .to_string()
-        };
         let mut times = self.seconds.map(rounded).to_vec();
         times.dedup();
         let steps = if self.includes_steps { "" } else { " the steps themselves," };
@@ -242,5 +234,24 @@ impl Requirement {
             _ => amount.to_string(),
         };
         format!("{}: needs {}, has {}", self.name, show(self.needed), show(self.available))
+    }
+}
+
+fn rounded(seconds: u64) -> String {
+    const DAY: u64 = 86_400;
+    match [DAY, 3600, 60].into_iter().find(|step| seconds >= 5 * step).unwrap_or(10) {
+        // humantime's months are no whole number of days, which would bring the seconds back.
+        DAY => format!("{} days", seconds.div_ceil(DAY)),
+        step => humantime::format_duration(Duration::from_secs(seconds.next_multiple_of(step)))
+            .to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn estimate_is_no_finer_than_a_guess_deserves() {
+        let rounded = [41, 4403, 20_000, 3_750_000].map(super::rounded);
+        assert_eq!(rounded, ["50s", "1h 14m", "6h", "44 days"]);
     }
 }
