@@ -58,7 +58,7 @@ fn job_runs_unprivileged_and_cannot_read_the_agents_credentials() {
 #[test]
 fn folder_that_the_account_cannot_reach_is_explained() {
     let sandbox = Sandbox::new();
-    sandbox.write("spec.toml", &quick_spec()).shell("mkdir -m 700 private; mkdir -m 750 staff");
+    sandbox.write("spec.toml", quick_spec()).shell("mkdir -m 700 private; mkdir -m 750 staff");
     let run_in = |dir: &str| {
         // With root's group among the supplementary ones, as after sudo or a login.
         let wrapper = ["setpriv", "--groups", "0"];
