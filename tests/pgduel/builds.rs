@@ -40,6 +40,34 @@ impl Builder {
         };
         builds.map(parts).collect()
     }
+
+    fn links_its_own_libpq(&self, report: &Value) {
+        for (_, installation) in self.builds(report) {
+            for program in ["bin/psql", "lib/dblink.so"] {
+                let libpq = self.0.shell(&format!("ldd {installation}/{program} | grep libpq"));
+                assert!(libpq.contains(&format!("=> {installation}/")), "{libpq}");
+            }
+        }
+    }
+
+    fn shuffles_layouts(&self) {
+        // Each sample gives the checksum of the program that its server runs.
+        let program = "CREATE TABLE t(sum bigint); COPY t FROM PROGRAM 'cksum </proc/$PPID/exe | cut -d \" \" -f 1'; TABLE t";
+        self.0.write(
+            "layouts.toml",
+            format!("build.layouts = 6\n{}", step(program, "metric = 'result'")),
+        );
+        let shuffled = self.run("layouts.toml", "--control --pairs 6").exits(0).json();
+        let row = &shuffled["comparisons"][0];
+        let (mut baseline, control) =
+            (numbers(&row["baseline_samples"]), numbers(&row["arm_samples"]));
+        baseline.rotate_left(1);
+        assert_eq!((&baseline, &row["layouts"]), (&control, &json!(6)));
+        assert!(
+            (1..6).all(|layout| !baseline[..layout].contains(&baseline[layout])),
+            "{baseline:?}"
+        );
+    }
 }
 
 #[test]
@@ -118,46 +146,32 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         texts(&data["hosts"][0]["arms"], "source_digest")
     );
 
-    builder.bisects();
-    if nix::unistd::Uid::effective().is_root() {
-        builder.profiles(&example("one-scan-grant"));
-    }
+    let clean = Builder(Sandbox::new());
+    sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));
+    let with_both = |builder: &Builder| {
+        let report = builder.run("tau.toml", "--instrument header.patch data.patch");
+        builder.builds(&report.exits(0).json()).remove(0)
+    };
+    let linux = std::env::consts::OS == "linux";
+    std::thread::scope(|scope| {
+        // Meanwhile, since the steps below leave a core idle.
+        let clean_build = linux.then(|| scope.spawn(|| with_both(&clean)));
 
-    if std::env::consts::OS == "linux" {
-        for (_, installation) in builder.builds(&data) {
-            for program in ["bin/psql", "lib/dblink.so"] {
-                let libpq = sandbox.shell(&format!("ldd {installation}/{program} | grep libpq"));
-                assert!(libpq.contains(&format!("=> {installation}/")), "{libpq}");
-            }
+        builder.bisects();
+        if nix::unistd::Uid::effective().is_root() {
+            builder.profiles(&example("one-scan-grant"));
         }
-        // Each sample gives the checksum of the program that its server runs.
-        let program = "CREATE TABLE t(sum bigint); COPY t FROM PROGRAM 'cksum </proc/$PPID/exe | cut -d \" \" -f 1'; TABLE t";
-        sandbox.write(
-            "layouts.toml",
-            format!("build.layouts = 6\n{}", step(program, "metric = 'result'")),
-        );
-        let shuffled = builder.run("layouts.toml", "--control --pairs 6").exits(0).json();
-        let row = &shuffled["comparisons"][0];
-        let (mut baseline, control) =
-            (numbers(&row["baseline_samples"]), numbers(&row["arm_samples"]));
-        baseline.rotate_left(1);
-        assert_eq!((&baseline, &row["layouts"]), (&control, &json!(6)));
-        assert!(
-            (1..6).all(|layout| !baseline[..layout].contains(&baseline[layout])),
-            "{baseline:?}"
-        );
 
-        let both = builder.run("tau.toml", "--instrument header.patch data.patch").exits(0).json();
-        let clean = Builder(Sandbox::new());
-        sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));
-        let again = clean.run("tau.toml", "--instrument header.patch data.patch").exits(0).json();
+        let Some(clean_build) = clean_build else { return };
+        builder.links_its_own_libpq(&data);
+        builder.shuffles_layouts();
         let [(incrementally, first), (from_scratch, second)] =
-            [builder.builds(&both).remove(0), clean.builds(&again).remove(0)];
+            [with_both(&builder), clean_build.join().unwrap()];
         assert_eq!([incrementally, from_scratch], ["incrementally", "from scratch"]);
         // PGXS's Makefile.global names the folder that was built in.
         assert_eq!(
             sandbox.shell(&format!("diff -rq -x Makefile.global {first} {second} || true")),
             ""
         );
-    }
+    });
 }
