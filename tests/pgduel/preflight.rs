@@ -50,3 +50,19 @@ fn plan_counts_the_relations_and_estimates_the_time() {
     assert_eq!(preflight["resources"][1]["needed"], 3 * (1000 + 1000));
     assert!((1200.0..1300.0).contains(&numbers(&preflight["seconds"])[1]), "{preflight}");
 }
+
+#[test]
+fn estimate_covers_what_three_million_tables_take() {
+    let job = "grant-revoke --set tables=3M --set catalog=clean --method alternate";
+    // The exit code depends on the host's size, and the needs do not.
+    let checked =
+        Sandbox::new().pgduel(&format!("check {job} --base {} --format json", installation()));
+    let plan = checked.json();
+    let resources = plan["preflight"]["resources"].as_array().unwrap();
+    // The peaks in docs/figures.md.
+    for (name, gigabytes) in [("disk", 16.5), ("memory", 10.6)] {
+        let resource = resources.iter().find(|resource| resource["name"] == name).unwrap();
+        let ratio = resource["needed"].as_f64().unwrap() / (gigabytes * f64::from(1 << 30));
+        assert!((1.0..1.15).contains(&ratio), "{resource}");
+    }
+}

@@ -1,4 +1,4 @@
-//! What a point takes, worked out from its spec. `docs/scale.md` has the measurements behind the constants.
+//! What a point takes, worked out from its spec. `docs/figures.md` has the measurements behind the constants.
 
 use crate::files::Extent;
 use pgduel_model::plan::{Client, Method, Plan, Point, Settings, Share, Stage};
@@ -10,7 +10,7 @@ const MB: u64 = 1 << 20;
 /// What initdb leaves.
 const EMPTY_CLUSTER: Extent = Extent { bytes: 40 * MB, files: 1000 };
 /// A table without columns, in the catalogs and their indexes.
-const RELATION_BYTES: u64 = 2200;
+const RELATION_BYTES: u64 = 2450;
 const RELATION_SECONDS: f64 = 100e-6;
 /// To copy a relation's file, and to remove the copy.
 const COPY_SECONDS: f64 = 50e-6;
