@@ -246,3 +246,48 @@ fn each_patch_makes_cumulative_arms_that_all_carry_the_instrument() {
     sandbox.pgduel("check tuned.toml --each-patch").exits(2).says("settings or vars of its own");
     sandbox.pgduel("check create-tables --base a --each-patch").exits(2).says("needs an arm");
 }
+
+#[test]
+fn quilt_series_says_which_patches_count_and_in_which_order() {
+    let sandbox = history();
+    sandbox.shell("mkdir quilt; cp series/*0001* quilt/z.patch; cp series/*0002* quilt/a.patch; cp timer.diff quilt/m.patch");
+    sandbox.write(
+        "quilt/series",
+        "\u{feff}# the order\r\nz.patch -p1\r\n\r\n#m.patch\r\n./a.patch # last",
+    );
+    sandbox.shell("tar czf quilt.tgz quilt");
+    for form in ["quilt", "quilt.tgz", "quilt/series", &sandbox.shell("echo quilt/*")] {
+        let arm = &check(&sandbox, form)["arms"][1];
+        assert_eq!(arm["source_digest"], digest_of(&sandbox, "b"), "{form}");
+        assert!(texts(&arm["skipped"], "reason").contains(&"`series` does not list it"), "{arm}");
+    }
+    for (series, cause) in [
+        ("z.patch\nlost.patch", "quilt/series:2: there is no patch lost.patch"),
+        ("z.patch -R", "`-R` is not supported"),
+        ("#z.patch", "quilt holds no patch"),
+    ] {
+        sandbox
+            .write("quilt/series", series)
+            .pgduel("check create-tables --base a --patch quilt")
+            .exits(2)
+            .says(cause);
+    }
+}
+
+#[test]
+fn diff_that_only_came_along_with_the_patches_is_skipped_aloud() {
+    let sandbox = history();
+    sandbox.shell(
+        "git -C pg diff v0 >real.patch; mkdir results packed loose text both newer; cp timer.diff results; echo 1 >results/tps.csv
+         tar czf results-v2.tar.gz results; cp real.patch results-v2.tar.gz packed; cp -R real.patch results loose
+         cp real.patch text; cp timer.diff text/notes.txt; ./attach base64 real.patch results-v2.tar.gz >mail.eml
+         mkdir work; cp real.patch work; tar czf both/work.tgz work; cp results-v2.tar.gz both
+         cp timer.diff newer/v1-0001-First.patch; tar czf newer/v10.tgz series",
+    );
+    for form in ["packed", "loose", "text", "mail.eml", "both", "newer"] {
+        let plan = check(&sandbox, form);
+        assert_eq!(plan["arms"][1]["source_digest"], digest_of(&sandbox, "b"), "{form}");
+        let expected: &[&str] = if form == "newer" { &[] } else { &["patch-skipped"] };
+        assert_eq!(texts(&plan["warnings"], "code"), expected, "{form}");
+    }
+}

@@ -138,3 +138,61 @@ fn applied_patch_is_noticed_also_by_a_patch_program_that_tells_no_offsets() {
     let mut check = sandbox.command("check grant-revoke --base pg --patch four.patch");
     Running::start(check.env("PATH", path)).finish().exits(2).says("already applied");
 }
+
+#[test]
+fn name_of_two_refs_is_refused_and_a_remotes_branch_is_found() {
+    let sandbox = repository();
+    sandbox.shell(
+        "cd pg; git branch same; git tag same; git checkout -qb x; patch -p1 <../four.patch; git commit -qam four
+         git branch topic; git checkout -q master; git tag -am x x; git clone -q . ../clone",
+    );
+    let [first, second] =
+        ["plain", "plain --patch four.patch"].map(|it| digest(&sandbox, &format!("--base {it}")));
+    for place in [String::new(), format!("file://{}", sandbox.path("").display())] {
+        for name in ["x", "x~0"] {
+            let refused = sandbox.pgduel(&format!("check grant-revoke --base {place}pg#{name}"));
+            refused.exits(2).says("ambiguous").says("refs/heads/x").says("refs/tags/x");
+        }
+        for (source, expected) in [
+            ("pg#refs/heads/x", &second),
+            ("pg#tags/x", &first),
+            ("pg#same", &first),
+            ("clone#topic", &second),
+            ("clone#topic~1", &first),
+        ] {
+            assert_eq!(
+                digest(&sandbox, &format!("--base {place}{source}")),
+                *expected,
+                "{place}{source}"
+            );
+        }
+    }
+}
+
+#[test]
+fn password_or_token_in_a_url_reaches_no_report_export_or_message() {
+    let sandbox = repository();
+    sandbox.shell("tar czf plain.tgz plain");
+    let web = serve(sandbox.path("")).replace("://", "://me:s3cret@");
+    let spec = |source: &str| {
+        let patch = format!("{web}/four.patch?token=s3cret");
+        format!(
+            "[[arm]]\nname = 'a'\nsource = '{source}'\npatches = ['{patch}']\n{}",
+            step("SELECT 1", "")
+        )
+    };
+    let run = sandbox
+        .run(&spec(&format!("{web}/plain.tgz?key=s3cret")), "")
+        .exits(1)
+        .says("configure failed");
+    let absent = sandbox
+        .pgduel(&format!("check grant-revoke --base {web}/absent.git?key=s3cret#master"))
+        .exits(2);
+    let others = ["export", "report 1 --format html", "logs 1"].map(|words| sandbox.pgduel(words));
+    for output in others.into_iter().chain([run, absent]) {
+        assert!(!format!("{output:?}").contains("s3cret"), "{output:?}");
+    }
+    let by_param =
+        format!("params.key = 's3cret'\n{}", spec(&format!("{web}/plain.tgz?key=${{key}}")));
+    sandbox.run(&by_param, "").exits(2).says("every report lists the params");
+}

@@ -1,7 +1,7 @@
 //! Tarballs and patches from the web.
 
 use anyhow::{Context, Result, ensure};
-use pgduel_model::Digest;
+use pgduel_model::{Digest, without_secrets};
 use pgduel_proto::Files;
 use std::time::Duration;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -20,12 +20,12 @@ fn get(url: &str) -> Result<ureq::Body> {
 
 pub(super) fn file(url: &str, files: &Files) -> Result<Digest> {
     let download = || anyhow::Ok(files.add(get(url)?.into_reader())?);
-    download().with_context(|| format!("cannot download {}", super::pin::without_password(url)))
+    download().with_context(|| format!("cannot download {}", without_secrets(url)))
 }
 
 pub(super) fn bytes(url: &str, limit: u64) -> Result<Vec<u8>> {
     let download = || crate::files::take_limited(get(url)?.into_reader(), limit, "it");
-    download().with_context(|| format!("cannot download {}", super::pin::without_password(url)))
+    download().with_context(|| format!("cannot download {}", without_secrets(url)))
 }
 
 /// `PGDUEL_MIRROR` stands in for postgresql.org's source folder.

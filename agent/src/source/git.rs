@@ -1,5 +1,6 @@
 //! Reads git repositories, and never writes to a user's.
 
+use super::reference::References;
 use crate::process::output;
 use anyhow::{Context, Result, ensure};
 use std::io::{self, Write};
@@ -71,6 +72,12 @@ impl Repository {
     }
 
     pub(super) fn commit(&self, reference: &str) -> Result<String> {
+        // It fails where there is no ref at all.
+        let listing = output(self.git().args(["show-ref", "--dereference"])).unwrap_or_default();
+        self.parse(&References::listed(&listing).spell_out(reference)?)
+    }
+
+    fn parse(&self, reference: &str) -> Result<String> {
         output(self.git().args([
             "rev-parse",
             "--verify",
@@ -86,15 +93,23 @@ impl Repository {
                 self.git().args(["fetch", "--quiet"]).args(options).args(["--", url]).args(specs),
             )
         };
+        let listing = output(self.git().args(["ls-remote", "--", url]))?;
+        let reference = References::listed(&listing).spell_out(reference)?;
         // A ref of its own, since FETCH_HEAD is shared with other processes.
-        let own = format!("refs/pgduel/{}", pgduel_model::Digest::of(reference));
+        let own = format!("refs/pgduel/{}", pgduel_model::Digest::of(&reference));
         if fetch(&["--depth=1"], &[&format!("+{reference}:{own}")]).is_ok() {
-            return self.commit(&own);
+            return self.parse(&own);
         }
-        // A short hash or `master~3` needs the history.
-        let depth: &[&str] = if self.0.join("shallow").exists() { &["--unshallow"] } else { &[] };
-        fetch(depth, &["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
-        self.commit(reference)
+        // A short hash or `master~3` needs the history. A ref that the remote has dropped must go here too.
+        let is_shallow = self.0.join("shallow").exists();
+        let options: &[&str] = if is_shallow { &["--prune", "--unshallow"] } else { &["--prune"] };
+        let all = [
+            "+refs/heads/*:refs/heads/*",
+            "+refs/tags/*:refs/tags/*",
+            "+refs/remotes/*:refs/remotes/*",
+        ];
+        fetch(options, &all)?;
+        self.parse(&reference)
     }
 
     pub(super) fn archive(&self, commit: &str, mut to: impl Write) -> Result<()> {

@@ -9,6 +9,7 @@ mod download;
 mod git;
 mod patch;
 mod pin;
+mod reference;
 mod tree;
 
 pub use git::{Commit, history};

@@ -6,7 +6,7 @@ use crate::{files, process};
 use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::plan::Source;
 use pgduel_model::spec::{Anchor, Inputs, Patches};
-use pgduel_model::{Digest, limits};
+use pgduel_model::{Digest, limits, without_secrets};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
@@ -97,10 +97,10 @@ impl<'a> Pinner<'a> {
             ensure!(
                 text.starts_with("http") && !text.ends_with(".git"),
                 "a git URL needs a ref, as in {}#master",
-                without_password(text)
+                without_secrets(text)
             );
-            (self.log)(&format!("fetching {}", without_password(text)));
-            archive(download::file(text, self.cache.files())?, without_password(text))
+            (self.log)(&format!("fetching {}", without_secrets(text)));
+            archive(download::file(text, self.cache.files())?, without_secrets(text))
         } else if may_be_remote {
             (self.log)(&format!(
                 "{text} is no source here, so it is taken for an installation on the agents"
@@ -138,7 +138,7 @@ impl<'a> Pinner<'a> {
     fn commit(&self, location: &str, reference: &str, anchor: Anchor) -> Result<Source> {
         let path = self.path(location, anchor);
         let (repository, name, commit) = if is_url(location) {
-            let name = without_password(location);
+            let name = without_secrets(location);
             (self.log)(&format!("asking {name} for {reference}"));
             let repository = Repository::private(
                 &self.cache.root.join("git").join(Digest::of(location).short()),
@@ -228,13 +228,13 @@ impl<'a> Pinner<'a> {
         let (path, key) = (self.path(file, anchor), (file.to_owned(), anchor));
         let name = match is_url(file) {
             true => file_name(Path::new(
-                without_password(file).split(['?', '#']).next().unwrap_or_default(),
+                without_secrets(file).split(['?', '#']).next().unwrap_or_default(),
             )),
             false => file_name(&path),
         };
         if !self.unpacked.contains_key(&key) {
             let pieces = if is_url(file) {
-                (self.log)(&format!("fetching {}", without_password(file)));
+                (self.log)(&format!("fetching {}", without_secrets(file)));
                 Unpacker::of_bytes(&name, download::bytes(file, limits::PATCH_BYTES)?)
             } else if path.is_dir() {
                 Unpacker::of_folder(&name, &path)
@@ -261,11 +261,24 @@ impl Inputs for Pinner<'_> {
     }
 
     fn patches(&mut self, paths: &[(&str, Anchor)]) -> Result<Patches, (usize, String)> {
-        let mut list = Vec::new();
-        for (index, (path, anchor)) in paths.iter().enumerate() {
-            list.push(self.patch(path, *anchor).map_err(|error| (index, self.blame(error)))?);
+        // A glob brings a quilt `series` along with its patches, and it alone says which count.
+        let quilts: Vec<_> = (paths.iter())
+            .map(|(path, anchor)| self.path(path, *anchor))
+            .filter(|path| bundle::is_series_file(path))
+            .collect();
+        let (mut list, mut places) = (Vec::new(), Vec::new());
+        for (index, (text, anchor)) in paths.iter().enumerate() {
+            let path = self.path(text, *anchor);
+            let named = match quilts.iter().find(|quilt| quilt.parent() == path.parent()) {
+                Some(quilt) if *quilt != path => continue,
+                Some(_) => self.patch(&format!("{}.", text.trim_end_matches("series")), *anchor),
+                None => self.patch(text, *anchor),
+            };
+            list.push(named.map_err(|error| (index, self.blame(error)))?);
+            places.push(index);
         }
-        let (patches, texts) = bundle::select(&list)?;
+        let (patches, texts) =
+            bundle::select(&list).map_err(|(item, cause)| (places[item], cause))?;
         for text in texts {
             self.cache
                 .files()
@@ -282,7 +295,7 @@ impl Inputs for Pinner<'_> {
 }
 
 fn describe(error: anyhow::Error) -> String {
-    format!("{error:#}")
+    without_secrets(&format!("{error:#}"))
 }
 
 /// Also git's `user@host:path`.
@@ -290,11 +303,6 @@ fn is_url(text: &str) -> bool {
     text.split_once(':').is_some_and(|(start, rest)| {
         !start.contains('/') && (rest.starts_with("//") || start.contains('@'))
     })
-}
-
-/// Reports are posted in public.
-pub(super) fn without_password(url: &str) -> String {
-    regex::Regex::new("://[^/]*@").expect("the pattern is valid").replace(url, "://").into_owned()
 }
 
 /// The last part alone, since the rest means nothing to a report's readers.

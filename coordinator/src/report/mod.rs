@@ -282,7 +282,10 @@ impl Arm {
     fn new(arm: &plan::Arm, binary: Option<&Binary>) -> Self {
         let (source, commit) = match &arm.source {
             Source::Installation { path } => (path.clone(), None),
-            Source::Archive { origin, commit, .. } => (origin.clone(), commit.clone()),
+            // Earlier releases stored a URL's query.
+            Source::Archive { origin, commit, .. } => {
+                (pgduel_model::without_secrets(origin), commit.clone())
+            }
         };
         let patches = arm
             .patches

@@ -19,7 +19,17 @@ impl Located {
     }
 
     fn read(node: Node, names: &Names) -> Result<Self, SpecError> {
-        Ok(Self { text: node.text(names)?, span: Some(node.span()) })
+        let (written, text) = (node.string()?, node.text(names)?);
+        let public = crate::without_secrets(&text);
+        let is_secret = |(name, value): &(&String, &crate::Value)| {
+            written.contains(&format!("${{{name}}}")) && !public.contains(&value.to_string())
+        };
+        if let Some((name, _)) = names.values.iter().find(is_secret) {
+            return Err(node.error(format!(
+                "the param `{name}` is part of a URL's password or query, and every report lists the params. Give the URL with --base, --arm or --patch."
+            )));
+        }
+        Ok(Self { text, span: Some(node.span()) })
     }
 
     pub(super) fn list(node: Option<Node>, names: &Names) -> Result<Vec<Self>, SpecError> {

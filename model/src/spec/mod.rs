@@ -128,7 +128,7 @@ fn read(
         name: root
             .read("name", |node| node.title(&constants))?
             .unwrap_or_else(|| default_name(label)),
-        spec: text.to_owned(),
+        spec: crate::without_secrets(text),
         build,
         share: fixture
             .read("share", |node| node.choice(&shares, &constants))?

@@ -15,7 +15,7 @@ pub(crate) fn serve(folder: PathBuf) -> String {
                 .map_while(Result::ok)
                 .take_while(|line| !line.is_empty())
                 .collect();
-            let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or("/");
+            let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or("/");
             let (status, body) = std::fs::read(folder.join(&path[1..]))
                 .map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
             let head = format!(

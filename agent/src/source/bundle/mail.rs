@@ -107,7 +107,8 @@ fn open_mail(unpacker: &mut Unpacker, mut mail: Piece, raw: &[u8]) -> Result<Vec
         return Ok(vec![unpacker.pieces.len() - 1]);
     }
     let mut bodies = Vec::new();
-    let parent = Piece { name: mail.name.clone(), mail: mail.mail, ..Piece::default() };
+    let parent =
+        Piece { name: mail.name.clone(), mail: mail.mail, depth: mail.depth, ..Piece::default() };
     for (index, part) in message.parts.iter().enumerate() {
         ensure!(
             !part.is_encoding_problem,

@@ -3,9 +3,12 @@
 
 mod label;
 mod mail;
+mod quilt;
 mod series;
+mod strays;
 mod unpack;
 
+pub(super) use quilt::is_series_file;
 pub(super) use series::{Named, select};
 pub(super) use unpack::Unpacker;
 
@@ -21,6 +24,8 @@ pub(super) struct Piece {
     subject: Option<String>,
     /// The place in a mailbox of the mail that brought it.
     mail: Option<usize>,
+    /// How many folders and archives lie around it.
+    depth: usize,
     /// An inline diff that is not what its mailbox is about.
     is_aside: bool,
     skip: Option<String>,

@@ -1,7 +1,7 @@
 //! Chooses and orders the pieces to apply, and accounts for all the others.
 
-use super::Piece;
 use super::label::{Label, Version, is_patch_name};
+use super::{Piece, quilt, strays};
 use crate::source::patch::{Outline, why_no_diff};
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Patch, Skipped};
@@ -16,9 +16,9 @@ pub(in crate::source) struct Named {
     pub pick: Option<usize>,
 }
 
-struct Candidate {
-    piece: Piece,
-    label: Label,
+pub(super) struct Candidate {
+    pub piece: Piece,
+    pub label: Label,
     outline: Result<Outline, String>,
     /// Its place in the user's list.
     item: usize,
@@ -33,7 +33,34 @@ impl Candidate {
         self.outline.as_ref().map_or(0, |outline| outline.parts.len())
     }
 
-    fn is_taken(&self) -> bool {
+    /// Also one that cannot be read.
+    pub(super) fn may_hold_a_diff(&self) -> bool {
+        self.outline.is_err() || self.diffs() > 0
+    }
+
+    pub(super) fn is_plain_text(&self) -> bool {
+        !self.may_hold_a_diff() && !self.piece.text.is_empty() && self.piece.subject.is_none()
+    }
+
+    pub(super) fn folder(&self) -> &str {
+        self.piece.name.rsplit_once('/').map_or("", |(folder, _)| folder)
+    }
+
+    /// Leaves out a diff, and tells the user how to have it after all.
+    fn skip_aloud(&mut self, reason: &str, named: &Named, warnings: &mut Vec<Warning>) {
+        let how = match self.diffs() {
+            0 => String::new(),
+            _ => format!("; name it as {}#{} to apply it", named.name, self.diffs_before + 1),
+        };
+        let message = format!(
+            "The diff in {} was skipped in favour of the patches that came with it{how}.",
+            self.piece.name
+        );
+        warnings.push(Warning::new("patch-skipped", message));
+        self.skip(format!("{reason}{how}"));
+    }
+
+    pub(super) fn is_taken(&self) -> bool {
         self.piece.skip.is_none()
     }
 
@@ -54,7 +81,13 @@ pub(in crate::source) fn select(list: &[Named]) -> Result<(Patches, Vec<Vec<u8>>
             Some(number) => {
                 candidates = vec![pick(named, candidates, number).map_err(|cause| (item, cause))?]
             }
-            None => arrange(named, &mut candidates, &mut patches.warnings),
+            None => {
+                let pieces: Vec<_> = candidates.iter().map(|it| &it.piece).collect();
+                match quilt::order(&pieces).map_err(|cause| (item, cause))? {
+                    Some(order) => candidates = as_listed(candidates, &order),
+                    None => arrange(named, &mut candidates, &mut patches.warnings),
+                }
+            }
         }
         all.extend(candidates);
     }
@@ -128,6 +161,20 @@ fn pick(named: &Named, candidates: Vec<Candidate>, number: usize) -> Result<Cand
     Err(format!("patch {}#{number} does not exist: that file {numbers}", named.name))
 }
 
+fn as_listed(candidates: Vec<Candidate>, order: &[usize]) -> Vec<Candidate> {
+    let mut ranked = Vec::new();
+    for (place, mut candidate) in candidates.into_iter().enumerate() {
+        let rank = order.iter().position(|listed| *listed == place);
+        if rank.is_none() {
+            let is_patch = candidate.may_hold_a_diff();
+            candidate.skip(if is_patch { "`series` does not list it" } else { "it holds no diff" });
+        }
+        ranked.push((rank, candidate));
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, candidate)| candidate).collect()
+}
+
 /// Decides within one folder, archive or mailbox.
 fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warning>) {
     for candidate in candidates.iter_mut().filter(|candidate| candidate.is_taken()) {
@@ -138,23 +185,14 @@ fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warni
         if candidate.label.is_cover_letter {
             candidate.skip("it is a cover letter");
         } else if piece.is_aside {
-            let number = candidate.diffs_before + 1;
-            let how = if candidate.diffs() > 0 {
-                format!("; name it as {}#{number} to apply it", named.name)
-            } else {
-                String::new()
-            };
-            warnings.push(Warning::new(
-                "patch-skipped",
-                format!(
-                    "The diff in {} was skipped in favour of the patches that came with it{how}.",
-                    piece.name
-                ),
-            ));
-            candidate.skip(format!("it is an inline diff beside posted patches{how}"));
+            candidate.skip_aloud("it is an inline diff beside posted patches", named, warnings);
         } else if candidate.outline.is_ok() && candidate.diffs() == 0 && !is_meant_as_patch {
             candidate.skip("it holds no diff");
         }
+    }
+    let strays = strays::find(candidates);
+    for (candidate, reason) in candidates.iter_mut().zip(strays) {
+        reason.into_iter().for_each(|reason| candidate.skip_aloud(reason, named, warnings));
     }
     let mut taken: Vec<_> =
         candidates.iter_mut().filter(|candidate| candidate.is_taken()).collect();
@@ -164,6 +202,15 @@ fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warni
     follow_the_thread(named, candidates, warnings);
 
     let taken = || candidates.iter().filter(|candidate| candidate.is_taken());
+    let unnumbered = taken().filter(|it| it.label.number.is_none() && it.piece.depth > 0);
+    let folders: indexmap::IndexSet<_> = unnumbered.map(Candidate::folder).collect();
+    if folders.len() > 1 {
+        let message = format!(
+            "Patches were taken from several places: {}. Check that all of them belong to the series.",
+            Vec::from_iter(folders).join(", ")
+        );
+        warnings.push(Warning::new("patch-scattered", message));
+    }
     let mut numbers: Vec<_> = taken().filter_map(|candidate| candidate.label.number).collect();
     numbers.sort_unstable();
     let count = numbers.len();
@@ -332,7 +379,9 @@ fn nothing_in(named: &Named, own: &[&Candidate]) -> String {
     let reasons = own.iter().take(10).map(|it| {
         format!("\n  {}: {}", it.piece.name, it.piece.skip.as_deref().unwrap_or_default())
     });
-    let is_mail = own.iter().any(|it| it.piece.subject.is_some() && !it.label.is_cover_letter);
+    let is_mail = own
+        .iter()
+        .any(|it| it.piece.subject.is_some() && !it.label.is_cover_letter && it.diffs() == 0);
     let what = if is_mail { "is a mail without a patch" } else { "holds no patch" };
     format!("{} {what}{}", named.name, reasons.collect::<String>())
 }

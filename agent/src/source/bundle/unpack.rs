@@ -101,6 +101,7 @@ impl Unpacker {
             };
             let mut members = members.with_context(|| format!("cannot unpack {}", piece.name))?;
             members.sort_by_cached_key(|(name, _)| label::natural_order(name));
+            let piece = Piece { depth: piece.depth + 1, ..piece };
             members.into_iter().try_for_each(|(name, bytes)| {
                 ensure!(
                     archive::is_inside(Path::new(&name)),
@@ -126,6 +127,7 @@ impl Unpacker {
                     name: path,
                     text,
                     mail: parent.mail,
+                    depth: parent.depth + name.trim_start_matches("./").matches('/').count(),
                     ..Piece::default()
                 });
             }
@@ -175,7 +177,7 @@ impl Unpacker {
     }
 
     fn folder(&mut self, name: &str, folder: &Path) -> Result<()> {
-        let parent = Piece { name: name.to_owned(), ..Piece::default() };
+        let parent = Piece { name: name.to_owned(), depth: self.depth + 1, ..Piece::default() };
         let mut names = Vec::new();
         for entry in std::fs::read_dir(folder)
             .with_context(|| format!("cannot read {}", folder.display()))?

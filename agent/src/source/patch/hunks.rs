@@ -23,6 +23,7 @@ static TELLS_OFFSETS: LazyLock<bool> = LazyLock::new(|| {
 
 struct Try {
     content: Option<Vec<u8>>,
+    fuzz: u8,
     messages: String,
 }
 
@@ -47,24 +48,25 @@ pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>,
     if diff.hunks.is_empty() {
         return Ok((old.to_vec(), false));
     }
-    let mut messages = String::new();
-    for fuzz in 0..=MOST_FUZZ {
-        let forward = run(old, diff, fuzz, None)?;
-        // With an offset or fuzz, lines that are there already can often be added once more.
-        if forward.content.is_none() || !forward.is_exact() {
-            let backward = run(old, diff, fuzz, Some(REVERSED))?;
-            if backward.content.is_some()
-                && (forward.content.is_none()
-                    || diff.removed == 0
-                    || backward.distance() <= forward.distance())
-            {
+    let mut forward = with_least_fuzz(old, diff, MOST_FUZZ, None)?;
+    let fits = forward.content.is_some();
+    // With an offset or fuzz, lines that are there already can often be added once more.
+    if !fits || !forward.is_exact() {
+        let backward = with_least_fuzz(old, diff, forward.fuzz, Some(REVERSED))?;
+        if backward.content.is_some() && diff.is_recognisable(backward.fuzz) {
+            // Added lines push the place where they would fit again away by their own number.
+            let slack = if diff.removed == 0 { diff.added as u64 } else { 0 };
+            if !fits || backward.distance() <= forward.distance() + slack {
                 return Err(Error::AlreadyApplied(name.to_owned()));
+            } else if backward.fuzz < forward.fuzz {
+                return Err(Error::DoesNotApply(format!(
+                    "it fits {name} only with fuzz, and another place there has its changes"
+                )));
             }
         }
-        match forward.content {
-            Some(content) => return Ok((content, fuzz > 0)),
-            None => messages = forward.messages,
-        }
+    }
+    if let Some(content) = forward.content.take() {
+        return Ok((content, forward.fuzz > 0));
     }
     // Its added lines would be damaged too, so such a patch is not taken.
     if run(old, diff, 0, Some(ANY_WHITESPACE))?.content.is_some() {
@@ -72,11 +74,20 @@ pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>,
             "fits {name} only if spaces and tabs are ignored. If a mail program or an editor changed them, save the original again; otherwise rebase it."
         )));
     }
-    let failed = messages.lines().find(|line| line.to_lowercase().contains("failed"));
+    let failed = forward.messages.lines().find(|line| line.to_lowercase().contains("failed"));
     let number = failed.and_then(|line| line.strip_prefix("Hunk #")?.split(' ').next());
     Err(Error::DoesNotApply(
         number.map_or(format!("a hunk of {name}"), |number| format!("hunk {number} of {name}")),
     ))
+}
+
+/// The first try that fits, or else the last.
+fn with_least_fuzz(old: &[u8], diff: &FileDiff, most: u8, option: Option<&str>) -> Result<Try> {
+    let mut last = run(old, diff, 0, option)?;
+    while last.content.is_none() && last.fuzz < most {
+        last = run(old, diff, last.fuzz + 1, option)?;
+    }
+    Ok(last)
 }
 
 fn run(old: &[u8], diff: &FileDiff, fuzz: u8, option: Option<&str>) -> Result<Try> {
@@ -97,9 +108,9 @@ fn run(old: &[u8], diff: &FileDiff, fuzz: u8, option: Option<&str>) -> Result<Tr
     let messages = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     match output.status.code() {
         // Some versions remove a file that has become empty.
-        Some(0) if !file.exists() => Ok(Try { content: Some(Vec::new()), messages }),
-        Some(0) => Ok(Try { content: Some(fs::read(file)?), messages }),
-        Some(1) => Ok(Try { content: None, messages }),
+        Some(0) if !file.exists() => Ok(Try { content: Some(Vec::new()), fuzz, messages }),
+        Some(0) => Ok(Try { content: Some(fs::read(file)?), fuzz, messages }),
+        Some(1) => Ok(Try { content: None, fuzz, messages }),
         _ => bail!("patch failed: {}", messages.trim()),
     }
 }

@@ -20,6 +20,7 @@ pub(super) enum Error {
     /// Continues "patch NAME ...".
     Unreadable(String),
     DoesNotApply(String),
+    NoFile(String),
     AlreadyApplied(String),
     Other(anyhow::Error),
 }
@@ -37,6 +38,9 @@ impl Error {
             Self::DoesNotApply(cause) => format!(
                 "patch {patch} does not apply to {target}: {cause}. Rebase it, or pick another base with --base."
             ),
+            Self::NoFile(file) => {
+                Self::DoesNotApply(format!("there is no file {file}")).explain(patch, target)
+            }
             Self::AlreadyApplied(file) => format!(
                 "patch {patch} is already applied to {target}: {file} has its changes. Pick an older base with --base."
             ),
@@ -53,6 +57,10 @@ pub(super) fn apply(
 ) -> Result<Vec<String>, Error> {
     let before = source.digest();
     let mut fuzzed = Vec::new();
+    // The first file that has its changes already, and the first that lacks them.
+    let (mut present, mut lacking) = (None, None);
+    // A file that is gone may have been deleted by this patch, or may never have been there.
+    let mut gone = None;
     for diffs in
         Outline::of(text).and_then(|outline| outline.into_diffs(part)).map_err(Error::Unreadable)?
     {
@@ -62,8 +70,28 @@ pub(super) fn apply(
             .filter(|diff| diff.is_copy)
             .chain(diffs.iter().filter(|diff| !diff.is_copy))
         {
-            fuzzed.extend(apply_file(source, diff)?);
+            match apply_file(source, diff) {
+                Ok(file) => {
+                    fuzzed.extend(file);
+                    if !diff.is_mode_only() {
+                        lacking.get_or_insert_with(|| diff.name().to_owned());
+                    }
+                }
+                Err(Error::AlreadyApplied(file)) => drop(present.get_or_insert(file)),
+                Err(Error::NoFile(file)) if diff.new.is_none() => drop(gone.get_or_insert(file)),
+                Err(error) => return Err(error),
+            }
         }
+    }
+    match (present, lacking, gone) {
+        (Some(present), Some(lacking), _) => {
+            return Err(Error::DoesNotApply(format!(
+                "{present} has its changes, but {lacking} does not"
+            )));
+        }
+        (Some(present), None, _) => return Err(Error::AlreadyApplied(present)),
+        (None, _, Some(gone)) => return Err(Error::NoFile(gone)),
+        (None, _, None) => {}
     }
     if source.digest() == before {
         return Err(Error::Unreadable("changes nothing".into()));
@@ -72,16 +100,36 @@ pub(super) fn apply(
 }
 
 fn apply_file(source: &mut Patched, diff: &FileDiff) -> Result<Option<String>, Error> {
-    let (from, to) = paths(source, diff)?;
+    let (mut from, to) = paths(source, diff)?;
+    // Some tools give a new file its own name on the old side too.
+    if let Some(path) = to.as_ref().filter(|_| diff.starts_from_nothing()) {
+        let is_new = match source.read(path)? {
+            Some(content) => content == hunks::apply(&[], diff, path)?.0,
+            None => true,
+        };
+        from.take_if(|from| is_new && from == path);
+    }
     let name = to.as_ref().or(from.as_ref()).cloned().unwrap_or_default();
     let old = match &from {
         None => Vec::new(),
         Some(path) => match source.read(path)? {
             Some(content) => content,
-            None if to.as_ref().is_none_or(|to| source.has(to)) => {
-                return Err(Error::AlreadyApplied(name));
+            None => {
+                // A file of the new name proves nothing, unless it has the changes that come with it.
+                let renamed = to.as_ref().map(|to| source.read(to)).transpose()?.flatten();
+                let is_done = renamed.is_some_and(|content| {
+                    diff.hunks.is_empty()
+                        || matches!(
+                            hunks::apply(&content, diff, &name),
+                            Err(Error::AlreadyApplied(_))
+                        )
+                });
+                return Err(if is_done {
+                    Error::AlreadyApplied(name)
+                } else {
+                    Error::NoFile(path.clone())
+                });
             }
-            None => return Err(Error::DoesNotApply(format!("there is no file {path}"))),
         },
     };
     let (new, needed_fuzz) = match &diff.binary {

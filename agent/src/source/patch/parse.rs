@@ -38,6 +38,27 @@ impl FileDiff {
         name.strip_prefix("a/").or(name.strip_prefix("b/")).unwrap_or(name)
     }
 
+    pub(super) fn is_mode_only(&self) -> bool {
+        self.changes_mode && !self.is_move && self.hunks.is_empty() && self.binary.is_none()
+    }
+
+    /// Whether its one hunk has no line on the old side, as a new file's has.
+    pub(super) fn starts_from_nothing(&self) -> bool {
+        self.hunks.starts_with(b"@@ -0,0 ")
+            && self.lines().filter(|it| it.starts_with(b"@@")).count() == 1
+    }
+
+    /// Whether a place where it can be undone says anything: a blank line, a brace or a removal fits anywhere.
+    pub(super) fn is_recognisable(&self, fuzz: u8) -> bool {
+        let adds_words =
+            |line: &[u8]| line.starts_with(b"+") && line.iter().any(u8::is_ascii_alphanumeric);
+        self.lines().any(|line| adds_words(line) || fuzz == 0 && line.starts_with(b" "))
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        self.hunks.split(|byte| *byte == b'\n')
+    }
+
     pub(super) fn count(&mut self, mark: u8) {
         self.added += usize::from(mark == b'+');
         self.removed += usize::from(mark == b'-');

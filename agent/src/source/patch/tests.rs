@@ -116,6 +116,51 @@ fn files_are_created_deleted_and_renamed() {
 }
 
 #[test]
+fn new_file_needs_no_dev_null() {
+    let creating = |name| format!("--- a/{name}\n+++ b/{name}\n@@ -0,0 +1,2 @@\n+y\n+z\n");
+    assert_eq!(
+        try_on(NUMBERS, creating("new.c"), None),
+        Ok((changed(&[("new.c", "y\nz\n")]), false))
+    );
+    let error = try_on("y\nz\n", creating("src/backend/x.c"), None).unwrap_err();
+    assert!(error.contains("already applied"), "{error}");
+}
+
+#[test]
+fn already_applied_is_said_only_of_a_patch_that_is() {
+    let other = "--- a/configure\n+++ b/configure\n@@ -1 +1 @@\n-c\n+d\n";
+    let removal = PATCH.replace("+new", "-old").replace("-2,6 +2,7", "-2,7 +2,6");
+    for (content, patch, message) in [
+        (
+            PATCHED,
+            format!("{PATCH}{other}"),
+            "src/backend/x.c has its changes, but configure does not",
+        ),
+        (
+            PATCHED,
+            format!("{other}{PATCH}"),
+            "src/backend/x.c has its changes, but configure does not",
+        ),
+        (
+            NUMBERS,
+            "--- a/never.c\n+++ /dev/null\n@@ -1 +0,0 @@\n-c\n".into(),
+            "there is no file never.c",
+        ),
+        ("4\n5\n", removal, "hunk 1 of src/backend/x.c"),
+    ] {
+        let error = try_on(content, &*patch, None).unwrap_err();
+        assert!(error.contains(message) && !error.contains("already applied"), "{patch}: {error}");
+    }
+    // Another function, further down, has the line that the patch adds to this one.
+    let content = format!("0\n{NUMBERS}{PATCHED}");
+    let expected = changed(&[("src/backend/x.c", &format!("0\n{PATCHED}{PATCHED}"))]);
+    assert_eq!(try_on(&content, PATCH, None), Ok((expected, false)));
+    let bare_removal = "--- a/src/backend/x.c\n+++ b/src/backend/x.c\n@@ -2 +1,0 @@\n-4\n";
+    let expected = changed(&[("src/backend/x.c", &NUMBERS.replace("4\n", ""))]);
+    assert_eq!(try_on(NUMBERS, bare_removal, None), Ok((expected, false)));
+}
+
+#[test]
 fn a_number_picks_one_of_several_diffs() {
     let text =
         format!("{PATCH}\nAnd a timer:\n--- a/configure\n+++ b/configure\n@@ -1 +1 @@\n-c\n+d\n");
