@@ -1,7 +1,7 @@
 //! Shows and frees the caches.
 
 use crate::files::Extent;
-use crate::fixture::{Shelf, evict};
+use crate::fixture::{EVIDENCE_FOLDER, Shelf, evict};
 use crate::machine::{Turn, Use, WAITING};
 use crate::{Cancel, account::Account, workspace, workspace::Workspace};
 use anyhow::Result;
@@ -50,6 +50,7 @@ impl Collection {
                 ("fixtures", Shelf::in_home(&home).entries(), self.keep_bytes),
                 ("builds", folders(&home.join("builds")), others),
                 ("trees", folders(&home.join("trees")), others),
+                ("evidence", folders(&home.join(EVIDENCE_FOLDER)), others),
             ];
             let collect = |(cache, entries, keep): (_, Vec<(PathBuf, Extent)>, u64)| {
                 let bytes = entries.iter().map(|(_, extent)| extent.bytes).sum();

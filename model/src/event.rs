@@ -2,6 +2,7 @@
 
 use crate::{Digest, plan::Pace};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -100,7 +101,7 @@ impl Host {
 pub struct Binary {
     pub version: String,
     pub binary_sha256: Digest,
-    /// Covers the server, its modules and the files that initdb reads.
+    /// Covers the server, its modules, the files that initdb reads and the programs that the job runs.
     pub fingerprint: Digest,
     /// `None` for an installation.
     pub source_digest: Option<Digest>,
@@ -146,6 +147,9 @@ pub struct Conditions {
     pub other_load: Option<f64>,
     /// The hypervisor's share of the CPU time that was wanted.
     pub steal: Option<f64>,
+    /// The kernel counts stolen time as a process's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_time_has_steal: Option<bool>,
     pub swapped_pages: Option<u64>,
     pub governor: Option<String>,
     pub turbo: Option<bool>,
@@ -158,6 +162,7 @@ impl Conditions {
         Self {
             other_load: larger(self.other_load, other.other_load),
             steal: larger(self.steal, other.steal),
+            cpu_time_has_steal: self.cpu_time_has_steal.max(other.cpu_time_has_steal),
             swapped_pages: self.swapped_pages.max(other.swapped_pages),
             governor: self
                 .governor
@@ -172,7 +177,7 @@ impl Conditions {
 }
 
 /// One sample of every arm, which makes a pair for each arm but the baseline.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     /// The arms in the order in which they ran.
     pub order: Vec<usize>,
@@ -180,7 +185,22 @@ pub struct Round {
     pub layout: Option<usize>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cross_check: bool,
+    /// Taken in short turns right before a round of the cross-check, only to compare their times.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_companion: bool,
     pub readings: Vec<Reading>,
+    /// By arm, in a point's first round.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub in_force: Vec<InForce>,
+}
+
+/// What an arm's measuring session says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InForce {
+    /// Those that are not as the plan has them, or that the setup has added.
+    pub settings: BTreeMap<String, String>,
+    /// Checksums, autovacuum and initdb's options, which are reported whether asked for or not.
+    pub cluster: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

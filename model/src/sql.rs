@@ -1,5 +1,8 @@
 //! Splits a script into statements where psql would.
 
+use regex::Regex;
+use std::sync::LazyLock;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SqlError {
     #[error("`{0}` is a psql command; only SQL is supported")]
@@ -22,28 +25,54 @@ pub fn statements(scripts: &[crate::Template], counter: u64) -> Result<Vec<Strin
     Ok(statements)
 }
 
-/// The statements of a script, without their semicolons and leading comments.
+/// The settings that these scripts change by `SET` or `set_config`, as far as their text shows.
+pub fn names_set(scripts: &[crate::Template]) -> Vec<String> {
+    static SET: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r#"(?i)^set\s+(?:(?:session|local)\s+)?"?([\w.]+)|\bset_config\s*\(\s*'([\w.]+)'"#,
+        )
+        .expect("the pattern is valid")
+    });
+    let statements = statements(scripts, 1).unwrap_or_default();
+    let found = statements.iter().flat_map(|statement| SET.captures_iter(code(statement)));
+    found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_lowercase())).collect()
+}
+
+/// A statement from its first word on, without the comments before that.
+pub fn code(mut statement: &str) -> &str {
+    while !statement.is_empty()
+        && let Ok((length, false)) = token(statement)
+    {
+        statement = &statement[length..];
+    }
+    statement
+}
+
+/// The statements of a script, without their semicolons. As in psql, only the `--` comments before a
+/// statement are dropped, for others may be hints.
 pub(crate) fn split(script: &str) -> Result<Vec<&str>, SqlError> {
     if script.contains('\0') {
         return Err(SqlError::Nul);
     }
     let mut statements = Vec::new();
     let mut nesting = Nesting::default();
-    let mut span = None;
+    let (mut start, mut has_code) = (None, false);
     let mut at = 0;
     while at < script.len() {
         let (length, counts) = token(&script[at..])?;
         let text = &script[at..at + length];
         if text == ";" && nesting.is_top() {
-            statements.extend(span.take().map(|(start, end)| &script[start..end]));
-            nesting = Nesting::default();
-        } else if counts {
+            statements
+                .extend(start.filter(|_| has_code).map(|start| script[start..at].trim_ascii_end()));
+            (nesting, start, has_code) = (Nesting::default(), None, false);
+        } else if counts || text.starts_with("/*") {
             nesting.see(text);
-            span = Some((span.map_or(at, |(start, _)| start), at + length));
+            start.get_or_insert(at);
+            has_code |= counts;
         }
         at += length;
     }
-    statements.extend(span.map(|(start, end)| &script[start..end]));
+    statements.extend(start.filter(|_| has_code).map(|start| script[start..].trim_ascii_end()));
     Ok(statements)
 }
 
@@ -153,7 +182,8 @@ mod tests {
     use super::*;
     use proptest::{prelude::*, test_runner::RngSeed};
 
-    const WHOLE: [&str; 10] = [
+    const WHOLE: [&str; 11] = [
+        "/*+ SeqScan(t) */ SELECT 1 /* tag; */",
         "SELECT ';', 'it''s;', \"a;b\"",
         r"SELECT E'\';', '\'",
         "DO $$BEGIN PERFORM 1; END$$",
@@ -180,7 +210,7 @@ mod tests {
         #[test]
         fn joined_statements_come_apart_again(
             statements in prop::collection::vec(prop::sample::select(&WHOLE[..]), 0..6),
-            separator in prop::sample::select(vec![";", " ;\r\n", ";; -- note;\n", "; /* ; */"]),
+            separator in prop::sample::select(vec![";", " ;\r\n", ";; -- note;\n", "; /* ; */;"]),
         ) {
             let script = statements.join(separator);
             prop_assert_eq!(split(&script).unwrap(), statements);

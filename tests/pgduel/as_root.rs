@@ -56,6 +56,25 @@ fn job_runs_unprivileged_and_cannot_read_the_agents_credentials() {
 }
 
 #[test]
+fn memory_limit_of_a_cgroup_below_the_root_is_seen() {
+    // In a mount namespace, so that the machine's own cgroups stay as they are.
+    const LIMITED: &str = r#"
+        mount -t tmpfs pgduel-test /mnt; mkdir -p /mnt/slice/job /mnt/proc; cd /mnt; touch cgroup.controllers
+        echo 1073741824 >slice/memory.max; echo max >slice/job/memory.max
+        for group in slice slice/job; do echo 0 >$group/memory.current; echo 'anon 0' >$group/memory.stat; done
+        echo 0::/slice/job >proc/cgroup; echo '1 1 0:1 / /mnt rw - cgroup2 cgroup2 rw' >proc/mountinfo
+        for file in cgroup mountinfo; do mount --bind proc/$file /proc/$$/$file; done
+        cd - >/dev/null; exec "$@"
+    "#;
+    let sandbox = Sandbox::new();
+    sandbox
+        .script("limited", LIMITED)
+        .write("spec.toml", format!("needs.memory = '2GB'\n{}", step("SELECT 1", "")));
+    let mut check = sandbox.command_under(&["unshare", "--mount", "./limited"], "check spec.toml");
+    Running::start(&mut check).finish().exits(1).says("memory: needs 2.2 GB, has 1.0 GB");
+}
+
+#[test]
 fn folder_that_the_account_cannot_reach_is_explained() {
     let sandbox = Sandbox::new();
     sandbox.write("spec.toml", quick_spec()).shell("mkdir -m 700 private; mkdir -m 750 staff");

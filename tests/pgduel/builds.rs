@@ -1,18 +1,24 @@
 //! Real builds of PostgreSQL, at -O0. They take minutes, so one test walks through all that needs them.
 
 mod causes;
+mod folders;
+mod sharing;
 
 use crate::support::*;
 use serde_json::{Value, json};
 
-/// Patches that touch only a header that `*_srv.o` files use and their client siblings do not, only a catalog's data, and one that cannot compile.
+/// Patches that touch only a header that `*_srv.o` files use and their client siblings do not, only a catalog's data,
+/// only what `repeat()` gives, and one that cannot compile.
 const MAKE_PATCHES: &str = r#"
     mkdir -p a b; tar xf "$TARBALL" -C a --strip-components=1
     edit() { mkdir -p "b/${2%/*}"; sed "$3" "a/$2" >"b/$2"; diff -u "a/$2" "b/$2" >"$1.patch" || true; }
     edit header src/include/storage/fd.h 's/^typedef int File;/& static const int marker __attribute__((used)) = 1;/'
     edit data src/include/catalog/pg_proc.dat "s/proname => 'pi'/proname => 'tau'/"
+    edit repeat src/backend/utils/adt/oracle_compat.c 's/count = PG_GETARG_INT32(1);/count = 2 * PG_GETARG_INT32(1);/'
     edit broken src/backend/catalog/aclchk.c 's/^#include "postgres.h"/&\nint broken = undeclared_name;/'
 "#;
+
+const PROVEN: &str = "shared: each arm ran the setup, and made the same";
 
 struct Builder(Sandbox);
 
@@ -86,6 +92,7 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     assert_eq!(how(&grant), ["from scratch", "incrementally"]);
     assert_eq!(grant["points"][0]["fixtures"][0]["arms"], json!(["base", "patched"]));
     assert!(texts(&grant["warnings"], "code").contains(&"unoptimised"));
+    assert_eq!(texts(&grant["points"], "sharing"), [PROVEN; 2]);
     let binaries = texts(&grant["hosts"][0]["arms"], "binary_sha256");
     assert_ne!(binaries[0], binaries[1]);
 
@@ -96,6 +103,7 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     );
     let vacuum = builder.run("vacuum-scan", &timed).exits(0).json();
     assert_eq!(texts(&vacuum["comparisons"], "measure"), ["VACUUM", "scan"]);
+    assert_eq!(texts(&vacuum["points"], "sharing"), [PROVEN]);
 
     // The baseline's fixture serves again, but not for other code.
     for (option, cached) in [("--patch", true), ("--instrument", false)] {
@@ -146,17 +154,19 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         texts(&data["hosts"][0]["arms"], "source_digest")
     );
 
-    let clean = Builder(Sandbox::new());
+    let (clean, planting) = (Builder(Sandbox::new()), folders::make_patches(sandbox));
     sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));
-    let with_both = |builder: &Builder| {
-        let report = builder.run("tau.toml", "--instrument header.patch data.patch");
+    let with_all = |builder: &Builder| {
+        let report =
+            builder.run("tau.toml", &format!("--instrument header.patch data.patch {planting}"));
         builder.builds(&report.exits(0).json()).remove(0)
     };
     let linux = std::env::consts::OS == "linux";
     std::thread::scope(|scope| {
         // Meanwhile, since the steps below leave a core idle.
-        let clean_build = linux.then(|| scope.spawn(|| with_both(&clean)));
+        let clean_build = linux.then(|| scope.spawn(|| with_all(&clean)));
 
+        builder.shares_by_evidence();
         builder.bisects();
         if nix::unistd::Uid::effective().is_root() {
             builder.profiles(&example("one-scan-grant"));
@@ -165,9 +175,11 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         let Some(clean_build) = clean_build else { return };
         builder.links_its_own_libpq(&data);
         builder.shuffles_layouts();
+        let of_folders = builder.patches_each_folder();
         let [(incrementally, first), (from_scratch, second)] =
-            [with_both(&builder), clean_build.join().unwrap()];
+            [with_all(&builder), clean_build.join().unwrap()];
         assert_eq!([incrementally, from_scratch], ["incrementally", "from scratch"]);
+        builder.changed_what_a_clean_build_changes(&of_folders, &second);
         // PGXS's Makefile.global names the folder that was built in.
         assert_eq!(
             sandbox.shell(&format!("diff -rq -x Makefile.global {first} {second} || true")),

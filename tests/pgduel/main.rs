@@ -22,5 +22,6 @@ mod servers;
 mod sources;
 mod store;
 mod support;
+mod truth;
 mod web;
 mod workloads;

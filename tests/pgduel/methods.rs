@@ -55,7 +55,7 @@ fn parallel_query_alternates() {
     let parallel = "[settings]\nparallel_setup_cost = 0\nmin_parallel_table_scan_size = 0\n\
                     [[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 500000) n; ANALYZE t'\n";
     let row = row(&(parallel.to_owned() + &step("SELECT max(md5(n::text)) FROM t", "")), "");
-    assert_alternates(&row, "", 0.0);
+    assert_alternates(&row, "other server processes", 0.0);
 }
 
 #[test]
@@ -90,7 +90,11 @@ fn servers_own_timers_are_never_stopped() {
 #[test]
 fn work_that_ends_by_the_clock_is_measured_in_full() {
     let row = row(&step(&block("WHILE clock_timestamp() < t + '200 ms' LOOP END LOOP;"), ""), "");
-    assert_alternates(&row, "", 0.2);
+    // Only lockstep stops a backend, and macOS has none.
+    match std::env::consts::OS {
+        "linux" => assert_alternates(&row, "it ends by the clock", 0.2),
+        _ => assert!(row["baseline_samples"][0].as_f64().unwrap() >= 0.2, "{row}"),
+    }
 }
 
 #[test]
@@ -113,7 +117,7 @@ fn reads_through_io_workers_alternate() {
     let spec = scan.to_owned() + &step("SELECT count(*) FROM t", "");
     let report =
         sandbox.run(&spec, &format!("--base {} --control --pairs 1", base_18())).exits(0).json();
-    assert_alternates(&report["comparisons"][0], "", 0.0);
+    assert_alternates(&report["comparisons"][0], "other server processes", 0.0);
 }
 
 #[test]

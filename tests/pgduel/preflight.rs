@@ -26,7 +26,7 @@ fn each_resource_is_checked() {
         ("needs.locks = '1M'", "lock table: needs 1000000, has 7168"),
         ("needs.memory = '900TB'", "memory: needs 900 TB"),
         ("needs.disk = '900TB'", "disk: needs 1800 TB"),
-        ("settings.max_locks_per_transaction = 2000000000", "shared memory: needs 73.3 TB"),
+        ("settings.max_locks_per_transaction = 2000000000", "shared memory: needs 104 TB"),
     ] {
         sandbox.write("spec.toml", format!("{rest}\n{}", step("SELECT 1", "")));
         sandbox
@@ -39,6 +39,23 @@ fn each_resource_is_checked() {
         .finish()
         .exits(1)
         .says("open files: needs 64, has 50");
+}
+
+#[test]
+fn shared_memory_is_never_underestimated() {
+    let sandbox = Sandbox::new();
+    let told =
+        step("SELECT pg_size_bytes(current_setting('shared_memory_size'))", "metric = 'result'");
+    let options =
+        format!("--base {} --pairs 1 --setting max_locks_per_transaction=16384", base_18());
+    let real = sandbox.run(&told, &options).exits(0).json()["measurements"][0]["median"].take();
+    let needed =
+        sandbox.json(&format!("check spec.toml {options}"))["preflight"]["resources"][3]["needed"]
+            .take();
+    assert!(
+        (1.0..1.05).contains(&(needed.as_f64().unwrap() / real.as_f64().unwrap())),
+        "{needed} for {real}"
+    );
 }
 
 #[test]

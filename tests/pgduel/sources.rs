@@ -119,10 +119,11 @@ fn missing_build_tools_are_named_before_anything_starts() {
     let sandbox = repository();
     sandbox.shell("mkdir bin; ln -s \"$(command -v make)\" \"$(command -v perl)\" bin");
     let mut command = sandbox.command("run grant-revoke --base plain");
-    Running::start(command.env("PATH", sandbox.path("bin")).env_remove("CC"))
-        .finish()
-        .exits(1)
-        .says("a C compiler (cc), bison, flex.");
+    let refused =
+        Running::start(command.env("PATH", sandbox.path("bin")).env_remove("CC")).finish().exits(1);
+    // On macOS, Homebrew's are found whatever PATH says.
+    let others = if std::env::consts::OS == "linux" { ", bison, flex." } else { "" };
+    refused.says(&format!("a C compiler (cc){others}"));
     assert_eq!(sandbox.json("jobs"), json!([]));
 }
 

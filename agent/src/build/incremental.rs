@@ -7,6 +7,8 @@ use pgduel_model::Digest;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use std::{io::Read, os::unix::fs::MetadataExt};
+use walkdir::{DirEntry, WalkDir};
 
 /// Each takes about 400 MB.
 const KEPT_TREES: usize = 4;
@@ -32,6 +34,8 @@ fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
         .any(|folder| path.contains(folder));
     match extension {
         _ if name.contains("akefile") || extension == "mk" => Reach::Everything,
+        // psql's help is made of these, and make does not miss one that is gone.
+        _ if is_added_or_deleted && path.starts_with("doc/src/sgml/ref/") => Reach::Header,
         _ if is_test_data && !matches!(extension, "c" | "h") || path.starts_with("doc/") => {
             Reach::Tracked
         }
@@ -44,6 +48,8 @@ fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
         "sql" | "sample" | "control" | "md" => Reach::Tracked,
         // A new header could hide another of the same name.
         _ if is_added_or_deleted => Reach::Everything,
+        // One may be included by another, in a part that only the server compiles.
+        "c" if path.starts_with("src/common/") || path.starts_with("src/port/") => Reach::Header,
         "c" => Reach::Tracked,
         "h" | "dat" | "y" | "l" | "txt" => Reach::Header,
         _ => Reach::Everything,
@@ -134,19 +140,51 @@ impl<'a> Trees<'a> {
 /// The variants `*_srv.o` and `*_shlib.o` borrow the dependencies of their client siblings, which
 /// leave out headers such as elog.h. And genbki.pl reads headers that its rule does not name.
 fn outdate_untracked_products(tree: &Path) -> Result<()> {
-    for entry in walkdir::WalkDir::new(tree) {
-        let entry = entry?;
-        if entry.file_type().is_file()
-            && ["_srv.o", "_shlib.o", "bki-stamp"]
-                .iter()
-                .any(|end| entry.file_name().to_string_lossy().ends_with(end))
-        {
-            // Not removed: under PostgreSQL's `.SECONDARY:`, make does not miss a file that is gone.
-            File::open(entry.path())?
-                .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1))?;
+    let is_untracked = |file: &DirEntry| {
+        let name = file.file_name().to_string_lossy();
+        ["_srv.o", "_shlib.o", "bki-stamp", "sql_help.h"].iter().any(|end| name.ends_with(end))
+    };
+    files_in(tree)?.iter().filter(|file| is_untracked(file)).try_for_each(outdate)
+}
+
+/// PostgreSQL's rules name static libraries only as order-only prerequisites, so make does not link
+/// their users again. Outdates all that was linked before a library changed; true if there was any.
+pub(super) fn outdate_stale_links(tree: &Path, make_began: SystemTime) -> Result<bool> {
+    let files = files_in(tree)?;
+    let is_library = |file: &&DirEntry| file.path().extension().is_some_and(|it| it == "a");
+    let modified = |file: &DirEntry| anyhow::Ok(file.metadata()?.modified()?);
+    let times: Vec<_> = files.iter().filter(is_library).map(modified).collect::<Result<_>>()?;
+    let Some(changed) = times.into_iter().max().filter(|time| *time + MAKE_TICK > make_began)
+    else {
+        return Ok(false);
+    };
+    let mut is_any_stale = false;
+    for file in &files {
+        if modified(file)? <= changed && is_linked(file)? {
+            outdate(file)?;
+            is_any_stale = true;
         }
     }
-    Ok(())
+    Ok(is_any_stale)
+}
+
+/// A program or a shared library: executable, and in ELF or Mach-O.
+fn is_linked(file: &DirEntry) -> Result<bool> {
+    let mut magic = [0; 4];
+    Ok(file.metadata()?.mode() & 0o100 != 0
+        && File::open(file.path())?.read_exact(&mut magic).is_ok()
+        && matches!(&magic, b"\x7fELF" | b"\xcf\xfa\xed\xfe" | b"\xca\xfe\xba\xbe"))
+}
+
+fn files_in(tree: &Path) -> Result<Vec<DirEntry>> {
+    let mut entries = WalkDir::new(tree).into_iter().collect::<Result<Vec<_>, _>>()?;
+    entries.retain(|entry| entry.file_type().is_file());
+    Ok(entries)
+}
+
+/// Not removed: under PostgreSQL's `.SECONDARY:`, make does not miss a file that is gone.
+fn outdate(file: &DirEntry) -> Result<()> {
+    Ok(File::open(file.path())?.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1))?)
 }
 
 #[cfg(test)]

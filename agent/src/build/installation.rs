@@ -1,10 +1,10 @@
 //! A folder with `bin/postgres`, and what can be said about it.
 
-use super::toolchain::Recipe;
+use super::{inventory::Inventory, toolchain::Recipe};
 use crate::{account::Account, files, process};
 use anyhow::{Context, Result};
 use pgduel_model::{Digest, event::Binary, limits};
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Installation {
@@ -12,10 +12,22 @@ pub(crate) struct Installation {
     pub binary: Binary,
     /// Covers what initdb reads and the compile-time sizes.
     pub catalog: Digest,
+    pub(super) inventory: Inventory,
+}
+
+struct Folders {
+    share: PathBuf,
+    modules: PathBuf,
+    libraries: PathBuf,
 }
 
 impl Installation {
-    pub(crate) fn given(root: &Path, account: &Account) -> Result<Self> {
+    /// `clients` are the programs that the job runs, which then count in the fingerprint.
+    pub(crate) fn given(
+        root: &Path,
+        clients: &BTreeSet<String>,
+        account: &Account,
+    ) -> Result<Self> {
         account.acting(|| Ok(root.join("bin/postgres").metadata()?)).with_context(|| {
             format!(
                 "{} is not an installation that {} can run on this host",
@@ -30,12 +42,12 @@ impl Installation {
             ask(option)
                 .map_or(if nested.is_dir() { nested } else { root.join(guess) }, PathBuf::from)
         };
-        let mut installation = Self::inspect(
-            root,
-            &folder("--sharedir", "share"),
-            &folder("--pkglibdir", "lib"),
-            account,
-        )?;
+        let folders = Folders {
+            share: folder("--sharedir", "share"),
+            modules: folder("--pkglibdir", "lib"),
+            libraries: ask("--libdir").map_or(root.join("lib"), PathBuf::from),
+        };
+        let mut installation = Self::inspect(root, &folders, clients, account)?;
         let words = |option| {
             ask(option)
                 .unwrap_or_default()
@@ -69,10 +81,12 @@ impl Installation {
         root: &Path,
         source: Digest,
         recipe: &Recipe,
+        clients: &BTreeSet<String>,
         account: &Account,
     ) -> Result<Self> {
+        let [share, modules, libraries] = ["share", "lib", "lib"].map(|name| root.join(name));
         let mut installation =
-            Self::inspect(root, &root.join("share"), &root.join("lib"), account)?;
+            Self::inspect(root, &Folders { share, modules, libraries }, clients, account)?;
         installation.binary.source_digest = Some(source);
         installation.binary.compiler = recipe.compiler_version.clone();
         installation.binary.cflags = recipe.cflags.clone();
@@ -80,20 +94,31 @@ impl Installation {
         Ok(installation)
     }
 
-    fn inspect(root: &Path, share: &Path, modules: &Path, account: &Account) -> Result<Self> {
+    fn inspect(
+        root: &Path,
+        folders: &Folders,
+        clients: &BTreeSet<String>,
+        account: &Account,
+    ) -> Result<Self> {
+        let (Folders { share, modules, libraries }, mut inventory) =
+            (folders, Inventory::default());
         let banner = process::output(account.command(root.join("bin/postgres")).arg("--version"))?;
         account.acting(|| {
             let catalog = Digest::of_value(&[
-                digests(share, |name| {
+                inventory.add(share, |name| {
                     [".bki", ".sql", ".txt", ".sample"].iter().any(|end| name.ends_with(end))
                 })?,
-                digests(&share.join("extension"), |_| true)?,
-                digests(&root.join("include"), |name| name.starts_with("pg_config"))?,
+                inventory.add(&share.join("extension"), |_| true)?,
+                inventory.add(&root.join("include"), |name| name.starts_with("pg_config"))?,
             ]);
-            let programs =
-                digests(&root.join("bin"), |name| matches!(name, "postgres" | "initdb"))?;
-            let modules =
-                digests(modules, |name| name.ends_with(".so") || name.ends_with(".dylib"))?;
+            let programs = inventory.add(&root.join("bin"), |name| {
+                matches!(name, "postgres" | "initdb") || clients.contains(name)
+            })?;
+            let mut modules =
+                inventory.add(modules, |name| name.ends_with(".so") || name.ends_with(".dylib"))?;
+            if !clients.is_empty() {
+                modules.extend(inventory.add(libraries, |name| name.starts_with("libpq."))?);
+            }
             // Where the catalog's files cannot be found, only the same path proves the same catalog.
             let path = (!share.join("postgres.bki").exists()).then(|| root.to_string_lossy());
             let binary = Binary {
@@ -105,22 +130,11 @@ impl Installation {
                 cflags: String::new(),
                 configure: String::new(),
             };
-            Ok(Self { root: root.to_owned(), binary, catalog })
+            Ok(Self { root: root.to_owned(), binary, catalog, inventory })
         })
     }
 
     pub(crate) fn program(&self, name: &str) -> PathBuf {
         self.root.join("bin").join(name)
     }
-}
-
-/// The hashes of the chosen files directly in a folder.
-fn digests(folder: &Path, is_chosen: impl Fn(&str) -> bool) -> Result<BTreeMap<String, Digest>> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let named =
-        entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()));
-    named
-        .filter(|(name, path)| is_chosen(name) && path.is_file())
-        .map(|(name, path)| Ok((name, files::digest(&path)?)))
-        .collect()
 }

@@ -13,6 +13,8 @@ use std::{process::Command, time::Instant};
 /// With "pgsql" in it, PostgreSQL adds no `postgresql` folder under lib and share.
 const PREFIX: &str = "/nonexistent/pgsql";
 
+const STAGING: &str = "install";
+
 pub(super) struct Make<'a> {
     pub workspace: &'a Workspace,
     pub journal: &'a Journal,
@@ -55,39 +57,38 @@ impl Make<'_> {
         }
     }
 
-    /// Builds the server and the clients, and returns where they were installed.
-    pub(super) fn install(&self, recipe: &Recipe, expected_objects: u64) -> Result<PathBuf> {
-        let staging = self.workspace.scratch("install");
+    /// Builds the server and the clients.
+    pub(super) fn compile(&self, recipe: &Recipe, expected_objects: u64) -> Result<()> {
         let (start, mut compiled) = (Instant::now(), 0);
         let mut log =
             BufReader::new(File::options().read(true).append(true).create(true).open(&self.log)?);
+        self.make(recipe, "all", || {
+            let lines = (&mut log).lines().map_while(Result::ok);
+            compiled += lines.filter(|line| line.contains(" -c ")).count() as u64;
+            if expected_objects > 0 {
+                let done = compiled.min(expected_objects);
+                self.journal.count(&self.stage, done, expected_objects, start);
+            }
+        })
+    }
+
+    fn make(&self, recipe: &Recipe, goal: &str, mut meanwhile: impl FnMut()) -> Result<()> {
         let folders = if recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
-        for (goal, folder) in ["all", "install"]
-            .iter()
-            .flat_map(|goal| folders.iter().map(move |folder| (goal, folder)))
-        {
+        for folder in folders {
             let mut make = self.workspace.tool("make");
             make.arg(format!("-j{}", host::cores()))
                 .args(host::MAKE_RELOCATABLE)
                 .args(["-C", folder, goal])
-                .env("DESTDIR", &staging);
-            self.run("make", make, || {
-                compiled += (&mut log)
-                    .lines()
-                    .map_while(Result::ok)
-                    .filter(|line| line.contains(" -c "))
-                    .count() as u64;
-                if expected_objects > 0 {
-                    self.journal.count(
-                        &self.stage,
-                        compiled.min(expected_objects),
-                        expected_objects,
-                        start,
-                    );
-                }
-            })?;
+                .env("DESTDIR", self.workspace.scratch(STAGING));
+            self.run("make", make, &mut meanwhile)?;
         }
-        let installed = staging.join(PREFIX.trim_start_matches('/'));
+        Ok(())
+    }
+
+    /// Returns where the files were installed.
+    pub(super) fn install(&self, recipe: &Recipe) -> Result<PathBuf> {
+        self.make(recipe, "install", || ())?;
+        let installed = self.workspace.scratch(STAGING).join(PREFIX.trim_start_matches('/'));
         host::finish_relocation(&self.workspace.account, &installed, PREFIX)?;
         Ok(installed)
     }

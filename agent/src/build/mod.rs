@@ -3,6 +3,7 @@
 mod contrib;
 mod incremental;
 mod installation;
+mod inventory;
 mod make;
 mod toolchain;
 
@@ -15,8 +16,9 @@ use incremental::Trees;
 use make::Make;
 use pgduel_model::Digest;
 use pgduel_model::plan::{Arm, Source};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, time::Instant};
+use std::time::{Instant, SystemTime};
 use toolchain::Recipe;
 
 pub(crate) struct Built {
@@ -24,6 +26,16 @@ pub(crate) struct Built {
     pub installation: Installation,
     /// `None` for an arm that was given as an installation.
     pub source: Option<Patched>,
+}
+
+impl Built {
+    /// Fails once the files are no longer those that the report names.
+    pub(crate) fn check_unchanged(&self, workspace: &Workspace) -> Result<()> {
+        let checked = workspace.account.acting(|| self.installation.inventory.check_unchanged());
+        checked.with_context(|| {
+            format!("the installation of arm {} was replaced during the job", self.name)
+        })
+    }
 }
 
 /// The name of the server's program in `bin`.
@@ -42,14 +54,15 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         .flat_map(Patched::warnings)
         .for_each(|warning| journal.warn(warning.clone()));
     let has_contrib = contrib::is_needed(&task.plan, sources.iter().flatten());
+    let clients = task.plan.clients();
     let install = |arm: &Arm, source: Option<&Patched>| match (source, &arm.source) {
         (Some(source), _) => {
             let recipe = Recipe::new(&task.plan.build, has_contrib, &workspace.account)?;
             let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
-            Installation::built(&root, source.digest(), &recipe, &workspace.account)
+            Installation::built(&root, source.digest(), &recipe, &clients, &workspace.account)
         }
         (None, Source::Installation { path }) => {
-            Installation::given(Path::new(path), &workspace.account)
+            Installation::given(Path::new(path), &clients, &workspace.account)
         }
         (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
     };
@@ -98,7 +111,14 @@ fn cached_or_new(
     let gains_contrib = recipe.has_contrib && !contrib::is_built(&tree);
     let expected_objects =
         if is_incremental { 0 } else { make::count_objects(&source.manifest(), recipe) };
-    let staged = make.install(recipe, expected_objects)?;
+    let began = SystemTime::now();
+    make.compile(recipe, expected_objects)?;
+    if is_incremental
+        && workspace.account.acting(|| incremental::outdate_stale_links(&tree, began))?
+    {
+        make.compile(recipe, 0)?;
+    }
+    let staged = make.install(recipe)?;
     make.link_layouts(recipe, source.digest(), &staged)?;
     workspace.account.acting(|| {
         fs::create_dir_all(workspace.home.join("builds"))?;

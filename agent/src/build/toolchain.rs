@@ -6,7 +6,9 @@ use pgduel_model::plan::{Build, Plan, Source};
 use serde::Serialize;
 
 /// Raise this when the same inputs start to give another build, so that caches are not reused.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
+/// Lets the linker shuffle single functions.
+const FOR_LAYOUTS: &str = "-ffunction-sections";
 
 /// Everything but the source that decides what a build gives.
 #[derive(Serialize)]
@@ -33,9 +35,10 @@ impl Recipe {
         )?;
         Ok(Self {
             revision: REVISION,
-            cflags: build
-                .layouts
-                .map_or(build.cflags.clone(), |_| format!("{} -ffunction-sections", build.cflags)),
+            cflags: match build.layouts.is_some() && !build.cflags.contains(FOR_LAYOUTS) {
+                true => format!("{} {FOR_LAYOUTS}", build.cflags),
+                false => build.cflags.clone(),
+            },
             configure: build.configure.clone(),
             layouts: build.layouts,
             has_contrib,

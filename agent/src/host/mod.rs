@@ -14,7 +14,9 @@ pub(crate) use paths::{find_program, has_program, pkg_config_path, search_path};
 
 use pgduel_model::event::Host;
 use std::path::Path;
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{
+    CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Profiler {
@@ -25,6 +27,9 @@ pub(crate) enum Profiler {
 pub(crate) const PROFILER: Profiler =
     if cfg!(target_os = "macos") { Profiler::Sample } else { Profiler::Perf };
 
+/// macOS charges a page of shared memory to every process that has touched it.
+pub(crate) const COUNTS_SHARED_AS_PRIVATE: bool = cfg!(target_os = "macos");
+
 /// What a process has used so far.
 pub(crate) struct Usage {
     pub cpu: std::time::Duration,
@@ -32,10 +37,11 @@ pub(crate) struct Usage {
     pub queued: std::time::Duration,
     /// Voluntary context switches, where the system counts them.
     pub sleeps: Option<u64>,
+    /// Its own memory at its highest. On macOS that includes the shared buffers that it has touched.
     pub peak_bytes: u64,
 }
 
-/// In bytes, within a container's limit if there is one.
+/// In bytes, within the limits of this process's cgroup and those above it.
 pub(crate) struct Memory {
     pub total: u64,
     pub available: u64,
@@ -43,12 +49,20 @@ pub(crate) struct Memory {
 
 pub(crate) fn memory() -> Option<Memory> {
     let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(wanted).ok()?;
-    let (limit, used) =
-        system.cgroup_limits().map_or((u64::MAX, 0), |limits| (limits.total_memory, limits.rss));
+    let (mut system, own) =
+        (System::new_with_specifics(wanted).ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[own]),
+        false,
+        ProcessRefreshKind::nothing(),
+    );
+    let limits = system.process(own).and_then(sysinfo::Process::cgroup_limits);
+    let (limit, used) = limits.map_or((u64::MAX, 0), |limits| (limits.total_memory, limits.rss));
+    // Not `available_memory`, which on macOS counts the active pages of all processes as available.
+    let available = system.total_memory().saturating_sub(system.used_memory());
     Some(Memory {
         total: system.total_memory().min(limit),
-        available: system.available_memory().min(limit.saturating_sub(used)),
+        available: available.min(limit.saturating_sub(used)),
     })
 }
 
@@ -58,9 +72,7 @@ pub(crate) fn cores() -> usize {
 
 /// This machine, with the file system that holds `dir`.
 pub(crate) fn describe(dir: &Path) -> Host {
-    let wanted = RefreshKind::nothing()
-        .with_cpu(CpuRefreshKind::nothing())
-        .with_memory(MemoryRefreshKind::nothing().with_ram());
+    let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
     let system = System::new_with_specifics(wanted).ok();
     let name =
         [System::name(), System::os_version()].into_iter().flatten().collect::<Vec<_>>().join(" ");
@@ -74,7 +86,7 @@ pub(crate) fn describe(dir: &Path) -> Host {
             .map(|cpu| cpu.brand().trim().to_owned())
             .unwrap_or_default(),
         cores: cores(),
-        memory_bytes: system.map_or(0, |system| system.total_memory()),
+        memory_bytes: memory().map_or(0, |memory| memory.total),
         file_system: file_system(dir).unwrap_or_else(|| "unknown file system".into()),
     }
 }

@@ -3,6 +3,7 @@
 mod choice;
 mod expect;
 mod forecast;
+mod in_force;
 mod interleave;
 mod lockstep;
 mod memory;
@@ -12,6 +13,7 @@ mod pgbench;
 mod profile;
 mod sample;
 mod summary;
+mod suspension;
 mod trial;
 
 pub(crate) use expect::Answers;
@@ -21,9 +23,9 @@ use crate::machine::{Turn, Use};
 use crate::{fixture::Fixtures, host, runner::Bench};
 use anyhow::{Result, ensure};
 use pass::Passes;
-use pgduel_model::event::{Event, Round};
-use pgduel_model::order;
+use pgduel_model::event::{Event, Round, Warning};
 use pgduel_model::stats::{self, Next};
+use pgduel_model::{order, plan::Metric};
 
 /// Gives the cross-check an order of its own.
 const CROSS_CHECK_SALT: u64 = 1 << 63;
@@ -31,7 +33,14 @@ const CROSS_CHECK_SALT: u64 = 1 << 63;
 pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forecast) -> Result<()> {
     let Bench { journal, point, index, .. } = *bench;
     let mut passes = Passes::new(bench, fixtures);
-    let mut choices = bench.turn(Use::Timing).and_then(|_turn| trial::choose(&mut passes))?;
+    if host::COUNTS_SHARED_AS_PRIVATE && point.measures().any(|it| it.metric == Metric::PeakMemory)
+    {
+        let message = "On macOS a backend's peak memory includes the shared buffers that it has touched. \
+                       Keep shared_buffers small, or measure on Linux.";
+        journal.warn(Warning::new("memory-includes-buffers", message));
+    }
+    let mut choices =
+        bench.turn(Use::Timing).and_then(|_turn| passes.unsuspended(trial::choose))?;
     journal.record(Event::Chosen { point: index, choices: choices.clone() });
 
     let mut watch: Option<host::Watch> = None;
@@ -51,7 +60,7 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         let seed = bench.task.seed ^ if cross_check { CROSS_CHECK_SALT } else { 0 };
         let order = order::of_round(seed, index, number, bench.arms.len());
         let layout = order::layout(&point.sampling, number, cross_check);
-        let mut round = Round { order, layout, cross_check, readings: Vec::new() };
+        let mut round = Round { order, layout, cross_check, ..Round::default() };
         let paces: Vec<_> = choices
             .iter()
             .map(|choice| if cross_check { choice.cross_check } else { Some(choice.pace) })
@@ -61,7 +70,10 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
             end_watch(&mut watch)
         })?;
         watch.get_or_insert_with(host::Watch::start);
-        round.readings = passes.take(&round, number, &paces)?;
+        round.readings = passes.take_undisturbed(&round, number, &paces)?;
+        if rounds.is_empty() {
+            round.in_force = passes.in_force.borrow().iter().flatten().cloned().collect();
+        }
         let measures = |round: &Round| {
             round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
         };

@@ -2,13 +2,19 @@
 //! up together, or both, as the measures' methods demand.
 
 use super::lockstep::Shares;
-use super::{interleave, lockstep, sample::Sample};
-use crate::fixture::Fixtures;
+use super::{interleave, lockstep, sample::Sample, suspension};
+use crate::fixture::{Fixtures, wal};
 use crate::{host, journal::Phase, runner::Bench};
 use anyhow::{Result, bail};
-use pgduel_model::event::{Reading, Round, Warning};
+use pgduel_model::event::{InForce, Reading, Round, Warning};
 use pgduel_model::plan::{Method, Pace};
-use std::{cell::RefCell, path::PathBuf, time::Instant};
+use std::cell::{Cell, RefCell};
+use std::{path::PathBuf, time::Instant};
+
+/// How often a round is tried before what disturbs it counts as lasting.
+const TRIES: usize = 5;
+/// Creating a WAL segment takes about 20 ms, which is 1% of this.
+const SECONDS_THAT_HIDE_A_SEGMENT: f64 = 2.0;
 
 /// By measure, then by arm. `None` where an optional measure gave nothing.
 type Values = Vec<Vec<Option<f64>>>;
@@ -22,6 +28,12 @@ pub(super) struct Passes<'a> {
     shares: Vec<Shares>,
     /// The seconds that each reset took, for one arm.
     pub resets: RefCell<Vec<f64>>,
+    /// By arm, from its first sample.
+    pub in_force: RefCell<Vec<Option<InForce>>>,
+    /// How many WAL segments each data folder gets ahead, as earlier samples have needed.
+    spare_segments: Cell<usize>,
+    /// A server has spent a notable part of a sample on creating more.
+    lacked_segments: Cell<bool>,
 }
 
 impl<'a> Passes<'a> {
@@ -31,8 +43,55 @@ impl<'a> Passes<'a> {
             fixtures,
             is_rehearsal: false,
             resets: RefCell::default(),
+            in_force: vec![None; bench.arms.len()].into(),
+            spare_segments: Cell::new(0),
+            lacked_segments: Cell::new(false),
             shares: bench.point.measures().map(|_| Shares::new(bench.arms.len())).collect(),
         }
+    }
+
+    /// Does `work` again if pgduel was suspended during it, which spoils its times and its timeouts.
+    pub(super) fn unsuspended<T>(
+        &mut self,
+        mut work: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        for _ in 0..TRIES {
+            let (outcome, was_suspended) = suspension::watching(|| work(self))?;
+            if !was_suspended {
+                return outcome;
+            }
+            self.bench.task.cancel.check()?;
+            let message =
+                "pgduel was suspended during a round, so that round was dropped and taken again.";
+            self.bench.journal.warn(Warning::new("suspended", message));
+        }
+        bail!(
+            "pgduel was suspended in each of {TRIES} tries at one round, so no timing can be trusted"
+        )
+    }
+
+    /// Takes a round that counts: again, if it was suspended or had to create WAL segments.
+    pub(super) fn take_undisturbed(
+        &mut self,
+        round: &Round,
+        turn: usize,
+        paces: &[Option<Pace>],
+    ) -> Result<Vec<Reading>> {
+        for _ in 0..TRIES {
+            self.lacked_segments.set(false);
+            let readings = self.unsuspended(|passes| passes.take(round, turn, paces))?;
+            if !self.lacked_segments.get() {
+                return Ok(readings);
+            }
+            self.bench.journal.log(format!(
+                "{}: taking a round again, with {} WAL segments made ahead",
+                self.bench.label,
+                self.spare_segments.get()
+            ));
+        }
+        let message = "Some samples created WAL segments however many were made ahead, and their times include that.";
+        self.bench.journal.warn(Warning::new("wal-created", message));
+        self.unsuspended(|passes| passes.take(round, turn, paces))
     }
 
     /// Takes each measure that has a pace. `turn` moves the arms on among the data folders.
@@ -86,10 +145,13 @@ impl<'a> Passes<'a> {
         let Bench { workspace, journal, task, .. } = self.bench;
         journal.timed(Phase::Reset, || {
             let start = Instant::now();
-            let folders = arms
+            let folders: Vec<_> = arms
                 .iter()
                 .map(|arm| self.fixtures.reset(workspace, *arm, turn))
                 .collect::<Result<_>>()?;
+            for data in &folders {
+                workspace.account.acting(|| wal::extend(data, self.spare_segments.get()))?;
+            }
             host::flush(&task.dir)?;
             for arm in arms {
                 workspace
@@ -110,7 +172,14 @@ impl<'a> Passes<'a> {
         work: impl FnOnce(&mut [Sample<'a>]) -> Result<T>,
     ) -> Result<T> {
         let folders = self.reset(arms, layout, turn)?;
-        self.bench.journal.timed(Phase::Measure, || {
+        let workspace = self.bench.workspace;
+        let segments = || {
+            workspace
+                .account
+                .acting(|| Ok(folders.iter().map(|it| wal::segments(it).len()).collect::<Vec<_>>()))
+        };
+        let (before, began) = (segments()?, Instant::now());
+        let result = self.bench.journal.timed(Phase::Measure, || {
             let start = |(slot, (arm, data)): (usize, (&usize, &PathBuf))| {
                 Sample::start(self.bench, *arm, layout, data, &self.fixtures.settings[*arm], slot)
             };
@@ -126,8 +195,33 @@ impl<'a> Passes<'a> {
             });
             self.bench.journal.settle();
             let result = work(&mut samples)?;
-            samples.iter_mut().try_for_each(Sample::check_alive).map(|()| result)
-        })
+            for (arm, sample) in arms.iter().zip(&mut samples) {
+                sample.check_alive()?;
+                if let unknown @ None = &mut self.in_force.borrow_mut()[*arm] {
+                    *unknown = Some(sample.in_force()?);
+                }
+            }
+            Ok(result)
+        });
+        // Also after a failure, for this would be its cause.
+        arms.iter().try_for_each(|arm| self.bench.arms[*arm].check_unchanged(workspace))?;
+        let created =
+            segments()?.into_iter().zip(before).map(|(now, before)| now.saturating_sub(before));
+        self.provide_segments(
+            created.max().unwrap_or(0),
+            began.elapsed().as_secs_f64() / arms.len() as f64,
+        );
+        result
+    }
+
+    fn provide_segments(&self, created: usize, sample_seconds: f64) {
+        if created > 0 {
+            // With a margin, for a step that runs by the clock writes more in some samples.
+            let needed = self.spare_segments.get() + created;
+            self.spare_segments.set(needed + needed.div_ceil(4));
+            let is_notable = created as f64 * SECONDS_THAT_HIDE_A_SEGMENT > sample_seconds;
+            self.lacked_segments.set(self.lacked_segments.get() || is_notable);
+        }
     }
 
     /// The index of each step's measure.

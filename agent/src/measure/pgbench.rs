@@ -3,9 +3,18 @@
 use crate::postgres::{Program, Server};
 use crate::{host, runner::Bench};
 use anyhow::{Context, Result, bail, ensure};
+use pgduel_model::event::Warning;
 use pgduel_model::plan::{Pgbench, PgbenchScript};
+use regex::Regex;
+use std::sync::LazyLock;
 
 const SCRIPT: &str = "pgbench-script.sql";
+
+static USES_SCALE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r":scale\b").expect("the pattern is valid"));
+static SETS_SCALE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\\set(shell)?\s+scale\b|\bas\s+scale\b").expect("the pattern is valid")
+});
 
 pub(super) fn prepare<'a>(
     bench: &Bench<'a>,
@@ -14,20 +23,27 @@ pub(super) fn prepare<'a>(
     pgbench: &Pgbench,
     counter: u64,
 ) -> Result<Program<'a>> {
+    let mut scale = None;
     let script = match &pgbench.script {
         PgbenchScript::Builtin(name) => format!("--builtin={name}"),
         PgbenchScript::Text(text) => {
-            let path = server.program_folder()?.join(SCRIPT);
-            bench
-                .workspace
-                .account
-                .acting(|| Ok(std::fs::write(path, text.render(counter)? + "\n")?))?;
+            let (path, text) =
+                (server.program_folder()?.join(SCRIPT), text.render(counter)? + "\n");
+            bench.workspace.account.acting(|| Ok(std::fs::write(path, &text)?))?;
+            if USES_SCALE.is_match(&text) {
+                scale = branches(server)?;
+                if scale.is_none() && !SETS_SCALE.is_match(&text) {
+                    let message = "A pgbench script uses :scale, which is 1, because there is no pgbench_branches to count. \
+                                   Run `pgbench -i` in the setup, or `\\set scale` in the script.";
+                    bench.journal.warn(Warning::new("pgbench-scale", message));
+                }
+            }
             format!("--file={SCRIPT}")
         }
     };
     // The other half of the cores is for the backends.
     let threads = pgbench.threads.unwrap_or(host::cores().div_ceil(2) as u64).min(pgbench.clients);
-    let words = vec![
+    let mut words = vec![
         "pgbench".into(),
         "--no-vacuum".into(),
         format!("--client={}", pgbench.clients),
@@ -36,7 +52,25 @@ pub(super) fn prepare<'a>(
         format!("--protocol={}", pgbench.protocol),
         script,
     ];
-    Ok(Program { installation: &bench.arms[arm].installation, words, keeps_output: true })
+    words.extend(scale.map(|scale| format!("--scale={scale}")));
+    Ok(Program {
+        installation: &bench.arms[arm].installation,
+        words,
+        keeps_output: true,
+        seed: None,
+    })
+}
+
+/// The scale of `pgbench -i`, which pgbench itself looks up only for its built-in scripts.
+fn branches(server: &mut Server) -> Result<Option<u64>> {
+    let mut session = server.connect()?;
+    // A step may hold a lock on it.
+    session.execute("SET lock_timeout = '10s'")?;
+    let count = match &*session.value("SELECT pg_catalog.to_regclass('pgbench_branches')")? {
+        "" => 0,
+        _ => session.value("SELECT count(*) FROM pgbench_branches")?.parse()?,
+    };
+    session.close().map(|()| Some(count).filter(|count| *count > 0))
 }
 
 /// Without the time to connect, which versions before 14 give on a second line.

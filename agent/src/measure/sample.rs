@@ -1,10 +1,11 @@
 //! One arm's pass through the steps, on a server of its own.
 
-use super::{memory, metric::Meter, pgbench};
+use super::{in_force, memory, metric::Meter, pgbench};
 use crate::postgres::{Program, Reply, Server, ServerSpec, Session};
 use crate::runner::Bench;
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
+use pgduel_model::event::InForce;
 use pgduel_model::plan::{Client, Expect, Metric, Step};
 use std::collections::hash_map::{Entry, HashMap};
 use std::ops::RangeInclusive;
@@ -162,12 +163,26 @@ impl<'a> Sample<'a> {
         })
     }
 
+    /// What the sessions of the measured steps have ended up with.
+    pub(super) fn in_force(&mut self) -> Result<InForce> {
+        let mut all = InForce::default();
+        let measured = || self.steps.iter().filter(|step| step.measure.is_some());
+        for (connection, session) in &mut self.sessions {
+            if measured().any(|step| step.connection.as_deref() == *connection) {
+                in_force::read(self.bench, self.arm, session, &mut all)
+                    .with_context(|| format!("arm {}: cannot read its settings back", self.name))?;
+            }
+        }
+        Ok(all)
+    }
+
     /// A crash after the last reply also spoils the sample.
     pub(super) fn check_alive(&mut self) -> Result<()> {
         let alive =
             self.sessions.values_mut().try_for_each(|session| session.execute("").map(drop));
         alive
             .map_err(|error| self.server.explain(error))
+            .and_then(|()| self.server.check_serving())
             .with_context(|| format!("arm {}, after the last step", self.name))
     }
 }

@@ -20,6 +20,9 @@ const NEAR_MISS: f64 = 0.15;
 const SUSPECT_BELOW: f64 = 0.65;
 const TRIES: usize = 3;
 const STATEMENT_TIMEOUT: &str = "57014";
+/// With the lock table, where the server tells the whole.
+const SHARED_BYTES_SQL: &str = "SELECT pg_catalog.pg_size_bytes(coalesce(\
+     pg_catalog.current_setting('shared_memory_size', true), pg_catalog.current_setting('shared_buffers')))";
 
 /// One choice for each measure.
 pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
@@ -86,12 +89,7 @@ fn rehearse(
         .filter(|measure| choices[*measure].pace.method == Method::Lockstep)
         .collect();
     let layout = order::layout(&passes.bench.point.sampling, 0, false);
-    let round = Round {
-        order: (0..passes.bench.arms.len()).collect(),
-        layout,
-        cross_check: false,
-        readings: Vec::new(),
-    };
+    let round = Round { order: (0..passes.bench.arms.len()).collect(), layout, ..Round::default() };
     for turn in 0..TRIES {
         if suspects.is_empty() {
             break;
@@ -131,22 +129,35 @@ impl Trial {
         let mut trial =
             Self { seen: vec![Vec::new(); bench.point.measures().count()], memory_bytes: 0 };
         for arm in 0..bench.arms.len() {
-            passes.with_samples(&[arm], order::layout(&bench.point.sampling, 0, false), None, |samples| {
-                let sample = &mut samples[0];
-                let shared = sample.on(0, |session| session.value("SELECT pg_catalog.pg_size_bytes(pg_catalog.current_setting('shared_buffers'))"))?;
-                let mut private = 0;
-                for (step, measure) in passes.steps().into_iter().enumerate() {
-                    match measure.filter(|_| choice::must_alternate(&sample.steps[step]).is_none()) {
-                        Some(measure) => trial.seen[measure].push(observe(sample, step)?),
-                        None => drop(sample.run(step)?),
+            passes.with_samples(
+                &[arm],
+                order::layout(&bench.point.sampling, 0, false),
+                None,
+                |samples| {
+                    let sample = &mut samples[0];
+                    let shared = sample.on(0, |session| session.value(SHARED_BYTES_SQL))?;
+                    let mut private = 0;
+                    for (step, measure) in passes.steps().into_iter().enumerate() {
+                        match measure
+                            .filter(|_| choice::must_alternate(&sample.steps[step]).is_none())
+                        {
+                            Some(measure) => trial.seen[measure].push(observe(sample, step)?),
+                            None => drop(sample.run(step)?),
+                        }
+                        private = host::usage(sample.backend(step)?)
+                            .map_or(0, |usage| usage.peak_bytes)
+                            .max(private);
                     }
-                    private = host::usage(sample.backend(step)?).map_or(0, |usage| usage.peak_bytes).max(private);
-                }
-                // Each has its own data folder, which must stay in the OS's cache.
-                let data = sample.on(0, |session| session.value("SELECT pg_catalog.pg_database_size(current_database())"));
-                trial.memory_bytes += shared.parse::<u64>()? + private + data.ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
-                Ok(())
-            })?;
+                    // Each has its own data folder, which must stay in the OS's cache.
+                    let data = sample.on(0, |session| {
+                        session.value("SELECT pg_catalog.pg_database_size(current_database())")
+                    });
+                    trial.memory_bytes += shared.parse::<u64>()?
+                        + private
+                        + data.ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+                    Ok(())
+                },
+            )?;
         }
         Ok(trial)
     }

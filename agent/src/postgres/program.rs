@@ -15,6 +15,8 @@ pub(crate) struct Program<'a> {
     pub words: Vec<String>,
     /// Otherwise its standard output is dropped, so that no disk is timed.
     pub keeps_output: bool,
+    /// For pgbench's random numbers.
+    pub seed: Option<u64>,
 }
 
 pub(crate) struct Ran {
@@ -40,7 +42,7 @@ impl<'a> Program<'a> {
         counter: u64,
     ) -> Result<Self> {
         let words = words.iter().map(|word| word.render(counter)).collect::<Result<_, _>>()?;
-        Ok(Self { installation, words, keeps_output: false })
+        Ok(Self { installation, words, keeps_output: false, seed: None })
     }
 }
 
@@ -78,6 +80,7 @@ impl Server<'_> {
             ("PGDATABASE", super::USER),
             ("PSQLRC", "/dev/null"),
         ]);
+        command.envs(program.seed.map(|seed| ("PGBENCH_RANDOM_SEED", seed.to_string())));
         let log = workspace.new_log("program");
         let start = Instant::now();
         let child = workspace.processes.spawn_logging(

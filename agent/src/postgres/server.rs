@@ -12,24 +12,9 @@ use std::time::{Duration, Instant};
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long the postmaster gets to log why a backend died.
 const POST_MORTEM: Duration = Duration::from_secs(2);
-const STARTING_UP: &str = "57P03";
+/// Starting up, or shutting down.
+const CANNOT_CONNECT_NOW: &str = "57P03";
 const FIRST_PORT: usize = 5432;
-
-pub(crate) fn initdb(
-    workspace: &Workspace,
-    installation: &Installation,
-    data: &Path,
-) -> Result<()> {
-    let log = workspace.new_log("initdb");
-    let mut initdb = workspace.tool(installation.program("initdb"));
-    initdb
-        .args(["-N", "-U", super::USER, "-A", "trust", "--no-locale", "-E", "UTF8", "-D"])
-        .arg(data);
-    if !workspace.run(&mut initdb, &log, || ())? {
-        bail!("initdb failed:\n{}", files::tail(&log, 10));
-    }
-    Ok(())
-}
 
 pub(crate) fn knows_setting(
     workspace: &Workspace,
@@ -101,6 +86,10 @@ impl<'a> Server<'a> {
 
     /// Waits for the server to come up, if it has not yet.
     pub(crate) fn connect(&mut self) -> Result<Session> {
+        self.connect_to(super::USER)
+    }
+
+    pub(crate) fn connect_to(&mut self, database: &str) -> Result<Session> {
         let deadline = Instant::now() + START_TIMEOUT;
         let cancel = &self.workspace.cancel;
         let session = cancel.wait_for(|| {
@@ -110,12 +99,12 @@ impl<'a> Server<'a> {
                     files::tail(&self.log, 12)
                 );
             }
-            match self.workspace.account.acting(|| Session::connect(&self.socket, cancel, deadline))
-            {
+            match self.try_to_connect(database, deadline) {
                 Ok(session) => Ok(Some(session)),
                 Err(error)
                     if Instant::now() < deadline
-                        && SqlError::code_of(&error).is_none_or(|code| code == STARTING_UP) =>
+                        && SqlError::code_of(&error)
+                            .is_none_or(|code| code == CANNOT_CONNECT_NOW) =>
                 {
                     Ok(None)
                 }
@@ -131,6 +120,27 @@ impl<'a> Server<'a> {
         self.backends.retain(Tracked::is_alive);
         self.backends.push(self.workspace.processes.track(session.pid(), Kind::Backend)?);
         Ok(session)
+    }
+
+    fn try_to_connect(&self, database: &str, deadline: Instant) -> Result<Session> {
+        let Workspace { account, cancel, .. } = self.workspace;
+        account.acting(|| Session::connect(&self.socket, database, cancel, deadline))
+    }
+
+    /// A backend outlives its postmaster, so only a new connection shows that the server is whole.
+    pub(crate) fn check_serving(&mut self) -> Result<()> {
+        match self.try_to_connect(super::USER, Instant::now() + START_TIMEOUT) {
+            Ok(session) => session.close(),
+            // Only a living server says that it has too many clients, for one.
+            Err(error)
+                if SqlError::code_of(&error).is_some_and(|code| code != CANNOT_CONNECT_NOW) =>
+            {
+                Ok(())
+            }
+            Err(error) => {
+                Err(self.with_log(error.context("the postmaster was killed or told to stop")))
+            }
+        }
     }
 
     pub(crate) fn pid(&self) -> Pid {

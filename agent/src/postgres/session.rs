@@ -90,7 +90,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(super) fn connect(socket: &Path, cancel: &Cancel, deadline: Instant) -> Result<Self> {
+    pub(super) fn connect(
+        socket: &Path,
+        database: &str,
+        cancel: &Cancel,
+        deadline: Instant,
+    ) -> Result<Self> {
         let socket = UnixStream::connect(socket)?;
         socket.set_nonblocking(true)?;
         let mut session = Self {
@@ -106,8 +111,12 @@ impl Session {
             reply: Reply::default(),
             error: None,
         };
-        let parameters =
-            [("user", super::USER), ("client_encoding", "UTF8"), ("application_name", "pgduel")];
+        let parameters = [
+            ("user", super::USER),
+            ("database", database),
+            ("client_encoding", "UTF8"),
+            ("application_name", "pgduel"),
+        ];
         frontend::startup_message(parameters, &mut session.unsent)?;
         session.finish()?;
         session.deadline = None;
@@ -134,6 +143,16 @@ impl Session {
     /// The first value of a query of our own.
     pub(crate) fn value(&mut self, sql: &str) -> Result<String> {
         Ok(self.execute(sql)?.first_value.flatten().unwrap_or_default())
+    }
+
+    /// All rows of a query of our own.
+    pub(crate) fn rows<Row: serde::de::DeserializeOwned>(
+        &mut self,
+        query: &str,
+    ) -> Result<Vec<Row>> {
+        let json =
+            self.value(&format!("SELECT coalesce(pg_catalog.json_agg(q), '[]') FROM ({query}) q"))?;
+        Ok(serde_json::from_str(&json)?)
     }
 
     pub(crate) fn send(&mut self, sql: &str) -> Result<()> {

@@ -17,7 +17,22 @@ const COPY_SECONDS: f64 = 50e-6;
 const RESET_SECONDS: f64 = 5e-6;
 /// To start and stop a server.
 const SAMPLE_SECONDS: f64 = 0.3;
-const LOCK_BYTES: u64 = 360;
+/// On 18, where a process's fast-path locks grow with the table. Older versions take up to a tenth less.
+const LOCK_BYTES: u64 = 420;
+/// The shared memory that follows neither buffers nor locks.
+const OTHER_SHARED_BYTES: u64 = 22 * MB;
+/// A buffer's descriptor, and its entry in the lookup table.
+const BUFFER_OVERHEAD: u64 = 140;
+/// The settings for processes with a share of the lock table, with their defaults on 18.
+const LOCKING_PROCESSES: [(&str, u64); 5] = [
+    ("max_connections", 100),
+    ("autovacuum_worker_slots", 16),
+    ("max_worker_processes", 8),
+    ("max_wal_senders", 10),
+    ("max_prepared_transactions", 0),
+];
+/// The autovacuum launcher and the slot synchroniser.
+const SPECIAL_PROCESSES: u64 = 2;
 /// Processes with a share of the lock table, besides `max_connections`, at the least.
 const OTHER_PROCESSES: u64 = 12;
 /// A relation's entry in the shared statistics.
@@ -47,6 +62,8 @@ pub(crate) struct Demand {
     /// Of the smallest lock table.
     pub(super) lock_slots: u64,
     pub(super) open_files: u64,
+    /// Of one run of the setup.
+    pub setup_seconds: f64,
     pub(super) fixture_seconds: f64,
     pub(super) round_seconds: f64,
 }
@@ -66,11 +83,7 @@ impl Demand {
         let settings = || point.workloads.iter().map(|workload| &workload.settings);
         let wal = settings().map(|all| size(all, "max_wal_size", MB, 1024 * MB)).max().unwrap_or(0);
         let wal = wal.min(folder_bytes - EMPTY_CLUSTER.bytes);
-        let shared = |all| {
-            size(all, "shared_buffers", 8192, 128 * MB)
-                .saturating_add(lock_slots(all).saturating_mul(LOCK_BYTES))
-        };
-        let shared_bytes = settings().map(shared).max().unwrap_or(0);
+        let shared_bytes = settings().map(shared_memory).max().unwrap_or(0);
         let pgbenches = || {
             point.workloads[0].steps.iter().filter_map(|step| match &step.client {
                 Some(Client::Pgbench(pgbench)) => Some(pgbench),
@@ -78,6 +91,7 @@ impl Demand {
             })
         };
         let (count, steps) = (files as f64, needs.sample_seconds.unwrap_or(0.0));
+        let setup_seconds = made as f64 * RELATION_SECONDS + needs.setup_seconds;
         Self {
             room: Extent {
                 bytes: folder_bytes
@@ -94,9 +108,8 @@ impl Demand {
             open_files: pgbenches()
                 .map(|it| it.clients.saturating_add(3))
                 .fold(FEWEST_OPEN_FILES, u64::max),
-            fixture_seconds: fixtures as f64
-                * (made as f64 * RELATION_SECONDS + needs.setup_seconds)
-                + copies as f64 * count * COPY_SECONDS,
+            setup_seconds,
+            fixture_seconds: fixtures as f64 * setup_seconds + copies as f64 * count * COPY_SECONDS,
             round_seconds: arms as f64 * (SAMPLE_SECONDS + count * RESET_SECONDS + steps),
         }
     }
@@ -107,14 +120,12 @@ fn count_created(point: &Point, is_counted: fn(&str) -> bool) -> u64 {
     let of_stage = |stage: &Stage| {
         let [first, second] =
             [1, 2].map(|counter| sql::statements(&stage.sql, counter).unwrap_or_default());
-        let drops = |statement: &&String| {
-            statement.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("drop"))
-        };
-        let created =
-            first.iter().filter(|it| CREATES_RELATION.is_match(it) && is_counted(it)).count();
+        let code = || first.iter().map(|statement| sql::code(statement));
+        let drops = |it: &&str| it.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("drop"));
+        let created = code().filter(|it| CREATES_RELATION.is_match(it) && is_counted(it)).count();
         // The same names each time make the same relations.
         let times = if first == second { stage.times.min(1) } else { stage.times };
-        times.saturating_mul(created.saturating_sub(first.iter().filter(drops).count()) as u64)
+        times.saturating_mul(created.saturating_sub(code().filter(drops).count()) as u64)
     };
     point.setup.iter().map(of_stage).fold(0, u64::saturating_add)
 }
@@ -147,6 +158,18 @@ fn size(settings: &Settings, name: &str, unit: u64, default: u64) -> u64 {
         .map(|count| count.saturating_mul(unit))
         .or_else(with_unit)
         .unwrap_or(default)
+}
+
+fn shared_memory(settings: &Settings) -> u64 {
+    let buffers = size(settings, "shared_buffers", 8192, 128 * MB);
+    let processes =
+        LOCKING_PROCESSES.iter().map(|(name, default)| number(settings, name).unwrap_or(*default));
+    let locks = processes
+        .fold(SPECIAL_PROCESSES, u64::saturating_add)
+        .saturating_mul(number(settings, "max_locks_per_transaction").unwrap_or(64));
+    [buffers, buffers / 8192 * BUFFER_OVERHEAD, locks.saturating_mul(LOCK_BYTES)]
+        .into_iter()
+        .fold(OTHER_SHARED_BYTES, u64::saturating_add)
 }
 
 fn lock_slots(settings: &Settings) -> u64 {

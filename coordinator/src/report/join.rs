@@ -19,7 +19,11 @@ pub(super) fn check(first: &Dossier, other: &Dossier) -> Result<(), String> {
         (patches(a) != patches(b), "patches"),
         (a.build != b.build, "build options"),
         (points_differ(|a, b| a.params == b.params), "params"),
-        (a.share != b.share || points_differ(|a, b| a.setup == b.setup), "setup"),
+        (
+            (a.share, &a.initdb) != (b.share, &b.initdb)
+                || points_differ(|a, b| a.setup == b.setup),
+            "setup",
+        ),
         (points_differ(|a, b| a.workloads == b.workloads), "steps or settings"),
     ];
     differences.into_iter().find(|(differs, _)| *differs).map_or(Ok(()), |(_, what)| {

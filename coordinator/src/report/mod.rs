@@ -38,6 +38,8 @@ use std::collections::BTreeMap;
 
 const FORMAT: u32 = 1;
 
+type ByArmAndName = indexmap::IndexMap<String, BTreeMap<String, String>>;
+
 #[derive(Serialize)]
 pub struct Report {
     format: u32,
@@ -119,8 +121,10 @@ struct Point {
     fixtures: Vec<Fixture>,
     /// Why the arms share a fixture, or do not.
     sharing: String,
-    /// By arm, then by name.
-    settings: indexmap::IndexMap<String, BTreeMap<String, String>>,
+    /// What was in force, as far as the spec or its setup have set it.
+    settings: ByArmAndName,
+    /// Checksums, autovacuum and initdb's options. Empty until an agent has read them back.
+    cluster: ByArmAndName,
 }
 
 #[derive(Serialize)]
@@ -198,7 +202,9 @@ impl Report {
         let prefixed =
             |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
         let cores = results.host.as_ref().map_or(1, |host| host.cores);
-        let noise = noise::warnings(&results.conditions, cores);
+        let mut choices = results.points.values().flat_map(|point| &point.choices);
+        let uses_cpu_time = choices.any(|choice| choice.pace.method == plan::Method::Lockstep);
+        let noise = noise::warnings(&results.conditions, cores, uses_cpu_time);
         self.warnings.extend(results.warnings.into_iter().chain(noise).map(prefixed));
         let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
         self.hosts.push(Host {
@@ -249,22 +255,26 @@ impl Report {
             dead_rows: made.dead_rows,
             cached: made.cached,
         };
-        let settings =
-            plan.arms.iter().zip(&point.workloads).enumerate().map(|(index, (arm, workload))| {
-                let is_skipped =
-                    |name: &String| fixtures.skipped_settings.contains(&(index, name.clone()));
-                let applied = workload.settings.iter().filter(|(name, _)| !is_skipped(name));
-                (
-                    arm.name.clone(),
-                    applied.map(|(name, setting)| (name.clone(), setting.value.clone())).collect(),
-                )
-            });
+        let in_force =
+            results.and_then(|it| it.rounds.first()).map_or(&[][..], |round| &round.in_force);
+        let names = || plan.arms.iter().map(|arm| arm.name.clone());
+        let settings = point.workloads.iter().enumerate().map(|(index, workload)| {
+            let is_skipped =
+                |name: &String| fixtures.skipped_settings.contains(&(index, name.clone()));
+            let applied = workload.settings.iter().filter(|(name, _)| !is_skipped(name));
+            let found = in_force.get(index).into_iter().flat_map(|it| it.settings.clone());
+            applied
+                .map(|(name, setting)| (name.clone(), setting.value.clone()))
+                .chain(found)
+                .collect()
+        });
         self.points.push(Point {
             place,
             state,
             error: end.and_then(Result::err),
             fixtures: fixtures.made.iter().map(fixture).collect(),
-            settings: settings.collect(),
+            settings: names().zip(settings).collect(),
+            cluster: names().zip(in_force.iter().map(|it| it.cluster.clone())).collect(),
             sharing: fixtures.reason,
         });
     }

@@ -8,14 +8,29 @@ const OTHER_LOAD: f64 = 0.3;
 const OTHER_LOAD_SHARE: f64 = 0.1;
 const STEAL: f64 = 0.02;
 
-pub(super) fn warnings(conditions: &Conditions, cores: usize) -> Vec<Warning> {
-    let Conditions { other_load, steal, swapped_pages, governor, turbo, on_battery } = conditions;
+/// Lockstep resolves changes as small as this.
+const STEAL_IN_CPU_TIME: f64 = 0.005;
+
+pub(super) fn warnings(conditions: &Conditions, cores: usize, uses_cpu_time: bool) -> Vec<Warning> {
+    let Conditions {
+        other_load,
+        steal,
+        cpu_time_has_steal,
+        swapped_pages,
+        governor,
+        turbo,
+        on_battery,
+    } = conditions;
+    let is_charged = uses_cpu_time && *cpu_time_has_steal != Some(false);
     let all = [
         other_load.filter(|load| *load > OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64)).map(|load| {
             ("other-load", format!("Other processes kept {load:.1} cores busy. Stop them, or give pgduel cores of its own with taskset."))
         }),
         steal.filter(|steal| *steal > STEAL).map(|steal| {
             ("steal-time", format!("The hypervisor took {:.0}% of the CPU time. Use dedicated cores or a physical machine.", steal * 100.0))
+        }),
+        steal.filter(|steal| is_charged && *steal > STEAL_IN_CPU_TIME).map(|steal| {
+            ("steal-in-cpu-time", format!("Lockstep's CPU times may include the {:.1}% that the hypervisor took. Use a kernel with CONFIG_PARAVIRT_TIME_ACCOUNTING.", steal * 100.0))
         }),
         swapped_pages.filter(|pages| *pages > 0).map(|pages| {
             ("swapping", format!("The host swapped {pages} pages. Free some memory, lower shared_buffers, or turn swap off."))
@@ -38,11 +53,15 @@ mod tests {
     #[test]
     fn each_cause_of_noise_is_named_and_a_quiet_host_has_none() {
         let codes = |conditions: &Conditions| {
-            warnings(conditions, 2).into_iter().map(|warning| warning.code).collect::<Vec<_>>()
+            warnings(conditions, 2, true)
+                .into_iter()
+                .map(|warning| warning.code)
+                .collect::<Vec<_>>()
         };
         let host = |load, steal, pages, governor: &str, flag| Conditions {
             other_load: Some(load),
             steal: Some(steal),
+            cpu_time_has_steal: Some(flag),
             swapped_pages: Some(pages),
             governor: Some(governor.into()),
             turbo: Some(flag),
@@ -51,9 +70,18 @@ mod tests {
         let (quiet, noisy) =
             (host(0.1, 0.001, 0, "performance", false), host(1.0, 0.1, 9, "powersave", true));
         assert_eq!(codes(&quiet), [""; 0]);
+        assert_eq!(codes(&host(0.1, 0.01, 0, "performance", false)), [""; 0]);
         assert_eq!(
             codes(&quiet.worst(&noisy)),
-            ["other-load", "steal-time", "swapping", "cpu-governor", "turbo", "battery"]
+            [
+                "other-load",
+                "steal-time",
+                "steal-in-cpu-time",
+                "swapping",
+                "cpu-governor",
+                "turbo",
+                "battery"
+            ]
         );
     }
 }

@@ -105,9 +105,8 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
                 point,
                 round: Round {
                     order: vec![0, 1],
-                    layout: None,
-                    cross_check: false,
                     readings: vec![Reading { measure: 0, values }],
+                    ..Round::default()
                 },
             }
         }));
@@ -284,7 +283,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     events.extend(vec![
         Event::Round {
             point: 0,
-            round: Round { order: vec![0, 1], layout: None, cross_check: true, readings }
+            round: Round { order: vec![0, 1], cross_check: true, readings, ..Round::default() }
         };
         12
     ]);

@@ -7,9 +7,9 @@ mod workload;
 pub use gate::Gate;
 pub use workload::*;
 
-use crate::{Digest, Params, event::Warning, limits};
+use crate::{Digest, Params, Template, event::Warning, limits};
 use serde::{Deserialize, Serialize};
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -23,6 +23,9 @@ pub struct Plan {
     /// Fixtures neither come from the cache nor go into it.
     #[serde(default)]
     pub fresh_fixtures: bool,
+    /// Options for every arm's initdb.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub initdb: Vec<String>,
     /// Each point ends with samples under a profiler.
     #[serde(default)]
     pub profiles: bool,
@@ -271,10 +274,20 @@ impl Plan {
 
     /// Whether anything but the server bears on the results.
     pub fn runs_programs(&self) -> bool {
-        self.points.iter().any(|point| {
-            point.sets_up_by_program()
-                || point.workloads[0].steps.iter().any(|step| step.client.is_some())
-        })
+        !self.clients().is_empty()
+    }
+
+    /// The names of the arms' programs that setups and steps run.
+    pub fn clients(&self) -> BTreeSet<String> {
+        let name = |words: &[Template]| words.first().cloned().map(String::from);
+        let stages = self.points.iter().flat_map(|point| &point.setup);
+        let workloads = self.points.iter().flat_map(|point| &point.workloads);
+        let of_steps =
+            workloads.flat_map(|it| &it.steps).filter_map(|step| match step.client.as_ref()? {
+                Client::Program(words) => name(words),
+                Client::Pgbench(_) => Some("pgbench".to_owned()),
+            });
+        stages.filter_map(|stage| name(&stage.program)).chain(of_steps).collect()
     }
 
     pub fn to_json(&self) -> String {

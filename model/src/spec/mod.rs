@@ -2,6 +2,7 @@
 
 mod arms;
 mod error;
+mod initdb;
 mod measure;
 mod needs;
 mod node;
@@ -122,7 +123,7 @@ fn read(
     let mut instrument = Located::list(build_table.get("instrument"), &constants)?;
     instrument.extend(overrides.instrument.iter().map(|path| Located::typed(path)));
     let shares = [("auto", Share::Auto), ("always", Share::Always), ("never", Share::Never)];
-    let fixture = root.table("fixture", &["share", "cache"])?;
+    let fixture = root.table("fixture", &["share", "cache", "initdb"])?;
     root.read("description", Node::string)?;
     let mut plan = Plan {
         name: root
@@ -134,6 +135,7 @@ fn read(
             .read("share", |node| node.choice(&shares, &constants))?
             .unwrap_or(Share::Auto),
         fresh_fixtures: fixture.read("cache", Node::flag)? == Some(false),
+        initdb: initdb::read(&fixture, &constants)?,
         profiles: false,
         seed: sampling::seed(&root, &constants)?,
         points,

@@ -4,6 +4,8 @@ use super::node::{Names, Node, Table};
 use super::{Overrides, SpecError, arms::ArmDraft};
 use crate::event::Warning;
 use crate::plan::{Setting, Settings};
+use regex::bytes::{Captures, Regex};
+use std::sync::LazyLock;
 
 /// These keep the server private, and let pgduel find it and its log.
 const RESERVED: [&str; 12] = [
@@ -37,8 +39,9 @@ pub(super) fn read(
         add(&mut own, node.key, *node, names)?;
     }
     for (name, value) in &overrides.settings {
+        let value = unquoted(value);
         let name =
-            checked(name, value).map_err(|cause| SpecError::new(format!("--setting: {cause}")))?;
+            checked(name, &value).map_err(|cause| SpecError::new(format!("--setting: {cause}")))?;
         let message = format!(
             "Arm {} keeps its own {name}, despite --setting. Edit the spec to change it.",
             arm.name
@@ -47,7 +50,7 @@ pub(super) fn read(
         if own.contains_key(&name) && !warnings.contains(&warning) {
             warnings.push(warning);
         }
-        settings.insert(name, Setting { value: value.clone(), optional: false });
+        settings.insert(name, Setting { value, optional: false });
     }
     settings.extend(own);
     Ok(settings)
@@ -67,12 +70,34 @@ fn add(settings: &mut Settings, name: &str, node: Node, names: &Names) -> Result
         return parts
             .try_for_each(|part| add(settings, &format!("{name}.{}", part.key), part, names));
     };
-    let value = value.scalar(names)?.to_string();
+    let value = unquoted(&value.scalar(names)?.to_string());
     let name = checked(name, &value).map_err(|cause| node.key_error(cause))?;
     if settings.insert(name.clone(), Setting { value, optional }).is_some() {
         return Err(node.key_error(format!("`{name}` is set twice")));
     }
     Ok(())
+}
+
+/// A value that is wholly in single quotes, read as postgresql.conf would read it.
+fn unquoted(value: &str) -> String {
+    static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\s*'((?:[^'\\\n]|\\.|'')*)'\s*$").expect("the pattern is valid")
+    });
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"''|\\([0-7]{1,3}|.)").expect("the pattern is valid"));
+    let Some(quoted) = QUOTED.captures(value.as_bytes()) else { return value.to_owned() };
+    let plain = ESCAPE.replace_all(&quoted[1], |escape: &Captures| match &escape[0][1..] {
+        b"b" => vec![8],
+        b"f" => vec![12],
+        b"n" => vec![b'\n'],
+        b"r" => vec![b'\r'],
+        b"t" => vec![b'\t'],
+        digits @ [b'0'..=b'7', ..] => {
+            vec![digits.iter().fold(0, |byte: u8, digit| byte << 3 | (digit - b'0'))]
+        }
+        other => other.to_vec(),
+    });
+    String::from_utf8_lossy(&plain).into_owned()
 }
 
 /// The name as PostgreSQL compares it.

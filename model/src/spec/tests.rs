@@ -143,6 +143,22 @@ fn set_keeps_the_type_and_refuses_what_would_mislead() {
 }
 
 #[test]
+fn value_wholly_in_single_quotes_is_read_as_in_postgresql_conf() {
+    for (given, expected) in [
+        ("'a,b'", "a,b"),
+        ("''", ""),
+        (r"'it''s \'\101\t\\'", "it's 'A\t\\"),
+        ("'a', 'b'", "'a', 'b'"),
+        ("\"$user\", public", "\"$user\", public"),
+    ] {
+        let overrides = Overrides { settings: pairs(&[("typed", given)]), ..Overrides::default() };
+        let spec = format!("settings.written = {}\n{STEP}", toml::Value::from(given));
+        let settings = &read(&spec, &overrides).unwrap().points[0].workloads[0].settings;
+        assert_eq!([&settings["typed"].value, &settings["written"].value], [expected; 2]);
+    }
+}
+
+#[test]
 fn an_error_points_at_its_line() {
     let error = read(&FULL.replace("count =", "cuont ="), &Overrides::default()).unwrap_err();
     let expected = "x.toml:21:1: unknown key `cuont`; did you mean `count`?\n   21 | cuont = \"${tables}\"\n      | ^^^^^";
@@ -188,6 +204,8 @@ fn mistakes_are_refused_by_name() {
             "one of: script, file, builtin",
         ),
         ("measure = \"query\"", "measure = 'q'\nexpect.same = false", "is a value, or"),
+        ("[build]", "[fixture]\ninitdb = ['--waldir=/x']\n[build]", "initdb without --waldir"),
+        ("[build]", "[fixture]\ninitdb = '-k --locale=C'\n[build]", "an item of its own"),
         ("[build]", "[needs]\ndisk = 5\n[build]", "not a size"),
         ("[build]", "[build]\nlayouts = 5", "from 6 to 99"),
         ("[build]", "[sampling]\npairs = 8\n[build]\nlayouts = 6", "spread evenly"),

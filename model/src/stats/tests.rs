@@ -153,7 +153,7 @@ fn sample(
     {
         let cross_check = next != Next::Main(number);
         let layout = crate::order::layout(&point.sampling, number, cross_check);
-        let mut round = Round { order: vec![0, 1], layout, cross_check, readings: vec![] };
+        let mut round = Round { order: vec![0, 1], layout, cross_check, ..Round::default() };
         round.readings.push(Reading { measure: 0, values: values(&round).into() });
         rounds.push(round);
         if let Some(cautious) = escalated(&point, &choices, &rounds) {

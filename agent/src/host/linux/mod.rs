@@ -1,3 +1,4 @@
+mod cores;
 mod noise;
 mod scheduling;
 

@@ -49,9 +49,19 @@ impl Watch {
             other_load: Some(per_second(others, end.at - self.at)),
             steal: Some(per_second(stolen, busy + stolen)),
             swapped_pages: Some(end.swapped_pages.saturating_sub(self.swapped_pages)),
+            cpu_time_has_steal: kernel_options()
+                .map(|all| !all.contains("\nCONFIG_PARAVIRT_TIME_ACCOUNTING=y")),
             ..settings(Path::new("/sys"))
         }
     }
+}
+
+/// The kernel's own copy of its configuration, or else the distribution's.
+fn kernel_options() -> Option<String> {
+    let own = fs::File::open("/proc/config.gz").map(flate2::read::GzDecoder::new);
+    own.and_then(std::io::read_to_string).ok().or_else(|| {
+        fs::read_to_string(format!("/boot/config-{}", sysinfo::System::kernel_version().ok()?)).ok()
+    })
 }
 
 fn settings(sys: &Path) -> Conditions {

@@ -2,7 +2,7 @@
 
 use super::stat;
 use crate::host::Usage;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use std::fs;
@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-/// Time on a CPU, and time waiting for one. Neither includes what the hypervisor steals.
+/// Time on a CPU, and time waiting for one. Without CONFIG_PARAVIRT_TIME_ACCOUNTING, the first
+/// includes what the hypervisor steals.
 fn schedstat(pid: Pid) -> Option<(Duration, Duration)> {
     let text = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
     let mut fields = text.split(' ').map(|field| field.parse().ok().map(Duration::from_nanos));
@@ -41,12 +42,10 @@ pub(crate) fn usage(pid: Pid) -> Option<Usage> {
         schedstat(pid).or_else(|| Some((stat_time(pid, 11..13)?, Duration::ZERO)))?;
     // A sandbox that imitates Linux may give 0 for what it does not count.
     let sleeps = number_after(&status, "voluntary_ctxt_switches:").filter(|_| can_stop_backends());
-    Some(Usage {
-        cpu,
-        queued,
-        sleeps,
-        peak_bytes: number_after(&status, "VmHWM:").unwrap_or(0) * 1024,
-    })
+    let bytes = |key| number_after(&status, key).unwrap_or(0) * 1024;
+    // The high-water mark includes the shared buffers and the program's text, which hardly shrink.
+    let peak_bytes = bytes("VmHWM:").saturating_sub(bytes("RssShmem:") + bytes("RssFile:"));
+    Some(Usage { cpu, queued, sleeps, peak_bytes })
 }
 
 pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
@@ -82,8 +81,8 @@ pub(crate) fn wait_until_off_cpu(pid: Pid) {
     }
 }
 
-/// While this lives, the backends share the last core of those that pgduel may use, and the
-/// calling thread keeps to the others, if there are any.
+/// While this lives, the backends share one of the cores that pgduel may use, and the calling
+/// thread keeps to another, if there is one.
 pub(crate) struct OneCore {
     allowed: CpuSet,
     backends: Vec<Pid>,
@@ -98,13 +97,14 @@ impl OneCore {
             let mut set = CpuSet::new();
             set.set(core).map(|()| set)
         };
-        let (first, last) = (only(cores[0])?, only(cores[cores.len() - 1])?);
+        let (shared, own) =
+            super::cores::choose("/sys".as_ref(), &cores).context("pgduel may use no core")?;
         for backend in &this.backends {
-            sched_setaffinity(*backend, &last).map_err(|error| {
+            sched_setaffinity(*backend, &only(shared)?).map_err(|error| {
                 anyhow::anyhow!("cannot pin a backend to a core ({error}); try --method alternate")
             })?;
         }
-        sched_setaffinity(THIS_THREAD, &first)?;
+        sched_setaffinity(THIS_THREAD, &only(own)?)?;
         Ok(this)
     }
 }
@@ -114,5 +114,25 @@ impl Drop for OneCore {
         for pid in self.backends.iter().chain([&THIS_THREAD]) {
             sched_setaffinity(*pid, &self.allowed).ok();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
+    use nix::unistd::Pid;
+
+    #[test]
+    fn peak_memory_leaves_out_shared_pages() {
+        const BYTES: usize = 400 << 20;
+        let peak = || super::usage(Pid::this()).unwrap().peak_bytes as usize;
+        // SAFETY: the mapping is new, writable and of this size.
+        unsafe {
+            let length = BYTES.try_into().unwrap();
+            let shared =
+                mmap_anonymous(None, length, ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED).unwrap();
+            shared.cast::<u8>().write_bytes(1, BYTES);
+        }
+        assert!((1..BYTES).contains(&peak()), "{}", peak());
     }
 }

@@ -61,8 +61,9 @@ fn profiles(passes: &Passes) -> Result<Vec<Profile>> {
                 for (step, measure) in steps.iter().enumerate() {
                     let rate = (WANTED_STACKS / rounds / seconds[step]).clamp(1.0, HIGHEST_RATE);
                     let pids = [sample.backend(step)?, sample.postmaster()];
-                    let recording =
-                        measure.map(|_| Recording::start(bench.workspace, pids, rate as u32));
+                    let timeout = bench.point.sampling.timeout_seconds;
+                    let recording = measure
+                        .map(|_| Recording::start(bench.workspace, pids, rate as u32, timeout));
                     let recording = recording.transpose()?;
                     sample.run(step)?;
                     if let Some((recording, measure)) = recording.zip(*measure) {

@@ -10,9 +10,24 @@ use nix::unistd::Pid;
 use pgduel_model::profile::Stacks;
 use std::io::PipeWriter;
 use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
 use std::{fs, path::PathBuf, process::Command};
 
 const HAS_STARTED: &str = "Sampling process";
+/// For a profiler to start or to end. `sample` can wait for ever for a permission that no one is there to give.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn wait_for<T>(
+    workspace: &Workspace,
+    what: &str,
+    mut probe: impl FnMut() -> Result<Option<T>>,
+) -> Result<T> {
+    let start = Instant::now();
+    workspace.cancel.wait_for(|| {
+        ensure!(start.elapsed() < PATIENCE, "the profiler did not {what} within {PATIENCE:?}");
+        probe()
+    })
+}
 
 impl Profiler {
     fn remedy(self) -> &'static str {
@@ -40,6 +55,7 @@ impl<'a> Recording<'a> {
         workspace: &'a Workspace,
         [backend, postmaster]: [Pid; 2],
         rate: u32,
+        timeout_seconds: f64,
     ) -> Result<Self> {
         let (data, log) = (workspace.new_log("profile-data"), workspace.new_log("profiler"));
         let mut command =
@@ -61,7 +77,7 @@ impl<'a> Recording<'a> {
             Profiler::Sample => command
                 .args([
                     &backend.to_string(),
-                    "1000000",
+                    &(timeout_seconds.ceil() as u64 + PATIENCE.as_secs()).to_string(),
                     &1000_u32.div_ceil(rate).to_string(),
                     "-file",
                 ])
@@ -74,7 +90,7 @@ impl<'a> Recording<'a> {
                 Kind::Tool,
                 &log,
             )?;
-            workspace.cancel.wait_for(|| match child.exit_status()? {
+            wait_for(workspace, "start", || match child.exit_status()? {
                 Some(_) => {
                     bail!("{}", files::tail(&log, 20).lines().take(3).collect::<Vec<_>>().join(" "))
                 }
@@ -93,7 +109,7 @@ impl<'a> Recording<'a> {
         if host::PROFILER == Profiler::Sample {
             kill(child.pid(), Signal::SIGINT)?;
         }
-        workspace.cancel.wait_for(|| child.exit_status())?;
+        wait_for(workspace, "end", || child.exit_status())?;
         let read = |path: &PathBuf| {
             let text = fs::read(path).with_context(|| files::tail(&log, 3))?;
             fs::remove_file(path)?;

@@ -1,7 +1,7 @@
 //! What a reviewer needs in order to repeat the job.
 
 use super::{Block, Page, short};
-use crate::report::{Arm, Host, Point, Report, grouped};
+use crate::report::{Arm, ByArmAndName, Host, Report, grouped};
 
 pub(super) fn write(page: &mut Page, report: &Report) {
     let first = &report.points[0].place.params;
@@ -34,7 +34,8 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         }
         machine(page, host);
         builds(page, &host.arms);
-        settings(page, &points);
+        by_arm(page, "settings", &points.iter().map(|point| &point.settings).collect::<Vec<_>>());
+        by_arm(page, "cluster", &points.iter().map(|point| &point.cluster).collect::<Vec<_>>());
         let sharing =
             points.iter().map(|point| point.sharing.clone()).filter(|sharing| !sharing.is_empty());
         let cached =
@@ -79,23 +80,24 @@ fn builds(page: &mut Page, arms: &[Arm]) {
 }
 
 /// Those that all arms have in common, then each arm's own. A value that follows the size is listed for each.
-fn settings(page: &mut Page, points: &[&Point]) {
+fn by_arm(page: &mut Page, field: &'static str, points: &[&ByArmAndName]) {
+    let Some(first) = points.iter().find(|point| !point.is_empty()) else { return };
     let of_arm = |arm: &String| {
-        let pairs = points.iter().flat_map(|point| &point.settings[arm]);
+        let pairs = points.iter().filter_map(|point| point.get(arm)).flatten();
         let by_name = grouped(pairs, |(name, _)| *name).into_iter();
         let values = |pairs: Vec<(&String, &String)>| {
             distinct(pairs.into_iter().map(|(_, value)| value.clone())).join("/")
         };
         by_name.map(|(name, pairs)| format!("{name}={}", values(pairs))).collect::<Vec<_>>()
     };
-    let arms: Vec<_> = points[0].settings.keys().map(|arm| (arm, of_arm(arm))).collect();
+    let arms: Vec<_> = first.keys().map(|arm| (arm, of_arm(arm))).collect();
     let is_common = |setting: &&String| arms.iter().all(|(_, settings)| settings.contains(setting));
     let common: Vec<_> = arms[0].1.iter().filter(is_common).cloned().collect();
-    page.field("settings", &common.join(", "));
+    page.field(field, &common.join(", "));
     for (arm, settings) in &arms {
         let own: Vec<_> = settings.iter().filter(|setting| !is_common(setting)).cloned().collect();
         if !own.is_empty() {
-            page.field("settings", &format!("{arm}: {}", own.join(", ")));
+            page.field(field, &format!("{arm}: {}", own.join(", ")));
         }
     }
 }

@@ -1,0 +1,61 @@
+//! The files of an installation that bear on a job, and whether they are still the same.
+
+use crate::files;
+use anyhow::{Result, bail};
+use pgduel_model::Digest;
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// Changes with any write or replacement, also of a link on the way, and costs one `stat`.
+#[derive(PartialEq)]
+struct Identity {
+    device: u64,
+    inode: u64,
+    bytes: u64,
+    modified: SystemTime,
+}
+
+impl Identity {
+    fn of(path: &Path) -> Option<Self> {
+        let it = path.metadata().ok()?;
+        Some(Self {
+            device: it.dev(),
+            inode: it.ino(),
+            bytes: it.len(),
+            modified: it.modified().ok()?,
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Inventory(Vec<(PathBuf, Option<Identity>)>);
+
+impl Inventory {
+    /// Adds the chosen files directly in a folder, and returns their hashes.
+    pub(super) fn add(
+        &mut self,
+        folder: &Path,
+        is_chosen: impl Fn(&str) -> bool,
+    ) -> Result<BTreeMap<String, Digest>> {
+        let mut digests = BTreeMap::new();
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+            if is_chosen(&name) && path.is_file() {
+                self.0.push((path.clone(), Identity::of(&path)));
+                digests.insert(name, files::digest(&path)?);
+            }
+        }
+        Ok(digests)
+    }
+
+    pub(super) fn check_unchanged(&self) -> Result<()> {
+        match self.0.iter().find(|(path, identity)| Identity::of(path) != *identity) {
+            Some((path, _)) => {
+                bail!("{} has changed. Run the job again once it is at rest.", path.display())
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Reads back what a measuring session really ran with. A role's settings beat the server's, for one.
+
+use crate::{postgres::Session, runner::Bench};
+use anyhow::Result;
+use pgduel_model::event::{InForce, Warning};
+use pgduel_model::sql;
+use serde::Deserialize;
+
+const ALWAYS_REPORTED: [&str; 2] = ["autovacuum", "data_checksums"];
+
+/// pgduel gives the plan's settings on the command line.
+const SETTINGS_SQL: &str = "SELECT lower(name) AS name, pg_catalog.current_setting(name) AS value, \
+     CASE WHEN sourcefile LIKE '%.auto.conf' THEN 'system' ELSE source END AS source FROM pg_catalog.pg_settings";
+
+#[derive(Deserialize)]
+struct Found {
+    name: String,
+    value: String,
+    source: String,
+}
+
+/// Adds what one session says. It would warm that session's caches, so call it after the last step.
+pub(super) fn read(
+    bench: &Bench,
+    arm: usize,
+    session: &mut Session,
+    all: &mut InForce,
+) -> Result<()> {
+    let (workload, arm_name) = (&bench.point.workloads[arm], &bench.arms[arm].name);
+    let mut found: Vec<Found> = session.rows(SETTINGS_SQL)?;
+    // A setting that no loaded module knows is not listed, and tells no source.
+    for (name, asked) in &workload.settings {
+        if name.contains('.') && found.iter().all(|it| it.name != *name) {
+            let value =
+                session.value(&format!("SELECT pg_catalog.current_setting('{name}', true)"))?;
+            found.extend((value != asked.value).then(|| Found {
+                name: name.clone(),
+                value,
+                source: "custom".into(),
+            }));
+        }
+    }
+    let mut overridden = Vec::new();
+    for Found { name, value, source } in found {
+        if ALWAYS_REPORTED.contains(&&*name) {
+            all.cluster.insert(name.clone(), value.clone());
+        }
+        let cause = match &*source {
+            "user" | "database" | "database user" | "global" => "ALTER ROLE or ALTER DATABASE",
+            "system" => "ALTER SYSTEM",
+            "session" => "a step",
+            "client" => "pgduel's connection",
+            "custom" => "the setup or a step",
+            _ => continue,
+        };
+        if let Some(asked) = workload.settings.get(&name) {
+            if asked.value != value {
+                let message = format!(
+                    "Arm {arm_name} ran with {name} = {value}, not {}, because {cause} sets it. Set it in one place only.",
+                    asked.value
+                );
+                bench.journal.warn(Warning::new("setting-overridden", message));
+            }
+            overridden.push(name.clone());
+            all.settings.insert(name, value);
+        } else if cause.starts_with("ALTER") {
+            all.settings.insert(name, value);
+        }
+    }
+    let set_by_steps = workload.steps.iter().flat_map(|step| sql::names_set(&step.sql));
+    for name in set_by_steps
+        .filter(|name| workload.settings.contains_key(name) && !overridden.contains(name))
+    {
+        let message = format!(
+            "A step of arm {arm_name} sets {name} for a while, so the value in the report does not hold for every step. Set it in one place only."
+        );
+        bench.journal.warn(Warning::new("setting-overridden", message));
+    }
+    if all.cluster.get("autovacuum").is_some_and(|state| state == "on") {
+        let message = "Autovacuum is on, and may start within some samples and not others. Unless it is the subject, leave it off.";
+        bench.journal.warn(Warning::new("autovacuum-on", message));
+    }
+    if !bench.task.plan.initdb.is_empty() {
+        all.cluster.insert("initdb".into(), bench.task.plan.initdb.join(" "));
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Patched arms share a fixture only if they make the same of the setup.
+
+use super::Builder;
+use crate::support::*;
+use serde_json::json;
+
+impl Builder {
+    /// `repeat.patch` makes `repeat()` give twice as much.
+    pub(super) fn shares_by_evidence(&self) {
+        let run = |setup: &str| {
+            let read = step("SELECT max(length(a)) FROM t", "metric = 'result'");
+            self.0.write(
+                "rows.toml",
+                format!("params.n = [5, 50]\n[[setup]]\nsql = '''{setup} '''\n{read}"),
+            );
+            let report =
+                self.run("rows.toml", "--patch repeat.patch --method alternate").exits(0).json();
+            let is_unproven = texts(&report["warnings"], "code").contains(&"sharing-unproven");
+            let log = self.0.pgduel(&format!("logs {}", report["job"].as_str().unwrap())).stdout;
+            let fixtures = report["points"][1]["fixtures"].as_array().unwrap().len();
+            (
+                fixtures,
+                report["comparisons"][1]["arm_samples"].clone(),
+                is_unproven,
+                log.matches("trying the setup").count(),
+            )
+        };
+        let table = |columns: &str| {
+            format!("CREATE TABLE t AS SELECT {columns} FROM generate_series(1, ${{n}})")
+        };
+        let clock = "CREATE TABLE u AS SELECT clock_timestamp()";
+        // Only the smaller size is tried: by each arm, and by the baseline again if they differ.
+        assert_eq!(
+            run(&format!("{}; {clock}", table("repeat('x', 10) a"))),
+            (2, json!([20.0]), false, 3)
+        );
+        assert_eq!(run(&format!("{}; {clock}", table("'x'::text a"))), (1, json!([1.0]), true, 3));
+        for tries in [2, 0] {
+            assert_eq!(run(&table("'x'::text a, random()")), (1, json!([1.0]), false, tries));
+        }
+    }
+}
