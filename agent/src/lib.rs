@@ -21,7 +21,7 @@ mod source;
 mod workspace;
 
 pub use account::check_account;
-pub use build::check_tools;
+pub use build::{can_link_layouts, check_tools};
 pub use cancel::Cancel;
 pub use files::{expand_home, read_text};
 pub use gc::{Collection, Freed};

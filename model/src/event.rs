@@ -32,7 +32,7 @@ pub enum Event {
         point: usize,
         fixtures: Fixtures,
     },
-    /// How each of the point's measures is taken. A second one starts the cross-check afresh.
+    /// How each of the point's measures is taken. A later one follows an overrule.
     Chosen {
         point: usize,
         choices: Vec<Choice>,
@@ -134,10 +134,21 @@ pub struct Fixture {
 pub struct Choice {
     pub pace: Pace,
     pub cross_check: Option<Pace>,
-    /// An earlier cross-check has overruled short turns, so this one stands whatever it shows.
+    /// An earlier cross-check has overruled short turns, so this one stands if it bears that out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub distrusts_turns: bool,
+    /// Follows from where this choice comes among the rounds.
+    #[serde(skip)]
+    pub overrule: Option<Overrule>,
     pub reason: String,
+}
+
+/// The cross-check that overruled short turns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Overrule {
+    pub pace: Pace,
+    /// How many rounds of any kind came before the fresh ones.
+    pub after_rounds: usize,
 }
 
 /// What makes a host noisy. `None` where the host does not tell.

@@ -1,8 +1,8 @@
 //! Folds a task's events into the results that count.
 
 use crate::event::{
-    Binary, Choice, Conditions, Event, Filed, Fixtures, Host, Outcome, Resume, Round, Seconds,
-    Warning, fingerprints,
+    Binary, Choice, Conditions, Event, Filed, Fixtures, Host, Outcome, Overrule, Resume, Round,
+    Seconds, Warning, fingerprints,
 };
 use crate::job::Job;
 use crate::plan::Plan;
@@ -94,8 +94,15 @@ impl TaskResults {
             }
             Event::Chosen { point, choices } => {
                 let point = self.points.entry(*point).or_default();
-                point.rounds.retain(|round| !round.cross_check);
-                point.choices = choices.clone();
+                let (earlier, after_rounds) =
+                    (std::mem::replace(&mut point.choices, choices.clone()), point.rounds.len());
+                for (choice, earlier) in
+                    point.choices.iter_mut().zip(earlier).filter(|(it, _)| it.distrusts_turns)
+                {
+                    choice.overrule = earlier
+                        .overrule
+                        .or(earlier.cross_check.map(|pace| Overrule { pace, after_rounds }));
+                }
             }
             Event::Conditions(conditions) => self.conditions = self.conditions.worst(conditions),
             Event::Round { point, round } => {

@@ -75,18 +75,42 @@ fn value_that_cannot_be_read_is_an_error_that_shows_what_came() {
 }
 
 #[test]
-fn zero_has_no_ratio() {
+fn zero_has_no_ratio_and_is_judged_by_the_difference() {
     let sandbox = Sandbox::new();
     let report = sandbox
-        .run(&two_arms(&step("SELECT ${x - 1}", "metric = 'result'")), "--pairs 6")
+        .run(&two_arms(&step("SELECT ${x - 1} * 5000", "metric = 'result'")), "--pairs 6")
         .exits(0)
         .json();
     let row = &report["comparisons"][0];
     assert_eq!(
         (&row["change"], &row["low"], &row["verdict"]),
-        (&json!(null), &json!(null), &json!("unclear"))
+        (&json!(null), &json!(null), &json!("worse"))
     );
-    sandbox.pgduel("report 1").prints("no ratio");
+    assert_eq!([&row["difference"], &row["difference_low"], &row["difference_high"]], [5000.0; 3]);
+    sandbox.pgduel("report 1").prints("+5000 | +5000..+5000 | worse");
+    sandbox.pgduel("report 1 --format html").prints("is worse by 5000 on m");
+}
+
+#[test]
+fn timer_in_whole_milliseconds_hides_no_change() {
+    let sandbox = Sandbox::new();
+    let run = |unit: &str| {
+        let spec = two_arms(&step(
+            "SELECT round(9.1 + ${x} * 0.6)",
+            &format!("metric = 'result'\n{unit}"),
+        ));
+        let report = sandbox.run(&spec, "--pairs 6 --method alternate").exits(0).json();
+        (
+            report["comparisons"][0].clone(),
+            texts(&report["warnings"], "code").contains(&"rounded-values"),
+        )
+    };
+    let (row, is_said) = run("unit = 'ms'");
+    assert!(
+        is_said && row["verdict"] == "unclear" && row["high"].as_f64().unwrap() > 0.062,
+        "{row}"
+    );
+    assert_eq!([run("").1, run("unit = 'rows'").1], [true, false]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod make;
 mod toolchain;
 
 pub(crate) use installation::Installation;
-pub use toolchain::check_tools;
+pub use toolchain::{can_link_layouts, check_tools};
 
 use crate::{Patched, host, journal::Journal, runner::Task, workspace::Workspace};
 use anyhow::{Context, Result};

@@ -63,6 +63,10 @@ fn compiler(build: &Build) -> String {
     chosen.unwrap_or_else(|| if host::has_program("gcc") { "gcc" } else { "cc" }.into())
 }
 
+pub fn can_link_layouts() -> bool {
+    host::shuffling_linker(1).is_ok()
+}
+
 /// Names every program that this host lacks for the plan's builds.
 pub fn check_tools(plan: &Plan) -> Result<()> {
     if plan.arms.iter().all(|arm| matches!(arm.source, Source::Installation { .. })) {

@@ -67,6 +67,7 @@ pub(super) struct Situation<'a> {
 pub(super) fn alternate(reason: &str) -> Choice {
     Choice {
         distrusts_turns: false,
+        overrule: None,
         pace: Pace::ALTERNATE,
         cross_check: None,
         reason: reason.to_owned(),
@@ -141,6 +142,7 @@ fn lockstep(asked: Option<f64>, length: f64, reason: &str) -> Choice {
     let slice = asked.unwrap_or(whole_milliseconds.clamp(SHORTEST_SLICE, CAUTIOUS_SLICE));
     Choice {
         distrusts_turns: false,
+        overrule: None,
         pace: pace(slice),
         cross_check: (slice < CAUTIOUS_SLICE).then_some(cautious),
         reason: reason.to_owned(),
@@ -160,7 +162,13 @@ fn interleave(asked: Option<f64>, length: f64, repeat: u64, reason: &str) -> Cho
     } else {
         (short as f64 * length < CAUTIOUS_SLICE).then_some(Pace::ALTERNATE)
     };
-    Choice { distrusts_turns: false, pace: pace(short), cross_check, reason: reason.to_owned() }
+    Choice {
+        distrusts_turns: false,
+        overrule: None,
+        pace: pace(short),
+        cross_check,
+        reason: reason.to_owned(),
+    }
 }
 
 #[cfg(test)]

@@ -23,12 +23,9 @@ use crate::machine::{Turn, Use};
 use crate::{fixture::Fixtures, host, runner::Bench};
 use anyhow::{Result, ensure};
 use pass::Passes;
-use pgduel_model::event::{Event, Round, Warning};
+use pgduel_model::event::{Choice, Event, Round, Warning};
+use pgduel_model::plan::Metric;
 use pgduel_model::stats::{self, Next};
-use pgduel_model::{order, plan::Metric};
-
-/// Gives the cross-check an order of its own.
-const CROSS_CHECK_SALT: u64 = 1 << 63;
 
 pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forecast) -> Result<()> {
     let Bench { journal, point, index, .. } = *bench;
@@ -48,23 +45,18 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         watch.take().into_iter().for_each(|watch| journal.record(Event::Conditions(watch.finish())))
     };
     let mut rounds: Vec<Round> = Vec::new();
-    loop {
-        let (number, cross_check) = match stats::next_round(point, &choices, &rounds) {
-            Next::Main(number) => (number, false),
-            Next::CrossCheck(number) => (number, true),
-            Next::Stop => break,
-        };
-        if !cross_check {
+    while let next = stats::next_round(point, &choices, &rounds)
+        && let Some((number, mut round)) = next.round(point, bench.task.seed, index)
+    {
+        if next == Next::Main(number) {
             journal.show(forecast.progress(&bench.label, number));
         }
-        let seed = bench.task.seed ^ if cross_check { CROSS_CHECK_SALT } else { 0 };
-        let order = order::of_round(seed, index, number, bench.arms.len());
-        let layout = order::layout(&point.sampling, number, cross_check);
-        let mut round = Round { order, layout, cross_check, ..Round::default() };
-        let paces: Vec<_> = choices
-            .iter()
-            .map(|choice| if cross_check { choice.cross_check } else { Some(choice.pace) })
-            .collect();
+        let pace = |choice: &Choice| match (round.cross_check, round.is_companion) {
+            (true, _) => choice.cross_check,
+            (_, true) => choice.cross_check.and(Some(choice.pace)),
+            (false, false) => Some(choice.pace),
+        };
+        let paces: Vec<_> = choices.iter().map(pace).collect();
         // What another pgduel does between rounds is no load on them.
         let _turn = Turn::take_noting_a_wait(Use::Timing, journal, &bench.task.cancel, || {
             end_watch(&mut watch)
@@ -77,7 +69,8 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         let measures = |round: &Round| {
             round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
         };
-        let first = rounds.iter().find(|first| first.cross_check == cross_check);
+        let kind = |round: &Round| (round.cross_check, round.is_companion);
+        let first = rounds.iter().find(|first| kind(first) == kind(&round));
         ensure!(
             first.is_none_or(|first| measures(first) == measures(&round)),
             "an optional measure has a value in some samples only"
@@ -86,7 +79,7 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         rounds.push(round);
         if let Some(cautious) = stats::escalated(point, &choices, &rounds) {
             choices = cautious;
-            rounds.retain(|round| !round.cross_check);
+
             journal.record(Event::Chosen { point: index, choices: choices.clone() });
         }
     }

@@ -14,7 +14,10 @@ pub(super) fn of(bench: &Bench, choices: &[Choice], rounds: &[Round]) -> String 
         for (index, arm) in bench.arms.iter().enumerate().skip(1) {
             let judgement = series.judge([0, index]);
             let standing = judgement.standing();
-            let change = standing.change.map_or("no ratio".into(), |change| change.to_string());
+            let difference =
+                standing.difference.map(|it| format!("{:+.3e} {}", it.value, measure.unit));
+            let change =
+                standing.change.map(|it| it.to_string()).or(difference).unwrap_or_default();
             let verdict = standing.verdict;
             lines.push(format!("  {}, {}: {change}, {verdict}", measure.name, arm.name));
         }

@@ -1,7 +1,7 @@
 //! The rows that come from one measure's samples.
 
 use super::{Place, Report};
-use pgduel_model::plan::{Better, Pace, Plan, Point, Sampling};
+use pgduel_model::plan::{Better, Method, Pace, Plan, Point, Sampling};
 use pgduel_model::stats::{self, GateOutcome, GateTest, Samples, Series, Verdict};
 use serde::Serialize;
 
@@ -25,6 +25,9 @@ pub(super) struct Measurement {
     pub subject: Subject,
     pub samples: Vec<f64>,
     pub median: f64,
+    /// Its cross-check's samples, where those are wall times and its own are CPU times.
+    #[serde(skip)]
+    pub wall_samples: Option<Vec<f64>>,
 }
 
 #[derive(Serialize)]
@@ -44,6 +47,17 @@ pub(super) struct Comparison {
     pub cross_check: Option<CrossCheck>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateOutcome>,
+    /// For a row that is better or worse: whether that also holds among all the rows of the report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holds_among_rows: Option<bool>,
+    /// The change, or the difference, of the totals, where a few samples make it contradict the typical pair.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tail: Option<f64>,
+    /// The step in which the values are rounded, by which the interval has been widened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounding: Option<f64>,
+    #[serde(skip)]
+    pub p_value: Option<f64>,
     #[serde(skip)]
     pub gate_test: Option<GateTest>,
     #[serde(skip)]
@@ -62,8 +76,20 @@ pub(super) struct Increment {
 pub(super) struct CrossCheck {
     #[serde(flatten)]
     pub cautious: Paced,
-    /// `None` while it has too few pairs to tell.
+    /// `None` where it cannot tell.
     pub agrees: Option<bool>,
+    /// The largest bias of short turns that its interval allows.
+    pub bias_bound: Option<f64>,
+    /// How much worse an arm's own values are in short turns.
+    pub slowdown: Option<f64>,
+    /// The earlier cross-check that overruled short turns. These samples are then the fresh ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Paced>,
+    /// The fresh pairs did not bear that out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
+    #[serde(skip)]
+    pub is_apart: bool,
     /// What short turns gave, where the cross-check's result stands in its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overruled: Option<Paced>,
@@ -85,11 +111,27 @@ pub(super) struct Change {
     pub change: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// In the measure's unit, where there is no ratio.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference_low: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference_high: Option<f64>,
     pub alpha: f64,
+    #[serde(skip)]
+    pub unit: String,
 }
 
 impl Paced {
-    fn new(samples: &Samples, arms: [usize; 2], comparison: &stats::Comparison) -> Self {
+    fn new(
+        samples: &Samples,
+        arms: [usize; 2],
+        comparison: &stats::Comparison,
+        unit: &str,
+    ) -> Self {
+        let (difference_low, difference_high) =
+            comparison.difference.and_then(|it| it.interval).unzip();
         let (low, high) = comparison.change.and_then(|change| change.interval).unzip();
         let [baseline_samples, arm_samples] =
             arms.map(|arm| samples.by_arm[arm][..comparison.pairs].to_vec());
@@ -102,7 +144,11 @@ impl Paced {
                 change,
                 low,
                 high,
+                difference: comparison.difference.map(|difference| difference.value),
+                difference_low,
+                difference_high,
                 alpha: comparison.alpha,
+                unit: unit.to_owned(),
             },
         }
     }
@@ -132,12 +178,38 @@ impl Report {
                 subject: rows.subject(arm, trusted.pace),
                 samples: samples.clone(),
                 median,
+                wall_samples: (series.cross_check.as_ref())
+                    .filter(|check| check.pace.method != Method::Lockstep)
+                    .map(|check| check.by_arm[arm].clone()),
             });
         }
     }
 }
 
+impl Report {
+    /// Corrects for the number of rows: strictly for the control, whose one alarm condemns the run.
+    pub(super) fn weigh_rows_together(&mut self) {
+        for is_control in [false, true] {
+            let mut rows: Vec<_> =
+                self.comparisons.iter_mut().filter(|row| row.is_control == is_control).collect();
+            let p_values: Vec<_> = rows.iter().filter_map(|row| row.p_value).collect();
+            let count = p_values.len();
+            let limit = if is_control {
+                stats::holm_limit(p_values, count)
+            } else {
+                stats::discovery_limit(p_values)
+            };
+            for row in &mut rows {
+                row.holds_among_rows = row.is_called().then_some(row.p_value <= limit);
+            }
+        }
+    }
+}
+
 impl Comparison {
+    pub(super) fn is_called(&self) -> bool {
+        matches!(self.verdict, Verdict::Better | Verdict::Worse)
+    }
     pub(super) fn is_overruled(&self) -> bool {
         self.cross_check.as_ref().is_some_and(|check| check.overruled.is_some())
     }
@@ -169,11 +241,20 @@ impl Rows<'_> {
 
     fn compare(&self, arms: [usize; 2]) -> Comparison {
         let judgement = self.series.judge(arms);
-        let main = || Paced::new(&self.series.main, arms, &judgement.main);
+        let paced = |(samples, comparison)| {
+            Paced::new(samples, arms, comparison, &self.series.measure.unit)
+        };
+        let main = (&self.series.main, &judgement.main);
         let checked = self.series.cross_check.as_ref().zip(judgement.cross_check.as_ref());
-        let standing = match checked.filter(|_| judgement.is_overruled) {
-            Some((samples, comparison)) => Paced::new(samples, arms, comparison),
-            None => main(),
+        let standing = paced(checked.filter(|_| judgement.is_overruled).unwrap_or(main));
+        // It agrees only if it could have disagreed: a bias of the size of the result must be ruled out.
+        let size = judgement
+            .main
+            .change
+            .map_or(0.0, |change| change.value.abs())
+            .max(self.sampling.margin);
+        let has_power = |check: &stats::Comparison| {
+            judgement.bias_bound.map_or(check.p_value.is_some(), |bound| bound <= size)
         };
         Comparison {
             subject: self.subject(arms[1], standing.pace),
@@ -184,12 +265,20 @@ impl Rows<'_> {
             verdict: judgement.standing().verdict,
             layouts: self.sampling.layouts,
             cross_check: checked.map(|(samples, comparison)| CrossCheck {
-                cautious: Paced::new(samples, arms, comparison),
-                agrees: (judgement.is_overruled
-                    || comparison.change.is_some_and(|change| change.interval.is_some()))
-                .then_some(!judgement.is_overruled),
-                overruled: judgement.is_overruled.then(main),
+                cautious: paced((samples, comparison)),
+                agrees: (judgement.is_overruled || has_power(comparison) && !judgement.are_apart)
+                    .then_some(!judgement.is_overruled),
+                bias_bound: judgement.bias_bound,
+                slowdown: judgement.slowdown,
+                evidence: self.series.evidence.as_ref().zip(judgement.evidence.as_ref()).map(paced),
+                withdrawn: self.series.is_withdrawn,
+                is_apart: judgement.are_apart,
+                overruled: judgement.is_overruled.then(|| paced(main)),
             }),
+            holds_among_rows: None,
+            tail: judgement.standing().tail,
+            rounding: judgement.standing().rounding,
+            p_value: judgement.standing().p_value,
             gate: None,
             gate_test: judgement.standing().gate,
             is_control: self.plan.arms[arms[1]].is_control,

@@ -6,8 +6,6 @@ use pgduel_model::plan;
 use pgduel_model::stats::{self, GateOutcome};
 use serde::Serialize;
 
-const MOST_NAMED: usize = 5;
-
 #[derive(Serialize)]
 pub struct Gate {
     threshold: f64,
@@ -59,10 +57,6 @@ impl Report {
     }
 
     fn named(&self, outcome: GateOutcome) -> Option<String> {
-        let rows = || self.comparisons.iter().filter(|row| row.gate == Some(outcome));
-        let mut names: Vec<_> = rows().take(MOST_NAMED).map(|row| self.name_row(row)).collect();
-        let more = rows().count() - names.len();
-        names.extend((more > 0).then(|| format!("and {more} more")));
-        (!names.is_empty()).then(|| names.join("; "))
+        self.name_rows(self.comparisons.iter().filter(|row| row.gate == Some(outcome)))
     }
 }

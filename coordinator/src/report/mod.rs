@@ -3,6 +3,7 @@
 mod calibration;
 mod comparison;
 mod cross_host;
+mod doubts;
 mod format;
 mod gate;
 mod join;
@@ -177,7 +178,9 @@ impl Report {
         for (dossier, task) in tasks() {
             report.add_host(dossier, task, join::host_name(dossiers, dossier, task), is_alone);
         }
+        report.weigh_rows_together();
         report.scaling = scaling::of(&report.measurements);
+        report.warnings.extend(doubts::of(&report));
         report.warnings.extend(warnings::derive(&report, plan));
         let (summary, warnings) = cross_host::of(&report);
         report.cross_host = summary;

@@ -26,6 +26,18 @@ impl Report {
         if self.hosts.len() > 1 { format!(" on {name}") } else { String::new() }
     }
 
+    /// The first few by name, and how many more there are; `None` if there is none.
+    pub(super) fn name_rows<'a>(
+        &self,
+        mut rows: impl Iterator<Item = &'a Comparison>,
+    ) -> Option<String> {
+        let mut names: Vec<_> = rows.by_ref().take(5).map(|row| self.name_row(row)).collect();
+        names.extend(
+            Some(rows.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")),
+        );
+        (!names.is_empty()).then(|| names.join("; "))
+    }
+
     /// `GRANT of patched at catalog=clean on a: -1.9% (-3.5..-1.0)`
     pub(super) fn name_row(&self, row: &Comparison) -> String {
         let (subject, change) = (&row.subject, &row.change);
@@ -38,7 +50,7 @@ impl Report {
             (!params.is_empty()).then(|| format!(" at {params}")),
             Some(self.host_suffix(&subject.place.host)),
             Some(format!(", {}", change.estimate_text())),
-            change.low.map(|_| format!(" ({})", change.interval_text())),
+            change.low.or(change.difference_low).map(|_| format!(" ({})", change.interval_text())),
         ];
         parts.into_iter().flatten().collect()
     }

@@ -1,7 +1,7 @@
 //! How each measure grows with each integer param.
 
 use super::{Measurement, Place, grouped};
-use pgduel_model::stats;
+use pgduel_model::{plan::Method, stats};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -24,14 +24,33 @@ pub(super) struct Slope {
     pub from: i64,
     pub to: i64,
     pub exponent: Option<f64>,
+    /// From the samples' noise alone.
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// Allowing for the host's drift between the two sizes.
+    pub drift_low: Option<f64>,
+    pub drift_high: Option<f64>,
+    /// One size has CPU times and the other wall times, so there is no exponent.
+    #[serde(skip)]
+    pub mixes_clocks: bool,
 }
 
 impl Slope {
     pub(super) fn interval_text(&self) -> Option<String> {
-        Some([self.low?, self.high?].map(super::number::exponent).join(".."))
+        Some([self.drift_low?, self.drift_high?].map(super::number::exponent).join(".."))
     }
+}
+
+fn on_one_clock<'a>(sizes: [&'a Measurement; 2]) -> Option<[&'a [f64]; 2]> {
+    let is_cpu_time = |size: &Measurement| size.subject.pace.method == Method::Lockstep;
+    let wall = |size: &'a Measurement| match is_cpu_time(size) {
+        true => size.wall_samples.as_deref(),
+        false => Some(&*size.samples),
+    };
+    if sizes.into_iter().all(is_cpu_time) {
+        return Some(sizes.map(|size| &*size.samples));
+    }
+    Some([wall(sizes[0])?, wall(sizes[1])?])
 }
 
 pub(super) fn of(measurements: &[Measurement]) -> Vec<Scaling> {
@@ -50,7 +69,11 @@ pub(super) fn of(measurements: &[Measurement]) -> Vec<Scaling> {
         curve.sort_by_key(|(_, size, _)| *size);
         let slopes: Vec<_> = (curve.array_windows())
             .map(|[(_, from, smaller), (_, to, larger)]| {
-                let estimate = stats::exponent((*from, &smaller.samples), (*to, &larger.samples));
+                let samples = on_one_clock([smaller, larger]);
+                let estimate = samples
+                    .and_then(|[smaller, larger]| stats::exponent((*from, smaller), (*to, larger)));
+                let (drift_low, drift_high) =
+                    estimate.and_then(|it| stats::with_drift(it, [*from, *to]).interval).unzip();
                 let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
                 Slope {
                     from: *from,
@@ -58,6 +81,9 @@ pub(super) fn of(measurements: &[Measurement]) -> Vec<Scaling> {
                     exponent: estimate.map(|estimate| estimate.value),
                     low,
                     high,
+                    drift_low,
+                    drift_high,
+                    mixes_clocks: samples.is_none(),
                 }
             })
             .collect();

@@ -1,5 +1,6 @@
 //! Reports of stored results, among them a Mac's.
 
+mod claims;
 mod formats;
 
 use super::*;
@@ -93,6 +94,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
         });
         let choice = Choice {
             distrusts_turns: false,
+            overrule: None,
             pace: plan::Pace::ALTERNATE,
             cross_check: None,
             reason: "as asked".into(),
@@ -274,6 +276,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
         point: 0,
         choices: vec![Choice {
             distrusts_turns: false,
+            overrule: None,
             pace: slices(0.004),
             cross_check: Some(slices(0.064)),
             reason: "busy".into(),
@@ -304,7 +307,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     assert!(
         Report::of(&dossier)
             .render(Format::Text)
-            .contains("| -0.1% | -18.0% | -18.0..-18.0 | STANDS"),
+            .contains("| -0.1% | -18.0% | -18.0..-18.0 | overrules"),
         "{}",
         Report::of(&dossier).render(Format::Text)
     );

@@ -1,31 +1,27 @@
 //! Warnings that follow from the results, as opposed to those that an agent saw.
 
-use super::{Arm, Comparison, Fixture, Host, Report, grouped};
+use super::{Arm, Comparison, Fixture, Host, Point, Report};
 use pgduel_model::event::{Binary, Warning};
 use pgduel_model::job::State;
-use pgduel_model::plan::Plan;
-use pgduel_model::stats::Verdict;
+use pgduel_model::{plan::Plan, stats::LAYOUT_SHIFT};
 
 /// Fixtures further apart than this, in pg_class pages, are not the same experiment.
 const FIXTURE_TOLERANCE: f64 = 1.1;
 
-/// A little more than layout alone has moved a timing; `docs/method.md` has the measurement.
-const LAYOUT_SHIFT: f64 = 0.03;
 pub(super) const UNTRUSTED: &str = "control-differs";
 
 /// The size of a change that has been called better or worse, with its baseline and its arm.
 fn called<'a>(report: &'a Report, comparison: &Comparison) -> Option<(f64, &'a Arm, &'a Arm)> {
     let host = report.hosts.iter().find(|host| host.name == comparison.subject.place.host)?;
-    let change = comparison
-        .change
-        .change
-        .filter(|_| matches!(comparison.verdict, Verdict::Better | Verdict::Worse))?;
+    let change = comparison.change.change.filter(|_| comparison.is_called())?;
     let arm = |name: &str| host.arms.iter().find(|arm| arm.name == name);
     Some((change.abs(), arm(&comparison.baseline)?, arm(&comparison.subject.arm)?))
 }
 
-fn betrays_bias(report: &Report, comparison: &Comparison) -> bool {
-    called(report, comparison).is_some_and(|(size, _, arm)| arm.control && size > comparison.margin)
+fn betrays_bias(comparison: &Comparison) -> bool {
+    comparison.is_control
+        && comparison.holds_among_rows == Some(true)
+        && comparison.change.change.is_none_or(|change| change.abs() > comparison.margin)
 }
 
 fn may_be_layout(report: &Report, comparison: &Comparison) -> bool {
@@ -45,40 +41,14 @@ fn is_unoptimised(binary: &Binary) -> bool {
 
 pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let measures = |is_affected: &dyn Fn(&Comparison) -> bool| {
-        let increments = report.increments.iter().map(|increment| &increment.comparison);
-        let affected = report
-            .comparisons
-            .iter()
-            .chain(increments)
-            .filter(|comparison| is_affected(comparison));
-        let names: Vec<_> = grouped(affected, |comparison| &*comparison.subject.measure)
-            .into_iter()
-            .map(|(name, _)| name)
-            .collect();
-        (!names.is_empty()).then(|| names.join(", "))
-    };
-    if let Some(names) = measures(&|comparison| comparison.change.change.is_none()) {
-        let message = format!(
-            "Some values of {names} are zero or negative, and so have no ratio. Compare the values themselves."
-        );
-        warnings.push(Warning::new("no-ratio", message));
-    }
-    if let Some(names) = measures(&|comparison| betrays_bias(report, comparison)) {
+    if let Some(names) = report.measures_with(betrays_bias) {
         let message = format!(
             "This run cannot be trusted: for {names}, the control differs from the baseline by more than the margin, though \
              the two are identical. Run `pgduel calibrate`, quieten the host, and try again."
         );
         warnings.push(Warning::new(UNTRUSTED, message));
     }
-    if let Some(names) = measures(&|comparison| comparison.is_overruled()) {
-        let message = format!(
-            "For {names}, short turns and their cross-check disagree, in the change or in the values, most likely because the arms evict each other from \
-             the CPU's caches. The result by alternate stands; more pairs would narrow it."
-        );
-        warnings.push(Warning::new("cross-check-disagrees", message));
-    }
-    if let Some(names) = measures(&|comparison| may_be_layout(report, comparison)) {
+    if let Some(names) = report.measures_with(|comparison| may_be_layout(report, comparison)) {
         let message = format!(
             "A verdict on {names} rests on a change under {:.0}%, which moving code around can cause by itself. \
              For code in the server itself, `layouts = 12` under [build] rules that out.",
@@ -86,13 +56,11 @@ pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
         );
         warnings.push(Warning::new("layout", message));
     }
-    if report.state == State::Done
-        && measures(&|comparison| comparison.change.arm_samples.len() < 6).is_some()
-    {
-        warnings.push(Warning::new(
-            "few-pairs",
-            "Under 6 pairs there is no 95% interval, and so no verdict. Take more with --pairs.",
-        ));
+    let is_unconfirmed = |point: &Point| point.state == State::Done && point.cluster.is_empty();
+    if !plan.initdb.is_empty() && report.points.iter().any(is_unconfirmed) {
+        let message = "No agent has confirmed the options under `[fixture] initdb`, and an older pgduel ignores them. \
+                       Upgrade the agents and the coordinator.";
+        warnings.push(Warning::new("initdb-unconfirmed", message));
     }
     if report.points.iter().any(|point| differ_in_size(&point.fixtures)) {
         let message = "The arms' fixtures differ by over 10% in pg_class pages, which is part of any change shown. \

@@ -1,11 +1,13 @@
 //! From pairs to a verdict, at the last completed look.
 
-use super::{Estimate, GateTest, logarithms, signed_rank};
-use crate::plan::{Better, Pairs, Sampling};
+use super::{Estimate, GateTest, logarithms, mean, median, signed_rank, significance};
+use crate::plan::{Better, Gate, Pairs, Sampling};
 use serde::Serialize;
 
 /// Fewer pairs than this give no 95% interval.
 pub(super) const FEWEST_FOR_INTERVAL: usize = 6;
+/// A rounding under this part of a value does not show in a table.
+const VISIBLE_ROUNDING: f64 = 0.001;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -34,10 +36,19 @@ pub struct Comparison {
     pub alpha: f64,
     /// arm / baseline - 1. `None` if a value is zero or negative.
     pub change: Option<Estimate>,
+    /// arm - baseline, where there is no ratio.
+    pub difference: Option<Estimate>,
     pub verdict: Verdict,
+    /// Against no change, over all looks. `None` without an interval.
+    pub p_value: Option<f64>,
+    /// The change or difference of the totals, where a few samples make it contradict the typical pair.
+    pub tail: Option<f64>,
+    /// The step in which the values are rounded, where that has visibly widened the interval.
+    pub rounding: Option<f64>,
     /// `None` without a gate, or before the first look.
     pub gate: Option<GateTest>,
-    is_gate_decided: bool,
+    /// More pairs would change neither the verdict nor the gate's.
+    is_decided: bool,
 }
 
 /// When a point is judged, and the share of the 5% that each look spends.
@@ -48,82 +59,166 @@ pub(super) fn looks(pairs: Pairs) -> Vec<(usize, f64)> {
     }
 }
 
-impl Comparison {
-    pub(super) fn new(
-        [baseline, arm]: [&[f64]; 2],
-        layouts: &[Option<usize>],
-        better: Better,
-        sampling: &Sampling,
-    ) -> Self {
-        let looks = looks(sampling.pairs);
-        let completed = looks.iter().rfind(|(pairs, _)| *pairs <= baseline.len());
-        let (pairs, alpha) = completed.copied().unwrap_or((baseline.len(), looks[0].1));
-        let units = log_ratios(&baseline[..pairs], &arm[..pairs])
-            .map(|ratios| independent_units(ratios, layouts));
-        let has_interval = completed.is_some()
-            && units.as_ref().is_some_and(|units| units.len() >= FEWEST_FOR_INTERVAL);
-        let change = (units.as_ref().and_then(|units| signed_rank::estimate(units, alpha)))
-            .map(|change| Estimate { interval: change.interval.filter(|_| has_interval), ..change })
-            // The cap keeps an absurd ratio finite.
-            .map(|change| change.map(|log| log.min(700.0).exp_m1()));
-        let interval = change.and_then(|change| change.interval);
-        let gate = sampling.gate.filter(|_| completed.is_some()).and_then(|gate| match units {
-            Some(units) => Some(GateTest::new(&units, interval?, alpha, better, gate)),
-            None => {
-                let signs = GateTest::signs([&baseline[..pairs], &arm[..pairs]], better, gate);
-                Some(GateTest::of_signs(&independent_units(signs, layouts), alpha, gate))
+/// How one measure's pairs are judged.
+pub(super) struct Rules {
+    pub looks: Vec<(usize, f64)>,
+    pub better: Better,
+    pub margin: f64,
+    pub gate: Option<Gate>,
+    /// The step in which the values are rounded; 0 for exact ones.
+    pub quantum: f64,
+}
+
+impl Rules {
+    pub(super) fn new(sampling: &Sampling, better: Better) -> Self {
+        Self {
+            looks: looks(sampling.pairs),
+            better,
+            margin: sampling.margin,
+            gate: sampling.gate,
+            quantum: 0.0,
+        }
+    }
+}
+
+/// Pairs as log ratios, or as differences if a value has no logarithm.
+struct Contrasts {
+    are_ratios: bool,
+    values: Vec<f64>,
+    /// How far rounding can have moved them all.
+    slack: f64,
+    /// These two are a fraction or a difference, as a report shows them.
+    margin: f64,
+    of_totals: f64,
+}
+
+impl Contrasts {
+    fn new([baseline, arm]: [&[f64]; 2], &Rules { margin, quantum, .. }: &Rules) -> Self {
+        match log_ratios(baseline, arm) {
+            Some(values) => {
+                let least = [baseline, arm]
+                    .into_iter()
+                    .filter_map(median)
+                    .fold(f64::MAX, f64::min)
+                    .max(quantum);
+                let slack = (quantum / (least - quantum / 2.0)).ln_1p();
+                Self {
+                    are_ratios: true,
+                    values,
+                    slack,
+                    margin,
+                    of_totals: mean(arm) / mean(baseline) - 1.0,
+                }
             }
-        });
-        let is_gate_decided =
-            sampling.gate.is_none_or(|asked| gate.is_some_and(|test| test.is_decided(asked)));
-        let verdict = verdict(interval, better, sampling.margin);
-        Self { pairs, alpha, change, verdict, gate, is_gate_decided }
+            None => Self {
+                are_ratios: false,
+                values: arm.iter().zip(baseline).map(|(arm, baseline)| arm - baseline).collect(),
+                slack: quantum,
+                margin: margin * mean(baseline).abs(),
+                of_totals: mean(arm) - mean(baseline),
+            },
+        }
     }
 
-    /// More pairs cannot give a ratio to values that have none.
+    fn shown(&self, estimate: Estimate) -> Estimate {
+        // The cap keeps an absurd ratio finite.
+        if self.are_ratios { estimate.map(|log| log.min(700.0).exp_m1()) } else { estimate }
+    }
+
+    /// The verdict, and whether the totals contradict the typical pair, which is all that ranks see.
+    fn verdict(&self, estimate: Option<Estimate>, better: Better) -> (Verdict, bool) {
+        let totals_differ = self.of_totals.abs() > self.margin;
+        match estimate.and_then(|estimate| estimate.interval) {
+            Some((low, high)) if -self.margin <= low && high <= self.margin => {
+                (if totals_differ { Verdict::Unclear } else { Verdict::Same }, totals_differ)
+            }
+            Some((low, high)) if low > 0.0 || high < 0.0 => (
+                if (high < 0.0) == (better == Better::Lower) {
+                    Verdict::Better
+                } else {
+                    Verdict::Worse
+                },
+                totals_differ && (high < 0.0) != (self.of_totals < 0.0),
+            ),
+            _ => (Verdict::Unclear, false),
+        }
+    }
+}
+
+impl Comparison {
+    pub(super) fn new(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> Self {
+        let completed = rules.looks.iter().rfind(|(pairs, _)| *pairs <= samples[0].len());
+        let (pairs, alpha) = completed.copied().unwrap_or((samples[0].len(), rules.looks[0].1));
+        let samples = samples.map(|all| &all[..pairs]);
+        let contrasts = Contrasts::new(samples, rules);
+        let (units, slack) = (independent_units(&contrasts.values, layouts), contrasts.slack);
+        let has_interval = completed.is_some() && units.len() >= FEWEST_FOR_INTERVAL;
+        let unrounded = signed_rank::estimate(&units, alpha).map(|estimate| Estimate {
+            interval: estimate.interval.filter(|_| has_interval),
+            ..estimate
+        });
+        let estimate = unrounded.map(|estimate| contrasts.shown(estimate.widened(slack)));
+        let interval = estimate.and_then(|estimate| estimate.interval);
+        let gate = rules.gate.filter(|_| completed.is_some()).and_then(|gate| {
+            if contrasts.are_ratios {
+                return Some(GateTest::new(&units, slack, interval?, alpha, rules.better, gate));
+            }
+            let signs = GateTest::signs(samples, rules.better, gate);
+            Some(GateTest::of_signs(&independent_units(&signs, layouts), alpha, gate))
+        });
+        let (verdict, has_tail) = contrasts.verdict(estimate, rules.better);
+        // No number of pairs undoes a rounding.
+        let (if_exact, _) =
+            contrasts.verdict(unrounded.map(|it| contrasts.shown(it)), rules.better);
+        let is_gate_decided =
+            rules.gate.is_none_or(|asked| gate.is_some_and(|test| test.is_decided(asked)));
+        Self {
+            pairs,
+            alpha,
+            change: estimate.filter(|_| contrasts.are_ratios),
+            difference: estimate.filter(|_| !contrasts.are_ratios),
+            verdict,
+            p_value: interval.map(|_| significance::p_value(&units, slack, alpha)),
+            tail: has_tail.then_some(contrasts.of_totals),
+            rounding: (interval.is_some() && slack > VISIBLE_ROUNDING).then_some(rules.quantum),
+            gate,
+            is_decided: (verdict != Verdict::Unclear || if_exact != Verdict::Unclear)
+                && is_gate_decided,
+        }
+    }
+
     pub(super) fn is_decided(&self) -> bool {
-        (self.verdict != Verdict::Unclear || self.change.is_none()) && self.is_gate_decided
+        self.is_decided
+    }
+
+    /// Both estimates, if they are of one kind.
+    pub(super) fn beside(&self, other: &Self) -> Option<(Estimate, Estimate)> {
+        self.change.zip(other.change).or(self.difference.zip(other.difference))
+    }
+
+    pub(super) fn is_apart_from(&self, other: &Self) -> bool {
+        self.beside(other).is_some_and(|(own, other)| own.is_apart_from(&other))
     }
 }
 
 /// The pairs of one layout share its bias, so together they count as one.
-fn independent_units(ratios: Vec<f64>, layouts: &[Option<usize>]) -> Vec<f64> {
+fn independent_units(values: &[f64], layouts: &[Option<usize>]) -> Vec<f64> {
     let mut units = std::collections::BTreeMap::<_, Vec<f64>>::new();
-    for (index, ratio) in ratios.into_iter().enumerate() {
+    for (index, value) in values.iter().enumerate() {
         units
             .entry(layouts.get(index).copied().flatten().unwrap_or(index))
             .or_default()
-            .push(ratio);
+            .push(*value);
     }
-    units.values().map(|ratios| mean(ratios)).collect()
-}
-
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
+    units.values().map(|values| mean(values)).collect()
 }
 
 /// The standard deviation of one pair's log ratio: the measure of noise.
 pub fn pair_deviation(baseline: &[f64], arm: &[f64]) -> Option<f64> {
-    let ratios = log_ratios(baseline, arm).filter(|ratios| ratios.len() > 1)?;
-    let centre = mean(&ratios);
-    Some(
-        (ratios.iter().map(|ratio| (ratio - centre).powi(2)).sum::<f64>()
-            / (ratios.len() - 1) as f64)
-            .sqrt(),
-    )
+    super::deviation(&log_ratios(baseline, arm)?)
 }
 
-fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
+pub(super) fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
     let (baseline, arm) = (logarithms(baseline)?, logarithms(arm)?);
     Some(arm.iter().zip(baseline).map(|(arm, baseline)| arm - baseline).collect())
-}
-
-fn verdict(interval: Option<(f64, f64)>, better: Better, margin: f64) -> Verdict {
-    match interval {
-        Some((low, high)) if -margin <= low && high <= margin => Verdict::Same,
-        Some((low, high)) if low > 0.0 || high < 0.0 => {
-            if (high < 0.0) == (better == Better::Lower) { Verdict::Better } else { Verdict::Worse }
-        }
-        _ => Verdict::Unclear,
-    }
 }

@@ -29,6 +29,7 @@ pub enum GateOutcome {
 impl GateTest {
     pub(super) fn new(
         log_ratios: &[f64],
+        slack: f64,
         (low, high): (f64, f64),
         alpha: f64,
         better: Better,
@@ -39,7 +40,7 @@ impl GateTest {
             Better::Higher => (-1.0, -(-gate.threshold.min(1.0)).ln_1p(), low >= -gate.threshold),
         };
         let losses: Vec<_> = log_ratios.iter().map(|ratio| sign * ratio).collect();
-        Self::of_losses(&losses, bound, is_cleared, alpha, gate)
+        Self::of_losses(&losses, bound + slack, is_cleared, alpha, gate)
     }
 
     /// For values without a ratio, such as a count that was zero: 1 for each pair past the threshold, else -1.
@@ -71,12 +72,10 @@ impl GateTest {
 
 /// `None` stands for a row without an interval. Rows that have not been taken count too.
 pub fn gate_outcomes(tests: &[Option<GateTest>], gate: Gate) -> Vec<GateOutcome> {
-    let p_values = super::sorted(tests.iter().flatten().map(|test| test.p_value).collect());
-    let rows_left = (1..=gate.rows.max(tests.len())).rev();
-    let rejected = p_values.iter().zip(rows_left);
-    let largest = rejected.take_while(|(p, left)| *p * *left as f64 <= FALSE_ALARMS).last();
+    let p_values = tests.iter().flatten().map(|test| test.p_value).collect();
+    let limit = super::holm_limit(p_values, gate.rows.max(tests.len()));
     let outcome = |test: &Option<GateTest>| match test {
-        Some(test) if largest.is_some_and(|(p, _)| test.p_value <= *p) => GateOutcome::Tripped,
+        Some(test) if Some(test.p_value) <= limit => GateOutcome::Tripped,
         Some(test) if test.is_cleared => GateOutcome::Passed,
         _ => GateOutcome::Undecided,
     };
@@ -92,11 +91,14 @@ pub(crate) fn fewest_to_trip(pairs: Pairs, rows: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::{GateOutcome::*, *};
-    use crate::{plan::Sampling, stats::Comparison};
+    use crate::{
+        plan::Sampling,
+        stats::{Comparison, compare::Rules},
+    };
 
     fn test(ratios: &[f64], better: Better, pairs: Pairs, gate: Gate) -> Comparison {
         let sampling = Sampling { gate: Some(gate), ..crate::stats::tests::sampling(pairs) };
-        Comparison::new([&vec![1.0; ratios.len()], ratios], &[], better, &sampling)
+        Comparison::new([&vec![1.0; ratios.len()], ratios], &[], &Rules::new(&sampling, better))
     }
 
     #[test]

@@ -1,21 +1,31 @@
 //! The statistics. `docs/method.md` gives the reasons.
 
 mod compare;
+mod cross_check;
 mod gate;
 mod rank_sum;
+mod rounding;
+mod schedule;
 mod series;
 mod signed_rank;
+mod significance;
 #[cfg(test)]
 mod tests;
 
 pub use compare::{Comparison, Verdict, pair_deviation};
 pub(crate) use gate::fewest_to_trip;
 pub use gate::{GateOutcome, GateTest, gate_outcomes};
-pub use rank_sum::exponent;
-pub use series::{Judgement, Next, Samples, Series, escalated, next_round};
+pub use rank_sum::{HOST_DRIFT, exponent, with_drift};
+pub use rounding::quantum;
+pub use schedule::{Next, escalated, next_round};
+pub use series::{Judgement, Samples, Series};
+pub use significance::{discovery_limit, holm_limit, notable_correlation};
 
 /// The guarantee over all looks at one comparison.
 pub const CONFIDENCE: f64 = 0.95;
+
+/// A little more than layout alone has moved a timing; `docs/figures.md` has the measurement.
+pub const LAYOUT_SHIFT: f64 = 0.03;
 
 /// A value, with its interval where there are samples enough for one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +44,10 @@ impl Estimate {
     fn map(self, increasing: impl Fn(f64) -> f64) -> Self {
         let interval = self.interval.map(|(low, high)| (increasing(low), increasing(high)));
         Self { value: increasing(self.value), interval }
+    }
+
+    fn widened(self, by: f64) -> Self {
+        Self { interval: self.interval.map(|(low, high)| (low - by, high + by)), ..self }
     }
 
     /// Whether both have intervals, and these share no value.
@@ -67,6 +81,16 @@ pub fn median(values: &[f64]) -> Option<f64> {
     let sorted = sorted(values.to_vec());
     let upper = sorted.get(sorted.len() / 2)?;
     Some(upper.midpoint(sorted[(sorted.len() - 1) / 2]))
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn deviation(values: &[f64]) -> Option<f64> {
+    let centre = mean(values);
+    let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();
+    (values.len() > 1).then(|| (squares / (values.len() - 1) as f64).sqrt())
 }
 
 fn sorted(mut values: Vec<f64>) -> Vec<f64> {

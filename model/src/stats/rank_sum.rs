@@ -16,6 +16,14 @@ pub fn exponent(smaller: (i64, &[f64]), larger: (i64, &[f64])) -> Option<Estimat
     Some(shift(smaller.1, larger.1)?.map(|rise| rise / run))
 }
 
+/// How much a shared host's speed can change between two sizes, which run minutes apart.
+pub const HOST_DRIFT: f64 = 0.25;
+
+/// An exponent between two sizes, with its interval widened by what that drift would do.
+pub fn with_drift(exponent: Estimate, [smaller, larger]: [i64; 2]) -> Estimate {
+    exponent.widened(HOST_DRIFT.ln_1p() / (larger as f64 / smaller as f64).ln())
+}
+
 /// ln(to / from).
 pub(super) fn shift(from: &[f64], to: &[f64]) -> Option<Estimate> {
     let (from, to) = (logarithms(from)?, logarithms(to)?);

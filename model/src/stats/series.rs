@@ -1,16 +1,10 @@
 //! A point's rounds, regrouped by measure. Agents and reports judge them with the same code.
 
-use super::compare::{FEWEST_FOR_INTERVAL, looks};
-use super::{Comparison, pair_deviation, rank_sum};
+use super::compare::Rules;
+use super::cross_check::Check;
+use super::{Comparison, rounding};
 use crate::event::{Choice, Round};
-use crate::plan::{Better, Measure, Pace, Pairs, Point, Sampling};
-
-/// By how much short turns may worsen an arm's own values, in logs, before they are given up.
-const MOST_SLOWDOWN: f64 = 0.10;
-/// From here on, the cross-check is extended to find out.
-const DOUBTFUL_SLOWDOWN: f64 = 0.05;
-/// Short turns cancel noise to below this SD, unless the arms react differently to the caches.
-const CANCELLED_NOISE: f64 = 0.025;
+use crate::plan::{Measure, Pace, Point, Step};
 
 /// Samples of one measure that were taken in one way.
 pub struct Samples {
@@ -19,29 +13,44 @@ pub struct Samples {
     pub by_arm: Vec<Vec<f64>>,
     /// By round.
     layouts: Vec<Option<usize>>,
+    /// By round of a cross-check: each arm's value in the short turns that came right before, if any did.
+    pub(super) neighbours: Vec<Option<Vec<f64>>>,
 }
 
 /// One measure's samples at one point.
 pub struct Series<'a> {
-    point: &'a Point,
+    pub(super) point: &'a Point,
     /// Among the point's measures.
-    index: usize,
-    distrusts_turns: bool,
+    pub(super) index: usize,
+    pub(super) distrusts_turns: bool,
+    /// Fresh pairs have not borne the overrule out.
+    pub is_withdrawn: bool,
+    repeats: u64,
     pub measure: &'a Measure,
     /// Why it was taken this way.
     pub reason: &'a str,
     pub main: Samples,
-    /// Taken more cautiously, to expose a bias of short turns.
+    /// Taken more cautiously, to expose a bias of short turns. After an overrule, only the fresh pairs.
     pub cross_check: Option<Samples>,
+    /// The cross-check that overruled short turns.
+    pub evidence: Option<Samples>,
 }
 
 /// One arm against another.
 pub struct Judgement {
     pub main: Comparison,
     pub cross_check: Option<Comparison>,
+    /// Of [`Series::evidence`].
+    pub evidence: Option<Comparison>,
     /// The two disagree, so the cross-check's result stands.
     pub is_overruled: bool,
-    is_doubtful: bool,
+    /// Their intervals do not overlap.
+    pub are_apart: bool,
+    /// The largest bias of short turns that the cross-check's interval allows, as a fraction.
+    pub bias_bound: Option<f64>,
+    /// How much worse an arm's own values are in short turns, as a fraction.
+    pub slowdown: Option<f64>,
+    pub(super) is_doubtful: bool,
 }
 
 impl Judgement {
@@ -51,33 +60,40 @@ impl Judgement {
 }
 
 impl Samples {
+    /// Of the cross-check's rounds, or of the main ones.
     fn gather(
-        point: &Point,
+        arms: usize,
         rounds: &[Round],
         measure: usize,
         pace: Pace,
         cross_check: bool,
     ) -> Option<Self> {
-        let arms = point.workloads.len();
-        let readings: Vec<_> = (rounds.iter().filter(|round| round.cross_check == cross_check))
-            .filter_map(|round| {
-                Some((
-                    round.layout,
-                    round.readings.iter().find(|reading| reading.measure == measure)?,
-                ))
-            })
-            .filter(|(_, reading)| reading.values.len() == arms)
-            .collect();
-        let of_arm = |arm: usize| readings.iter().map(|(_, reading)| reading.values[arm]).collect();
-        let layouts = readings.iter().map(|(layout, _)| *layout).collect();
-        (!readings.is_empty()).then(|| Self {
+        let values = |round: &Round| {
+            let reading = round.readings.iter().find(|reading| reading.measure == measure)?;
+            (reading.values.len() == arms).then(|| reading.values.clone())
+        };
+        let mut samples = Self {
             pace,
-            by_arm: (0..arms).map(of_arm).collect(),
-            layouts,
-        })
+            by_arm: vec![Vec::new(); arms],
+            layouts: Vec::new(),
+            neighbours: Vec::new(),
+        };
+        for (at, round) in rounds.iter().enumerate() {
+            let Some(own) =
+                values(round).filter(|_| round.cross_check == cross_check && !round.is_companion)
+            else {
+                continue;
+            };
+            samples.by_arm.iter_mut().zip(own).for_each(|(arm, value)| arm.push(value));
+            samples.layouts.push(round.layout);
+            samples.neighbours.push(
+                rounds[..at].last().filter(|it| cross_check && !it.cross_check).and_then(values),
+            );
+        }
+        (samples.len() > 0).then_some(samples)
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.layouts.len()
     }
 }
@@ -85,143 +101,77 @@ impl Samples {
 impl<'a> Series<'a> {
     /// The series of every measure that has samples.
     pub fn all(point: &'a Point, choices: &'a [Choice], rounds: &[Round]) -> Vec<Self> {
-        let series = |(index, (measure, choice)): (usize, (&'a Measure, &'a Choice))| {
-            let main = Samples::gather(point, rounds, index, choice.pace, false)?;
-            let cross_check = choice
-                .cross_check
-                .and_then(|pace| Samples::gather(point, rounds, index, pace, true));
-            // Between an overruling and the first fresh pair there is nothing to trust.
-            (cross_check.is_some() || !choice.distrusts_turns).then_some(Self {
-                point,
-                index,
-                distrusts_turns: choice.distrusts_turns,
-                measure,
-                reason: &choice.reason,
-                main,
-                cross_check,
-            })
-        };
-        point.measures().zip(choices).enumerate().filter_map(series).collect()
+        let series =
+            |(index, ((step, measure), choice)): (usize, ((&Step, &'a Measure), &'a Choice))| {
+                let gather = |rounds, pace, cross_check| {
+                    Samples::gather(point.workloads.len(), rounds, index, pace, cross_check)
+                };
+                let (before, after) = rounds
+                    .split_at(choice.overrule.map_or(0, |it| it.after_rounds.min(rounds.len())));
+                let mut series = Self {
+                    point,
+                    index,
+                    distrusts_turns: choice.distrusts_turns,
+                    is_withdrawn: false,
+                    repeats: step.repeat,
+                    measure,
+                    reason: &choice.reason,
+                    main: gather(rounds, choice.pace, false)?,
+                    cross_check: choice.cross_check.and_then(|pace| gather(after, pace, true)),
+                    evidence: choice
+                        .overrule
+                        .and_then(|overrule| gather(before, overrule.pace, true)),
+                };
+                series.is_withdrawn = series.is_overrule_refuted();
+                // Between an overruling and the first fresh pair there is nothing to trust.
+                (series.cross_check.is_some() || !choice.distrusts_turns).then_some(series)
+            };
+        let measured =
+            point.workloads[0].steps.iter().filter_map(|step| Some((step, step.measure.as_ref()?)));
+        measured.zip(choices).enumerate().filter_map(series).collect()
+    }
+
+    /// At the point's own looks, or else on so many pairs and at that level.
+    pub(super) fn compare(
+        &self,
+        samples: &Samples,
+        arms: [usize; 2],
+        look: Option<(usize, f64)>,
+    ) -> Comparison {
+        let values = arms.map(|arm| &*samples.by_arm[arm]);
+        let mut rules = Rules::new(&self.point.sampling, self.measure.better);
+        rules.gate.take_if(|_| arms[0] != 0 || look.is_some());
+        rules.looks = look.map_or(rules.looks, |look| vec![look]);
+        if rounding::is_reading(self.measure) {
+            rules.quantum = rounding::quantum(values, self.repeats);
+        }
+        Comparison::new(values, &samples.layouts, &rules)
     }
 
     /// The first arm is the reference: the baseline, or the one with a patch less.
     pub fn judge(&self, arms: [usize; 2]) -> Judgement {
-        let compare = |samples: &Samples, pairs| {
-            let gate = self.point.sampling.gate.filter(|_| arms[0] == 0);
-            let sampling = Sampling { pairs, gate, ..self.point.sampling.clone() };
-            Comparison::new(
-                arms.map(|arm| &*samples.by_arm[arm]),
-                &samples.layouts,
-                self.measure.better,
-                &sampling,
-            )
+        let main = self.compare(&self.main, arms, None);
+        let [check, evidence] = [&self.cross_check, &self.evidence]
+            .map(|samples| samples.as_ref().map(|samples| Check::new(self, samples, arms, &main)));
+        let is_overruled = match self.distrusts_turns {
+            true => !self.is_withdrawn,
+            false => check.as_ref().is_some_and(Check::overrules),
         };
-        let main = compare(&self.main, self.point.sampling.pairs);
-        let Some(cautious) = &self.cross_check else {
-            return Judgement { main, cross_check: None, is_overruled: false, is_doubtful: false };
-        };
-        let check = compare(cautious, Pairs::Exactly(cautious.len()));
-        let slowdown = self.slowdown(arms, cautious);
-        let are_apart =
-            main.change.zip(check.change).is_some_and(|(main, check)| main.is_apart_from(&check));
-        let is_overruled = self.distrusts_turns || are_apart || slowdown > MOST_SLOWDOWN;
         // A result that stands is held to the point's own looks and levels.
-        let cross_check =
-            if is_overruled { compare(cautious, self.point.sampling.pairs) } else { check };
-        Judgement {
-            main,
-            cross_check: Some(cross_check),
-            is_overruled,
-            is_doubtful: is_overruled || slowdown > DOUBTFUL_SLOWDOWN,
-        }
-    }
-
-    /// How much worse either arm's own values are in short turns, if that is credible.
-    ///
-    /// Arms that evict each other also make the cross-check's ratios too noisy to show the bias.
-    /// But they slow each other down, and that does show.
-    fn slowdown(&self, [reference, arm]: [usize; 2], cautious: &Samples) -> f64 {
-        let is_noisy = pair_deviation(&self.main.by_arm[reference], &self.main.by_arm[arm])
-            > Some(CANCELLED_NOISE);
-        let of = |arm: usize| {
-            let (short, long) = (&self.main.by_arm[arm], &cautious.by_arm[arm]);
-            let shift = if self.measure.better == Better::Lower {
-                rank_sum::shift(long, short)
-            } else {
-                rank_sum::shift(short, long)
-            }?;
-            (shift.interval?.0 > 0.0 || is_noisy).then_some(shift.value)
-        };
-        [reference, arm].into_iter().filter_map(of).fold(0.0, f64::max)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
-    /// With its number among the rounds of its kind.
-    Main(usize),
-    CrossCheck(usize),
-    Stop,
-}
-
-/// New choices, once longer turns have overruled short ones at a look.
-///
-/// Arms that evict each other do so in turns of any length, so `alternate` must give the result.
-pub fn escalated(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<Vec<Choice>> {
-    let mut escalated = choices.to_vec();
-    for series in Series::all(point, choices, rounds) {
-        let pairs = series.main.len();
-        let is_confirmed = series
+        let standing = self
             .cross_check
             .as_ref()
-            .is_some_and(|check| check.pace != Pace::ALTERNATE && check.len() >= pairs)
-            && looks(point.sampling.pairs).iter().any(|(look, _)| *look == pairs);
-        if is_confirmed && point.matches().any(|arms| series.judge(arms).is_overruled) {
-            let choice = &mut escalated[series.index];
-            (choice.cross_check, choice.distrusts_turns) = (Some(Pace::ALTERNATE), true);
+            .filter(|_| is_overruled)
+            .map(|it| self.compare(it, arms, None));
+        Judgement {
+            is_overruled,
+            are_apart: check.as_ref().is_some_and(|check| check.is_apart),
+            is_doubtful: !self.distrusts_turns && check.as_ref().is_some_and(Check::doubts),
+            bias_bound: check.as_ref().and_then(|check| check.bias_bound(&main)),
+            slowdown: check.iter().chain(&evidence).find_map(|it| it.slowdown).map(f64::exp_m1),
+            cross_check: standing.or(check.map(|check| check.comparison)),
+            evidence: evidence.map(|evidence| evidence.comparison),
+            main,
         }
-    }
-    (escalated != choices).then_some(escalated)
-}
-
-/// Which round a point needs next.
-///
-/// The cross-check gets half as many rounds. Where it raises doubt at a look, it gets as many as the
-/// main series: chance doubts then fade, and a real one leaves a result worth having.
-pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
-    let checks = rounds.iter().filter(|round| round.cross_check).count();
-    let mains = rounds.len() - checks;
-    let is_a_look = |count| looks(point.sampling.pairs).iter().any(|(pairs, _)| *pairs == count);
-    let is_look = is_a_look(mains);
-    let due = match mains {
-        _ if choices.iter().all(|choice| choice.cross_check.is_none()) => 0,
-        _ if !is_look => mains / 2,
-        FEWEST_FOR_INTERVAL.. => mains.div_ceil(2).max(FEWEST_FOR_INTERVAL),
-        _ => mains.div_ceil(2),
-    };
-    if checks < due {
-        return Next::CrossCheck(checks);
-    } else if !is_look {
-        return Next::Main(mains);
-    }
-    let series = Series::all(point, choices, rounds);
-    let judgements: Vec<_> =
-        series.iter().flat_map(|series| point.matches().map(|arms| series.judge(arms))).collect();
-    let are_decided = judgements.iter().all(|judgement| judgement.standing().is_decided());
-    let most = point.sampling.pairs.most();
-    if checks < mains && (checks > due || judgements.iter().any(|judgement| judgement.is_doubtful))
-    {
-        Next::CrossCheck(checks)
-    } else if !judgements.is_empty() && judgements.iter().all(|judgement| judgement.is_overruled) {
-        // More short turns would be of no use.
-        if checks >= most || are_decided && is_a_look(checks) {
-            Next::Stop
-        } else {
-            Next::CrossCheck(checks)
-        }
-    } else if mains == most || are_decided {
-        Next::Stop
-    } else {
-        Next::Main(mains)
     }
 }

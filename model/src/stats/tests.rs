@@ -1,3 +1,7 @@
+mod claims;
+mod cross_check;
+
+use super::compare::Rules;
 use super::*;
 use crate::event::{Choice, Reading, Round};
 use crate::plan::{Better, Measure, Metric, Pace, Pairs, Point, Sampling, Step, Workload};
@@ -28,7 +32,7 @@ pub(super) fn sampling(pairs: Pairs) -> Sampling {
 }
 
 fn compare(baseline: &[f64], arm: &[f64], pairs: Pairs) -> Comparison {
-    Comparison::new([baseline, arm], &[], Better::Lower, &sampling(pairs))
+    Comparison::new([baseline, arm], &[], &Rules::new(&sampling(pairs), Better::Lower))
 }
 
 /// The expected bounds enclose the shifts that SciPy 1.17's exact `wilcoxon` does not reject.
@@ -71,8 +75,12 @@ fn exponent_agrees_with_scipy() {
 #[test]
 fn verdict_follows_the_interval_and_the_direction() {
     let verdict = |factors: [f64; 2], better| {
-        Comparison::new([&[1.0; 6], &factors.repeat(3)], &[], better, &sampling(Pairs::Exactly(6)))
-            .verdict
+        Comparison::new(
+            [&[1.0; 6], &factors.repeat(3)],
+            &[],
+            &Rules::new(&sampling(Pairs::Exactly(6)), better),
+        )
+        .verdict
     };
     assert_eq!(verdict([1.005, 1.015], Better::Lower), Verdict::Same);
     assert_eq!(verdict([1.01, 1.03], Better::Lower), Verdict::Worse);
@@ -93,14 +101,6 @@ fn there_is_no_interval_before_a_look_or_under_six_pairs() {
     assert_eq!(compare(&[1.0; 23], &[2.0; 23], Pairs::AtMost(48)).pairs, 12);
 }
 
-#[test]
-fn zero_and_negative_values_have_no_ratio() {
-    for odd in [0.0, -1.0] {
-        let comparison = compare(&[1.0, 1.0, 1.0, 1.0, 1.0, odd], &[2.0; 6], Pairs::Exactly(6));
-        assert_eq!((comparison.change, comparison.verdict), (None, Verdict::Unclear));
-    }
-}
-
 /// `ratio` gives a pair's ratio from its round.
 fn simulate(
     sampling: Sampling,
@@ -114,11 +114,20 @@ fn simulate(
 fn sample(
     sampling: Sampling,
     cross_check: bool,
+    values: impl FnMut(&Round) -> [f64; 2],
+) -> (Judgement, Vec<Round>) {
+    sample_as(Metric::Time, sampling, cross_check, values)
+}
+
+fn sample_as(
+    metric: Metric,
+    sampling: Sampling,
+    cross_check: bool,
     mut values: impl FnMut(&Round) -> [f64; 2],
 ) -> (Judgement, Vec<Round>) {
     let measure = Measure {
         name: "m".into(),
-        metric: Metric::Time,
+        metric,
         unit: "s".into(),
         better: Better::Lower,
         optional: false,
@@ -143,22 +152,17 @@ fn sample(
     };
     let mut choices = vec![Choice {
         distrusts_turns: false,
+        overrule: None,
         pace: Pace::ALTERNATE,
         cross_check: cross_check.then_some(Pace { slice_seconds: Some(0.064), ..Pace::ALTERNATE }),
         reason: String::new(),
     }];
     let mut rounds = Vec::new();
-    while let next @ (Next::Main(number) | Next::CrossCheck(number)) =
-        next_round(&point, &choices, &rounds)
-    {
-        let cross_check = next != Next::Main(number);
-        let layout = crate::order::layout(&point.sampling, number, cross_check);
-        let mut round = Round { order: vec![0, 1], layout, cross_check, ..Round::default() };
+    while let Some((_, mut round)) = next_round(&point, &choices, &rounds).round(&point, 0, 0) {
         round.readings.push(Reading { measure: 0, values: values(&round).into() });
         rounds.push(round);
         if let Some(cautious) = escalated(&point, &choices, &rounds) {
             choices = cautious;
-            rounds.retain(|round| !round.cross_check);
         }
     }
     (Series::all(&point, &choices, &rounds)[0].judge([0, 1]), rounds)
@@ -167,6 +171,12 @@ fn sample(
 /// The ratio of two samples, each with one-sided heavy-tailed noise.
 fn noise(random: &mut fastrand::Rng, size: f64) -> f64 {
     ((1.0 - random.f64()) / (1.0 - random.f64())).powf(size)
+}
+
+fn normal(random: &mut fastrand::Rng, deviation: f64) -> f64 {
+    deviation
+        * (-2.0 * (1.0 - random.f64()).ln()).sqrt()
+        * (std::f64::consts::TAU * random.f64()).cos()
 }
 
 fn covers(judgement: &Judgement, change: f64) -> bool {
@@ -185,76 +195,6 @@ fn intervals_cover_the_truth_at_their_stated_rate() {
         let covered = (0..2000).filter(|_| covers(&job(), change)).count();
         assert!((1885..=1970).contains(&covered), "{pairs:?} at {change}: {covered} of 2000");
     }
-}
-
-#[test]
-fn noisy_cross_check_does_not_spoil_the_coverage() {
-    let mut random = fastrand::Rng::with_seed(2);
-    for pairs in [Pairs::Exactly(12), Pairs::AtMost(48)] {
-        let mut job = || {
-            simulate(sampling(pairs), true, |round| {
-                noise(&mut random, if round.cross_check { 0.04 } else { 0.01 })
-            })
-            .0
-        };
-        let covered = (0..2000).filter(|_| covers(&job(), 0.0)).count();
-        assert!(covered >= 1885, "{pairs:?}: {covered} of 2000");
-    }
-}
-
-#[test]
-fn cross_check_takes_half_as_many_pairs_unless_it_overrules() {
-    let mut random = fastrand::Rng::with_seed(3);
-    for (cautious, expected) in
-        [(1.1, (false, Verdict::Worse, 12 + 6)), (0.8, (true, Verdict::Better, 12 + 12))]
-    {
-        let ratio = |round: &Round| {
-            noise(&mut random, 0.005) * if round.cross_check { cautious } else { 1.1 }
-        };
-        let (judgement, rounds) = simulate(sampling(Pairs::AtMost(48)), true, ratio);
-        assert_eq!((judgement.is_overruled, judgement.standing().verdict, rounds.len()), expected);
-        assert_eq!((judgement.standing().pairs, judgement.standing().alpha), (12, 0.01));
-    }
-}
-
-#[test]
-fn once_long_turns_overrule_short_ones_fresh_pairs_by_alternate_stand() {
-    let mut checks = 0;
-    let ratio = |round: &Round| {
-        checks += usize::from(round.cross_check);
-        // Short turns, then long ones, then alternate, which would by itself agree with the first.
-        if !round.cross_check {
-            1.1
-        } else if checks <= 12 {
-            0.8
-        } else {
-            1.1 + (checks % 2) as f64 * 0.1
-        }
-    };
-    let (judgement, _) = simulate(sampling(Pairs::AtMost(48)), true, ratio);
-    assert_eq!(
-        (checks, judgement.is_overruled, judgement.standing().verdict),
-        (24, true, Verdict::Worse)
-    );
-    assert!(judgement.standing().change.unwrap().value > 0.12);
-}
-
-#[test]
-fn arms_that_slow_each_other_down_are_caught_though_the_cross_check_is_noisy() {
-    let mut random = fastrand::Rng::with_seed(5);
-    let mut overruled = |short: [f64; 2], short_noise| {
-        let mut values = |round: &Round| {
-            let host = noise(&mut random, 0.1);
-            let ([baseline, arm], size) =
-                if round.cross_check { ([1.0; 2], 0.15) } else { (short, short_noise) };
-            [baseline * host, arm * host * noise(&mut random, size)]
-        };
-        (0..100)
-            .filter(|_| sample(sampling(Pairs::AtMost(48)), true, &mut values).0.is_overruled)
-            .count()
-    };
-    assert!(overruled([1.33, 1.07], 0.03) >= 95);
-    assert!(overruled([1.0, 1.0], 0.008) <= 5);
 }
 
 #[test]

@@ -8,10 +8,29 @@ use pgduel_agent::Commit;
 use pgduel_coordinator::report::Report;
 use pgduel_model::event::Warning;
 use pgduel_model::job::{JobId, State};
-use pgduel_model::plan::{Better, Plan, Point};
-use pgduel_model::results::TaskResults;
+use pgduel_model::plan::{Better, Pairs, Plan, Point};
+use pgduel_model::results::{PointResults, TaskResults};
 use pgduel_model::stats::{Comparison, Series};
 use pgduel_model::{Params, did_you_mean};
+
+/// Code layout then averages out to about a quarter of a percent.
+const LAYOUTS: usize = 12;
+
+/// What one job of a bisection is to find out.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Terms<'a> {
+    /// Only this row is taken.
+    pub like: Option<&'a Row>,
+    /// Until it is clear on which side of this the second commit lies.
+    pub threshold: Option<f64>,
+    pub on_layouts: bool,
+}
+
+pub(super) trait Duel {
+    fn say(&self, line: &str);
+    fn can_link_layouts(&self) -> bool;
+    async fn run(&mut self, commits: [&Commit; 2], terms: Terms<'_>) -> Result<Vec<Row>>;
+}
 
 pub(super) struct Duels<'a> {
     pub context: &'a Context,
@@ -37,6 +56,7 @@ pub(super) struct Row {
     pub measure: String,
     pub better: Better,
     pub comparison: Comparison,
+    pub is_on_layouts: bool,
     /// Those of its job.
     pub warnings: Vec<Warning>,
 }
@@ -45,14 +65,62 @@ pub(super) fn short(commit: &Commit) -> &str {
     &commit.hash[..10]
 }
 
-impl Duels<'_> {
-    /// With `like`, only that row is taken. With `threshold`, until it is clear on which side of it the second commit lies.
-    pub(super) async fn run(
-        &mut self,
-        commits: [&Commit; 2],
-        like: Option<&Row>,
-        threshold: Option<f64>,
-    ) -> Result<Vec<Row>> {
+impl Row {
+    pub(super) fn all(
+        job: JobId,
+        point: &Point,
+        taken: &PointResults,
+        warnings: &[Warning],
+    ) -> Vec<Self> {
+        let row = |series: Series| Self {
+            job,
+            params: point.params.clone(),
+            measure: series.measure.name.clone(),
+            better: series.measure.better,
+            comparison: series.judge([0, 1]).standing().clone(),
+            is_on_layouts: point.sampling.layouts.is_some(),
+            warnings: warnings.to_vec(),
+        };
+        Series::all(point, &taken.choices, &taken.rounds).into_iter().map(row).collect()
+    }
+
+    /// Whether two single builds leave room for a change under this. Exact values owe nothing to layout.
+    pub(super) fn may_be_under(&self, fraction: f64) -> bool {
+        let interval = self.comparison.change.and_then(|change| change.interval);
+        !self.is_on_layouts
+            && interval.is_some_and(|(low, high)| low < high && low < fraction && high > -fraction)
+    }
+}
+
+impl Terms<'_> {
+    pub(super) fn apply(&self, plan: &mut Plan) -> Result<()> {
+        let Some(row) = self.like else { return Ok(()) };
+        plan.points.retain(|point| row.params == point.params);
+        keep_measure(plan, &row.measure)?;
+        let sampling = &mut plan.points[0].sampling;
+        // A step ends once its commit is like the first; the confirmation calls any change.
+        sampling.margin = self.threshold.unwrap_or(0.0);
+        if self.on_layouts {
+            (plan.build.layouts, sampling.layouts) = (Some(LAYOUTS), Some(LAYOUTS));
+            sampling.pairs = Pairs::Exactly(match sampling.pairs {
+                // Rounding down keeps it within the limit on pairs.
+                Pairs::Exactly(pairs) => (pairs / LAYOUTS).max(1) * LAYOUTS,
+                Pairs::AtMost(_) => 2 * LAYOUTS,
+            });
+        }
+        self.threshold.map_or(Ok(()), |threshold| plan.set_gate(threshold, 1).map_err(bad_input))
+    }
+}
+
+impl Duel for Duels<'_> {
+    fn say(&self, line: &str) {
+        crate::output::say(line);
+    }
+    fn can_link_layouts(&self) -> bool {
+        pgduel_agent::can_link_layouts()
+    }
+
+    async fn run(&mut self, commits: [&Commit; 2], terms: Terms<'_>) -> Result<Vec<Row>> {
         let BisectOptions { spec, repo, measure, changes, host, .. } = self.options;
         let mut options = JobOptions {
             spec: Some(spec.clone()),
@@ -66,15 +134,8 @@ impl Duels<'_> {
         let adjust = |plan: &mut Plan| {
             let first = self.first_points.get_or_insert_with(|| plan.points.clone());
             ensure!(*first == plan.points, "{spec} has changed since the bisection began");
-            plan.points.retain(|point| like.is_none_or(|row| row.params == point.params));
-            if let Some(name) = like.map(|row| &row.measure).or(measure.as_ref()) {
-                keep_measure(plan, name)?;
-            }
-            if like.is_some() {
-                // A step ends once its commit is like the first; the confirmation calls any change.
-                plan.points[0].sampling.margin = threshold.unwrap_or(0.0);
-            }
-            threshold.map_or(Ok(()), |threshold| plan.set_gate(threshold, 1).map_err(bad_input))
+            measure.iter().try_for_each(|name| keep_measure(plan, name))?;
+            terms.apply(plan)
         };
         let dossier =
             match run_adjusted(self.context, options, host, &mut self.signals, adjust).await? {
@@ -86,18 +147,10 @@ impl Duels<'_> {
             return Err(Failed(job, results.error.unwrap_or_else(|| short.to_owned())).into());
         }
         let report = Report::of(&dossier);
-        let rows =
-            dossier.plan.points.iter().zip(results.points.values()).flat_map(|(point, taken)| {
-                Series::all(point, &taken.choices, &taken.rounds).into_iter().map(|series| Row {
-                    job,
-                    params: point.params.clone(),
-                    measure: series.measure.name.clone(),
-                    better: series.measure.better,
-                    comparison: series.judge([0, 1]).standing().clone(),
-                    warnings: report.warnings().to_vec(),
-                })
-            });
-        Ok(rows.collect())
+        let points = dossier.plan.points.iter().zip(results.points.values());
+        Ok(points
+            .flat_map(|(point, taken)| Row::all(job, point, taken, report.warnings()))
+            .collect())
     }
 }
 

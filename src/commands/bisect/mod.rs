@@ -3,12 +3,14 @@
 mod duel;
 mod outcome;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use super::{Context, Signals};
 use crate::cli::BisectOptions;
-use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
+use crate::output::{Exit, Format, bad_input, print, print_json, printable};
 use anyhow::{Context as _, Result, ensure};
-use duel::{Duels, Failed, Row, Stopped, short};
+use duel::{Duel, Duels, Failed, Row, Stopped, Terms, short};
 use outcome::{Outcome, describe};
 use pgduel_agent::{Commit, SourceError};
 use pgduel_model::plan::{Better, Gate};
@@ -17,6 +19,8 @@ use search::Search;
 
 /// Beyond this, the fault is more likely the host's than the commits'.
 const MOST_SKIPPED: usize = 20;
+/// Each step tells apart half of the change, and for one under this, a build's layout can decide that.
+const NEEDS_LAYOUTS_UNDER: f64 = 0.10;
 
 pub(super) async fn bisect(
     context: &Context,
@@ -50,12 +54,23 @@ pub(super) async fn bisect(
     Ok(if outcome.first_changed().is_some() { Exit::Done } else { Exit::Failed })
 }
 
-async fn find<'a>(commits: &'a [Commit], mut duels: Duels<'_>) -> Result<Outcome<'a>> {
+async fn find<'a>(commits: &'a [Commit], mut duels: impl Duel) -> Result<Outcome<'a>> {
     let mut search = Search::new(commits.len());
     let ends = search.ends.map(|end| &commits[end]);
-    say(&format!("bisect: comparing the ends, {} commits apart", commits.len() - 1));
-    let whole = largest_change(duels.run(ends, None, None).await?)?;
-    say(&format!("bisect: following {}", describe(&whole)));
+    duels.say(&format!("bisect: comparing the ends, {} commits apart", commits.len() - 1));
+    let rows = duels.run(ends, Terms::default()).await?;
+    let had_a_choice = rows.len() > 1;
+    let mut whole = largest_change(rows)?;
+    let on_layouts = whole.may_be_under(NEEDS_LAYOUTS_UNDER) && duels.can_link_layouts();
+    // The largest of several is too large by chance, and the threshold below would be too.
+    if had_a_choice || on_layouts {
+        let how = if on_layouts { ", on layouts" } else { "" };
+        duels.say(&format!("bisect: measuring {} again{how}", describe(&whole)));
+        let terms = Terms { like: Some(&whole), threshold: None, on_layouts };
+        whole = largest_change(duels.run(ends, terms).await?)?;
+    }
+    let terms = Terms { like: Some(&whole), threshold: None, on_layouts };
+    duels.say(&format!("bisect: following {}", describe(&whole)));
     // Each commit meets the better end, and is worse than it by more than half the change, or not.
     let is_gain = whole.comparison.verdict == Verdict::Better;
     let half = (size(&whole) / 2.0).exp();
@@ -63,13 +78,16 @@ async fn find<'a>(commits: &'a [Commit], mut duels: Duels<'_>) -> Result<Outcome
     let mut unsure = Vec::new();
     while let Some(at) = search.next() {
         let (commit, left) = (&commits[at], search.ends[1] - search.ends[0]);
-        say(&format!(
+        duels.say(&format!(
             "bisect: {left} commits are left; trying {} {}",
             short(commit),
             commit.subject
         ));
         let is_worse = match duels
-            .run([ends[usize::from(is_gain)], commit], Some(&whole), Some(threshold))
+            .run(
+                [ends[usize::from(is_gain)], commit],
+                Terms { threshold: Some(threshold), ..terms },
+            )
             .await
         {
             Ok(rows) => {
@@ -82,7 +100,7 @@ async fn find<'a>(commits: &'a [Commit], mut duels: Duels<'_>) -> Result<Outcome
                 if error.is::<Failed>()
                     || matches!(error.downcast_ref(), Some(SourceError::Refused(_))) =>
             {
-                say(&format!("bisect: skipping {}: {error:#}", short(commit)));
+                duels.say(&format!("bisect: skipping {}: {error:#}", short(commit)));
                 None
             }
             Err(error) => return Err(error),
@@ -95,8 +113,8 @@ async fn find<'a>(commits: &'a [Commit], mut duels: Duels<'_>) -> Result<Outcome
         );
     }
     let [old, new] = search.ends;
-    say(&format!("bisect: confirming {}", short(&commits[new])));
-    let own = duels.run([&commits[old], &commits[new]], Some(&whole), None).await?.pop();
+    duels.say(&format!("bisect: confirming {}", short(&commits[new])));
+    let own = duels.run([&commits[old], &commits[new]], terms).await?.pop();
     Ok(Outcome {
         own: own.context("the last comparison gave no value")?,
         whole,
@@ -113,11 +131,13 @@ fn size(row: &Row) -> f64 {
 
 fn largest_change(rows: Vec<Row>) -> Result<Row> {
     let seen: String = rows.iter().map(|row| format!("\n  {}", describe(row))).collect();
-    let called = rows
-        .into_iter()
-        .filter(|row| matches!(row.comparison.verdict, Verdict::Better | Verdict::Worse));
+    // The search halves a ratio, which a difference does not have.
+    let called = rows.into_iter().filter(|row| {
+        row.comparison.change.is_some()
+            && matches!(row.comparison.verdict, Verdict::Better | Verdict::Worse)
+    });
     called.max_by(|a, b| size(a).total_cmp(&size(b))).with_context(|| {
-        format!("the ends do not clearly differ, so there is nothing to bisect:{seen}")
+        format!("the ends do not clearly differ by a ratio, so there is nothing to bisect:{seen}")
     })
 }
 

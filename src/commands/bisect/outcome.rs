@@ -2,7 +2,7 @@
 
 use super::duel::{Row, short};
 use pgduel_agent::Commit;
-use pgduel_model::event::Warning;
+use pgduel_model::{event::Warning, stats::LAYOUT_SHIFT};
 use serde_json::{Value, json};
 
 /// A commit with less than this part of the whole change, in logs, is not its only cause.
@@ -32,7 +32,8 @@ fn list(commits: &[&Commit]) -> String {
 
 impl Outcome<'_> {
     pub(super) fn first_changed(&self) -> Option<&Commit> {
-        let is_confirmed = self.own.comparison.verdict == self.whole.comparison.verdict;
+        let is_confirmed = self.own.comparison.verdict == self.whole.comparison.verdict
+            && !self.own.may_be_under(LAYOUT_SHIFT);
         self.candidates.first().filter(|_| is_confirmed && self.candidates.len() == 1)
     }
 
@@ -53,6 +54,8 @@ impl Outcome<'_> {
                 "The change {verb} spread over several commits: this step makes about {:.0}% of it. Bisect before and after it for the rest.", 100.0 * self.share()))),
             (own.verdict != whole.verdict).then(|| ("bisect-unconfirmed",
                 "The search ended here, but a fresh comparison with the commit before does not show the change.".into())),
+            (own.verdict == whole.verdict && self.own.may_be_under(LAYOUT_SHIFT)).then(|| ("bisect-layout",
+                "The last comparison shows a change so small that the layout of the two builds could cause it. Bisect on Linux with mold or lld, which rules that out.".into())),
             (!self.unsure.is_empty()).then(|| ("bisect-unsure", format!(
                 "These lie near the middle of the change, by noise or because it is spread over several commits: {}.", list(&self.unsure)))),
             (!self.skipped.is_empty()).then(|| ("bisect-skipped", format!(

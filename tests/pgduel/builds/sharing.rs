@@ -22,7 +22,9 @@ impl Builder {
                 fixtures,
                 report["comparisons"][1]["arm_samples"].clone(),
                 is_unproven,
-                log.matches("trying the setup").count(),
+                log.lines()
+                    .filter(|line| line.contains("trying") && line.contains("setup 1"))
+                    .count(),
             )
         };
         let table = |columns: &str| {

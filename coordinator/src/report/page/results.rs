@@ -67,10 +67,16 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
         page.paragraph(&format!("Cross-check of {arm}, with longer turns"));
         let rows = checked.iter().map(|(row, check)| {
             let short = check.overruled.as_ref().map_or(&row.change, |short| &short.change);
-            let (long, outcome) = (
-                &check.cautious.change,
-                check.agrees.map_or("-", |agrees| if agrees { "agrees" } else { "STANDS" }),
-            );
+            let long = &check.cautious.change;
+            let outcome = match (check.agrees, check.bias_bound) {
+                (Some(false), _) => "overrules".into(),
+                _ if check.is_apart => "in doubt".into(),
+                (_, Some(bound)) => {
+                    format!("bias < {}%", number::percent(bound).trim_start_matches('+'))
+                }
+                (Some(true), None) => "agrees".into(),
+                (None, None) => "-".to_owned(),
+            };
             (
                 &row.subject.place.params,
                 vec![
@@ -78,7 +84,7 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
                     short.estimate_text(),
                     long.estimate_text(),
                     long.interval_text(),
-                    outcome.into(),
+                    outcome,
                 ],
             )
         });
@@ -105,14 +111,28 @@ fn pages(report: &Report, subject: &Subject) -> String {
 
 impl Change {
     pub(in crate::report) fn estimate_text(&self) -> String {
-        self.change.map_or("no ratio".into(), |change| format!("{}%", number::percent(change)))
+        self.change.or(self.difference).map_or("-".into(), |estimate| self.show(estimate))
+    }
+
+    /// A change in percent, or a difference in the measure's unit, whichever this row has.
+    pub(in crate::report) fn show(&self, value: f64) -> String {
+        match self.change {
+            Some(_) => format!("{}%", number::percent(value)),
+            None => format!(
+                "{}{}",
+                if value < 0.0 { "" } else { "+" },
+                number::value(value, &self.unit)
+            ),
+        }
     }
 
     pub(in crate::report) fn interval_text(&self) -> String {
-        let bounds = self.low.zip(self.high);
-        bounds.map_or("-".into(), |(low, high)| {
-            format!("{}..{}", number::percent(low), number::percent(high))
-        })
+        let of_change = self.low.zip(self.high).map(|(low, high)| [low, high].map(number::percent));
+        let of_difference = self
+            .difference_low
+            .zip(self.difference_high)
+            .map(|(low, high)| [low, high].map(|it| self.show(it)));
+        of_change.or(of_difference).map_or("-".into(), |ends| ends.join(".."))
     }
 }
 
@@ -169,7 +189,7 @@ pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
                 rows.push((&curve.place.params, cells));
             }
         }
-        page.table(&["<arm", over, "exponent", "95% interval"].map(String::from), &rows);
+        page.table(&["<arm", over, "exponent", "range"].map(String::from), &rows);
     }
 }
 
@@ -191,11 +211,15 @@ pub(super) fn legend(page: &mut Page, report: &Report) {
     {
         sentences.push("Under lockstep the arms take turns on one core, and values are the backend's CPU time.");
     }
+    if report.comparisons.iter().any(|row| row.cross_check.is_some()) {
+        sentences.push("The cross-check rules out only a bias of short turns that is larger than the one it names.");
+    }
+    let of_exponents = format!(
+        "Sizes run minutes apart, so an exponent's range allows for noise and for the host's speed to drift by {}.",
+        number::margin(stats::HOST_DRIFT)
+    );
     if !report.scaling.is_empty() {
-        sentences.push(
-            "Sizes run minutes apart, so an exponent's interval leaves out host drift: 15% of drift over a \
-             doubling moves it by 0.2.",
-        );
+        sentences.push(&of_exponents);
     }
     if !sentences.is_empty() {
         page.paragraph(&sentences.join(" "));

@@ -24,13 +24,20 @@ pub(super) fn of(report: &Report) -> String {
 fn sentence(rows: &[&Comparison]) -> String {
     let mut noun = " comparisons";
     let clause = |verdict| {
-        let own: Vec<_> = rows.iter().filter(|row| row.verdict == verdict).collect();
+        // A verdict that chance could give among so many rows is no headline.
+        let claim = |row: &Comparison| {
+            if row.holds_among_rows == Some(false) { Verdict::Unclear } else { row.verdict }
+        };
+        let own: Vec<_> = rows.iter().filter(|row| claim(row) == verdict).collect();
         let what = match verdict {
             Verdict::Same => {
                 own.iter().max_by(|a, b| a.margin.total_cmp(&b.margin))?.verdict_text()
             }
             Verdict::Unclear => own.first().map(|_| "not clearly different".to_owned())?,
-            _ => format!("{} by {}", own.first()?.verdict_text(), sizes(&own)?),
+            Verdict::Better | Verdict::Worse => {
+                own.first()?.verdict_text()
+                    + &sizes(&own).map(|it| format!(" by {it}")).unwrap_or_default()
+            }
         };
         Some(match rows.len() {
             1 => format!("{what} on {}", rows[0].subject.measure),
@@ -50,7 +57,14 @@ fn sentence(rows: &[&Comparison]) -> String {
 }
 
 fn sizes(rows: &[&&Comparison]) -> Option<String> {
-    let sizes = || rows.iter().filter_map(|row| Some(row.change.change?.abs()));
+    if let [only] = rows
+        && let Some(difference) = only.change.difference
+    {
+        return Some(number::value(difference.abs(), &only.subject.unit));
+    }
+    let sizes: Vec<_> =
+        rows.iter().map(|row| row.change.change.map(f64::abs)).collect::<Option<_>>()?;
+    let sizes = || sizes.iter().copied();
     let [least, most] = [sizes().reduce(f64::min)?, sizes().reduce(f64::max)?]
         .map(|size| format!("{}%", number::percent(size).trim_start_matches('+')));
     Some(if least == most { least } else { format!("{least} to {most}") })

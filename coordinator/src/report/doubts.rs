@@ -1,0 +1,99 @@
+//! Warnings about what the statistics can and cannot claim.
+
+use super::comparison::CrossCheck;
+use super::{Comparison, Report, grouped, number};
+use pgduel_model::event::Warning;
+use pgduel_model::job::State;
+use pgduel_model::stats;
+
+impl Report {
+    /// The names of the measures that have such a row, if any has.
+    pub(super) fn measures_with(
+        &self,
+        is_affected: impl Fn(&Comparison) -> bool,
+    ) -> Option<String> {
+        let names =
+            grouped(self.all_rows().filter(|row| is_affected(row)), |row| &*row.subject.measure);
+        let names: Vec<_> = names.into_iter().map(|(name, _)| name).collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+
+    fn all_rows(&self) -> impl Iterator<Item = &Comparison> {
+        self.comparisons.iter().chain(self.increments.iter().map(|it| &it.comparison))
+    }
+}
+
+pub(super) fn of(report: &Report) -> Vec<Warning> {
+    let named = |is_affected: fn(&Comparison) -> bool| {
+        report.name_rows(report.all_rows().filter(|it| is_affected(it)))
+    };
+    let checked = |holds: fn(&CrossCheck) -> bool| {
+        report.measures_with(|row| row.cross_check.as_ref().is_some_and(holds))
+    };
+    let independent =
+        report.comparisons.iter().filter(|row| row.layouts.is_none() && row.p_value.is_some());
+    let correlation = stats::notable_correlation(
+        independent.map(|row| [&*row.change.baseline_samples, &*row.change.arm_samples]),
+    );
+    let mixed =
+        report.scaling.iter().find(|curve| curve.slopes.iter().any(|slope| slope.mixes_clocks));
+    let all = [
+        report.measures_with(|row| row.change.change.is_none()).map(|names| ("no-ratio", format!(
+            "Some values of {names} are zero or negative, and so have no ratio. Those rows are judged by their differences."))),
+        report.measures_with(Comparison::is_overruled).map(|names| ("cross-check-disagrees", format!(
+            "For {names}, the cross-check has overruled short turns, because {}. That happens when the arms evict each other from \
+             the CPU's caches. The table gives the result by alternate; more pairs would narrow it.", grounds(report)))),
+        checked(|check| check.withdrawn).map(|names| ("cross-check-withdrawn", format!(
+            "For {names}, the cross-check first spoke against short turns, but fresh pairs by alternate did not bear that out. \
+             The table gives the result of short turns."))),
+        checked(|check| check.is_apart && check.overruled.is_none()).map(|names| ("cross-check-doubts", format!(
+            "For {names}, the cross-check's interval misses that of short turns, though not by enough to overrule them. \
+             Confirm the result with --method alternate."))),
+        report.all_rows().find(|row| row.tail.is_some()).map(|first| ("rare-samples", format!(
+            "A few samples differ greatly from the rest, and the interval describes only the typical pair: {}. In the first, the totals differ by {}. \
+             If the host is quiet, the arm itself is slow now and then.",
+            named(|row| row.tail.is_some()).unwrap_or_default(), first.change.show(first.tail.unwrap_or_default())))),
+        report.all_rows().find_map(|row| Some(number::value(row.rounding?, &row.subject.unit))).map(|step| ("rounded-values", format!(
+            "The values of {} come in steps, such as {step}, so their intervals are wider by one step. Print more digits, or time more work.",
+            report.measures_with(|row| row.rounding.is_some()).unwrap_or_default()))),
+        report.measures_with(may_hide_a_change).map(|names| ("rounded-values", format!(
+            "The values of {names} are taken for exact counts. If they are rounded readings, a change beyond the margin could hide in their last digit. \
+             Say which with `unit`, such as \"rows\" or \"ms\"."))),
+        named(|row| row.holds_among_rows == Some(false) && !row.is_control).map(|rows| ("many-rows", format!(
+            "Among {} rows, chance alone could give these verdicts: {rows}. Run those again before you rely on them.",
+            report.comparisons.iter().filter(|row| !row.is_control).count()))),
+        correlation.map(|correlation| ("pairs-correlated", format!(
+            "Each pair resembles the one before (a correlation of {correlation:.2}), so the intervals are too narrow. \
+             Look for something that changes slowly, such as other load or heat."))),
+        mixed.map(|curve| ("clocks-differ", format!(
+            "{} has CPU times at some sizes and wall times at others, and no exponent between those. --method alternate gives all one clock.",
+            curve.measure))),
+        report.measures_with(|row| report.state == State::Done && row.change.arm_samples.len() < 6).map(|_| ("few-pairs",
+            "Under 6 pairs there is no 95% interval, and so no verdict. Take more with --pairs.".into())),
+    ];
+    all.into_iter().flatten().map(|(code, message)| Warning::new(code, message)).collect()
+}
+
+/// What spoke against short turns.
+fn grounds(report: &Report) -> String {
+    let checks = report
+        .all_rows()
+        .filter(|row| row.is_overruled())
+        .filter_map(|row| row.cross_check.as_ref());
+    match checks.filter_map(|check| check.slowdown).reduce(f64::max).filter(|it| *it > 0.05) {
+        Some(slowdown) => {
+            format!("they make an arm's own values worse by up to {:.0}%", slowdown * 100.0)
+        }
+        None => "the two give different changes".into(),
+    }
+}
+
+/// Equal numbers without a unit, whose last digit is worth more than the margin.
+fn may_hide_a_change(row: &Comparison) -> bool {
+    let (baseline, arm) = (&*row.change.baseline_samples, &*row.change.arm_samples);
+    row.subject.unit.is_empty()
+        && !row.is_control
+        && (row.change.low, row.change.high) == (Some(0.0), Some(0.0))
+        && stats::median(baseline)
+            .is_some_and(|value| stats::quantum([baseline, arm], 1) > value * row.margin)
+}

@@ -1,0 +1,119 @@
+//! A report claims no more than its samples can show.
+
+use super::*;
+use plan::{Method, Pace};
+
+const LOCKSTEP: Pace =
+    Pace { method: Method::Lockstep, slice_seconds: Some(0.004), repeats_a_turn: None };
+
+fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
+    let readings = vec![Reading { measure: 0, values: values.into() }];
+    Event::Round {
+        point,
+        round: Round { order: vec![0, 1], cross_check, readings, ..Round::default() },
+    }
+}
+
+fn chosen(point: usize, pace: Pace, cross_check: Option<Pace>, distrusts_turns: bool) -> Event {
+    let choice =
+        Choice { pace, cross_check, distrusts_turns, overrule: None, reason: String::new() };
+    Event::Chosen { point, choices: vec![choice] }
+}
+
+/// A job of 12 pairs at each of so many points.
+fn job(points: usize, events: impl Iterator<Item = Event>) -> Dossier {
+    let sizes: Vec<_> = (1..=points).collect();
+    let mut dossier = dossier(&format!(
+        "params.n = {sizes:?}\nsampling.pairs = 12\nstep = [{{ measure = 'm', sql = 'TABLE t' }}]"
+    ));
+    add(&mut dossier, State::Done, vec![("tux", events.collect())]);
+    dossier
+}
+
+fn codes(dossier: &Dossier) -> Vec<String> {
+    Report::of(dossier).warnings.into_iter().map(|warning| warning.code).collect()
+}
+
+#[test]
+fn fifty_rows_of_identical_arms_seldom_make_a_headline_or_condemn_the_run() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut headlines, mut condemned, mut noted) = (0, 0, 0);
+    for _ in 0..60 {
+        let mut point = |point| {
+            let rounds =
+                [(); 12].map(|()| round(point, false, [(); 2].map(|()| 1.0 + random.f64() / 8.0)));
+            [chosen(point, Pace::ALTERNATE, None, false)].into_iter().chain(rounds)
+        };
+        let mut dossier = job(50, (0..50).flat_map(&mut point));
+        let html = Report::of(&dossier).render(Format::Html);
+        headlines += usize::from(html.contains("worse by") || html.contains("better by"));
+        noted += usize::from(codes(&dossier).contains(&"many-rows".into()));
+        dossier.plan.arms[1].is_control = true;
+        condemned += usize::from(codes(&dossier).contains(&"control-differs".into()));
+    }
+    assert!(headlines <= 6 && condemned <= 6 && noted >= 40, "{headlines} {condemned} {noted}");
+}
+
+#[test]
+fn cross_check_that_could_not_have_disagreed_does_not_agree() {
+    for (spread, agrees, outcome) in
+        [(0.001, json!(true), "bias < 0.3%"), (0.1, json!(null), "bias < 35.7%")]
+    {
+        let pair = |number: u8| {
+            let cautious = 0.95 + spread * (f64::from(number) - 2.5);
+            [
+                round(0, false, [1.0, 0.95]),
+                round(0, false, [1.0, 0.95]),
+                round(0, true, [1.0, cautious]),
+            ]
+        };
+        let events = [chosen(0, LOCKSTEP, Some(Pace::ALTERNATE), false)]
+            .into_iter()
+            .chain((0..6).flat_map(pair));
+        let dossier = job(1, events);
+        assert_eq!(as_json(&dossier)["comparisons"][0]["cross_check"]["agrees"], agrees);
+        assert!(Report::of(&dossier).render(Format::Text).contains(outcome), "{outcome}");
+    }
+}
+
+#[test]
+fn stored_overrule_that_its_fresh_pairs_do_not_bear_out_is_withdrawn() {
+    let rounds = |cross_check, seconds: f64, spread: f64| {
+        (0..12).map(move |it| {
+            round(
+                0,
+                cross_check,
+                [seconds, seconds * (0.936 + spread * f64::from(it * 5 % 12 - 6))],
+            )
+        })
+    };
+    let events =
+        [chosen(0, LOCKSTEP, Some(Pace { slice_seconds: Some(0.064), ..LOCKSTEP }), false)]
+            .into_iter()
+            .chain(rounds(false, 1.0, 0.001))
+            .chain(rounds(true, 0.8, 0.005))
+            .chain([chosen(0, LOCKSTEP, Some(Pace::ALTERNATE), true)])
+            .chain(rounds(true, 1.0, 0.02));
+    let dossier = job(1, events);
+    let (row, codes) = (&as_json(&dossier)["comparisons"][0], codes(&dossier));
+    assert_eq!(
+        (&row["slice_seconds"], &row["cross_check"]["withdrawn"]),
+        (&json!(0.004), &json!(true))
+    );
+    assert_eq!(row["cross_check"]["evidence"]["baseline_samples"], json!(vec![0.8; 12]));
+    assert_eq!(codes, ["cross-check-withdrawn"]);
+}
+
+#[test]
+fn exponent_never_sets_cpu_time_against_wall_time() {
+    let exponent = |check: Pace| {
+        let small = (0..12).map(|_| round(0, false, [1.0; 2]));
+        let large = (0..12).flat_map(|_| [round(1, false, [1.0; 2]), round(1, true, [2.0; 2])]);
+        let events =
+            [chosen(0, Pace::ALTERNATE, None, false), chosen(1, LOCKSTEP, Some(check), false)];
+        let dossier = job(2, events.into_iter().chain(small).chain(large));
+        (as_json(&dossier)["scaling"][0]["exponent"].as_f64(), codes(&dossier))
+    };
+    assert_eq!(exponent(Pace::ALTERNATE), (Some(1.0), vec![]));
+    assert_eq!(exponent(LOCKSTEP), (None, vec!["clocks-differ".into()]));
+}

@@ -1,0 +1,107 @@
+//! The whole search, on simulated timings.
+
+use super::*;
+use pgduel_model::Digest;
+use pgduel_model::event::{Choice, Reading};
+use pgduel_model::job::JobId;
+use pgduel_model::plan::{Pace, Source};
+use pgduel_model::results::PointResults;
+use pgduel_model::spec::{self, Anchor, Inputs, Overrides, Patches};
+
+const STEP: f64 = 0.03;
+const LAYOUT_DEVIATION: f64 = 0.006;
+const PAIR_DEVIATION: f64 = 0.012;
+
+struct Simulation {
+    random: fastrand::Rng,
+    culprit: usize,
+    has_linker: bool,
+}
+
+impl Inputs for Simulation {
+    fn source(&mut self, _: Option<(&str, Anchor)>) -> Result<Source, String> {
+        Ok(Source::Archive { digest: Digest::of(""), origin: String::new(), commit: None })
+    }
+
+    fn patches(&mut self, _: &[(&str, Anchor)]) -> Result<Patches, (usize, String)> {
+        Ok(Patches::default())
+    }
+
+    fn sql_file(&mut self, path: &str) -> Result<String, String> {
+        Err(format!("there is no {path}"))
+    }
+}
+
+fn normal(random: &mut fastrand::Rng, deviation: f64) -> f64 {
+    deviation * ((0..12).map(|_| random.f64()).sum::<f64>() - 6.0)
+}
+
+impl Duel for Simulation {
+    fn say(&self, _: &str) {}
+    fn can_link_layouts(&self) -> bool {
+        self.has_linker
+    }
+
+    async fn run(&mut self, commits: [&Commit; 2], terms: Terms<'_>) -> Result<Vec<Row>> {
+        let text =
+            "arm = [{ name = 'a' }, { name = 'b' }]\nstep = [{ measure = 'm', sql = 'TABLE t' }]";
+        let mut plan = spec::plan("spec", text, &Overrides::default(), self)?;
+        terms.apply(&mut plan)?;
+        let point = &plan.points[0];
+        let choice = Choice {
+            pace: Pace::ALTERNATE,
+            cross_check: None,
+            distrusts_turns: false,
+            overrule: None,
+            reason: String::new(),
+        };
+        let mut taken = PointResults { choices: vec![choice], ..Default::default() };
+        while let Some((_, mut round)) =
+            stats::next_round(point, &taken.choices, &taken.rounds).round(point, 0, 0)
+        {
+            let time = |commit: &Commit| {
+                // A build is cached, and so keeps its luck.
+                let build = Digest::of_value(&(&commit.hash, round.layout)).short();
+                let layout = normal(
+                    &mut fastrand::Rng::with_seed(u64::from_str_radix(&build, 16).unwrap()),
+                    LAYOUT_DEVIATION,
+                );
+                let step = if commit.subject.parse::<usize>().unwrap() >= self.culprit {
+                    STEP
+                } else {
+                    0.0
+                };
+                (step + layout + normal(&mut self.random, PAIR_DEVIATION / 2_f64.sqrt())).exp()
+            };
+            round.readings = vec![Reading { measure: 0, values: commits.map(time).into() }];
+            taken.rounds.push(round);
+        }
+        Ok(Row::all(JobId(1), point, &taken, &[]))
+    }
+}
+
+#[tokio::test]
+async fn small_step_amid_layout_noise_is_never_pinned_on_the_wrong_commit() {
+    for has_linker in [true, false] {
+        let (mut right, mut wrong) = (0, 0);
+        for seed in 0..300 {
+            let commit = |place: usize| Commit {
+                hash: Digest::of_value(&(seed, place)).to_string(),
+                subject: place.to_string(),
+            };
+            let (commits, mut random) =
+                (Vec::from_iter((0..64).map(commit)), fastrand::Rng::with_seed(seed));
+            let culprit = random.usize(1..commits.len());
+            let outcome = find(&commits, Simulation { random, culprit, has_linker }).await;
+            match outcome.ok().and_then(|outcome| {
+                outcome.first_changed().map(|it| it.hash == commits[culprit].hash)
+            }) {
+                Some(true) => right += 1,
+                Some(false) => wrong += 1,
+                None => {}
+            }
+        }
+        println!("with a linker: {has_linker}; {right} right, {wrong} wrong");
+        assert!(wrong <= 1 && (right >= 270 || !has_linker), "{right} right, {wrong} wrong");
+    }
+}
