@@ -96,6 +96,7 @@ fn calibrate_gives_the_noise_of_every_method() {
     let calibration =
         sandbox.json(&format!("calibrate --base {} --pairs 2 --set rows=300k", installation()));
     assert_eq!(texts(&calibration["methods"], "method"), ["alternate", "interleave", "lockstep"]);
+    crate::surface::assert_fields_kept("calibrate", [&calibration]);
     let noise = &calibration["methods"][0];
     assert!(noise["sd"].as_f64().unwrap() > 0.0 && noise["resolves"].as_f64().unwrap() > 0.0);
     assert!(calibration["conditions"]["other_load"].is_number());

@@ -1,8 +1,7 @@
 //! The web pages, in a real browser.
 
 use crate::support::*;
-use std::io::{Read, Write};
-use std::net::TcpStream;
+
 use std::process::Command;
 
 const MARKUP: &str = "</title><img/src=x/onerror=alert(1)>";
@@ -28,15 +27,6 @@ fn browse(sandbox: &Sandbox, url: &str) -> String {
         "{page}"
     );
     page
-}
-
-/// The status and the body.
-fn request(url: &str, start: &str, host: &str) -> (u16, String) {
-    let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
-    write!(stream, "{start} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).unwrap();
-    (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.to_owned())
 }
 
 #[test]

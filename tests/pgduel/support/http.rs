@@ -1,8 +1,17 @@
-//! A web server on loopback, for downloads.
+//! HTTP on loopback: a server for downloads, and a client for the web pages.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
+
+/// The status and the body.
+pub(crate) fn request(url: &str, start: &str, host: &str) -> (u16, String) {
+    let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    write!(stream, "{start} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).unwrap();
+    (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.to_owned())
+}
 
 /// Serves a folder until the tests end, and returns its URL.
 pub(crate) fn serve(folder: PathBuf) -> String {

@@ -6,7 +6,7 @@ mod proxy;
 mod running;
 
 pub(crate) use fleet::Fleet;
-pub(crate) use http::serve;
+pub(crate) use http::{request, serve};
 pub(crate) use proxy::Proxy;
 pub(crate) use running::{Finished, Running, wait_until};
 

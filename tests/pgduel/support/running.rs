@@ -94,7 +94,7 @@ impl Drop for Running {
 
 #[derive(Debug)]
 pub(crate) struct Finished {
-    code: Option<i32>,
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
