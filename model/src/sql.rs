@@ -25,16 +25,14 @@ pub fn statements(scripts: &[crate::Template], counter: u64) -> Result<Vec<Strin
     Ok(statements)
 }
 
-/// The settings that these scripts change by `SET` or `set_config`, as far as their text shows.
-pub fn names_set(scripts: &[crate::Template]) -> Vec<String> {
+/// The settings that scripts or a program's arguments change by `SET` or `set_config`, as far as their text shows.
+pub(crate) fn names_set<'a>(texts: impl IntoIterator<Item = &'a crate::Template>) -> Vec<String> {
     static SET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r#"(?i)^set\s+(?:(?:session|local)\s+)?"?([\w.]+)|\bset_config\s*\(\s*'([\w.]+)'"#,
-        )
-        .expect("the pattern is valid")
+        Regex::new(r#"(?im)(?:^|;)\s*set\s+(?:(?:session|local)\s+)?"?([\w.]+)|\bset_config\s*\(\s*'([\w.]+)'"#)
+            .expect("the pattern is valid")
     });
-    let statements = statements(scripts, 1).unwrap_or_default();
-    let found = statements.iter().flat_map(|statement| SET.captures_iter(code(statement)));
+    let all: Vec<_> = texts.into_iter().filter_map(|text| text.render(1).ok()).collect();
+    let found = all.iter().flat_map(|text| SET.captures_iter(text));
     found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_lowercase())).collect()
 }
 

@@ -261,6 +261,12 @@ fn quilt_series_says_which_patches_count_and_in_which_order() {
         assert_eq!(arm["source_digest"], digest_of(&sandbox, "b"), "{form}");
         assert!(texts(&arm["skipped"], "reason").contains(&"`series` does not list it"), "{arm}");
     }
+    sandbox.shell("mkdir beside; git -C pg diff v0 >beside/real.patch; cp quilt.tgz beside; cp timer.diff quilt/forgotten.patch");
+    for form in ["beside", "quilt/series quilt/forgotten.patch"] {
+        let plan = check(&sandbox, form);
+        assert_eq!(plan["arms"][1]["source_digest"], digest_of(&sandbox, "b"), "{form}");
+        assert!(texts(&plan["warnings"], "code").contains(&"patch-skipped"), "{form}");
+    }
     for (series, cause) in [
         ("z.patch\nlost.patch", "quilt/series:2: there is no patch lost.patch"),
         ("z.patch -R", "`-R` is not supported"),

@@ -110,7 +110,10 @@ fn timer_in_whole_milliseconds_hides_no_change() {
         is_said && row["verdict"] == "unclear" && row["high"].as_f64().unwrap() > 0.062,
         "{row}"
     );
-    assert_eq!([run("").1, run("unit = 'rows'").1], [true, false]);
+    assert_eq!(
+        ["", "unit = 'ms/call'", "unit = 'rows'"].map(|unit| run(unit).1),
+        [true, true, false]
+    );
 }
 
 #[test]

@@ -52,6 +52,15 @@ fn setting_that_something_beats_is_reported_as_it_was_in_force() {
             .contains("work_mem")
     );
 
+    for steps in [
+        "{ measure = 'm', pgbench = { script = 'SET work_mem = 9000; SELECT 1', seconds = 1 } }",
+        "{ sql = 'ALTER ROLE postgres SET work_mem = 9000' }, { measure = 'm', program = ['psql', '-V'] }",
+    ] {
+        let options = format!("--base {} --pairs 1 --setting work_mem=1MB", installation());
+        let report = sandbox.run(&format!("step = [{steps}]"), &options).exits(0).json();
+        assert!(warned(&report, "setting-overridden").contains("work_mem"), "{steps}");
+    }
+
     let added = setup("ALTER SYSTEM SET geqo = off; ALTER ROLE postgres SET seq_page_cost = 2");
     let report = once(&sandbox, &format!("{asked}{added}{}", result(WORK_MEM)));
     let expected =

@@ -1,21 +1,24 @@
 //! Reads back what a measuring session really ran with. A role's settings beat the server's, for one.
 
-use crate::{postgres::Session, runner::Bench};
+use crate::postgres::{Session, SqlError};
+use crate::runner::Bench;
 use anyhow::Result;
 use pgduel_model::event::{InForce, Warning};
-use pgduel_model::sql;
+use pgduel_model::plan::Step;
 use serde::Deserialize;
 
 const ALWAYS_REPORTED: [&str; 2] = ["autovacuum", "data_checksums"];
 
 /// pgduel gives the plan's settings on the command line.
-const SETTINGS_SQL: &str = "SELECT lower(name) AS name, pg_catalog.current_setting(name) AS value, \
+const SETTINGS_SQL: &str = "SELECT lower(name) AS name, pg_catalog.current_setting(name) AS value, setting AS bare, \
      CASE WHEN sourcefile LIKE '%.auto.conf' THEN 'system' ELSE source END AS source FROM pg_catalog.pg_settings";
 
 #[derive(Deserialize)]
 struct Found {
     name: String,
     value: String,
+    /// Without a unit.
+    bare: String,
     source: String,
 }
 
@@ -27,7 +30,14 @@ pub(super) fn read(
     all: &mut InForce,
 ) -> Result<()> {
     let (workload, arm_name) = (&bench.point.workloads[arm], &bench.arms[arm].name);
-    let mut found: Vec<Found> = session.rows(SETTINGS_SQL)?;
+    let mut found: Vec<Found> = match session.rows(SETTINGS_SQL) {
+        // The steps' own limit can be too short for this query.
+        Err(error) if SqlError::code_of(&error) == Some(SqlError::TIMEOUT) => {
+            session.execute("ROLLBACK; SET statement_timeout = 0")?;
+            session.rows(&format!("{SETTINGS_SQL} WHERE name <> 'statement_timeout'"))?
+        }
+        found => found?,
+    };
     // A setting that no loaded module knows is not listed, and tells no source.
     for (name, asked) in &workload.settings {
         if name.contains('.') && found.iter().all(|it| it.name != *name) {
@@ -35,13 +45,14 @@ pub(super) fn read(
                 session.value(&format!("SELECT pg_catalog.current_setting('{name}', true)"))?;
             found.extend((value != asked.value).then(|| Found {
                 name: name.clone(),
+                bare: value.clone(),
                 value,
                 source: "custom".into(),
             }));
         }
     }
     let mut overridden = Vec::new();
-    for Found { name, value, source } in found {
+    for Found { name, value, bare, source } in found {
         if ALWAYS_REPORTED.contains(&&*name) {
             all.cluster.insert(name.clone(), value.clone());
         }
@@ -54,7 +65,7 @@ pub(super) fn read(
             _ => continue,
         };
         if let Some(asked) = workload.settings.get(&name) {
-            if asked.value != value {
+            if ![&value, &bare].iter().any(|it| it.eq_ignore_ascii_case(&asked.value)) {
                 let message = format!(
                     "Arm {arm_name} ran with {name} = {value}, not {}, because {cause} sets it. Set it in one place only.",
                     asked.value
@@ -67,7 +78,7 @@ pub(super) fn read(
             all.settings.insert(name, value);
         }
     }
-    let set_by_steps = workload.steps.iter().flat_map(|step| sql::names_set(&step.sql));
+    let set_by_steps = workload.steps.iter().flat_map(Step::settings_changed);
     for name in set_by_steps
         .filter(|name| workload.settings.contains_key(name) && !overridden.contains(name))
     {

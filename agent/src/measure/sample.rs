@@ -167,11 +167,20 @@ impl<'a> Sample<'a> {
     pub(super) fn in_force(&mut self) -> Result<InForce> {
         let mut all = InForce::default();
         let measured = || self.steps.iter().filter(|step| step.measure.is_some());
+        let mut read = |session: &mut Session| {
+            in_force::read(self.bench, self.arm, session, &mut all)
+                .with_context(|| format!("arm {}: cannot read its settings back", self.name))
+        };
         for (connection, session) in &mut self.sessions {
-            if measured().any(|step| step.connection.as_deref() == *connection) {
-                in_force::read(self.bench, self.arm, session, &mut all)
-                    .with_context(|| format!("arm {}: cannot read its settings back", self.name))?;
+            if measured()
+                .any(|step| step.client.is_none() && step.connection.as_deref() == *connection)
+            {
+                read(session)?;
             }
+        }
+        // A program connects anew, and so gets what earlier steps have given its role.
+        if measured().any(|step| step.client.is_some()) {
+            read(&mut self.server.connect()?)?;
         }
         Ok(all)
     }

@@ -19,7 +19,7 @@ const NEAR_MISS: f64 = 0.15;
 /// Work that ends by the clock takes a quarter as long in the rehearsal. Noise rarely gets below this, let alone three times.
 const SUSPECT_BELOW: f64 = 0.65;
 const TRIES: usize = 3;
-const STATEMENT_TIMEOUT: &str = "57014";
+
 /// With the lock table, where the server tells the whole.
 const SHARED_BYTES_SQL: &str = "SELECT pg_catalog.pg_size_bytes(coalesce(\
      pg_catalog.current_setting('shared_memory_size', true), pg_catalog.current_setting('shared_buffers')))";
@@ -103,7 +103,7 @@ fn rehearse(
         let taken = passes.take(&round, turn, &paces);
         passes.is_rehearsal = false;
         let mut readings = match taken {
-            Err(error) if SqlError::code_of(&error) == Some(STATEMENT_TIMEOUT) => break,
+            Err(error) if SqlError::code_of(&error) == Some(SqlError::TIMEOUT) => break,
             taken => taken?,
         };
         readings.retain(|reading| {

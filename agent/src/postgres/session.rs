@@ -29,6 +29,7 @@ pub(crate) struct SqlError {
 }
 
 impl SqlError {
+    pub(crate) const TIMEOUT: &str = "57014";
     pub(crate) fn code_of(error: &anyhow::Error) -> Option<&str> {
         error.downcast_ref::<Self>().map(|error| &*error.code)
     }

@@ -113,3 +113,23 @@ impl std::fmt::Display for Better {
         f.pad(if *self == Self::Lower { "lower" } else { "higher" })
     }
 }
+
+impl Stage {
+    /// The names of those that its text sets. It may name others, as in an UPDATE.
+    pub fn settings_changed(&self) -> Vec<String> {
+        crate::sql::names_set(&self.sql)
+    }
+}
+
+impl Step {
+    /// The names of those that its text sets. It may name others, as in an UPDATE.
+    pub fn settings_changed(&self) -> Vec<String> {
+        match &self.client {
+            Some(Client::Program(words)) => crate::sql::names_set(words),
+            Some(Client::Pgbench(Pgbench { script: PgbenchScript::Text(text), .. })) => {
+                crate::sql::names_set([text])
+            }
+            Some(Client::Pgbench(_)) | None => crate::sql::names_set(&self.sql),
+        }
+    }
+}

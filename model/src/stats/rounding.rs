@@ -2,7 +2,19 @@
 
 use crate::plan::{Measure, Metric};
 
-const TIME_UNITS: [&str; 19] = [
+/// Units of what cannot be counted, and so is always rounded.
+const CONTINUOUS_UNITS: [&str; 30] = [
+    "nano",
+    "micro",
+    "milli",
+    "kb",
+    "mb",
+    "gb",
+    "kib",
+    "mib",
+    "gib",
+    "%",
+    "tps",
     "ns",
     "nsec",
     "nanosecond",
@@ -26,15 +38,18 @@ const TIME_UNITS: [&str; 19] = [
 /// With more digits than this, rounding cannot matter.
 const LARGEST_IN_STEPS: f64 = 1e9;
 
-/// Whether a measure is a clock's reading that came as text. Other numbers are taken for exact counts.
+/// Whether a measure is a reading that came as text, as of a clock. Other numbers are taken for exact counts.
 pub(super) fn is_reading(measure: &Measure) -> bool {
     let unit = measure.unit.to_lowercase();
-    let is_time =
-        TIME_UNITS.iter().any(|known| unit == *known || unit.strip_suffix('s') == Some(known));
+    let is_known = |word: &str| {
+        CONTINUOUS_UNITS.iter().any(|known| word == *known || word.strip_suffix('s') == Some(known))
+    };
+    // A rate, such as ms/call, is no count either.
+    let is_continuous = unit.contains('/') || unit.split([' ', '-', '_']).any(is_known);
     match measure.metric {
         Metric::Explain(_) => true,
-        Metric::Notice(_) => is_time || unit.is_empty(),
-        Metric::Result => is_time,
+        Metric::Notice(_) => is_continuous || unit.is_empty(),
+        Metric::Result => is_continuous,
         Metric::Time | Metric::PeakMemory | Metric::Tps => false,
     }
 }

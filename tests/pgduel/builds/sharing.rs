@@ -37,8 +37,19 @@ impl Builder {
             (2, json!([20.0]), false, 3)
         );
         assert_eq!(run(&format!("{}; {clock}", table("'x'::text a"))), (1, json!([1.0]), true, 3));
+        // What no table's rows show.
+        for object in [
+            "CREATE INDEX ON t (repeat(a, 2))",
+            "CREATE SEQUENCE s; SELECT setval('s', length(repeat('x', 5)))",
+            "SELECT lo_from_bytea(0, repeat('x', 5)::bytea)",
+            "DO $$BEGIN EXECUTE format('CREATE VIEW v AS SELECT %L', repeat('x', 5)); END$$",
+        ] {
+            assert_eq!(run(&format!("{}; {object}", table("'x'::text a"))).0, 2, "{object}");
+        }
         for tries in [2, 0] {
-            assert_eq!(run(&table("'x'::text a, random()")), (1, json!([1.0]), false, tries));
+            let setup =
+                table("'x'::text a, random() r") + "; CREATE INDEX ON t (r); VACUUM ANALYZE t";
+            assert_eq!(run(&setup), (1, json!([1.0]), false, tries));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A quilt `series` file, which says which of the patches around it count, and in which order.
 
-use super::Piece;
+use super::{Piece, label::is_patch_name};
 use crate::{files, source::patch::Outline};
 use pgduel_model::limits;
 use std::path::Path;
@@ -18,10 +18,26 @@ pub(in crate::source) fn is_series_file(path: &Path) -> bool {
             .is_ok_and(|text| is_series("series", &text))
 }
 
-/// The places of the pieces that a `series` lists, in its order. `None` if there is no such file.
-pub(super) fn order(pieces: &[&Piece]) -> Result<Option<Vec<usize>>, String> {
-    let lists: Vec<_> =
-        pieces.iter().filter(|it| it.skip.is_none() && is_series(&it.name, &it.text)).collect();
+pub(super) struct Quilt {
+    /// The places of the pieces that it lists.
+    pub order: Vec<usize>,
+    text: String,
+}
+
+impl Quilt {
+    /// Even in a comment, which shows that it was left out on purpose.
+    pub(super) fn mentions(&self, piece: &Piece) -> bool {
+        self.text.contains(piece.name.rsplit('/').next().unwrap_or_default())
+    }
+}
+
+/// `None` if there is no `series`, or only one that came along in an archive beside the patches.
+pub(super) fn find(pieces: &[&Piece]) -> Result<Option<Quilt>, String> {
+    let opened = || pieces.iter().filter(|it| it.skip.is_none());
+    let top = opened().filter(|it| is_patch_name(&it.name)).map(|it| it.depth).min();
+    let lists: Vec<_> = opened()
+        .filter(|it| top.is_none_or(|top| it.depth <= top) && is_series(&it.name, &it.text))
+        .collect();
     let series = match lists[..] {
         [] => return Ok(None),
         [series] => series,
@@ -34,8 +50,8 @@ pub(super) fn order(pieces: &[&Piece]) -> Result<Option<Vec<usize>>, String> {
     };
     let (folder, text) =
         (series.name.trim_end_matches("series"), files::without_bom(series.text.clone()));
-    let mut order = Vec::new();
-    for (number, line) in (1..).zip(String::from_utf8_lossy(&text).lines()) {
+    let (mut order, text) = (Vec::new(), String::from_utf8_lossy(&text).into_owned());
+    for (number, line) in (1..).zip(text.lines()) {
         let refuse = |cause: String| Err(format!("{}:{number}: {cause}", series.name));
         let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
         let Some(file) = words.next() else { continue };
@@ -54,5 +70,5 @@ pub(super) fn order(pieces: &[&Piece]) -> Result<Option<Vec<usize>>, String> {
             },
         }
     }
-    Ok(Some(order))
+    Ok(Some(Quilt { order, text }))
 }

@@ -83,8 +83,10 @@ pub(in crate::source) fn select(list: &[Named]) -> Result<(Patches, Vec<Vec<u8>>
             }
             None => {
                 let pieces: Vec<_> = candidates.iter().map(|it| &it.piece).collect();
-                match quilt::order(&pieces).map_err(|cause| (item, cause))? {
-                    Some(order) => candidates = as_listed(candidates, &order),
+                match quilt::find(&pieces).map_err(|cause| (item, cause))? {
+                    Some(quilt) => {
+                        candidates = as_listed(candidates, &quilt, named, &mut patches.warnings)
+                    }
                     None => arrange(named, &mut candidates, &mut patches.warnings),
                 }
             }
@@ -161,13 +163,21 @@ fn pick(named: &Named, candidates: Vec<Candidate>, number: usize) -> Result<Cand
     Err(format!("patch {}#{number} does not exist: that file {numbers}", named.name))
 }
 
-fn as_listed(candidates: Vec<Candidate>, order: &[usize]) -> Vec<Candidate> {
+fn as_listed(
+    candidates: Vec<Candidate>,
+    quilt: &quilt::Quilt,
+    named: &Named,
+    warnings: &mut Vec<Warning>,
+) -> Vec<Candidate> {
     let mut ranked = Vec::new();
     for (place, mut candidate) in candidates.into_iter().enumerate() {
-        let rank = order.iter().position(|listed| *listed == place);
-        if rank.is_none() {
-            let is_patch = candidate.may_hold_a_diff();
-            candidate.skip(if is_patch { "`series` does not list it" } else { "it holds no diff" });
+        let rank = quilt.order.iter().position(|listed| *listed == place);
+        let reason = "`series` does not list it";
+        match rank {
+            Some(_) => {}
+            None if !candidate.may_hold_a_diff() => candidate.skip("it holds no diff"),
+            None if quilt.mentions(&candidate.piece) => candidate.skip(reason),
+            None => candidate.skip_aloud(reason, named, warnings),
         }
         ranked.push((rank, candidate));
     }
