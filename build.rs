@@ -2,8 +2,18 @@
 
 use std::{env, path::Path, process::Command};
 
-const SOURCES: [&str; 8] =
-    ["src", "model", "proto", "coordinator", "agent", "benchmarks", "Cargo.toml", "Cargo.lock"];
+const SOURCES: [&str; 10] = [
+    "src",
+    "model",
+    "proto",
+    "report",
+    "source",
+    "coordinator",
+    "agent",
+    "benchmarks",
+    "Cargo.toml",
+    "Cargo.lock",
+];
 
 fn git(arguments: &[&str]) -> Option<String> {
     // A copy that is unpacked inside another repository must not take that one's commit.

@@ -18,7 +18,7 @@ pub(crate) struct Target {
 }
 
 pub(crate) fn read_credentials(path: &Path, role: Party) -> Result<Credentials> {
-    let text = pgduel_agent::read_text(path).map_err(bad_input)?;
+    let text = pgduel_source::read_text(path).map_err(bad_input)?;
     let credentials = Credentials::parse(&text)
         .map_err(|cause| bad_input(format!("cannot use {}: {cause}", path.display())))?;
     if credentials.role != role {

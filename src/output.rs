@@ -1,7 +1,7 @@
 //! Results go to stdout, everything else to stderr, and each kind of ending has its exit code.
 
 use anyhow::{Context, Result};
-use pgduel_agent::SourceError;
+use pgduel_source::SourceError;
 use std::io::{ErrorKind, Write};
 use tonic::{Code, Status};
 

@@ -7,9 +7,9 @@ use crate::{
     repeating,
 };
 use anyhow::Result;
-use pgduel_agent::{Cache, Patched, Pinner};
 use pgduel_model::plan::Plan;
 use pgduel_model::spec::{self, Overrides};
+use pgduel_source::{Cache, Patched, Pinner};
 use std::path::Path;
 
 pub(crate) struct Prepared {
@@ -64,7 +64,7 @@ fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
     let text = if !sql.is_empty() {
         spec::quick(&setup, &sql, &set)
     } else if label.contains(['/', '.']) {
-        pgduel_agent::read_text(Path::new(&label))?
+        pgduel_source::read_text(Path::new(&label))?
     } else {
         builtins::spec(&label)?.to_owned()
     };

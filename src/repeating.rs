@@ -2,12 +2,12 @@
 
 use crate::{cli::Changes, output::say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pgduel_agent::{Cache, Pinner};
 use pgduel_coordinator::export::Reader;
 use pgduel_model::event::{Binary, Warning};
 use pgduel_model::plan::{Arm, Plan, Source};
 use pgduel_model::results::{Dossier, TaskResults};
 use pgduel_model::spec::{Anchor, Inputs};
+use pgduel_source::{Cache, Pinner};
 use std::io::{BufReader, Read};
 use std::{fs::File, path::Path};
 
@@ -125,7 +125,7 @@ impl Finder<'_> {
     fn place(&self, origin: &str, commit: Option<&str>) -> Result<String> {
         let is_url = |text: &str| text.starts_with("https://") || text.starts_with("http://");
         let is_repository = |text: &str| {
-            let path = pgduel_agent::expand_home(text);
+            let path = pgduel_source::expand_home(text);
             let has = |name| path.join(name).exists();
             !text.contains('#') && (text.ends_with(".git") || has(".git") || has("HEAD"))
         };

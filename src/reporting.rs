@@ -3,7 +3,7 @@
 use crate::cli::{AnyFormat, Command};
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context, Result};
-use pgduel_coordinator::report::{Format, Report};
+use pgduel_report::{Format, Report};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Reporting {

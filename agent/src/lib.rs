@@ -3,6 +3,7 @@
 mod account;
 mod build;
 mod cancel;
+mod deprecated;
 mod files;
 mod fixture;
 mod gc;
@@ -17,14 +18,13 @@ mod postgres;
 mod preflight;
 mod process;
 mod runner;
-mod source;
+
 mod workspace;
 
 pub use account::check_account;
 pub use build::{can_link_layouts, check_tools};
 pub use cancel::Cancel;
-pub use files::{expand_home, read_text};
+pub use deprecated::*;
 pub use gc::{Collection, Freed};
 pub use link::{Agent, Config, Tally};
 pub use preflight::Preflight;
-pub use source::{Cache, Commit, Patched, Pinner, SourceError, history};

@@ -4,12 +4,13 @@ use crate::build::{self, Built};
 use crate::journal::{self, Journal, Phase};
 use crate::machine::{Turn, Use};
 use crate::measure::{self, Answers, Forecast};
-use crate::{Cache, Cancel, account::Account, fixture, host, workspace::Workspace};
+use crate::{Cancel, account::Account, fixture, host, workspace::Workspace};
 use crate::{postgres::SqlError, preflight::Preflight};
 use anyhow::{Result, bail};
 use pgduel_model::describe_params;
 use pgduel_model::event::{Event, Resume, Warning, fingerprints};
 use pgduel_model::plan::{Plan, Point};
+use pgduel_source::Cache;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 

@@ -1,14 +1,16 @@
-//! Queues jobs, leases their tasks to agents, stores what they report, and derives reports from it.
+//! Queues jobs, leases their tasks to agents, and stores what they report.
 
 mod authority;
+mod deprecated;
 pub mod export;
 mod hub;
-pub mod report;
 mod rpc;
 mod scheduler;
 mod server;
 mod store;
 mod web;
 
+#[allow(deprecated)]
+pub use deprecated::*;
 pub use server::{Coordinator, Role};
 pub use store::{Holder, OpenError};

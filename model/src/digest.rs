@@ -12,6 +12,11 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub fn of_stream(mut content: impl io::Read) -> io::Result<Self> {
+        let mut hasher = Hasher::default();
+        io::copy(&mut content, &mut hasher).map(|_| hasher.finish())
+    }
+
     /// The hash of a value's JSON, for cache keys.
     pub fn of_value(value: &impl Serialize) -> Self {
         Self::of(serde_json::to_vec(value).expect("cache keys have only string map keys"))

@@ -5,7 +5,7 @@ use super::{Context, Signals};
 use crate::cli::{HostOptions, JobOptions};
 use crate::output::{Exit, Format, bad_input, print, print_json};
 use anyhow::Result;
-use pgduel_coordinator::report::{Calibration, Report};
+use pgduel_report::{Calibration, Report};
 
 pub(super) async fn calibrate(
     context: &Context,

@@ -5,9 +5,10 @@ use crate::cli::JobOptions;
 use crate::output::{Exit, Format, print, print_json, printable};
 use crate::planning::{self, Hosts, Prepared};
 use anyhow::Result;
-use pgduel_agent::{Patched, Preflight};
+use pgduel_agent::Preflight;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Pairs, Source};
+use pgduel_source::Patched;
 use serde_json::json;
 
 pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {

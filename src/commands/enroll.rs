@@ -27,7 +27,7 @@ pub(super) async fn enroll(
             || Credentials::parse(&text)
                 .is_ok_and(|old| (old.role, &old.name) == (party.role, &party.name))
     };
-    if out.exists() && !(out.is_file() && pgduel_agent::read_text(out).is_ok_and(is_replaceable)) {
+    if out.exists() && !(out.is_file() && pgduel_source::read_text(out).is_ok_and(is_replaceable)) {
         return Err(bad_input(format!(
             "{} exists and holds something else; choose another --out",
             out.display()

@@ -5,8 +5,8 @@ use crate::cli::GcOptions;
 use crate::output::{Exit, Format, bad_input, print, print_json, say};
 use anyhow::Result;
 use pgduel_agent::Collection;
-use pgduel_coordinator::report::Table;
 use pgduel_model::bytes;
+use pgduel_report::Table;
 
 pub(super) async fn gc(context: &Context, options: GcOptions) -> Result<Exit> {
     let GcOptions { keep, all, dry_run, run_as } = options;

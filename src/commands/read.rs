@@ -4,11 +4,11 @@ use super::Context;
 use crate::cli::GateOptions;
 use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
 use anyhow::Result;
-use pgduel_coordinator::report::{self, Report, Table};
 use pgduel_model::event::timestamp;
 use pgduel_model::job::{JobId, State};
 use pgduel_model::results::Dossier;
 use pgduel_proto::wire::JobStatus;
+use pgduel_report::{self as report, Report, Table};
 use serde_json::json;
 
 pub(super) async fn jobs(context: &Context, limit: usize) -> Result<Exit> {

@@ -1,7 +1,8 @@
 //! Whether a job needs contrib, which is a good part of every build.
 
-use crate::{Patched, postgres::may_read_files};
+use crate::postgres::may_read_files;
 use pgduel_model::plan::{Client, Plan, Point};
+use pgduel_source::Patched;
 use regex::Regex;
 use std::sync::LazyLock;
 

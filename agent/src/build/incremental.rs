@@ -1,9 +1,10 @@
 //! Keeps built trees, so that a similar source compiles only what differs.
 
 use super::{contrib, toolchain::Recipe};
-use crate::{Patched, files, host, source::Manifest, workspace::Workspace};
+use crate::{files, host, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::Digest;
+use pgduel_source::{Manifest, Patched};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};

@@ -1,7 +1,7 @@
 //! A folder with `bin/postgres`, and what can be said about it.
 
 use super::{inventory::Inventory, toolchain::Recipe};
-use crate::{account::Account, files, process};
+use crate::{account::Account, process};
 use anyhow::{Context, Result};
 use pgduel_model::{Digest, event::Binary, limits};
 use std::collections::BTreeSet;
@@ -123,7 +123,9 @@ impl Installation {
             let path = (!share.join("postgres.bki").exists()).then(|| root.to_string_lossy());
             let binary = Binary {
                 version: banner.split_whitespace().nth(2).unwrap_or("unknown").to_owned(),
-                binary_sha256: files::digest(&root.join("bin/postgres"))?,
+                binary_sha256: *programs
+                    .get("postgres")
+                    .context("bin/postgres cannot be listed")?,
                 fingerprint: Digest::of_value(&(catalog, programs, modules, path)),
                 source_digest: None,
                 compiler: String::new(),

@@ -1,7 +1,6 @@
 //! The files of an installation that bear on a job, and whether they are still the same.
 
-use crate::files;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use pgduel_model::Digest;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -44,7 +43,11 @@ impl Inventory {
             let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
             if is_chosen(&name) && path.is_file() {
                 self.0.push((path.clone(), Identity::of(&path)));
-                digests.insert(name, files::digest(&path)?);
+                let digest = std::fs::File::open(&path).and_then(Digest::of_stream);
+                digests.insert(
+                    name,
+                    digest.with_context(|| format!("cannot read {}", path.display()))?,
+                );
             }
         }
         Ok(digests)

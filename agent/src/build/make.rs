@@ -1,9 +1,10 @@
 //! Runs configure and make, and explains their failures.
 
 use super::toolchain::Recipe;
-use crate::{files, host, journal::Journal, source::Manifest, workspace::Workspace};
+use crate::{files, host, journal::Journal, workspace::Workspace};
 use anyhow::{Result, bail};
 use pgduel_model::{Digest, limits};
+use pgduel_source::Manifest;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};

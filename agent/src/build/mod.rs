@@ -10,12 +10,13 @@ mod toolchain;
 pub(crate) use installation::Installation;
 pub use toolchain::{can_link_layouts, check_tools};
 
-use crate::{Patched, host, journal::Journal, runner::Task, workspace::Workspace};
+use crate::{files, host, journal::Journal, runner::Task, workspace::Workspace};
 use anyhow::{Context, Result};
 use incremental::Trees;
 use make::Make;
 use pgduel_model::Digest;
 use pgduel_model::plan::{Arm, Source};
+use pgduel_source::Patched;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
@@ -105,7 +106,10 @@ fn cached_or_new(
     let trees = Trees::new(workspace, recipe);
     let is_incremental = trees.lay_out_nearest(source, &tree)?;
     if !is_incremental {
-        workspace.account.acting(|| source.lay_out(&tree, &workspace.cancel))?;
+        workspace.account.acting(|| {
+            files::copy_tree(source.base_folder(), &tree, &workspace.cancel)?;
+            source.update(&tree, &source.changed_files())
+        })?;
         make.configure(recipe)?;
     }
     let gains_contrib = recipe.has_contrib && !contrib::is_built(&tree);

@@ -10,7 +10,7 @@ mod paths;
 pub(crate) use linux::*;
 #[cfg(target_os = "macos")]
 pub(crate) use macos::*;
-pub(crate) use paths::{find_program, has_program, pkg_config_path, search_path};
+pub(crate) use paths::{has_program, pkg_config_path, search_path};
 
 use pgduel_model::event::Host;
 use std::path::Path;

@@ -2,7 +2,7 @@
 //! lacks Homebrew altogether.
 
 use super::HOMEBREW_PREFIXES;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, ffi::OsString};
 
 /// The system's own are too old for some sources.
@@ -23,12 +23,8 @@ fn with_homebrew(path: OsString, prefix: Option<&Path>) -> Option<OsString> {
         .ok()
 }
 
-pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
-    which::which_in(name, search_path(), ".").ok()
-}
-
 pub(crate) fn has_program(name: &str) -> bool {
-    find_program(name).is_some()
+    which::which_in(name, search_path(), ".").is_ok()
 }
 
 pub(crate) fn pkg_config_path() -> Option<String> {

@@ -1,15 +1,16 @@
 //! One assignment: fetch its files, then run it on a thread of its own.
 
 use super::Agent;
+use crate::Cancel;
 use crate::journal::{self, Journal};
 use crate::runner::{self, Task};
-use crate::{Cache, Cancel};
 use anyhow::{Result, bail};
 use pgduel_model::Digest;
 use pgduel_model::event::{Event, Outcome, Progress};
 use pgduel_model::{job::LOCAL_AGENT, plan::Plan};
 use pgduel_proto::wire::{Assignment, FileRequest, Lease};
 use pgduel_proto::{Connection, explain};
+use pgduel_source::Cache;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use tokio::runtime::Handle;

@@ -4,7 +4,6 @@ mod pages;
 
 use crate::export::Writer;
 use crate::hub::{Hub, internal};
-use crate::report::{self, Format, Report, html};
 use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header, uri::Authority};
@@ -12,6 +11,7 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use pgduel_model::{job::JobId, results::Dossier};
+use pgduel_report::{self as report, Format, Report, html};
 use std::{net::IpAddr, sync::Arc};
 use tonic::{Code, Status};
 

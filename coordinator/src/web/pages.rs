@@ -1,9 +1,9 @@
 //! The web pages. They reload themselves while something may change, so they need no script.
 
-use crate::report::{LogLine, Report, html};
 use maud::{Markup, html};
 use pgduel_model::event::{Host, timestamp};
 use pgduel_proto::wire::{AgentStatus, JobStatus, TaskStatus};
+use pgduel_report::{LogLine, Report, html};
 use std::collections::BTreeMap;
 
 const REFRESH_SECONDS: u32 = 5;

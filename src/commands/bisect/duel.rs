@@ -4,14 +4,14 @@ use crate::cli::{BisectOptions, JobOptions};
 use crate::commands::{Context, Signals, run::run_adjusted};
 use crate::output::{Exit, bad_input};
 use anyhow::{Result, ensure};
-use pgduel_agent::Commit;
-use pgduel_coordinator::report::Report;
 use pgduel_model::event::Warning;
 use pgduel_model::job::{JobId, State};
 use pgduel_model::plan::{Better, Pairs, Plan, Point};
 use pgduel_model::results::{PointResults, TaskResults};
 use pgduel_model::stats::{Comparison, Series};
 use pgduel_model::{Params, did_you_mean};
+use pgduel_report::Report;
+use pgduel_source::Commit;
 
 /// Code layout then averages out to about a quarter of a percent.
 const LAYOUTS: usize = 12;

@@ -12,9 +12,9 @@ use crate::output::{Exit, Format, bad_input, print, print_json, printable};
 use anyhow::{Context as _, Result, ensure};
 use duel::{Duel, Duels, Failed, Row, Stopped, Terms, short};
 use outcome::{Outcome, describe};
-use pgduel_agent::{Commit, SourceError};
 use pgduel_model::plan::{Better, Gate};
 use pgduel_model::stats::{self, GateOutcome, Verdict};
+use pgduel_source::{Commit, SourceError};
 use search::Search;
 
 /// Beyond this, the fault is more likely the host's than the commits'.
@@ -39,7 +39,7 @@ pub(super) async fn bisect(
         return Err(bad_input("bisect needs verdicts, and so at least 6 pairs"));
     }
     let commits =
-        pgduel_agent::history(&options.repo, &options.old, &options.new).map_err(bad_input)?;
+        pgduel_source::history(&options.repo, &options.old, &options.new).map_err(bad_input)?;
     let outcome =
         match find(&commits, Duels { context, options: &options, signals, first_points: None })
             .await

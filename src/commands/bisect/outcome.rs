@@ -1,8 +1,8 @@
 //! What a bisection found, as text and as JSON.
 
 use super::duel::{Row, short};
-use pgduel_agent::Commit;
 use pgduel_model::{event::Warning, stats::LAYOUT_SHIFT};
+use pgduel_source::Commit;
 use serde_json::{Value, json};
 
 /// A commit with less than this part of the whole change, in logs, is not its only cause.

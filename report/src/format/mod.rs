@@ -1,0 +1,44 @@
+//! One module for each form of the report.
+
+mod csv;
+pub mod html;
+mod markdown;
+pub(super) mod text;
+
+use super::{Report, page::Page};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
+    Csv,
+    Html,
+}
+
+impl Format {
+    pub fn of_extension(extension: &str) -> Option<Self> {
+        Some(match &*extension.to_lowercase() {
+            "txt" => Self::Text,
+            "json" => Self::Json,
+            "md" | "markdown" => Self::Markdown,
+            "csv" => Self::Csv,
+            "html" | "htm" => Self::Html,
+            _ => return None,
+        })
+    }
+}
+
+impl Report {
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Text => text::render(&Page::whole(self)),
+            Format::Json => {
+                serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
+            }
+            Format::Markdown => markdown::render(&Page::whole(self)),
+            Format::Csv => csv::render(self),
+            Format::Html => html::document(&self.title(), None, html::body(self)),
+        }
+    }
+}

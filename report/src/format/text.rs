@@ -1,0 +1,88 @@
+//! ASCII within a mail's width.
+
+use crate::page::{Block, Grid, Page, short};
+use crate::{Table, grouped, table::ascii};
+use pgduel_model::Params;
+
+const WIDTH: usize = 72;
+
+pub(crate) fn render(page: &Page) -> String {
+    let mut text = String::new();
+    let mut previous = None;
+    for block in &page.blocks {
+        let continues = matches!(
+            (previous, block),
+            (None, _)
+                | (_, Block::Bullet(_) | Block::Verbatim(_))
+                | (Some(&Block::Heading(_)), Block::Fields(_))
+        );
+        if !continues {
+            text.push('\n');
+        }
+        text.push_str(&match block {
+            Block::Title(title) => underlined(title, "="),
+            Block::Heading(heading) => underlined(heading, "-"),
+            Block::Paragraph(paragraph) => wrapped("", paragraph),
+            Block::Bullet(item) => wrapped("* ", item),
+            Block::Verbatim(message) => wrapped("  ", message),
+            Block::Fields(fields) => {
+                fields.iter().map(|(name, value)| wrapped(&format!("{name:<9} "), value)).collect()
+            }
+            Block::Table(grid) => table(grid),
+        });
+        previous = Some(block);
+    }
+    text
+}
+
+fn underlined(text: &str, rule: &str) -> String {
+    wrapped("", text) + &rule.repeat(ascii(text).len().min(WIDTH)) + "\n"
+}
+
+/// Text that starts after `lead`, and keeps that indent.
+fn wrapped(lead: &str, text: &str) -> String {
+    let indent = " ".repeat(lead.len());
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(lead)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&ascii(text), options).iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// Draws the roomiest form that fits. To save width, params move from columns to label lines.
+fn table(grid: &Grid) -> String {
+    let fewest = grid.params.len().min(1);
+    let padded = (fewest..=grid.params.len()).rev().map(|count| layout(grid, count).render());
+    let tight = (0..=fewest).rev().map(|count| layout(grid, count).render_tight());
+    let fitting = padded.chain(tight).find(|table| table.lines().all(|line| line.len() <= WIDTH));
+    fitting.unwrap_or_else(|| records(grid))
+}
+
+/// Like psql's expanded display.
+fn records(grid: &Grid) -> String {
+    let mut text = String::new();
+    for (params, cells) in &grid.rows {
+        text += &wrapped("- ", &pgduel_model::describe_params(params));
+        for ((heading, _), cell) in grid.columns().skip(grid.params.len()).zip(cells) {
+            text += &wrapped("    ", &format!("{heading}: {cell}"));
+        }
+    }
+    text
+}
+
+fn layout(grid: &Grid, param_columns: usize) -> Table {
+    let (columns, labels) = grid.params.split_at(param_columns);
+    let mut table = Table::new(columns.iter().chain(&grid.headings));
+    let label = |(params, _): &&(Params, _)| {
+        labels.iter().map(|name| format!("{name} = {}", short(&params[name]))).collect::<Vec<_>>()
+    };
+    for (label, rows) in grouped(&grid.rows, label) {
+        if !label.is_empty() {
+            table.label(&label.join(", "));
+        }
+        for (params, cells) in rows {
+            table.row(columns.iter().map(|name| short(&params[name])).chain(cells.iter().cloned()));
+        }
+    }
+    table
+}

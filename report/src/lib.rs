@@ -1,0 +1,333 @@
+//! Derives a job's report from its raw samples. The types here are the JSON format.
+
+mod calibration;
+mod comparison;
+mod cross_host;
+mod doubts;
+mod format;
+mod gate;
+mod join;
+mod log;
+mod naming;
+mod noise;
+mod number;
+mod page;
+mod profile;
+mod scaling;
+mod table;
+#[cfg(test)]
+mod tests;
+mod warnings;
+
+pub use calibration::Calibration;
+pub use format::Format;
+pub use format::html;
+pub use gate::Gate;
+pub use log::{LogLine, log};
+pub use table::Table;
+
+use comparison::{Change, Comparison, Increment, Measurement, Subject};
+
+use pgduel_model::event::{self, Binary, Seconds, Warning};
+use pgduel_model::job::State;
+use pgduel_model::plan::{self, Plan, Source};
+use pgduel_model::results::{Dossier, PointResults, TaskResults};
+use pgduel_model::stats::Series;
+use pgduel_model::{Digest, Params};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+const FORMAT: u32 = 1;
+
+type ByArmAndName = indexmap::IndexMap<String, BTreeMap<String, String>>;
+
+#[derive(Serialize)]
+pub struct Report {
+    format: u32,
+    job: String,
+    /// Where several are joined.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    jobs: Vec<String>,
+    name: String,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    seed: u64,
+    hosts: Vec<Host>,
+    points: Vec<Point>,
+    measurements: Vec<Measurement>,
+    comparisons: Vec<Comparison>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    increments: Vec<Increment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<Gate>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    profiles: Vec<profile::Profiles>,
+    scaling: Vec<scaling::Scaling>,
+    cross_host: Vec<cross_host::CrossHost>,
+    warnings: Vec<Warning>,
+}
+
+#[derive(Serialize)]
+struct Host {
+    name: String,
+    #[serde(flatten)]
+    facts: event::Host,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    arms: Vec<Arm>,
+    seconds: Seconds,
+    /// Where several are joined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<String>,
+    seed: u64,
+    /// The worst that any point met.
+    conditions: event::Conditions,
+}
+
+#[derive(Serialize)]
+struct Arm {
+    name: String,
+    source: String,
+    commit: Option<String>,
+    control: bool,
+    patches: Vec<Patch>,
+    skipped: Vec<plan::Skipped>,
+    /// Missing until the host has built the arm.
+    #[serde(flatten)]
+    binary: Option<Binary>,
+}
+
+#[derive(Serialize)]
+struct Patch {
+    name: String,
+    sha256: Digest,
+}
+
+/// The host and the point that a row belongs to.
+#[derive(Clone, PartialEq, Serialize)]
+struct Place {
+    host: String,
+    params: Params,
+}
+
+#[derive(Serialize)]
+struct Point {
+    #[serde(flatten)]
+    place: Place,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    fixtures: Vec<Fixture>,
+    /// Why the arms share a fixture, or do not.
+    sharing: String,
+    /// What was in force, as far as the spec or its setup have set it.
+    settings: ByArmAndName,
+    /// Checksums, autovacuum and initdb's options. Empty until an agent has read them back.
+    cluster: ByArmAndName,
+}
+
+#[derive(Serialize)]
+struct Fixture {
+    arms: Vec<String>,
+    pg_class_pages: u64,
+    live_rows: u64,
+    dead_rows: u64,
+    cached: bool,
+}
+
+impl Report {
+    pub fn of(dossier: &Dossier) -> Self {
+        Self::of_all(std::slice::from_ref(dossier))
+    }
+
+    /// One cross-host report of one or more jobs, if they are the same experiment.
+    pub fn joined(dossiers: &[Dossier]) -> Result<Self, String> {
+        let (first, others) = dossiers.split_first().ok_or("name a job")?;
+        others.iter().try_for_each(|other| join::check(first, other))?;
+        Ok(Self::of_all(dossiers))
+    }
+
+    fn of_all(dossiers: &[Dossier]) -> Self {
+        let Dossier { job, plan, .. } = &dossiers[0];
+        let jobs = || dossiers.iter().map(|dossier| &dossier.job);
+        let plan_warnings = grouped(dossiers.iter().flat_map(|it| &it.plan.warnings), |it| *it);
+        let mut report = Self {
+            format: FORMAT,
+            job: job.id.to_string(),
+            jobs: jobs().filter(|_| dossiers.len() > 1).map(|job| job.id.to_string()).collect(),
+            name: job.name.clone(),
+            state: State::of_all(jobs().map(|job| job.state())),
+            error: jobs().find_map(|job| job.error()).map(str::to_owned),
+            seed: job.seed,
+            hosts: Vec::new(),
+            points: Vec::new(),
+            measurements: Vec::new(),
+            comparisons: Vec::new(),
+            increments: Vec::new(),
+            gate: None,
+            profiles: Vec::new(),
+            scaling: Vec::new(),
+            cross_host: Vec::new(),
+            warnings: plan_warnings.into_iter().map(|(warning, _)| warning.clone()).collect(),
+        };
+        let tasks =
+            || dossiers.iter().flat_map(|it| (0..it.job.tasks.len()).map(move |task| (it, task)));
+        let is_alone = tasks().count() == 1;
+        for (dossier, task) in tasks() {
+            report.add_host(dossier, task, join::host_name(dossiers, dossier, task), is_alone);
+        }
+        report.weigh_rows_together();
+        report.scaling = scaling::of(&report.measurements);
+        report.warnings.extend(doubts::of(&report));
+        report.warnings.extend(warnings::derive(&report, plan));
+        let (summary, warnings) = cross_host::of(&report);
+        report.cross_host = summary;
+        report.warnings.extend(warnings);
+        let threshold = |dossier: &Dossier| dossier.plan.gate().map(|gate| gate.threshold);
+        if let Some(gate) = plan.gate()
+            && dossiers.iter().all(|dossier| threshold(dossier) == Some(gate.threshold))
+        {
+            report.judge_gate(gate);
+        }
+        report
+    }
+
+    fn add_host(&mut self, dossier: &Dossier, index: usize, name: String, is_alone: bool) {
+        let Dossier { job, plan, entries } = dossier;
+        let (task, results) = (&job.tasks[index], TaskResults::of(job, index, entries));
+        for (index, point) in plan.points.iter().enumerate() {
+            let place = Place { host: name.clone(), params: point.params.clone() };
+            self.add_point(plan, point, place, task.state, results.points.get(&index));
+        }
+        let prefix = if is_alone { String::new() } else { format!("On {name}: ") };
+        let prefixed =
+            |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
+        let cores = results.host.as_ref().map_or(1, |host| host.cores);
+        let mut choices = results.points.values().flat_map(|point| &point.choices);
+        let uses_cpu_time = choices.any(|choice| choice.pace.method == plan::Method::Lockstep);
+        let noise = noise::warnings(&results.conditions, cores, uses_cpu_time);
+        self.warnings.extend(results.warnings.into_iter().chain(noise).map(prefixed));
+        let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
+        self.hosts.push(Host {
+            name,
+            facts: results.host.unwrap_or_default(),
+            state: task.state,
+            error: task.error.clone().map(|short| results.error.unwrap_or(short)),
+            arms: plan.arms.iter().enumerate().map(arm).collect(),
+            seconds: results.seconds,
+            job: (!self.jobs.is_empty()).then(|| job.id.to_string()),
+            seed: job.seed,
+            conditions: results.conditions,
+        });
+    }
+
+    fn add_point(
+        &mut self,
+        plan: &Plan,
+        point: &plan::Point,
+        place: Place,
+        task: State,
+        results: Option<&PointResults>,
+    ) {
+        let end = results.and_then(|results| results.end.clone());
+        let state = match (&end, task) {
+            (Some(Ok(())), _) => State::Done,
+            (Some(Err(_)), _) => State::Failed,
+            (None, State::Running) if results.is_none() => State::Queued,
+            (None, State::Done | State::Failed) => State::Cancelled,
+            (None, state) => state,
+        };
+        // Samples taken before a failure are the lucky ones, so they give no result.
+        if let Some(results) = results.filter(|_| state != State::Failed) {
+            for series in Series::all(point, &results.choices, &results.rounds) {
+                self.add_series(plan, &place, &series, point);
+            }
+            self.add_profiles(plan, point, &place, &results.profiles);
+        }
+        let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();
+        let fixture = |made: &event::Fixture| Fixture {
+            arms: made
+                .arms
+                .iter()
+                .filter_map(|arm| Some(plan.arms.get(*arm)?.name.clone()))
+                .collect(),
+            pg_class_pages: made.pg_class_pages,
+            live_rows: made.live_rows,
+            dead_rows: made.dead_rows,
+            cached: made.cached,
+        };
+        let in_force =
+            results.and_then(|it| it.rounds.first()).map_or(&[][..], |round| &round.in_force);
+        let names = || plan.arms.iter().map(|arm| arm.name.clone());
+        let settings = point.workloads.iter().enumerate().map(|(index, workload)| {
+            let is_skipped =
+                |name: &String| fixtures.skipped_settings.contains(&(index, name.clone()));
+            let applied = workload.settings.iter().filter(|(name, _)| !is_skipped(name));
+            let found = in_force.get(index).into_iter().flat_map(|it| it.settings.clone());
+            applied
+                .map(|(name, setting)| (name.clone(), setting.value.clone()))
+                .chain(found)
+                .collect()
+        });
+        self.points.push(Point {
+            place,
+            state,
+            error: end.and_then(Result::err),
+            fixtures: fixtures.made.iter().map(fixture).collect(),
+            settings: names().zip(settings).collect(),
+            cluster: names().zip(in_force.iter().map(|it| it.cluster.clone())).collect(),
+            sharing: fixtures.reason,
+        });
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    pub fn gate(&self) -> Option<&Gate> {
+        self.gate.as_ref()
+    }
+}
+
+impl Arm {
+    fn new(arm: &plan::Arm, binary: Option<&Binary>) -> Self {
+        let (source, commit) = match &arm.source {
+            Source::Installation { path } => (path.clone(), None),
+            // Earlier releases stored a URL's query.
+            Source::Archive { origin, commit, .. } => {
+                (pgduel_model::without_secrets(origin), commit.clone())
+            }
+        };
+        let patches = arm
+            .patches
+            .iter()
+            .map(|patch| Patch { name: patch.name.clone(), sha256: patch.digest });
+        Self {
+            name: arm.name.clone(),
+            control: arm.is_control,
+            source,
+            commit,
+            patches: patches.collect(),
+            skipped: arm.skipped.clone(),
+            binary: binary.cloned(),
+        }
+    }
+}
+
+/// Items by key, both in order of first appearance.
+fn grouped<K: PartialEq, T>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<(K, Vec<T>)> {
+    let mut groups: Vec<(K, Vec<T>)> = Vec::new();
+    for item in items {
+        let key = key(&item);
+        match groups.iter_mut().rfind(|(other, _)| *other == key) {
+            Some((_, group)) => group.push(item),
+            None => groups.push((key, vec![item])),
+        }
+    }
+    groups
+}

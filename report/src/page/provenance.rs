@@ -1,0 +1,150 @@
+//! What a reviewer needs in order to repeat the job.
+
+use super::{Block, Page, short};
+use crate::{Arm, ByArmAndName, Host, Report, grouped};
+
+pub(super) fn write(page: &mut Page, report: &Report) {
+    let first = &report.points[0].place.params;
+    let list = |values: Vec<String>| distinct(values).join(",");
+    let params = first.keys().map(|name| {
+        let values =
+            report.points.iter().filter_map(|point| point.place.params.get(name).map(short));
+        format!("{name}={}", list(values.collect()))
+    });
+    page.field("params", &params.collect::<Vec<_>>().join(" "));
+    for (index, arm) in report.hosts[0].arms.iter().enumerate() {
+        let binaries = report.hosts.iter().filter_map(|host| host.arms[index].binary.as_ref());
+        let versions =
+            distinct(binaries.map(|binary| format!("PostgreSQL {}, ", binary.version))).concat();
+        let commit =
+            arm.commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
+        page.field("arm", &format!("{}: {versions}{}{commit}", arm.name, arm.source));
+        for patch in &arm.patches {
+            page.field("  patch", &format!("{} (sha256 {})", patch.name, patch.sha256.short()));
+        }
+        for skipped in &arm.skipped {
+            page.field("  skipped", &format!("{}: {}", skipped.name, skipped.reason));
+        }
+    }
+    for host in report.hosts.iter().filter(|host| !host.facts.os.is_empty()) {
+        let points: Vec<_> =
+            report.points.iter().filter(|point| point.place.host == host.name).collect();
+        if report.hosts.len() > 1 {
+            page.blocks.push(Block::Fields(Vec::new()));
+        }
+        machine(page, host);
+        builds(page, &host.arms);
+        by_arm(page, "settings", &points.iter().map(|point| &point.settings).collect::<Vec<_>>());
+        by_arm(page, "cluster", &points.iter().map(|point| &point.cluster).collect::<Vec<_>>());
+        let sharing =
+            points.iter().map(|point| point.sharing.clone()).filter(|sharing| !sharing.is_empty());
+        let cached =
+            points.iter().filter(|point| point.fixtures.iter().any(|made| made.cached)).count();
+        let origin =
+            (cached > 0).then(|| format!("from the cache at {cached} of {} points", points.len()));
+        page.field("fixture", &distinct(sharing.chain(origin)).join("; "));
+        method(page, report, host);
+    }
+}
+
+fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
+    items.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
+fn machine(page: &mut Page, Host { name, facts, .. }: &Host) {
+    let memory = facts.memory();
+    page.field(
+        "host",
+        &format!(
+            "{name}: {}, {}; {}, {} cores, {memory}; {}",
+            facts.os_version, facts.arch, facts.cpu, facts.cores, facts.file_system
+        ),
+    );
+}
+
+fn builds(page: &mut Page, arms: &[Arm]) {
+    let built = arms.iter().filter_map(|arm| Some((&*arm.name, arm.binary.as_ref()?)));
+    let groups =
+        grouped(built, |(_, binary)| (&binary.compiler, &binary.cflags, &binary.configure));
+    for ((compiler, cflags, configure), members) in &groups {
+        let names: Vec<_> = members.iter().map(|(name, _)| *name).collect();
+        let whose =
+            if groups.len() > 1 { format!("{}: ", names.join(", ")) } else { String::new() };
+        let parts: Vec<_> = [compiler, cflags, configure]
+            .into_iter()
+            .map(|part| part.as_str())
+            .filter(|part| !part.is_empty())
+            .collect();
+        page.field("build", &format!("{whose}{}", parts.join("; ")));
+    }
+}
+
+/// Those that all arms have in common, then each arm's own. A value that follows the size is listed for each.
+fn by_arm(page: &mut Page, field: &'static str, points: &[&ByArmAndName]) {
+    let Some(first) = points.iter().find(|point| !point.is_empty()) else { return };
+    let of_arm = |arm: &String| {
+        let pairs = points.iter().filter_map(|point| point.get(arm)).flatten();
+        let by_name = grouped(pairs, |(name, _)| *name).into_iter();
+        let values = |pairs: Vec<(&String, &String)>| {
+            distinct(pairs.into_iter().map(|(_, value)| value.clone())).join("/")
+        };
+        by_name.map(|(name, pairs)| format!("{name}={}", values(pairs))).collect::<Vec<_>>()
+    };
+    let arms: Vec<_> = first.keys().map(|arm| (arm, of_arm(arm))).collect();
+    let is_common = |setting: &&String| arms.iter().all(|(_, settings)| settings.contains(setting));
+    let common: Vec<_> = arms[0].1.iter().filter(is_common).cloned().collect();
+    page.field(field, &common.join(", "));
+    for (arm, settings) in &arms {
+        let own: Vec<_> = settings.iter().filter(|setting| !is_common(setting)).cloned().collect();
+        if !own.is_empty() {
+            page.field(field, &format!("{arm}: {}", own.join(", ")));
+        }
+    }
+}
+
+pub(super) fn conditions(conditions: &pgduel_model::event::Conditions) -> String {
+    let parts = [
+        conditions.other_load.map(|load| format!("other load {load:.1} cores")),
+        conditions.steal.map(|steal| format!("steal {:.1}%", steal * 100.0)),
+        conditions.swapped_pages.map(|pages| format!("{pages} pages swapped")),
+        conditions.governor.as_ref().map(|governor| format!("governor {governor}")),
+        conditions.turbo.map(|is_on| format!("turbo {}", if is_on { "on" } else { "off" })),
+        conditions
+            .on_battery
+            .map(|is_on| if is_on { "on battery" } else { "on mains power" }.to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn method(page: &mut Page, report: &Report, host: &Host) {
+    page.field("noise", &conditions(&host.conditions));
+    let rows: Vec<_> =
+        report.measurements.iter().filter(|row| row.subject.place.host == host.name).collect();
+    for ((_, reason), rows) in
+        grouped(&rows, |row| (row.subject.pace.method, &row.subject.method_reason))
+    {
+        let measures = distinct(rows.iter().map(|row| row.subject.measure.clone())).join(", ");
+        let paces = distinct(rows.iter().map(|row| row.subject.pace.to_string())).join(" or ");
+        page.field("method", &format!("{measures}: {paces} ({reason})"));
+    }
+    let comparisons =
+        || report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    let checks =
+        comparisons().filter_map(|row| Some(row.cross_check.as_ref()?.cautious.pace.to_string()));
+    page.field("  check", &distinct(checks).join(" or "));
+    let counts = || rows.iter().map(|row| row.samples.len());
+    let extremes = distinct(
+        [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),
+    );
+    if !extremes.is_empty() {
+        let layouts = comparisons()
+            .find_map(|row| row.layouts)
+            .map(|layouts| format!(" over {layouts} layouts"))
+            .unwrap_or_default();
+        let noun = if host.arms.len() == 1 { "samples" } else { "pairs" };
+        page.field(
+            noun,
+            &format!("{} a point{layouts}; seed {}", extremes.join(" to "), host.seed),
+        );
+    }
+}

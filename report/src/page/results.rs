@@ -1,0 +1,227 @@
+//! The tables of one host.
+
+use super::{Page, Row};
+use crate::{Change, Comparison, Host, Measurement, Report, Subject, grouped, number};
+use pgduel_model::plan::Better;
+use pgduel_model::stats::{self, Verdict};
+
+/// Longer names of arms give way to "base" and "arm" in a column's heading.
+const LONGEST_HEADING: usize = 9;
+
+pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
+    let comparisons = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    for (_, rows) in grouped(comparisons, |row| (&row.subject.measure, &row.subject.arm)) {
+        let Comparison { subject, baseline, .. } = rows[0];
+        page.paragraph(&title(subject, &format!("{} against {baseline}", subject.arm)));
+        let fit = baseline.len().max(subject.arm.len()) <= LONGEST_HEADING;
+        let (baseline, arm) = if fit { (&**baseline, &*subject.arm) } else { ("base", "arm") };
+        let headings =
+            ["pages", baseline, arm, "change", "95% interval", "<verdict"].map(String::from);
+        page.table(
+            &headings,
+            &rows.iter().map(|row| comparison_row(report, row)).collect::<Vec<_>>(),
+        );
+    }
+    if host.arms.len() == 1 {
+        let measurements =
+            report.measurements.iter().filter(|row| row.subject.place.host == host.name);
+        for (_, rows) in grouped(measurements, |row| &row.subject.measure) {
+            page.paragraph(&title(&rows[0].subject, &rows[0].subject.arm));
+            let headings = ["pages", "median", "min", "max", "samples"].map(String::from);
+            page.table(
+                &headings,
+                &rows.iter().map(|row| measurement_row(report, row)).collect::<Vec<_>>(),
+            );
+        }
+    }
+}
+
+pub(super) fn increments(page: &mut Page, report: &Report, host: &Host) {
+    let own = report.increments.iter().filter(|it| it.comparison.subject.place.host == host.name);
+    for (measure, increments) in grouped(own.clone(), |it| &it.comparison.subject.measure) {
+        page.paragraph(&format!("{measure}: what each arm's last patch adds"));
+        let rows = increments.iter().map(|increment| {
+            let Comparison { subject, change, .. } = &increment.comparison;
+            let verdict = increment.comparison.verdict_text();
+            let cells =
+                [subject.arm.clone(), change.estimate_text(), change.interval_text(), verdict];
+            (&subject.place.params, cells.into())
+        });
+        let headings = ["<arm", "change", "95% interval", "<verdict"].map(String::from);
+        page.table(&headings, &rows.collect::<Vec<_>>());
+    }
+    let added = grouped(own, |it| (&it.comparison.subject.arm, &it.patch, &it.comparison.baseline));
+    let clauses: Vec<_> = added
+        .iter()
+        .map(|((arm, patch, before), _)| format!("{arm} adds {patch} to {before}."))
+        .collect();
+    if !clauses.is_empty() {
+        page.paragraph(&clauses.join(" "));
+    }
+}
+
+pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
+    let rows = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    let checked = rows.filter_map(|row| Some((row, row.cross_check.as_ref()?)));
+    for (arm, checked) in grouped(checked, |(row, _)| &row.subject.arm) {
+        page.paragraph(&format!("Cross-check of {arm}, with longer turns"));
+        let rows = checked.iter().map(|(row, check)| {
+            let short = check.overruled.as_ref().map_or(&row.change, |short| &short.change);
+            let long = &check.cautious.change;
+            let outcome = match (check.agrees, check.bias_bound) {
+                (Some(false), _) => "overrules".into(),
+                _ if check.is_apart => "in doubt".into(),
+                (_, Some(bound)) => {
+                    format!("bias < {}%", number::percent(bound).trim_start_matches('+'))
+                }
+                (Some(true), None) => "agrees".into(),
+                (None, None) => "-".to_owned(),
+            };
+            (
+                &row.subject.place.params,
+                vec![
+                    row.subject.measure.clone(),
+                    short.estimate_text(),
+                    long.estimate_text(),
+                    long.interval_text(),
+                    outcome,
+                ],
+            )
+        });
+        page.table(
+            &["<measure", "short", "long", "95% interval", "<outcome"].map(String::from),
+            &rows.collect::<Vec<_>>(),
+        );
+    }
+}
+
+fn title(subject: &Subject, arms: &str) -> String {
+    let better = if subject.better == Better::Lower { "lower" } else { "higher" };
+    format!("{}: {arms} ({better} is better)", subject.measure)
+}
+
+/// The size of pg_class in the baseline's fixture.
+fn pages(report: &Report, subject: &Subject) -> String {
+    let point = report.points.iter().find(|point| point.place == subject.place);
+    point
+        .and_then(|point| point.fixtures.first())
+        .map(|fixture| fixture.pg_class_pages.to_string())
+        .unwrap_or_default()
+}
+
+impl Change {
+    pub(crate) fn estimate_text(&self) -> String {
+        self.change.or(self.difference).map_or("-".into(), |estimate| self.show(estimate))
+    }
+
+    /// A change in percent, or a difference in the measure's unit, whichever this row has.
+    pub(crate) fn show(&self, value: f64) -> String {
+        match self.change {
+            Some(_) => format!("{}%", number::percent(value)),
+            None => format!(
+                "{}{}",
+                if value < 0.0 { "" } else { "+" },
+                number::value(value, &self.unit)
+            ),
+        }
+    }
+
+    pub(crate) fn interval_text(&self) -> String {
+        let of_change = self.low.zip(self.high).map(|(low, high)| [low, high].map(number::percent));
+        let of_difference = self
+            .difference_low
+            .zip(self.difference_high)
+            .map(|(low, high)| [low, high].map(|it| self.show(it)));
+        of_change.or(of_difference).map_or("-".into(), |ends| ends.join(".."))
+    }
+}
+
+impl Comparison {
+    pub(crate) fn verdict_text(&self) -> String {
+        match self.verdict {
+            Verdict::Same => format!("within {}", number::margin(self.margin)),
+            verdict => verdict.to_string(),
+        }
+    }
+}
+
+fn comparison_row<'a>(report: &Report, row: &'a Comparison) -> Row<'a> {
+    let median = |samples| {
+        stats::median(samples)
+            .map(|value| number::value(value, &row.subject.unit))
+            .unwrap_or_default()
+    };
+    let cells = vec![
+        pages(report, &row.subject),
+        median(&row.change.baseline_samples),
+        median(&row.change.arm_samples),
+        row.change.estimate_text(),
+        row.change.interval_text(),
+        row.verdict_text(),
+    ];
+    (&row.subject.place.params, cells)
+}
+
+fn measurement_row<'a>(report: &Report, row: &'a Measurement) -> Row<'a> {
+    let extreme = |pick: fn(f64, f64) -> f64| row.samples.iter().copied().fold(row.median, pick);
+    let mut cells = vec![pages(report, &row.subject)];
+    cells.extend(
+        [row.median, extreme(f64::min), extreme(f64::max)]
+            .map(|value| number::value(value, &row.subject.unit)),
+    );
+    cells.push(row.samples.len().to_string());
+    (&row.subject.place.params, cells)
+}
+
+pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
+    let curves = report.scaling.iter().filter(|curve| curve.place.host == host.name);
+    for ((measure, over), curves) in grouped(curves, |curve| (&curve.measure, &curve.over)) {
+        page.paragraph(&format!("{measure}: scaling with {over} (1 is linear, 2 quadratic)"));
+        let mut rows = Vec::new();
+        for curve in curves {
+            for slope in &curve.slopes {
+                let cells = vec![
+                    curve.arm.clone(),
+                    format!("{} to {}", number::size(slope.from), number::size(slope.to)),
+                    slope.exponent.map_or("-".into(), number::exponent),
+                    slope.interval_text().unwrap_or("-".into()),
+                ];
+                rows.push((&curve.place.params, cells));
+            }
+        }
+        page.table(&["<arm", over, "exponent", "range"].map(String::from), &rows);
+    }
+}
+
+pub(super) fn legend(page: &mut Page, report: &Report) {
+    let mut sentences = Vec::new();
+    if !report.measurements.is_empty() {
+        sentences.push("Pages are the size of pg_class, the measure of bloat.");
+    }
+    if !report.comparisons.is_empty() {
+        sentences.push(
+            "Values are medians. The change comes from the ratios within pairs (Hodges-Lehmann), so it need not \
+             match the medians. Each row's interval, in percent, is exact (signed-rank) and holds for that row alone.",
+        );
+    }
+    if report
+        .measurements
+        .iter()
+        .any(|row| row.subject.pace.method == pgduel_model::plan::Method::Lockstep)
+    {
+        sentences.push("Under lockstep the arms take turns on one core, and values are the backend's CPU time.");
+    }
+    if report.comparisons.iter().any(|row| row.cross_check.is_some()) {
+        sentences.push("The cross-check rules out only a bias of short turns that is larger than the one it names.");
+    }
+    let of_exponents = format!(
+        "Sizes run minutes apart, so an exponent's range allows for noise and for the host's speed to drift by {}.",
+        number::margin(stats::HOST_DRIFT)
+    );
+    if !report.scaling.is_empty() {
+        sentences.push(&of_exponents);
+    }
+    if !sentences.is_empty() {
+        page.paragraph(&sentences.join(" "));
+    }
+}

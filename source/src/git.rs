@@ -1,0 +1,156 @@
+//! Reads git repositories, and never writes to a user's.
+
+use super::reference::References;
+
+use anyhow::{Context, Result, ensure};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+pub(super) struct Repository(PathBuf);
+
+#[derive(Clone)]
+pub struct Commit {
+    pub hash: String,
+    pub subject: String,
+}
+
+/// What git prints, or else its complaint.
+fn output(git: &mut Command) -> Result<String> {
+    let Output { status, stdout, stderr } = git.output().context("cannot run git")?;
+    ensure!(status.success(), "git failed ({status}): {}", String::from_utf8_lossy(&stderr).trim());
+    Ok(String::from_utf8_lossy(&stdout).trim_end().to_owned())
+}
+
+/// From `old` to `new`, both included, along first parents: a merged branch counts as one commit.
+pub fn history(folder: &Path, old: &str, new: &str) -> Result<Vec<Commit>> {
+    let name = folder.display();
+    let repository = Repository::at(folder)
+        .with_context(|| format!("{name} is not the top of a git repository"))?;
+    let find =
+        |it: &str| repository.commit(it).with_context(|| format!("cannot find `{it}` in {name}"));
+    let (first, last) = (find(old)?, find(new)?);
+    let list = |arguments: &[&str]| {
+        output(
+            repository.git().args(["rev-list", "--format=%H %P%x00%s"]).args(arguments).arg("--"),
+        )
+    };
+    let start = list(&["--max-count=1", &first])?;
+    let rest = list(&["--first-parent", "--reverse", &format!("{first}..{last}")])?;
+    let lines: Vec<_> =
+        start.lines().chain(rest.lines()).filter_map(|it| it.split_once('\0')).collect();
+    ensure!(
+        lines.get(1).is_some_and(|(hashes, _)| hashes.split(' ').nth(1) == Some(&first)),
+        "`{old}` is not among the first parents that lead to `{new}`. If it is on another branch, start from `git merge-base {old} {new}`."
+    );
+    let commit = |(hashes, subject): (&str, &str)| Commit {
+        hash: hashes.split(' ').take(1).collect(),
+        subject: subject.to_owned(),
+    };
+    Ok(lines.into_iter().map(commit).collect())
+}
+
+impl Repository {
+    /// Only the top of a checkout, or a bare repository: a folder within another one is not.
+    pub(super) fn at(folder: &Path) -> Option<Self> {
+        let is_bare = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+        (is_bare || folder.join(".git").exists()).then(|| Self(folder.to_owned()))
+    }
+
+    /// Our own bare repository, made if need be.
+    pub(super) fn private(folder: &Path) -> Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        let repository = Self(folder.to_owned());
+        output(repository.git().args(["init", "--quiet", "--bare"]))?;
+        Ok(repository)
+    }
+
+    fn git(&self) -> Command {
+        let mut command = Command::new("git");
+        // These would redirect git, as they do inside a hook or `git rebase --exec`.
+        for name in
+            ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"]
+        {
+            command.env_remove(name);
+        }
+        command.current_dir(&self.0).env("GIT_OPTIONAL_LOCKS", "0").stdin(Stdio::null());
+        command.args(["-c", "core.autocrlf=false", "-c", "core.fsmonitor=false"]);
+        command
+    }
+
+    pub(super) fn commit(&self, reference: &str) -> Result<String> {
+        // It fails where there is no ref at all.
+        let listing = output(self.git().args(["show-ref", "--dereference"])).unwrap_or_default();
+        self.parse(&References::listed(&listing).spell_out(reference)?)
+    }
+
+    fn parse(&self, reference: &str) -> Result<String> {
+        output(self.git().args([
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{reference}^{{commit}}"),
+        ]))
+    }
+
+    /// Brings a ref of a remote into this private repository, and returns its commit.
+    pub(super) fn fetch(&self, url: &str, reference: &str) -> Result<String> {
+        let fetch = |options: &[&str], specs: &[&str]| {
+            output(
+                self.git().args(["fetch", "--quiet"]).args(options).args(["--", url]).args(specs),
+            )
+        };
+        let listing = output(self.git().args(["ls-remote", "--", url]))?;
+        let reference = References::listed(&listing).spell_out(reference)?;
+        // A ref of its own, since FETCH_HEAD is shared with other processes.
+        let own = format!("refs/pgduel/{}", pgduel_model::Digest::of(&reference));
+        if fetch(&["--depth=1"], &[&format!("+{reference}:{own}")]).is_ok() {
+            return self.parse(&own);
+        }
+        // A short hash or `master~3` needs the history. A ref that the remote has dropped must go here too.
+        let is_shallow = self.0.join("shallow").exists();
+        let options: &[&str] = if is_shallow { &["--prune", "--unshallow"] } else { &["--prune"] };
+        let all = [
+            "+refs/heads/*:refs/heads/*",
+            "+refs/tags/*:refs/tags/*",
+            "+refs/remotes/*:refs/remotes/*",
+        ];
+        fetch(options, &all)?;
+        self.parse(&reference)
+    }
+
+    pub(super) fn archive(&self, commit: &str, mut to: impl Write) -> Result<()> {
+        let mut child = self
+            .git()
+            .args(["archive", "--format=tar", commit])
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot run git")?;
+        let copied = io::copy(&mut child.stdout.take().expect("stdout is piped"), &mut to);
+        let status = child.wait()?;
+        copied?;
+        ensure!(status.success(), "git archive failed ({status})");
+        Ok(())
+    }
+
+    /// The files in `folder` that are tracked, or else not ignored.
+    pub(super) fn files(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let mut git = self.git();
+        git.arg("--work-tree").arg(folder).args([
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ]);
+        let mut files: Vec<_> =
+            output(&mut git)?.split_terminator('\0').map(PathBuf::from).collect();
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+
+    pub(super) fn is_dirty(&self) -> Result<bool> {
+        Ok(!output(self.git().args(["status", "--porcelain"]))?.is_empty())
+    }
+}

@@ -1,0 +1,128 @@
+//! From what a user names to the exact files of an arm.
+//!
+//! The submitting side pins every source as an archive, once a job. Any host then unpacks it and
+//! applies the patches, and so arrives at the same content.
+
+mod archive;
+mod bundle;
+mod download;
+mod git;
+mod input;
+mod patch;
+mod pin;
+mod reference;
+mod tree;
+
+use anyhow::{Context, Result, anyhow};
+pub use git::{Commit, history};
+pub use input::{expand_home, read_text};
+use pgduel_model::event::Warning;
+use pgduel_model::plan::{Arm, Source};
+use pgduel_model::{Digest, limits};
+use pgduel_proto::Files;
+pub use pin::Pinner;
+use std::path::{Path, PathBuf};
+use tree::Tree;
+pub use tree::{Manifest, Patched};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    /// The source or a patch is at fault.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Other(#[from] anyhow::Error),
+}
+
+/// `DIR/cache`: inputs by hash, unpacked sources and mirrors of repositories. All can be made again.
+pub struct Cache {
+    root: PathBuf,
+    files: Files,
+}
+
+impl Cache {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let root = dir.join("cache");
+        let open = || {
+            ["sources", "pins", "git"]
+                .iter()
+                .try_for_each(|folder| std::fs::create_dir_all(root.join(folder)))?;
+            Files::open(root.join("files"))
+        };
+        let files = open().with_context(|| {
+            format!("cannot use {} (choose another place with --dir)", dir.display())
+        })?;
+        Ok(Self { root, files })
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// The arm's source with its patches applied; `None` for an installation.
+    pub fn prepare(&self, arm: &Arm) -> Result<Option<Patched>, SourceError> {
+        let Source::Archive { digest, origin, commit } = &arm.source else { return Ok(None) };
+        let base = match commit {
+            Some(commit) => format!("{origin} ({})", limits::clip(commit, 7).trim_end_matches('.')),
+            None => origin.clone(),
+        };
+        let mut patched = Patched::new(self.tree(*digest, origin)?);
+        for (count, patch) in (1..).zip(&arm.patches) {
+            let text = input::read_limited(&self.files.path(patch.digest), limits::PATCH_BYTES)?;
+            let fuzzed =
+                patch::apply(&mut patched, text, patch.part).map_err(|error| match error {
+                    patch::Error::Other(error) => SourceError::Other(error),
+                    refusal => SourceError::Refused(
+                        refusal.explain(&patch.name, &format!("{base} in arm {}", arm.name)),
+                    ),
+                })?;
+            if !fuzzed.is_empty() {
+                patched.warnings.push(Warning::new("patch-fuzz", format!(
+                    "{} applied to arm {} only with fuzz, in {}. Check that it landed where it should, or rebase it.",
+                    patch.name, arm.name, fuzzed.join(", ")
+                )));
+            }
+            if [arm.own_patches, arm.patches.len()].contains(&count)
+                && patched.changed_files().is_empty()
+            {
+                return Err(SourceError::Refused(format!(
+                    "the patches of arm {} undo each other, and so change nothing",
+                    arm.name
+                )));
+            }
+        }
+        Ok(Some(patched))
+    }
+
+    fn tree(&self, archive: Digest, origin: &str) -> Result<Tree, SourceError> {
+        let folder = self.root.join("sources").join(archive.to_string());
+        if !folder.exists() {
+            let partial = Files::open(self.root.join("sources"))
+                .and_then(|sources| sources.partial_folder())
+                .context("cannot unpack a source")?;
+            archive::unpack(&self.files.path(archive), &partial.path().join("unpacked")).map_err(
+                |error| match error {
+                    error if archive::is_disk_trouble(&error) => {
+                        SourceError::Other(error.context(format!("cannot unpack {origin}")))
+                    }
+                    error => SourceError::Refused(format!(
+                        "{origin} is not a usable source archive: {error:#}"
+                    )),
+                },
+            )?;
+            Tree::adopt(partial.path())
+                .map_err(|error| SourceError::Refused(format!("{origin} {error:#}")))?;
+            // After a power loss, a source that has its name must also have its content. macOS flushes everything.
+            let flushed =
+                std::process::Command::new("/bin/sync").arg("-f").arg(partial.path()).status();
+            flushed.context("cannot flush an unpacked source")?;
+            // Another process may have won the race, with the same content.
+            if let Err(error) = std::fs::rename(partial.path(), &folder)
+                && !folder.exists()
+            {
+                return Err(anyhow!(error).context("cannot keep an unpacked source").into());
+            }
+        }
+        Ok(Tree::open(&folder)?)
+    }
+}
