@@ -1,5 +1,5 @@
 //! Does the coordinator slow down or swell as its store grows? Two coordinators, one with ten times
-//! the other's store and each with 200 agent processes, are timed in turns. See docs/fleet.md.
+//! the other's store and each with 200 agent processes, are timed alternately. See docs/fleet.md.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/pgduel/support/mod.rs"]
@@ -14,7 +14,7 @@ use support::{Fleet, Running, Sandbox};
 
 const JOBS: [u64; 2] = [1000, 10_000];
 const AGENTS: usize = 200;
-const TURNS: usize = 200;
+const REPEATS: usize = 200;
 
 /// Copies of one real job of 100 samples, and the hash of its plan.
 fn export(original: &str, jobs: u64) -> (String, String) {
@@ -89,14 +89,14 @@ async fn main() {
     });
     let mut clients = sides.each_ref().map(|(_, fleet, _)| fleet.connect("me").jobs());
     let (mut times, mut random) = ([Vec::new(), Vec::new()], fastrand::Rng::with_seed(1));
-    for turn in 0..2 * TURNS {
-        let side = turn.div_ceil(2) % 2;
+    for repeat in 0..2 * REPEATS {
+        let side = repeat.div_ceil(2) % 2;
         let (_, fleet, plan) = &sides[side];
         times[side]
             .push(time_once(fleet, &mut clients[side], plan, random.u64(1..=JOBS[side])).await);
     }
     println!(
-        "median of {TURNS}, with {AGENTS} agents: {} jobs | {} jobs | ratio (target: at most 2)",
+        "median of {REPEATS}, with {AGENTS} agents: {} jobs | {} jobs | ratio (target: at most 2)",
         JOBS[0], JOBS[1]
     );
     for (index, name) in

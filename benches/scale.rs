@@ -143,7 +143,7 @@ fn create(sandbox: &Sandbox) {
     let installation =
         run("10").1.log.iter().find_map(|line| support::built_at(line)).unwrap_or_else(base);
     sandbox.script("by-hand", BY_HAND).shell("mkdir -m 777 usual");
-    // In turns, since one run of either can be off by a quarter.
+    // Alternately, since one run of either can be off by a quarter.
     let round = |_| {
         sandbox.shell(&format!("./by-hand {installation} start"));
         let usual = timed(sandbox, &format!("./by-hand {installation} create"));

@@ -4,7 +4,7 @@ use crate::planning::Prepared;
 use anyhow::{Context, Result};
 use pgduel_model::Digest;
 use pgduel_model::job::{Job, JobId};
-use pgduel_model::results::Dossier;
+use pgduel_model::results::JobRecord;
 use pgduel_proto::wire::{
     Digests, Documents, FileRequest, Imported, JobRef, JobStatus, ListRequest, SubmitRequest,
 };
@@ -18,7 +18,7 @@ pub(crate) struct Client {
 
 /// As opposed to an answer from the coordinator.
 pub(crate) fn is_disconnection(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Status>().is_some_and(pgduel_proto::is_passing)
+    error.downcast_ref::<Status>().is_some_and(pgduel_proto::is_transient)
 }
 
 impl Client {
@@ -96,9 +96,9 @@ impl Client {
             .context("the coordinator sent no status")
     }
 
-    pub(crate) async fn import(&mut self, dossier: &Dossier) -> Result<Imported> {
+    pub(crate) async fn import(&mut self, record: &JobRecord) -> Result<Imported> {
         let documents =
-            std::iter::once(to_json(&dossier.job)).chain(dossier.entries.iter().map(to_json));
+            std::iter::once(to_json(&record.job)).chain(record.entries.iter().map(to_json));
         let Ok(batches) = in_batches(documents.map(Ok::<_, std::convert::Infallible>))
             .collect::<Result<Vec<_>, _>>();
         let messages = batches.into_iter().map(|json| Documents { json, is_last: false });
@@ -106,7 +106,7 @@ impl Client {
         Ok(self.rpc.import(tokio_stream::iter(messages.chain([end]))).await?.into_inner())
     }
 
-    pub(crate) async fn dossier(&mut self, job: JobId) -> Result<Dossier> {
+    pub(crate) async fn record(&mut self, job: JobId) -> Result<JobRecord> {
         let mut batches = self.rpc.get(JobRef::from(job)).await?.into_inner();
         let mut documents = Vec::new();
         while let Some(batch) = batches.message().await? {
@@ -117,7 +117,7 @@ impl Client {
         let plan = String::from_utf8(self.download(job.plan).await?)?
             .parse()
             .map_err(anyhow::Error::msg)?;
-        Ok(Dossier {
+        Ok(JobRecord {
             job,
             plan,
             entries: entries.iter().map(|json| from_json(json)).collect::<Result<_, _>>()?,

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use pgduel_coordinator::export::Reader;
 use pgduel_model::event::{Binary, Warning};
 use pgduel_model::plan::{Arm, Plan, Source};
-use pgduel_model::results::{Dossier, TaskResults};
+use pgduel_model::results::{JobRecord, TaskResults};
 use pgduel_model::spec::{Anchor, Inputs};
 use pgduel_source::{Cache, Pinner};
 use std::io::{BufReader, Read};
@@ -35,13 +35,12 @@ pub(crate) fn plan(
         *changes == sources,
         "an export is repeated as it is. Only --base and --arm apply, to say where its sources are."
     );
-    let dossier =
+    let record =
         only_job(path, cache).with_context(|| format!("cannot repeat {}", path.display()))?;
-    let tasks = 0..dossier.job.tasks.len();
-    let mut built =
-        tasks.map(|task| TaskResults::of(&dossier.job, task, &dossier.entries).binaries);
+    let tasks = 0..record.job.tasks.len();
+    let mut built = tasks.map(|task| TaskResults::of(&record.job, task, &record.entries).binaries);
     let built = built.find(|binaries| !binaries.is_empty()).unwrap_or_default();
-    let (mut plan, original) = (dossier.plan.clone(), &dossier.plan.arms);
+    let (mut plan, original) = (record.plan.clone(), &record.plan.arms);
     let names = || original.iter().map(|arm| &arm.name);
     if let Some((name, _)) = changes.arm.iter().find(|(name, _)| names().all(|it| it != name)) {
         bail!("the export has no arm `{name}`{}", pgduel_model::did_you_mean(name, names()));
@@ -69,7 +68,7 @@ pub(crate) fn plan(
     Ok(plan)
 }
 
-fn only_job(path: &Path, cache: &Cache) -> Result<Dossier> {
+fn only_job(path: &Path, cache: &Cache) -> Result<JobRecord> {
     let mut reader = Reader::new(BufReader::new(File::open(path)?), cache.files())?;
     let first = reader.next_job()?.context("it holds no job")?;
     ensure!(

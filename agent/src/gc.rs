@@ -1,8 +1,8 @@
 //! Shows and frees the caches.
 
 use crate::files::Extent;
-use crate::fixture::{EVIDENCE_FOLDER, Shelf, evict};
-use crate::machine::{Turn, Use, WAITING};
+use crate::fixture::{EVIDENCE_FOLDER, FixtureCache, evict};
+use crate::machine::{MachineLock, Use, WAITING};
 use crate::{Cancel, account::Account, workspace, workspace::Workspace};
 use anyhow::Result;
 use serde::Serialize;
@@ -39,15 +39,15 @@ impl Collection {
             Ok(workspace)
         };
         let workspace = (!self.dry_run).then(|| cancel.wait_for(take)).transpose()?;
-        let _turn = workspace
+        let _lock = workspace
             .as_ref()
-            .map(|_| Turn::wait(Use::Work, &cancel, || log(WAITING)))
+            .map(|_| MachineLock::wait(Use::Work, &cancel, || log(WAITING)))
             .transpose()?;
         let home = workspace::home(&self.dir, &account);
         let others = if self.all { 0 } else { u64::MAX };
         account.acting(|| {
             let caches = [
-                ("fixtures", Shelf::in_home(&home).entries(), self.keep_bytes),
+                ("fixtures", FixtureCache::in_home(&home).entries(), self.keep_bytes),
                 ("builds", folders(&home.join("builds")), others),
                 ("trees", folders(&home.join("trees")), others),
                 ("evidence", folders(&home.join(EVIDENCE_FOLDER)), others),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::watch;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
-const MOST_MESSAGE_BYTES: usize = 8000;
+const MAX_MESSAGE_BYTES: usize = 8000;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Phase {
@@ -31,7 +31,7 @@ pub(crate) struct Journal {
 
 /// An error with its causes, short enough for one entry.
 pub(crate) fn message(error: &anyhow::Error) -> String {
-    limits::clip(&format!("{error:#}"), MOST_MESSAGE_BYTES)
+    limits::clip(&format!("{error:#}"), MAX_MESSAGE_BYTES)
 }
 
 impl Journal {
@@ -59,7 +59,7 @@ impl Journal {
     }
 
     pub(crate) fn log(&self, line: impl AsRef<str>) {
-        self.record(Event::Log(limits::clip(line.as_ref(), MOST_MESSAGE_BYTES)));
+        self.record(Event::Log(limits::clip(line.as_ref(), MAX_MESSAGE_BYTES)));
     }
 
     pub(crate) fn warn(&self, warning: Warning) {
@@ -69,7 +69,7 @@ impl Journal {
         }
     }
 
-    /// Waiting for one's turn is queueing, which the total leaves out.
+    /// Waiting for a lock is queueing, which the total leaves out.
     pub(crate) fn discount(&self, waited: Duration) {
         self.started.set(self.started.get() + waited);
     }

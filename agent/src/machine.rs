@@ -20,11 +20,11 @@ pub(crate) enum Use {
 }
 
 /// The right to use the machine, until this is dropped.
-pub(crate) struct Turn {
+pub(crate) struct MachineLock {
     _lock: File,
 }
 
-impl Turn {
+impl MachineLock {
     pub(crate) fn take(purpose: Use, journal: &Journal, cancel: &Cancel) -> Result<Self> {
         Self::take_noting_a_wait(purpose, journal, cancel, || ())
     }
@@ -36,14 +36,14 @@ impl Turn {
         before_waiting: impl FnOnce(),
     ) -> Result<Self> {
         let (start, mut stage) = (Instant::now(), None);
-        let turn = Self::wait(purpose, cancel, || {
+        let lock = Self::wait(purpose, cancel, || {
             before_waiting();
             stage = Some(journal.current());
             journal.stage(WAITING);
         });
         journal.discount(start.elapsed());
         stage.into_iter().for_each(|stage| journal.show(stage));
-        turn
+        lock
     }
 
     pub(crate) fn wait(

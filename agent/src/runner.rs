@@ -2,7 +2,7 @@
 
 use crate::build::{self, Built};
 use crate::journal::{self, Journal, Phase};
-use crate::machine::{Turn, Use};
+use crate::machine::{MachineLock, Use};
 use crate::measure::{self, Answers, Forecast};
 use crate::{Cancel, account::Account, fixture, host, workspace::Workspace};
 use crate::{postgres::SqlError, preflight::Preflight};
@@ -44,8 +44,8 @@ pub(crate) struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    pub(crate) fn turn(&self, purpose: Use) -> Result<Turn> {
-        Turn::take(purpose, self.journal, &self.task.cancel)
+    pub(crate) fn lock_machine(&self, purpose: Use) -> Result<MachineLock> {
+        MachineLock::take(purpose, self.journal, &self.task.cancel)
     }
 
     /// Each arm starts at another layout, so that even arms of one build meet in different ones.
@@ -129,11 +129,11 @@ fn work<T>(
     phase: Phase,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let _turn = Turn::take(Use::Work, journal, &task.cancel)?;
+    let _lock = MachineLock::take(Use::Work, journal, &task.cancel)?;
     journal.timed(phase, work)
 }
 
-pub(crate) fn wait_for_turn(task: &Task, journal: &Journal) -> Result<Workspace> {
+pub(crate) fn lock_workspace(task: &Task, journal: &Journal) -> Result<Workspace> {
     let start = Instant::now();
     let workspace = task.cancel.wait_for(|| {
         let workspace = Workspace::try_take(&task.dir, &task.account, &task.cancel)?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use pgduel_model::event::Filed;
 use pgduel_model::job::Job;
-use pgduel_model::results::Dossier;
+use pgduel_model::results::JobRecord;
 use pgduel_model::{Digest, limits};
 use pgduel_proto::Files;
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,7 @@ impl<W: Write> Writer<W> {
         self.line(&Line::File { sha256, content })
     }
 
-    pub fn job(&mut self, Dossier { job, entries, .. }: Dossier) -> io::Result<()> {
+    pub fn job(&mut self, JobRecord { job, entries, .. }: JobRecord) -> io::Result<()> {
         self.line(&Line::Job { record: job, entries: entries.len() })?;
         entries.into_iter().try_for_each(|entry| self.line(&Line::Entry(entry)))?;
         self.0.flush()
@@ -130,7 +130,7 @@ impl<'a, R: BufRead> Reader<'a, R> {
             .with_context(|| format!("line {} is damaged or cut short", self.line_number))
     }
 
-    pub fn next_job(&mut self) -> Result<Option<Dossier>> {
+    pub fn next_job(&mut self) -> Result<Option<JobRecord>> {
         // Exports may have been joined with `cat`.
         while self.jobs_left == 0 {
             let Some(jobs) = self.header()? else { return Ok(None) };
@@ -159,7 +159,7 @@ impl<'a, R: BufRead> Reader<'a, R> {
         Ok(())
     }
 
-    fn job(&mut self, job: Job, count: usize) -> Result<Dossier> {
+    fn job(&mut self, job: Job, count: usize) -> Result<JobRecord> {
         let (id, mut entries) = (job.id, Vec::new());
         while entries.len() < count {
             let Line::Entry(entry) = self.line()? else {
@@ -169,12 +169,12 @@ impl<'a, R: BufRead> Reader<'a, R> {
         }
         let plan = std::fs::read_to_string(self.files.path(job.plan))
             .with_context(|| format!("job {id} lacks its plan"))?;
-        let dossier = plan.parse().and_then(|plan| Dossier::checked(job, plan, entries));
-        let dossier = dossier.map_err(|cause| anyhow::anyhow!("job {id}: {cause}"))?;
+        let record = plan.parse().and_then(|plan| JobRecord::checked(job, plan, entries));
+        let record = record.map_err(|cause| anyhow::anyhow!("job {id}: {cause}"))?;
         ensure!(
-            dossier.plan.patch_digests().all(|patch| self.files.has(patch)),
+            record.plan.patch_digests().all(|patch| self.files.has(patch)),
             "job {id} lacks a patch"
         );
-        Ok(dossier)
+        Ok(record)
     }
 }

@@ -1,6 +1,7 @@
 //! What pgduel talks about: specs, plans, jobs, results and statistics. No I/O and no async.
 
 pub mod bytes;
+mod deprecated;
 mod digest;
 pub mod event;
 pub mod job;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// With these, an entry stays under the size from which sled does not sync it.
-const MOST_FRAMES: usize = 800;
-const MOST_FUNCTIONS: usize = 350;
+const MAX_FRAMES: usize = 800;
+const MAX_FUNCTIONS: usize = 350;
 const NAME_BYTES: usize = 56;
 
 /// How often each stack was seen. A stack starts at its outermost function.
@@ -45,10 +45,10 @@ impl Profile {
             (1..=stack.len())
                 .for_each(|depth| *frames.entry(&stack[..depth]).or_default() += count);
         }
-        let own_floor = floor(functions.values().map(|counts| counts.0), MOST_FUNCTIONS);
-        let all_floor = floor(functions.values().map(|counts| counts.1), MOST_FUNCTIONS);
+        let own_floor = floor(functions.values().map(|counts| counts.0), MAX_FUNCTIONS);
+        let all_floor = floor(functions.values().map(|counts| counts.1), MAX_FUNCTIONS);
         functions.retain(|_, (own, all)| *own > own_floor || *all > all_floor);
-        let frame_floor = floor(frames.values().copied(), MOST_FRAMES);
+        let frame_floor = floor(frames.values().copied(), MAX_FRAMES);
         let frames = frames.into_iter().filter(|(_, count)| *count > frame_floor);
         Self {
             measure,

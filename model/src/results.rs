@@ -8,16 +8,19 @@ use crate::job::Job;
 use crate::plan::Plan;
 use std::collections::BTreeMap;
 
+#[allow(deprecated)]
+pub use crate::deprecated::Dossier;
+
 /// All that is known of a job.
 #[derive(Clone, Debug)]
-pub struct Dossier {
+pub struct JobRecord {
     pub job: Job,
     pub plan: Plan,
     /// Ordered by task, attempt and sequence.
     pub entries: Vec<Filed>,
 }
 
-impl Dossier {
+impl JobRecord {
     /// For a job that comes from outside: checks what a report relies on.
     pub fn checked(job: Job, plan: Plan, entries: Vec<Filed>) -> Result<Self, String> {
         let place = |filed: &Filed| (filed.task, filed.attempt, filed.sequence);

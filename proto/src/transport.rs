@@ -86,7 +86,7 @@ pub fn explain(status: &Status) -> String {
 }
 
 /// Whether the link failed, as opposed to the coordinator answering no.
-pub fn is_passing(status: &Status) -> bool {
+pub fn is_transient(status: &Status) -> bool {
     match root_cause(status) {
         Some(cause) => !is_from_another_fleet(&cause),
         None => matches!(

@@ -1,10 +1,10 @@
 //! Several jobs of one experiment, reported as if they were the hosts of one.
 
 use pgduel_model::plan::{Plan, Point};
-use pgduel_model::results::Dossier;
+use pgduel_model::results::JobRecord;
 
 /// Jobs may differ in their sampling, and in where their sources came from: content is compared later.
-pub(super) fn check(first: &Dossier, other: &Dossier) -> Result<(), String> {
+pub(super) fn check(first: &JobRecord, other: &JobRecord) -> Result<(), String> {
     let (a, b) = (&first.plan, &other.plan);
     let points_differ = |same: fn(&Point, &Point) -> bool| {
         a.points.len() != b.points.len() || !a.points.iter().zip(&b.points).all(|(a, b)| same(a, b))
@@ -35,7 +35,11 @@ pub(super) fn check(first: &Dossier, other: &Dossier) -> Result<(), String> {
 }
 
 /// Tasks that wait for the same kind of host have no name of their own yet, and every `run` has the same.
-pub(super) fn host_name(all: &[Dossier], Dossier { job, .. }: &Dossier, task: usize) -> String {
+pub(super) fn host_name(
+    all: &[JobRecord],
+    JobRecord { job, .. }: &JobRecord,
+    task: usize,
+) -> String {
     let name = job.tasks[task].host_name();
     let others = all.iter().filter(|other| other.job.id != job.id);
     let is_shared = others.flat_map(|other| &other.job.tasks).any(|it| it.host_name() == name);

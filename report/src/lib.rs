@@ -31,7 +31,7 @@ use comparison::{Change, Comparison, Increment, Measurement, Subject};
 use pgduel_model::event::{self, Binary, Seconds, Warning};
 use pgduel_model::job::State;
 use pgduel_model::plan::{self, Plan, Source};
-use pgduel_model::results::{Dossier, PointResults, TaskResults};
+use pgduel_model::results::{JobRecord, PointResults, TaskResults};
 use pgduel_model::stats::Series;
 use pgduel_model::{Digest, Params};
 use serde::Serialize;
@@ -138,25 +138,25 @@ struct Fixture {
 }
 
 impl Report {
-    pub fn of(dossier: &Dossier) -> Self {
-        Self::of_all(std::slice::from_ref(dossier))
+    pub fn of(record: &JobRecord) -> Self {
+        Self::of_all(std::slice::from_ref(record))
     }
 
     /// One cross-host report of one or more jobs, if they are the same experiment.
-    pub fn joined(dossiers: &[Dossier]) -> Result<Self, String> {
-        let (first, others) = dossiers.split_first().ok_or("name a job")?;
+    pub fn joined(records: &[JobRecord]) -> Result<Self, String> {
+        let (first, others) = records.split_first().ok_or("name a job")?;
         others.iter().try_for_each(|other| join::check(first, other))?;
-        Ok(Self::of_all(dossiers))
+        Ok(Self::of_all(records))
     }
 
-    fn of_all(dossiers: &[Dossier]) -> Self {
-        let Dossier { job, plan, .. } = &dossiers[0];
-        let jobs = || dossiers.iter().map(|dossier| &dossier.job);
-        let plan_warnings = grouped(dossiers.iter().flat_map(|it| &it.plan.warnings), |it| *it);
+    fn of_all(records: &[JobRecord]) -> Self {
+        let JobRecord { job, plan, .. } = &records[0];
+        let jobs = || records.iter().map(|record| &record.job);
+        let plan_warnings = grouped(records.iter().flat_map(|it| &it.plan.warnings), |it| *it);
         let mut report = Self {
             format: FORMAT,
             job: job.id.to_string(),
-            jobs: jobs().filter(|_| dossiers.len() > 1).map(|job| job.id.to_string()).collect(),
+            jobs: jobs().filter(|_| records.len() > 1).map(|job| job.id.to_string()).collect(),
             name: job.name.clone(),
             state: State::of_all(jobs().map(|job| job.state())),
             error: jobs().find_map(|job| job.error()).map(str::to_owned),
@@ -173,10 +173,10 @@ impl Report {
             warnings: plan_warnings.into_iter().map(|(warning, _)| warning.clone()).collect(),
         };
         let tasks =
-            || dossiers.iter().flat_map(|it| (0..it.job.tasks.len()).map(move |task| (it, task)));
+            || records.iter().flat_map(|it| (0..it.job.tasks.len()).map(move |task| (it, task)));
         let is_alone = tasks().count() == 1;
-        for (dossier, task) in tasks() {
-            report.add_host(dossier, task, join::host_name(dossiers, dossier, task), is_alone);
+        for (record, task) in tasks() {
+            report.add_host(record, task, join::host_name(records, record, task), is_alone);
         }
         report.weigh_rows_together();
         report.scaling = scaling::of(&report.measurements);
@@ -185,17 +185,17 @@ impl Report {
         let (summary, warnings) = cross_host::of(&report);
         report.cross_host = summary;
         report.warnings.extend(warnings);
-        let threshold = |dossier: &Dossier| dossier.plan.gate().map(|gate| gate.threshold);
+        let threshold = |record: &JobRecord| record.plan.gate().map(|gate| gate.threshold);
         if let Some(gate) = plan.gate()
-            && dossiers.iter().all(|dossier| threshold(dossier) == Some(gate.threshold))
+            && records.iter().all(|record| threshold(record) == Some(gate.threshold))
         {
             report.judge_gate(gate);
         }
         report
     }
 
-    fn add_host(&mut self, dossier: &Dossier, index: usize, name: String, is_alone: bool) {
-        let Dossier { job, plan, entries } = dossier;
+    fn add_host(&mut self, record: &JobRecord, index: usize, name: String, is_alone: bool) {
+        let JobRecord { job, plan, entries } = record;
         let (task, results) = (&job.tasks[index], TaskResults::of(job, index, entries));
         for (index, point) in plan.points.iter().enumerate() {
             let place = Place { host: name.clone(), params: point.params.clone() };

@@ -1,7 +1,7 @@
 //! What a job's hosts did, line by line.
 
 use pgduel_model::event::{Event, Filed};
-use pgduel_model::results::Dossier;
+use pgduel_model::results::JobRecord;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -17,23 +17,23 @@ impl std::fmt::Display for LogLine {
     }
 }
 
-pub fn log(dossier: &Dossier) -> Vec<LogLine> {
-    let lines = dossier.entries.iter().filter_map(|filed| {
+pub fn log(record: &JobRecord) -> Vec<LogLine> {
+    let lines = record.entries.iter().filter_map(|filed| {
         let attempt =
-            dossier.job.tasks.get(filed.task as usize)?.attempts.get(filed.attempt as usize)?;
+            record.job.tasks.get(filed.task as usize)?.attempts.get(filed.attempt as usize)?;
         let at = pgduel_model::event::timestamp(filed.entry.at);
-        Some(LogLine { at, host: attempt.agent.clone(), line: line(dossier, filed)? })
+        Some(LogLine { at, host: attempt.agent.clone(), line: line(record, filed)? })
     });
     lines.collect()
 }
 
-fn line(dossier: &Dossier, filed: &Filed) -> Option<String> {
+fn line(record: &JobRecord, filed: &Filed) -> Option<String> {
     Some(match &filed.entry.event {
         Event::Started(_) => format!("attempt {} started", filed.attempt + 1),
         Event::Log(line) => line.clone(),
         Event::Warning(warning) => format!("warning: {}", warning.message),
         Event::PointEnded { point, error } => {
-            let params = pgduel_model::describe_params(&dossier.plan.points.get(*point)?.params);
+            let params = pgduel_model::describe_params(&record.plan.points.get(*point)?.params);
             let name =
                 if params.is_empty() { "the point".into() } else { format!("point {params}") };
             error

@@ -34,7 +34,7 @@ impl Inputs for Pinned {
     }
 }
 
-fn dossier(spec: &str) -> Dossier {
+fn record(spec: &str) -> JobRecord {
     let overrides = Overrides {
         base: Some("base".into()),
         patches: vec!["v1.patch".into()],
@@ -53,7 +53,7 @@ fn dossier(spec: &str) -> Dossier {
         origin: Origin::Submit,
         tasks: vec![],
     };
-    Dossier { job, plan, entries: vec![] }
+    JobRecord { job, plan, entries: vec![] }
 }
 
 /// A host's events, with a gain and a number of pages on the bloated catalog.
@@ -122,7 +122,7 @@ fn linux() -> Vec<Event> {
 }
 
 /// Adds a task with these attempts, each an agent and its events.
-fn add(dossier: &mut Dossier, state: State, attempts: Vec<(&str, Vec<Event>)>) {
+fn add(record: &mut JobRecord, state: State, attempts: Vec<(&str, Vec<Event>)>) {
     let mut task = Task { state, ..Task::new(Default::default()) };
     task.error = (state == State::Failed).then(|| "make failed".into());
     for (attempt, (agent, events)) in (0..).zip(attempts) {
@@ -131,21 +131,21 @@ fn add(dossier: &mut Dossier, state: State, attempts: Vec<(&str, Vec<Event>)>) {
             host_id: Digest::of(agent),
             open: false,
         });
-        let task = dossier.job.tasks.len() as u32;
+        let task = record.job.tasks.len() as u32;
         let entry =
             |event| Entry { at: 0, spent: Seconds { total: 1.0, ..Seconds::default() }, event };
-        dossier.entries.extend((0..).zip(events).map(|(sequence, event)| Filed {
+        record.entries.extend((0..).zip(events).map(|(sequence, event)| Filed {
             task,
             attempt,
             sequence,
             entry: entry(event),
         }));
     }
-    dossier.job.tasks.push(task);
+    record.job.tasks.push(task);
 }
 
-fn as_json(dossier: &Dossier) -> Value {
-    serde_json::to_value(Report::of(dossier)).unwrap()
+fn as_json(record: &JobRecord) -> Value {
+    serde_json::to_value(Report::of(record)).unwrap()
 }
 
 fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a Value> {
@@ -154,34 +154,34 @@ fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a Value> {
 
 #[test]
 fn hosts_stand_side_by_side_and_a_failed_one_hides_no_other() {
-    let mut dossier = dossier(SPEC);
-    add(&mut dossier, State::Done, vec![("tux", linux())]);
+    let mut record = record(SPEC);
+    add(&mut record, State::Done, vec![("tux", linux())]);
     add(
-        &mut dossier,
+        &mut record,
         State::Done,
         vec![("mini", events(("macos", "aarch64"), "same", 0.04, 30_000))],
     );
     let failure = Event::Ended(Outcome::Failed("make failed\nx.c:1: error: no".into()));
-    add(&mut dossier, State::Failed, vec![("old", vec![linux().remove(0), failure])]);
-    let report = as_json(&dossier);
+    add(&mut record, State::Failed, vec![("old", vec![linux().remove(0), failure])]);
+    let report = as_json(&record);
     assert_eq!(column(&report["cross_host"], "agreement"), ["agree", "differ", "agree", "differ"]);
     assert_eq!(column(&report["warnings"], "code"), ["host-fixtures-differ"; 2]);
-    insta::assert_snapshot!(Report::of(&dossier).render(Format::Text));
+    insta::assert_snapshot!(Report::of(&record).render(Format::Text));
 }
 
 #[test]
 fn hosts_with_other_sources_are_not_compared() {
-    let mut dossier = dossier(SPEC);
-    add(&mut dossier, State::Done, vec![("tux", linux())]);
+    let mut record = record(SPEC);
+    add(&mut record, State::Done, vec![("tux", linux())]);
     add(
-        &mut dossier,
+        &mut record,
         State::Done,
         vec![("mini", events(("macos", "aarch64"), "other", 0.04, 30_000))],
     );
-    let report = as_json(&dossier);
+    let report = as_json(&record);
     assert_eq!(column(&report["cross_host"], "agreement"), ["unknown"; 4]);
     assert_eq!(column(&report["warnings"], "code"), ["sources-differ"]);
-    assert!(!Report::of(&dossier).render(Format::Text).contains("Across hosts"));
+    assert!(!Report::of(&record).render(Format::Text).contains("Across hosts"));
 }
 
 #[test]
@@ -190,9 +190,9 @@ fn pairs_of_a_point_come_from_one_attempt_and_one_host() {
     let first = || linux()[..24].to_vec();
     let second = || [&linux()[..2], &linux()[17..]].concat();
     let counts = |agents: [&str; 2]| {
-        let mut dossier = dossier(SPEC);
-        add(&mut dossier, State::Done, vec![(agents[0], first()), (agents[1], second())]);
-        let report = Report::of(&dossier);
+        let mut record = record(SPEC);
+        add(&mut record, State::Done, vec![(agents[0], first()), (agents[1], second())]);
+        let report = Report::of(&record);
         assert_eq!(report.hosts[0].seconds.total, 2.0);
         report.measurements.iter().map(|row| row.samples.len()).collect::<Vec<_>>()
     };
@@ -202,11 +202,11 @@ fn pairs_of_a_point_come_from_one_attempt_and_one_host() {
 
 #[test]
 fn report_of_a_running_job_gives_no_interval_before_a_look() {
-    let mut dossier = dossier(SPEC);
-    add(&mut dossier, State::Running, vec![("tux", linux()[..30].to_vec())]);
-    add(&mut dossier, State::Queued, vec![]);
-    add(&mut dossier, State::Queued, vec![]);
-    let report = as_json(&dossier);
+    let mut record = record(SPEC);
+    add(&mut record, State::Running, vec![("tux", linux()[..30].to_vec())]);
+    add(&mut record, State::Queued, vec![]);
+    add(&mut record, State::Queued, vec![]);
+    let report = as_json(&record);
     assert_eq!(column(&report["hosts"], "name"), ["tux", "any", "any (2)"]);
     assert_eq!(column(&report["points"], "state")[..4], ["done", "running", "queued", "queued"]);
     assert_eq!(column(&report["comparisons"], "verdict"), ["same", "unclear"]);
@@ -218,13 +218,13 @@ fn text_stays_ascii_within_72_columns_whatever_the_names() {
     for (long, agent) in
         [("größe\u{202e}".to_owned(), "a".to_owned()), ("x".repeat(150), "h".repeat(64))]
     {
-        let mut dossier = dossier(
+        let mut record = record(
             &SPEC.replace("GRANT", &long).replace("clean", &long).replace("grant-revoke", &long),
         );
         for host in 0..5 {
-            add(&mut dossier, State::Done, vec![(&format!("{agent}{host}"), linux())]);
+            add(&mut record, State::Done, vec![(&format!("{agent}{host}"), linux())]);
         }
-        let text = Report::of(&dossier).render(Format::Text);
+        let text = Report::of(&record).render(Format::Text);
         assert_eq!(text.lines().find(|line| !line.is_ascii() || line.len() > 72), None);
         assert!(text.contains("-12.1%"), "{text}");
     }
@@ -233,14 +233,14 @@ fn text_stays_ascii_within_72_columns_whatever_the_names() {
 #[test]
 fn small_change_between_binaries_brings_up_layouts_and_a_moving_control_discredits_the_run() {
     let report = |gain, is_control| {
-        let mut dossier = dossier(SPEC);
-        dossier.plan.arms[1].is_control = is_control;
+        let mut record = record(SPEC);
+        record.plan.arms[1].is_control = is_control;
         add(
-            &mut dossier,
+            &mut record,
             State::Done,
             vec![("tux", events(("linux", "x86_64"), "same", gain, 500))],
         );
-        Report::of(&dossier)
+        Report::of(&record)
     };
     let codes = |report: Report| {
         report.warnings.into_iter().map(|warning| warning.code).collect::<Vec<_>>()
@@ -259,9 +259,9 @@ fn overruled_turns_give_no_result_until_a_fresh_pair_has_come() {
     let cross_check = Some(plan::Pace::ALTERNATE);
     let distrustful = Choice { distrusts_turns: true, cross_check, ..choices[0].clone() };
     events.push(Event::Chosen { point: 0, choices: vec![distrustful] });
-    let mut dossier = dossier(SPEC);
-    add(&mut dossier, State::Cancelled, vec![("tux", events)]);
-    assert_eq!(as_json(&dossier)["comparisons"], json!([]));
+    let mut record = record(SPEC);
+    add(&mut record, State::Cancelled, vec![("tux", events)]);
+    assert_eq!(as_json(&record)["comparisons"], json!([]));
 }
 
 #[test]
@@ -290,9 +290,9 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
         };
         12
     ]);
-    let mut dossier = dossier(SPEC);
-    add(&mut dossier, State::Running, vec![("tux", events)]);
-    let report = as_json(&dossier);
+    let mut record = record(SPEC);
+    add(&mut record, State::Running, vec![("tux", events)]);
+    let report = as_json(&record);
     let row = &report["comparisons"][0];
     assert_eq!(
         (&row["verdict"], &row["slice_seconds"], &row["cross_check"]["agrees"]),
@@ -305,10 +305,10 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     assert_eq!(row["method_reason"], "the cross-check overruled short turns");
     assert_eq!(column(&report["warnings"], "code"), ["cross-check-disagrees"]);
     assert!(
-        Report::of(&dossier)
+        Report::of(&record)
             .render(Format::Text)
             .contains("| -0.1% | -18.0% | -18.0..-18.0 | overrules"),
         "{}",
-        Report::of(&dossier).render(Format::Text)
+        Report::of(&record).render(Format::Text)
     );
 }

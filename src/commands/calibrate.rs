@@ -32,8 +32,8 @@ pub(super) async fn calibrate(
     for method in methods {
         options.changes.method = Some(method);
         match run_plan(context, options.clone(), &host, &mut signals).await? {
-            (Some(dossier), None) if exit_code(&dossier) == Exit::Done => {
-                reports.push(Report::of(&dossier))
+            (Some(record), None) if exit_code(&record) == Exit::Done => {
+                reports.push(Report::of(&record))
             }
             (_, interruption) => return Ok(interruption.unwrap_or(Exit::Failed)),
         }

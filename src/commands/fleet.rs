@@ -48,9 +48,9 @@ pub(super) async fn submit(
 }
 
 pub(super) async fn watch(context: &Context, job: JobId) -> Result<Exit> {
-    let dossier = context.target.repeatably(async |mut client| client.dossier(job).await).await?;
-    if dossier.job.state().is_final() || dossier.job.origin == pgduel_model::job::Origin::Import {
-        return conclude(context, &dossier);
+    let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
+    if record.job.state().is_final() || record.job.origin == pgduel_model::job::Origin::Import {
+        return conclude(context, &record);
     }
     context.target.running(|_| true)?;
     await_report(context, job).await
@@ -86,7 +86,7 @@ async fn await_report(context: &Context, job: JobId) -> Result<Exit> {
     }
     conclude(
         context,
-        &context.target.repeatably(async |mut client| client.dossier(job).await).await?,
+        &context.target.repeatably(async |mut client| client.record(job).await).await?,
     )
 }
 

@@ -6,7 +6,7 @@ use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
 use anyhow::Result;
 use pgduel_model::event::timestamp;
 use pgduel_model::job::{JobId, State};
-use pgduel_model::results::Dossier;
+use pgduel_model::results::JobRecord;
 use pgduel_proto::wire::JobStatus;
 use pgduel_report::{self as report, Report, Table};
 use serde_json::json;
@@ -62,20 +62,20 @@ pub(super) fn status_json(job: &JobStatus) -> serde_json::Value {
 }
 
 pub(super) async fn report(context: &Context, jobs: &[JobId], gate: GateOptions) -> Result<Exit> {
-    let mut dossiers: Vec<Dossier> = Vec::new();
+    let mut records: Vec<JobRecord> = Vec::new();
     for job in jobs {
-        if dossiers.iter().all(|dossier| dossier.job.id != *job) {
-            dossiers.push(
-                context.target.repeatably(async |mut client| client.dossier(*job).await).await?,
+        if records.iter().all(|record| record.job.id != *job) {
+            records.push(
+                context.target.repeatably(async |mut client| client.record(*job).await).await?,
             );
         }
     }
     if let Some(threshold) = gate.fail_if_worse {
-        let hosts = dossiers.iter().map(|dossier| dossier.job.tasks.len()).sum();
-        let mut plans = dossiers.iter_mut().map(|dossier| &mut dossier.plan);
+        let hosts = records.iter().map(|record| record.job.tasks.len()).sum();
+        let mut plans = records.iter_mut().map(|record| &mut record.plan);
         plans.try_for_each(|plan| plan.set_gate(threshold, hosts)).map_err(bad_input)?;
     }
-    let report = Report::joined(&dossiers).map_err(bad_input)?;
+    let report = Report::joined(&records).map_err(bad_input)?;
     let is_powerless = report.gate().is_some_and(|gate| gate.lacks_pairs && !gate.tripped);
     if gate.fail_if_worse.is_some() && is_powerless {
         return Err(bad_input(
@@ -83,7 +83,7 @@ pub(super) async fn report(context: &Context, jobs: &[JobId], gate: GateOptions)
         ));
     }
     let exit = context.reporting.deliver(&report)?;
-    let are_done = dossiers.iter().all(|dossier| dossier.job.state() == State::Done);
+    let are_done = records.iter().all(|record| record.job.state() == State::Done);
     Ok(match gate.fail_if_worse {
         None => Exit::Done,
         Some(_) if are_done => exit,
@@ -93,8 +93,8 @@ pub(super) async fn report(context: &Context, jobs: &[JobId], gate: GateOptions)
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {
-    let dossier = context.target.repeatably(async |mut client| client.dossier(job).await).await?;
-    let lines = report::log(&dossier);
+    let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
+    let lines = report::log(&record);
     match context.format {
         Format::Text => {
             print(&printable(&lines.iter().map(ToString::to_string).collect::<String>()))

@@ -11,7 +11,7 @@ use pgduel_agent::{Agent, Config};
 use pgduel_coordinator::Role;
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
 use pgduel_model::plan::Plan;
-use pgduel_model::results::{Dossier, TaskResults};
+use pgduel_model::results::{JobRecord, TaskResults};
 use pgduel_proto::wire::JobRef;
 use pgduel_report::Report;
 use std::fs::{self, File};
@@ -20,7 +20,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 /// The job, unless a signal came before there was one, and the exit code of any signal.
-type Ending = (Option<Dossier>, Option<Exit>);
+type Ending = (Option<JobRecord>, Option<Exit>);
 
 pub(super) async fn run(
     context: &Context,
@@ -42,8 +42,8 @@ pub(super) async fn resume(
     report(context, locally(context, &host, &mut signals, start).await?)
 }
 
-fn report(context: &Context, (dossier, interruption): Ending) -> Result<Exit> {
-    let exit = dossier.map(|dossier| conclude(context, &dossier)).transpose()?;
+fn report(context: &Context, (record, interruption): Ending) -> Result<Exit> {
+    let exit = record.map(|record| conclude(context, &record)).transpose()?;
     Ok(interruption.or(exit).unwrap_or(Exit::Failed))
 }
 
@@ -83,11 +83,11 @@ async fn locally(
 ) -> Result<Ending> {
     let open = async {
         anyhow::Ok((
-            wait_for_turn(&context.target.dir).await?,
+            lock_folder(&context.target.dir).await?,
             context.target.local().open(Role::Run).await?,
         ))
     };
-    let (turn, access) = tokio::select! {
+    let (lock, access) = tokio::select! {
         opened = open => opened?,
         exit = signals.next() => return Ok((None, Some(exit))),
     };
@@ -124,13 +124,13 @@ async fn locally(
     };
     let (served, directed) = tokio::join!(serving, directing);
     let (job, interruption) = served.and(directed)?;
-    let dossier = access.client().dossier(job).await?;
+    let record = access.client().record(job).await?;
     access.close().await;
-    drop(turn);
-    if dossier.job.state() == State::Cancelled {
+    drop(lock);
+    if record.job.state() == State::Cancelled {
         say(&format!("cancelled; `pgduel resume {job}` goes on from the finished points"));
     }
-    Ok((Some(dossier), interruption))
+    Ok((Some(record), interruption))
 }
 
 /// Shows a job's progress until it ends.
@@ -148,14 +148,14 @@ pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
 }
 
 /// Prints the report of a job that has ended, and gives the exit code for it.
-pub(super) fn conclude(context: &Context, dossier: &Dossier) -> Result<Exit> {
-    let of_gate = context.reporting.deliver(&Report::of(dossier))?;
-    Ok(Some(exit_code(dossier)).filter(|exit| *exit != Exit::Done).unwrap_or(of_gate))
+pub(super) fn conclude(context: &Context, record: &JobRecord) -> Result<Exit> {
+    let of_gate = context.reporting.deliver(&Report::of(record))?;
+    Ok(Some(exit_code(record)).filter(|exit| *exit != Exit::Done).unwrap_or(of_gate))
 }
 
 /// Also says why a job failed.
-pub(super) fn exit_code(dossier: &Dossier) -> Exit {
-    let Dossier { job, entries, .. } = dossier;
+pub(super) fn exit_code(record: &JobRecord) -> Exit {
+    let JobRecord { job, entries, .. } = record;
     for (index, task) in job.tasks.iter().enumerate() {
         if let Some(short) = &task.error {
             let error = TaskResults::of(job, index, entries).error.unwrap_or_else(|| short.clone());
@@ -165,7 +165,7 @@ pub(super) fn exit_code(dossier: &Dossier) -> Exit {
     if job.state() == State::Done { Exit::Done } else { Exit::Failed }
 }
 
-async fn wait_for_turn(dir: &Path) -> Result<File> {
+async fn lock_folder(dir: &Path) -> Result<File> {
     let open = || fs::create_dir_all(dir).and_then(|()| File::create(dir.join("run.lock")));
     let lock = open().with_context(|| {
         format!("cannot use {} (choose another place with --dir)", dir.display())

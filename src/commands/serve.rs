@@ -99,11 +99,11 @@ pub(super) async fn agent(
     })?;
     agent.check_hidden_from_jobs(path)?;
     let mut exit = Exit::Done;
-    let tally = agent
+    let counts = agent
         .serve(Connection::remote(&credentials)?, async { exit = stopped(signals.next().await) })
         .await?;
     if context.format == Format::Json {
-        print_json(&serde_json::json!(tally))?;
+        print_json(&serde_json::json!(counts))?;
     }
     Ok(exit)
 }

@@ -24,11 +24,11 @@ pub(super) async fn export(context: &Context, mut jobs: Vec<JobId>) -> Result<Ex
         let mut writer = Writer::new(BufWriter::new(&spool), jobs.len())?;
         let mut written = HashSet::new();
         for job in jobs {
-            let dossier = client.dossier(job).await?;
-            for file in dossier.small_files().into_iter().filter(|file| written.insert(*file)) {
+            let record = client.record(job).await?;
+            for file in record.small_files().into_iter().filter(|file| written.insert(*file)) {
                 writer.file(client.download(file).await?)?;
             }
-            writer.job(dossier)?;
+            writer.job(record)?;
         }
         Ok(())
     };
@@ -53,9 +53,9 @@ pub(super) async fn import(context: &Context, path: &Path) -> Result<Exit> {
 
     let work = async |mut client: crate::client::Client| {
         let (mut reader, mut outcomes) = (read()?, Vec::new());
-        while let Some(dossier) = reader.next_job()? {
-            client.upload(&files, dossier.small_files()).await?;
-            outcomes.push((dossier.job.id, client.import(&dossier).await?));
+        while let Some(record) = reader.next_job()? {
+            client.upload(&files, record.small_files()).await?;
+            outcomes.push((record.job.id, client.import(&record).await?));
         }
         Ok(outcomes)
     };

@@ -95,7 +95,7 @@ fn with_no_arm_the_newest_installation_is_measured_alone() {
 }
 
 #[test]
-fn running_job_can_be_read_and_a_second_run_waits_its_turn() {
+fn running_job_can_be_read_and_a_second_run_waits() {
     let sandbox = Sandbox::new();
     sandbox
         .write("slow.toml", two_arms(&step("SELECT pg_sleep(600)", "")))

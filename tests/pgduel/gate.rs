@@ -34,10 +34,10 @@ fn row_that_could_hide_a_loss_is_named_and_a_failure_wins() {
     let sandbox = Sandbox::new();
     let options = "--pairs 7 --method alternate --fail-if-worse 5";
     // Arm two loses in its first three samples only, which it counts in a file.
-    sandbox.shell("mkdir -m 777 tally");
-    let tally = format!("{}/${{x}}", sandbox.path("tally").display());
+    sandbox.shell("mkdir -m 777 counts");
+    let counts = format!("{}/${{x}}", sandbox.path("counts").display());
     let sql = format!(
-        "CREATE TABLE t(n int); COPY t FROM PROGRAM 'echo >>{tally}; wc -l <{tally}'; SELECT 100 + 10 * ${{x}} * (n < 4)::int FROM t"
+        "CREATE TABLE t(n int); COPY t FROM PROGRAM 'echo >>{counts}; wc -l <{counts}'; SELECT 100 + 10 * ${{x}} * (n < 4)::int FROM t"
     );
     let run = sandbox.run(&two_arms(&step(&sql, "metric = 'result'")), options);
     let report = run.exits(0).says("could hide in: m").json();

@@ -132,7 +132,7 @@ fn servers_that_do_not_fit_in_memory_together_alternate() {
 }
 
 #[test]
-fn arms_take_turns_on_the_data_folders() {
+fn arms_rotate_among_the_data_folders() {
     let folder =
         step("SELECT right(current_setting('data_directory'), 2)::int + 1", "metric = 'result'");
     let report = Sandbox::new()

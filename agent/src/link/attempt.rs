@@ -48,7 +48,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         agent.is_working.clone(),
         agent.config.log,
     );
-    let (fixture_cache_bytes, tally) = (agent.config.fixture_cache_bytes, agent.tally.clone());
+    let (fixture_cache_bytes, counts) = (agent.config.fixture_cache_bytes, agent.counts.clone());
     let grace = if agent.config.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
@@ -71,7 +71,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         };
         let mut workspace = None;
         let work = || match prepare() {
-            Ok(task) => runner::wait_for_turn(&task, &journal)
+            Ok(task) => runner::lock_workspace(&task, &journal)
                 .and_then(|taken| runner::run(&task, workspace.insert(taken), &journal))
                 .map_err(|error| Outcome::Failed(journal::message(&error))),
             Err(error) => Err(Outcome::Interrupted(journal::message(&error))),
@@ -83,9 +83,9 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             Err(_) => Outcome::Failed("the agent hit a bug; its standard error says where".into()),
         };
         log(&format!("job {}: {outcome}", lease.job));
-        tally.send_modify(|tally| {
-            tally.tasks += 1;
-            tally.failed +=
+        counts.send_modify(|counts| {
+            counts.tasks += 1;
+            counts.failed +=
                 u64::from(matches!(outcome, Outcome::Failed(_) | Outcome::Interrupted(_)));
         });
         journal.record(Event::Ended(outcome));

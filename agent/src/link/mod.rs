@@ -40,7 +40,7 @@ pub struct Config {
 
 /// What an agent has done since it started.
 #[derive(Clone, Copy, Default, serde::Serialize)]
-pub struct Tally {
+pub struct TaskCounts {
     tasks: u64,
     failed: u64,
 }
@@ -56,7 +56,7 @@ pub struct Agent {
     shutdown: watch::Sender<bool>,
     /// Stops the latest attempt.
     attempt: Option<Cancel>,
-    tally: watch::Sender<Tally>,
+    counts: watch::Sender<TaskCounts>,
     _lock: File,
 }
 
@@ -92,7 +92,7 @@ impl Agent {
             progress: watch::Sender::default(),
             linked: watch::Sender::default(),
             attempt: None,
-            tally: watch::Sender::default(),
+            counts: watch::Sender::default(),
             is_working: watch::Sender::default(),
             shutdown: watch::Sender::default(),
             _lock: lock,
@@ -130,7 +130,7 @@ impl Agent {
         mut self,
         coordinator: Connection,
         stop: impl Future<Output = ()>,
-    ) -> Result<Tally> {
+    ) -> Result<TaskCounts> {
         let shutdown = self.shutdown.clone();
         let mut ended = self.is_working.subscribe();
         let farewell = async {
@@ -147,7 +147,7 @@ impl Agent {
         };
         shutdown.send_replace(true);
         self.is_working.subscribe().wait_for(|is_working| !is_working).await.ok();
-        outcome.map(|()| *self.tally.borrow())
+        outcome.map(|()| *self.counts.borrow())
     }
 
     /// Resolves once the agent has had nothing to run or deliver for `idle_exit`.
@@ -270,7 +270,7 @@ impl Agent {
 
 /// Dialling again would get the same answer. A full or failing disk may be mended.
 fn is_final(status: &Status) -> bool {
-    !pgduel_proto::is_passing(status)
+    !pgduel_proto::is_transient(status)
         && !matches!(status.code(), Code::ResourceExhausted | Code::Internal)
 }
 

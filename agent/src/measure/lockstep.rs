@@ -11,7 +11,7 @@ use pgduel_model::stats::median;
 use std::time::{Duration, Instant};
 
 /// Beyond this ratio between two arms, their slices stay in this ratio.
-const MOST_SHARE: f64 = 4.0;
+const MAX_SLICE_RATIO: f64 = 4.0;
 
 /// The arms' lengths relative to each other. With slices in proportion, all finish together, and
 /// none runs alone at the end.
@@ -43,7 +43,9 @@ impl Shares {
 
     pub(super) fn slice(&self, arm: usize, seconds: f64) -> Duration {
         let share = median(&self.history[arm]).unwrap_or(1.0);
-        Duration::from_secs_f64(seconds * share.clamp(1.0 / MOST_SHARE.sqrt(), MOST_SHARE.sqrt()))
+        Duration::from_secs_f64(
+            seconds * share.clamp(1.0 / MAX_SLICE_RATIO.sqrt(), MAX_SLICE_RATIO.sqrt()),
+        )
     }
 }
 

@@ -8,10 +8,10 @@ mod interleave;
 mod lockstep;
 mod memory;
 mod metric;
-mod pass;
 mod pgbench;
 mod profile;
 mod sample;
+mod sampler;
 mod summary;
 mod suspension;
 mod trial;
@@ -19,17 +19,17 @@ mod trial;
 pub(crate) use expect::Answers;
 pub(crate) use forecast::Forecast;
 
-use crate::machine::{Turn, Use};
+use crate::machine::{MachineLock, Use};
 use crate::{fixture::Fixtures, host, runner::Bench};
 use anyhow::{Result, ensure};
-use pass::Passes;
 use pgduel_model::event::{Choice, Event, Round, Warning};
 use pgduel_model::plan::Metric;
 use pgduel_model::stats::{self, Next};
+use sampler::Sampler;
 
 pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forecast) -> Result<()> {
     let Bench { journal, point, index, .. } = *bench;
-    let mut passes = Passes::new(bench, fixtures);
+    let mut sampler = Sampler::new(bench, fixtures);
     if host::COUNTS_SHARED_AS_PRIVATE && point.measures().any(|it| it.metric == Metric::PeakMemory)
     {
         let message = "On macOS a backend's peak memory includes the shared buffers that it has touched. \
@@ -37,7 +37,7 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         journal.warn(Warning::new("memory-includes-buffers", message));
     }
     let mut choices =
-        bench.turn(Use::Timing).and_then(|_turn| passes.unsuspended(trial::choose))?;
+        bench.lock_machine(Use::Timing).and_then(|_lock| sampler.unsuspended(trial::choose))?;
     journal.record(Event::Chosen { point: index, choices: choices.clone() });
 
     let mut watch: Option<host::Watch> = None;
@@ -58,13 +58,14 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         };
         let paces: Vec<_> = choices.iter().map(pace).collect();
         // What another pgduel does between rounds is no load on them.
-        let _turn = Turn::take_noting_a_wait(Use::Timing, journal, &bench.task.cancel, || {
-            end_watch(&mut watch)
-        })?;
+        let _lock =
+            MachineLock::take_noting_a_wait(Use::Timing, journal, &bench.task.cancel, || {
+                end_watch(&mut watch)
+            })?;
         watch.get_or_insert_with(host::Watch::start);
-        round.readings = passes.take_undisturbed(&round, number, &paces)?;
+        round.readings = sampler.take_undisturbed(&round, number, &paces)?;
         if rounds.is_empty() {
-            round.in_force = passes.in_force.borrow().iter().flatten().cloned().collect();
+            round.in_force = sampler.in_force.borrow().iter().flatten().cloned().collect();
         }
         let measures = |round: &Round| {
             round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
@@ -84,9 +85,9 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         }
     }
     end_watch(&mut watch);
-    if let Some(seconds) = stats::median(&passes.resets.borrow()) {
+    if let Some(seconds) = stats::median(&sampler.resets.borrow()) {
         journal.log(format!("{}: a reset took {seconds:.3} s at the median", bench.label));
     }
     journal.announce(summary::of(bench, &choices, &rounds));
-    if bench.task.plan.profiles { profile::take(&passes) } else { Ok(()) }
+    if bench.task.plan.profiles { profile::take(&sampler) } else { Ok(()) }
 }

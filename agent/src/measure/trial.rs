@@ -1,7 +1,7 @@
 //! Samples that are not counted, taken to see which method each measure allows.
 
 use super::choice::{self, Observation, Situation};
-use super::{metric::Meter, pass::Passes, sample::Sample};
+use super::{metric::Meter, sample::Sample, sampler::Sampler};
 use crate::{
     host,
     postgres::{Reply, SqlError},
@@ -13,7 +13,7 @@ use pgduel_model::plan::Method;
 use std::time::Instant;
 
 /// After this many statements of a step, the rest run without being watched.
-const MOST_WATCHED: u64 = 1000;
+const MAX_WATCHED_STATEMENTS: u64 = 1000;
 /// A step that only just fails gets another trial, since one hiccup can do that. A real wait fails again.
 const NEAR_MISS: f64 = 0.15;
 /// Work that ends by the clock takes a quarter as long in the rehearsal. Noise rarely gets below this, let alone three times.
@@ -25,8 +25,8 @@ const SHARED_BYTES_SQL: &str = "SELECT pg_catalog.pg_size_bytes(coalesce(\
      pg_catalog.current_setting('shared_memory_size', true), pg_catalog.current_setting('shared_buffers')))";
 
 /// One choice for each measure.
-pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
-    let bench = passes.bench;
+pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
+    let bench = sampler.bench;
     let sampling = &bench.point.sampling;
     if bench.arms.len() == 1 || sampling.method == Some(Method::Alternate) {
         let reason = if bench.arms.len() == 1 { "there is one arm" } else { "as asked" };
@@ -38,7 +38,7 @@ pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
         Trial { seen: vec![Vec::new(); steps.len()], memory_bytes: 0 }
     } else {
         bench.journal.stage(format!("{}: trial", bench.label));
-        Trial::take(passes)?
+        Trial::take(sampler)?
     };
     if trial
         .seen
@@ -46,7 +46,7 @@ pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
         .flatten()
         .any(|seen| seen.escape().is_some() && seen.idle_share() < NEAR_MISS)
     {
-        trial.keep_the_quicker(Trial::take(passes)?);
+        trial.keep_the_quicker(Trial::take(sampler)?);
     }
     let situation = Situation {
         sampling,
@@ -60,7 +60,7 @@ pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
         .unzip();
 
     let repeats: Vec<_> = steps.iter().map(|step| step.repeat as f64).collect();
-    for measure in rehearse(passes, &choices, &repeats, &mut trial)? {
+    for measure in rehearse(sampler, &choices, &repeats, &mut trial)? {
         let reason = "it ends by the clock, which goes on while it is stopped";
         (choices[measure], objections[measure]) =
             (choice::alternate(reason), sampling.method.map(|_| reason));
@@ -80,7 +80,7 @@ pub(super) fn choose(passes: &mut Passes) -> Result<Vec<Choice>> {
 
 /// Tries lockstep, which also teaches it the arms' lengths. Returns the measures that it shortens.
 fn rehearse(
-    passes: &mut Passes,
+    sampler: &mut Sampler,
     choices: &[Choice],
     repeats: &[f64],
     trial: &mut Trial,
@@ -88,20 +88,21 @@ fn rehearse(
     let mut suspects: Vec<_> = (0..choices.len())
         .filter(|measure| choices[*measure].pace.method == Method::Lockstep)
         .collect();
-    let layout = order::layout(&passes.bench.point.sampling, 0, false);
-    let round = Round { order: (0..passes.bench.arms.len()).collect(), layout, ..Round::default() };
-    for turn in 0..TRIES {
+    let layout = order::layout(&sampler.bench.point.sampling, 0, false);
+    let round =
+        Round { order: (0..sampler.bench.arms.len()).collect(), layout, ..Round::default() };
+    for attempt in 0..TRIES {
         if suspects.is_empty() {
             break;
-        } else if turn > 0 {
-            trial.keep_the_quicker(Trial::take(passes)?);
+        } else if attempt > 0 {
+            trial.keep_the_quicker(Trial::take(sampler)?);
         }
         let paces: Vec<_> = (0..choices.len())
             .map(|measure| suspects.contains(&measure).then_some(choices[measure].pace))
             .collect();
-        passes.is_rehearsal = true;
-        let taken = passes.take(&round, turn, &paces);
-        passes.is_rehearsal = false;
+        sampler.is_rehearsal = true;
+        let taken = sampler.take(&round, attempt, &paces);
+        sampler.is_rehearsal = false;
         let mut readings = match taken {
             Err(error) if SqlError::code_of(&error) == Some(SqlError::TIMEOUT) => break,
             taken => taken?,
@@ -124,12 +125,12 @@ struct Trial {
 }
 
 impl Trial {
-    fn take(passes: &Passes) -> Result<Self> {
-        let bench = passes.bench;
+    fn take(sampler: &Sampler) -> Result<Self> {
+        let bench = sampler.bench;
         let mut trial =
             Self { seen: vec![Vec::new(); bench.point.measures().count()], memory_bytes: 0 };
         for arm in 0..bench.arms.len() {
-            passes.with_samples(
+            sampler.with_samples(
                 &[arm],
                 order::layout(&bench.point.sampling, 0, false),
                 None,
@@ -137,7 +138,7 @@ impl Trial {
                     let sample = &mut samples[0];
                     let shared = sample.on(0, |session| session.value(SHARED_BYTES_SQL))?;
                     let mut private = 0;
-                    for (step, measure) in passes.steps().into_iter().enumerate() {
+                    for (step, measure) in sampler.steps().into_iter().enumerate() {
                         match measure
                             .filter(|_| choice::must_alternate(&sample.steps[step]).is_none())
                         {
@@ -183,7 +184,7 @@ fn observe(sample: &mut Sample, step: usize) -> Result<Observation> {
         };
         let (before, helpers_before) = (at_rest()?, host::helpers_cpu(postmaster, backend));
         let (mut seen, mut watched) = (Observation::default(), 0);
-        while watched < repeat && seen.statements < MOST_WATCHED {
+        while watched < repeat && seen.statements < MAX_WATCHED_STATEMENTS {
             watched += 1;
             let mut reply = Reply::default();
             for statement in meter.statements(watched)? {

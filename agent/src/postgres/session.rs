@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 /// How soon a cancel is noticed.
 const CANCEL_POLL: Duration = Duration::from_millis(200);
-const MOST_NOTICE_BYTES: usize = 16 << 20;
+const MAX_NOTICE_BYTES: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
@@ -61,7 +61,7 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub(crate) fn dropped_notices(&self) -> bool {
-        self.notice_bytes > MOST_NOTICE_BYTES
+        self.notice_bytes > MAX_NOTICE_BYTES
     }
 
     /// Makes this the reply of a script that went on with `next`.

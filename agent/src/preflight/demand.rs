@@ -38,7 +38,7 @@ const OTHER_PROCESSES: u64 = 12;
 /// A relation's entry in the shared statistics.
 const STATISTICS_BYTES: u64 = 400;
 /// A server refuses to start with fewer.
-const FEWEST_OPEN_FILES: u64 = 64;
+const MIN_OPEN_FILES: u64 = 64;
 
 static CREATES_RELATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)^create\s+(\w+\s+){0,2}?(table|index|sequence|view)\b")
@@ -107,7 +107,7 @@ impl Demand {
             lock_slots: settings().map(lock_slots).min().unwrap_or(0),
             open_files: pgbenches()
                 .map(|it| it.clients.saturating_add(3))
-                .fold(FEWEST_OPEN_FILES, u64::max),
+                .fold(MIN_OPEN_FILES, u64::max),
             setup_seconds,
             fixture_seconds: fixtures as f64 * setup_seconds + copies as f64 * count * COPY_SECONDS,
             round_seconds: arms as f64 * (SAMPLE_SECONDS + count * RESET_SECONDS + steps),

@@ -57,8 +57,9 @@ struct Capacity {
 impl Capacity {
     fn here(dir: &Path, account: &Account) -> Result<Self> {
         let free = host::room(dir).with_context(|| format!("cannot size up {}", dir.display()))?;
-        let cached = account
-            .acting(|| Ok(fixture::Shelf::in_home(&workspace::home(dir, account)).extent()))?;
+        let cached = account.acting(|| {
+            Ok(fixture::FixtureCache::in_home(&workspace::home(dir, account)).extent())
+        })?;
         let dynamic =
             host::SHARED_MEMORY_FOLDER.and_then(|folder| host::room(Path::new(folder)).ok());
         Ok(Self {

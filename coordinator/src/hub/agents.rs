@@ -14,8 +14,8 @@ use pgduel_proto::{from_json, parse, to_json};
 use tokio::sync::mpsc::UnboundedSender;
 use tonic::Status;
 
-const MOST_LABELS: usize = 64;
-const MOST_HOST_BYTES: usize = 4000;
+const MAX_LABELS: usize = 64;
+const MAX_HOST_BYTES: usize = 4000;
 
 /// One connection of one agent. Messages from a connection that has been replaced are refused.
 #[derive(Clone)]
@@ -227,9 +227,9 @@ impl Hub {
 }
 
 fn labels(agent: &str, host: &Host, hello: &Hello) -> Result<Labels> {
-    if hello.labels.len() > MOST_LABELS || hello.host_json.len() > MOST_HOST_BYTES {
+    if hello.labels.len() > MAX_LABELS || hello.host_json.len() > MAX_HOST_BYTES {
         return Err(Status::invalid_argument(format!(
-            "an agent has at most {MOST_LABELS} labels and a short description"
+            "an agent has at most {MAX_LABELS} labels and a short description"
         )));
     }
     let given = hello.labels.iter().map(|(key, value)| parse_label(&format!("{key}={value}")));

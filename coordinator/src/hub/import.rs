@@ -4,7 +4,7 @@ use super::{Hub, Result, internal};
 use crate::store::Batch;
 use pgduel_model::event::Filed;
 use pgduel_model::job::{Job, Lease, Origin};
-use pgduel_model::results::Dossier;
+use pgduel_model::results::JobRecord;
 use pgduel_proto::wire::Imported;
 use tonic::Status;
 
@@ -17,8 +17,8 @@ impl Hub {
             .store
             .plan(job.plan)
             .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
-        let Dossier { job, entries, .. } =
-            Dossier::checked(job, plan, entries).map_err(Status::invalid_argument)?;
+        let JobRecord { job, entries, .. } =
+            JobRecord::checked(job, plan, entries).map_err(Status::invalid_argument)?;
         let _alone = self.writable_state()?;
         let id = match self.store.job_with_uid(job.uid).map_err(internal)? {
             Some(known) if self.is_superseded(&known, &job, entries.len()) => known.id,

@@ -5,7 +5,7 @@ use crate::scheduler::Input;
 use crate::store::Batch;
 use pgduel_model::event::unix_seconds;
 use pgduel_model::job::{self, Job, JobId, LOCAL_AGENT, Origin, Selector, Task};
-use pgduel_model::{Digest, limits, results::Dossier};
+use pgduel_model::{Digest, limits, results::JobRecord};
 use pgduel_proto::wire::{JobStatus, TaskStatus};
 use std::time::SystemTime;
 use tonic::Status;
@@ -79,13 +79,13 @@ impl Hub {
         Ok(state.status(&self.job(id)?))
     }
 
-    pub(crate) fn dossier(&self, id: JobId) -> Result<Dossier> {
+    pub(crate) fn record(&self, id: JobId) -> Result<JobRecord> {
         let job = self.job(id)?;
         let mut entries: Vec<_> =
             self.store.entries(id, None).collect::<anyhow::Result<_>>().map_err(internal)?;
         // An attempt may start after the job was read.
         entries.retain(|filed| job.has_attempt(filed.task, filed.attempt));
-        Ok(Dossier { plan: self.store.plan(job.plan).map_err(internal)?, job, entries })
+        Ok(JobRecord { plan: self.store.plan(job.plan).map_err(internal)?, job, entries })
     }
 
     /// The jobs that run or wait, oldest first.

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A task fails when this many of its attempts have been lost.
-const MOST_FAILURES: u32 = 3;
+const MAX_FAILURES: u32 = 3;
 
 type TaskId = (JobId, u32);
 
@@ -307,7 +307,7 @@ fn fail(task: &mut Task, error: &str) {
 fn lose(task: &mut Task, cause: &str) {
     task.failures += 1;
     task.state = State::Queued;
-    if task.failures >= MOST_FAILURES {
-        fail(task, &format!("gave up after {MOST_FAILURES} attempts: {cause}"));
+    if task.failures >= MAX_FAILURES {
+        fail(task, &format!("gave up after {MAX_FAILURES} attempts: {cause}"));
     }
 }

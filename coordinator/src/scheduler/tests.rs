@@ -129,7 +129,7 @@ impl World {
                 "{job:?}"
             );
             for task in &job.tasks {
-                assert!(task.failures <= MOST_FAILURES);
+                assert!(task.failures <= MAX_FAILURES);
                 assert!(task.attempts.iter().rev().skip(1).all(|attempt| !attempt.open));
                 assert!(task.state != State::Running || task.attempts.last().unwrap().open);
             }
@@ -217,7 +217,7 @@ fn task_moves_on_only_when_its_lease_has_run_out() {
 fn late_agent_keeps_a_task_that_no_one_else_took() {
     let mut world = World::with(&["a"]);
     world.handle(Input::Submit(job(1, &["any"])));
-    for _ in 0..2 * MOST_FAILURES {
+    for _ in 0..2 * MAX_FAILURES {
         world.handle(Input::Disconnected("a".into()));
         world.wait(LEASE);
         assert_eq!(world.state(1), State::Queued);
@@ -232,7 +232,7 @@ fn late_agent_keeps_a_task_that_no_one_else_took() {
 fn transient_failures_are_retried_a_bounded_number_of_times_and_others_never() {
     let mut world = World::with(&["a"]);
     world.handle(Input::Submit(job(1, &["any"])));
-    for attempt in 0..MOST_FAILURES {
+    for attempt in 0..MAX_FAILURES {
         assert_eq!(world.held["a"], lease(1, 0, attempt));
         world.finish("a", Outcome::Interrupted("flaky".into()));
     }

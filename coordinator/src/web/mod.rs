@@ -10,7 +10,7 @@ use axum::http::{HeaderValue, StatusCode, header, uri::Authority};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
-use pgduel_model::{job::JobId, results::Dossier};
+use pgduel_model::{job::JobId, results::JobRecord};
 use pgduel_report::{self as report, Format, Report, html};
 use std::{net::IpAddr, sync::Arc};
 use tonic::{Code, Status};
@@ -81,21 +81,21 @@ async fn job(State(hub): Shared, Path(id): Path<u64>) -> Response {
     answer(move || {
         // In this order, so that the last refresh has the whole report.
         let status = hub.status(JobId(id))?;
-        Ok(Html(pages::job(&status, &Report::of(&hub.dossier(JobId(id))?))).into_response())
+        Ok(Html(pages::job(&status, &Report::of(&hub.record(JobId(id))?))).into_response())
     })
     .await
 }
 
 async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Response {
     answer(move || {
-        let dossier = hub.dossier(JobId(id))?;
+        let record = hub.record(JobId(id))?;
         let content = match (&*name, name.strip_prefix("report.").and_then(Format::of_extension)) {
             ("logs", _) => {
-                let page = pages::logs(&hub.status(JobId(id))?, &report::log(&dossier));
+                let page = pages::logs(&hub.status(JobId(id))?, &report::log(&record));
                 return Ok(Html(page).into_response());
             }
-            ("export.jsonl", _) => export(&hub, dossier).map_err(internal)?,
-            (_, Some(format)) => Report::of(&dossier).render(format).into_bytes(),
+            ("export.jsonl", _) => export(&hub, record).map_err(internal)?,
+            (_, Some(format)) => Report::of(&record).render(format).into_bytes(),
             _ => return Err(Status::not_found("a job has no such file")),
         };
         let saved_as = format!("attachment; filename=\"pgduel-{id}-{name}\"");
@@ -104,12 +104,12 @@ async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Resp
     .await
 }
 
-fn export(hub: &Hub, dossier: Dossier) -> anyhow::Result<Vec<u8>> {
+fn export(hub: &Hub, record: JobRecord) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut writer = Writer::new(&mut bytes, 1)?;
-    for file in dossier.small_files() {
+    for file in record.small_files() {
         writer.file(std::fs::read(hub.store.files.path(file))?)?;
     }
-    writer.job(dossier)?;
+    writer.job(record)?;
     Ok(bytes)
 }

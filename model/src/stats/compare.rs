@@ -5,7 +5,7 @@ use crate::plan::{Better, Gate, Pairs, Sampling};
 use serde::Serialize;
 
 /// Fewer pairs than this give no 95% interval.
-pub(super) const FEWEST_FOR_INTERVAL: usize = 6;
+pub(super) const MIN_PAIRS_FOR_INTERVAL: usize = 6;
 /// A rounding under this part of a value does not show in a table.
 const VISIBLE_ROUNDING: f64 = 0.001;
 
@@ -152,7 +152,7 @@ impl Comparison {
         let samples = samples.map(|all| &all[..pairs]);
         let contrasts = Contrasts::new(samples, rules);
         let (units, slack) = (independent_units(&contrasts.values, layouts), contrasts.slack);
-        let has_interval = completed.is_some() && units.len() >= FEWEST_FOR_INTERVAL;
+        let has_interval = completed.is_some() && units.len() >= MIN_PAIRS_FOR_INTERVAL;
         let unrounded = signed_rank::estimate(&units, alpha).map(|estimate| Estimate {
             interval: estimate.interval.filter(|_| has_interval),
             ..estimate

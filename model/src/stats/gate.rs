@@ -1,6 +1,6 @@
 //! Whether an arm is worse by more than a threshold: one-sided, with Holm's correction over the rows.
 
-use super::compare::{FEWEST_FOR_INTERVAL, looks};
+use super::compare::{MIN_PAIRS_FOR_INTERVAL, looks};
 use super::signed_rank;
 use crate::plan::{Better, Gate, Pairs};
 use serde::Serialize;
@@ -85,7 +85,7 @@ pub fn gate_outcomes(tests: &[Option<GateTest>], gate: Gate) -> Vec<GateOutcome>
 /// With n pairs, no p-value is below 2^-n.
 pub(crate) fn fewest_to_trip(pairs: Pairs, rows: usize) -> usize {
     let alpha = looks(pairs).last().map_or(FALSE_ALARMS, |(_, alpha)| *alpha);
-    ((rows as f64 / alpha).log2().ceil() as usize).max(FEWEST_FOR_INTERVAL)
+    ((rows as f64 / alpha).log2().ceil() as usize).max(MIN_PAIRS_FOR_INTERVAL)
 }
 
 #[cfg(test)]

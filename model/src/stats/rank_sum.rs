@@ -4,7 +4,7 @@
 use super::{CONFIDENCE, Estimate, critical_value, logarithms, sorted};
 
 /// Up to here the number of orderings fits an `i128`.
-const MOST_FOR_EXACT: usize = 120;
+const MAX_SAMPLES_FOR_EXACT: usize = 120;
 const NORMAL_QUANTILE: f64 = 1.959_963_984_540_054;
 
 /// The slope of ln(value) on ln(size), from a smaller size and its samples to a larger one.
@@ -32,7 +32,7 @@ pub(super) fn shift(from: &[f64], to: &[f64]) -> Option<Estimate> {
 }
 
 fn trim(m: usize, n: usize) -> Option<usize> {
-    if m + n > MOST_FOR_EXACT {
+    if m + n > MAX_SAMPLES_FOR_EXACT {
         let deviation = ((m * n * (m + n + 1)) as f64 / 12.0).sqrt();
         let trim = (m * n) as f64 / 2.0 - NORMAL_QUANTILE * deviation - 0.5;
         return (trim >= 0.0).then_some(trim as usize);

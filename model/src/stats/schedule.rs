@@ -1,6 +1,6 @@
 //! Which round a point needs next.
 
-use super::compare::{FEWEST_FOR_INTERVAL, looks};
+use super::compare::{MIN_PAIRS_FOR_INTERVAL, looks};
 use super::cross_check::{DECIDING_PAIRS, pairs_to_test_an_overrule};
 use super::{Samples, Series};
 use crate::event::{Choice, Overrule, Round};
@@ -79,7 +79,7 @@ pub fn escalated(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<
 /// Half as many as the main rounds, but enough for an interval by the first look, and spread among them.
 fn checks_due(pairs: Pairs, mains: usize) -> usize {
     let first = looks(pairs)[0].0;
-    let by_first = if first < FEWEST_FOR_INTERVAL { 0 } else { FEWEST_FOR_INTERVAL };
+    let by_first = if first < MIN_PAIRS_FOR_INTERVAL { 0 } else { MIN_PAIRS_FOR_INTERVAL };
     let half = if is_look(pairs, mains) { mains.div_ceil(2) } else { mains / 2 };
     half.max(mains.min(first) * by_first / first)
 }

@@ -23,10 +23,10 @@ fn walsh_averages(values: &[f64]) -> impl Iterator<Item = f64> {
 
 /// The distribution costs count^3, and a report asks for the same few again and again.
 fn known_lower_half(count: usize) -> Arc<[f64]> {
-    const MOST_KNOWN: usize = 32;
+    const MAX_CACHED_DISTRIBUTIONS: usize = 32;
     static KNOWN: Mutex<BTreeMap<usize, Arc<[f64]>>> = Mutex::new(BTreeMap::new());
     let mut known = KNOWN.lock().expect("nothing panics under this lock");
-    if known.len() > MOST_KNOWN {
+    if known.len() > MAX_CACHED_DISTRIBUTIONS {
         known.clear();
     }
     known.entry(count).or_insert_with(|| lower_half(count).into()).clone()

@@ -21,17 +21,17 @@ fn chosen(point: usize, pace: Pace, cross_check: Option<Pace>, distrusts_turns: 
 }
 
 /// A job of 12 pairs at each of so many points.
-fn job(points: usize, events: impl Iterator<Item = Event>) -> Dossier {
+fn job(points: usize, events: impl Iterator<Item = Event>) -> JobRecord {
     let sizes: Vec<_> = (1..=points).collect();
-    let mut dossier = dossier(&format!(
+    let mut record = record(&format!(
         "params.n = {sizes:?}\nsampling.pairs = 12\nstep = [{{ measure = 'm', sql = 'TABLE t' }}]"
     ));
-    add(&mut dossier, State::Done, vec![("tux", events.collect())]);
-    dossier
+    add(&mut record, State::Done, vec![("tux", events.collect())]);
+    record
 }
 
-fn codes(dossier: &Dossier) -> Vec<String> {
-    Report::of(dossier).warnings.into_iter().map(|warning| warning.code).collect()
+fn codes(record: &JobRecord) -> Vec<String> {
+    Report::of(record).warnings.into_iter().map(|warning| warning.code).collect()
 }
 
 #[test]
@@ -44,12 +44,12 @@ fn fifty_rows_of_identical_arms_seldom_make_a_headline_or_condemn_the_run() {
                 [(); 12].map(|()| round(point, false, [(); 2].map(|()| 1.0 + random.f64() / 8.0)));
             [chosen(point, Pace::ALTERNATE, None, false)].into_iter().chain(rounds)
         };
-        let mut dossier = job(50, (0..50).flat_map(&mut point));
-        let html = Report::of(&dossier).render(Format::Html);
+        let mut record = job(50, (0..50).flat_map(&mut point));
+        let html = Report::of(&record).render(Format::Html);
         headlines += usize::from(html.contains("worse by") || html.contains("better by"));
-        noted += usize::from(codes(&dossier).contains(&"many-rows".into()));
-        dossier.plan.arms[1].is_control = true;
-        condemned += usize::from(codes(&dossier).contains(&"control-differs".into()));
+        noted += usize::from(codes(&record).contains(&"many-rows".into()));
+        record.plan.arms[1].is_control = true;
+        condemned += usize::from(codes(&record).contains(&"control-differs".into()));
     }
     assert!(headlines <= 6 && condemned <= 6 && noted >= 40, "{headlines} {condemned} {noted}");
 }
@@ -70,9 +70,9 @@ fn cross_check_that_could_not_have_disagreed_does_not_agree() {
         let events = [chosen(0, LOCKSTEP, Some(Pace::ALTERNATE), false)]
             .into_iter()
             .chain((0..6).flat_map(pair));
-        let dossier = job(1, events);
-        assert_eq!(as_json(&dossier)["comparisons"][0]["cross_check"]["agrees"], agrees);
-        assert!(Report::of(&dossier).render(Format::Text).contains(outcome), "{outcome}");
+        let record = job(1, events);
+        assert_eq!(as_json(&record)["comparisons"][0]["cross_check"]["agrees"], agrees);
+        assert!(Report::of(&record).render(Format::Text).contains(outcome), "{outcome}");
     }
 }
 
@@ -94,8 +94,8 @@ fn stored_overrule_that_its_fresh_pairs_do_not_bear_out_is_withdrawn() {
             .chain(rounds(true, 0.8, 0.005))
             .chain([chosen(0, LOCKSTEP, Some(Pace::ALTERNATE), true)])
             .chain(rounds(true, 1.0, 0.02));
-    let dossier = job(1, events);
-    let (row, codes) = (&as_json(&dossier)["comparisons"][0], codes(&dossier));
+    let record = job(1, events);
+    let (row, codes) = (&as_json(&record)["comparisons"][0], codes(&record));
     assert_eq!(
         (&row["slice_seconds"], &row["cross_check"]["withdrawn"]),
         (&json!(0.004), &json!(true))
@@ -111,8 +111,8 @@ fn exponent_never_sets_cpu_time_against_wall_time() {
         let large = (0..12).flat_map(|_| [round(1, false, [1.0; 2]), round(1, true, [2.0; 2])]);
         let events =
             [chosen(0, Pace::ALTERNATE, None, false), chosen(1, LOCKSTEP, Some(check), false)];
-        let dossier = job(2, events.into_iter().chain(small).chain(large));
-        (as_json(&dossier)["scaling"][0]["exponent"].as_f64(), codes(&dossier))
+        let record = job(2, events.into_iter().chain(small).chain(large));
+        (as_json(&record)["scaling"][0]["exponent"].as_f64(), codes(&record))
     };
     assert_eq!(exponent(Pace::ALTERNATE), (Some(1.0), vec![]));
     assert_eq!(exponent(LOCKSTEP), (None, vec!["clocks-differ".into()]));

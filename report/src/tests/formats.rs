@@ -1,11 +1,11 @@
 use super::*;
 
 fn two_hosts(spec: &str) -> Report {
-    let mut dossier = dossier(spec);
-    add(&mut dossier, State::Done, vec![("tux", linux())]);
+    let mut record = record(spec);
+    add(&mut record, State::Done, vec![("tux", linux())]);
     let mac = events(("macos", "aarch64"), "same", 0.04, 22_000);
-    add(&mut dossier, State::Done, vec![("mini", mac)]);
-    Report::of(&dossier)
+    add(&mut record, State::Done, vec![("mini", mac)]);
+    Report::of(&record)
 }
 
 #[test]
@@ -60,10 +60,10 @@ fn odd_values_and_empty_jobs_give_no_nan_in_any_format() {
                 round.readings[0].values = vec![value, 1e10];
             }
         }
-        let mut dossier = dossier(SPEC);
-        add(&mut dossier, State::Running, vec![("tux", events)]);
+        let mut record = record(SPEC);
+        add(&mut record, State::Running, vec![("tux", events)]);
         for format in [Format::Text, Format::Markdown, Format::Csv, Format::Html] {
-            let text = Report::of(&dossier).render(format);
+            let text = Report::of(&record).render(format);
             assert!(!text.contains("NaN") && !text.contains("inf"), "{value}: {text}");
         }
     }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::{fs, path::PathBuf, sync::LazyLock};
 
 /// The default of both GNU and BSD patch.
-const MOST_FUZZ: u8 = 2;
+const MAX_FUZZ: u8 = 2;
 const REVERSED: &str = "-R";
 const ANY_WHITESPACE: &str = "-l";
 
@@ -52,7 +52,7 @@ pub(super) fn apply(old: &[u8], diff: &FileDiff, name: &str) -> Result<(Vec<u8>,
     if diff.hunks.is_empty() {
         return Ok((old.to_vec(), false));
     }
-    let mut forward = with_least_fuzz(old, diff, MOST_FUZZ, None)?;
+    let mut forward = with_least_fuzz(old, diff, MAX_FUZZ, None)?;
     let fits = forward.content.is_some();
     // With an offset or fuzz, lines that are there already can often be added once more.
     if !fits || !forward.is_exact() {

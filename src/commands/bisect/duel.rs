@@ -137,17 +137,17 @@ impl Duel for Duels<'_> {
             measure.iter().try_for_each(|name| keep_measure(plan, name))?;
             terms.apply(plan)
         };
-        let dossier =
+        let record =
             match run_adjusted(self.context, options, host, &mut self.signals, adjust).await? {
-                (Some(dossier), None) if dossier.job.state() != State::Cancelled => dossier,
+                (Some(record), None) if record.job.state() != State::Cancelled => record,
                 (_, exit) => return Err(Stopped(exit.unwrap_or(Exit::Failed)).into()),
             };
-        let (job, results) = (dossier.job.id, TaskResults::of(&dossier.job, 0, &dossier.entries));
-        if let Some(short) = dossier.job.error() {
+        let (job, results) = (record.job.id, TaskResults::of(&record.job, 0, &record.entries));
+        if let Some(short) = record.job.error() {
             return Err(Failed(job, results.error.unwrap_or_else(|| short.to_owned())).into());
         }
-        let report = Report::of(&dossier);
-        let points = dossier.plan.points.iter().zip(results.points.values());
+        let report = Report::of(&record);
+        let points = record.plan.points.iter().zip(results.points.values());
         Ok(points
             .flat_map(|(point, taken)| Row::all(job, point, taken, report.warnings()))
             .collect())

@@ -18,7 +18,7 @@ use pgduel_source::{Commit, SourceError};
 use search::Search;
 
 /// Beyond this, the fault is more likely the host's than the commits'.
-const MOST_SKIPPED: usize = 20;
+const MAX_SKIPPED: usize = 20;
 /// Each step tells apart half of the change, and for one under this, a build's layout can decide that.
 const NEEDS_LAYOUTS_UNDER: f64 = 0.10;
 
@@ -108,8 +108,8 @@ async fn find<'a>(commits: &'a [Commit], mut duels: impl Duel) -> Result<Outcome
         search.learn(at, is_worse.map(|is_worse| is_worse != is_gain));
         let [old, new] = search.ends.map(|end| &commits[end].hash);
         ensure!(
-            search.skipped.len() <= MOST_SKIPPED,
-            "over {MOST_SKIPPED} commits could not be measured. The change lies in {old}..{new}."
+            search.skipped.len() <= MAX_SKIPPED,
+            "over {MAX_SKIPPED} commits could not be measured. The change lies in {old}..{new}."
         );
     }
     let [old, new] = search.ends;

@@ -6,7 +6,7 @@ use pgduel_source::Commit;
 use serde_json::{Value, json};
 
 /// A commit with less than this part of the whole change, in logs, is not its only cause.
-const MOST_OF_IT: f64 = 0.8;
+const SOLE_CAUSE_SHARE: f64 = 0.8;
 
 pub(super) struct Outcome<'a> {
     pub whole: Row,
@@ -46,7 +46,7 @@ impl Outcome<'_> {
         let (own, whole) = (&self.own.comparison, &self.whole.comparison);
         let are_apart =
             own.change.zip(whole.change).is_some_and(|(own, whole)| own.is_apart_from(&whole));
-        let is_partial = !(MOST_OF_IT..1.0 / MOST_OF_IT).contains(&self.share());
+        let is_partial = !(SOLE_CAUSE_SHARE..1.0 / SOLE_CAUSE_SHARE).contains(&self.share());
         let (code, verb) =
             if are_apart { ("bisect-spread", "is") } else { ("bisect-may-be-spread", "may be") };
         let all = [

@@ -150,7 +150,7 @@ impl Sandbox {
             .current_dir(self.path(""))
             .env("PGDUEL_DIR", self.path("state"))
             .env_remove("PGDUEL_CREDENTIALS");
-        // Processes on one machine take turns, and tests must not wait for each other's.
+        // Processes on one machine wait for each other, and tests must not wait for each other's.
         static COMMANDS: AtomicUsize = AtomicUsize::new(0);
         let lock = format!("locks/{}", COMMANDS.fetch_add(1, Ordering::Relaxed));
         fs::create_dir_all(self.path("locks")).unwrap();

@@ -3,7 +3,7 @@
 mod stacks;
 mod tool;
 
-use super::pass::Passes;
+use super::sampler::Sampler;
 use crate::host::{self, Profiler};
 use crate::machine::Use;
 use anyhow::{Result, ensure};
@@ -17,12 +17,12 @@ use tool::Recording;
 const WANTED_STACKS: f64 = 5000.0;
 /// Odd, so that it does not beat with a timer.
 const HIGHEST_RATE: f64 = 1997.0;
-const MOST_ROUNDS: f64 = 6.0;
+const MAX_ROUNDS: f64 = 6.0;
 
-pub(super) fn take(passes: &Passes) -> Result<()> {
-    let bench = passes.bench;
+pub(super) fn take(sampler: &Sampler) -> Result<()> {
+    let bench = sampler.bench;
     bench.journal.stage(format!("{}: profiling", bench.label));
-    match bench.turn(Use::Timing).and_then(|_turn| profiles(passes)) {
+    match bench.lock_machine(Use::Timing).and_then(|_lock| profiles(sampler)) {
         Ok(profiles) => profiles.into_iter().for_each(|profile| {
             bench.journal.record(Event::Profile { point: bench.index, profile })
         }),
@@ -35,15 +35,15 @@ pub(super) fn take(passes: &Passes) -> Result<()> {
     Ok(())
 }
 
-fn profiles(passes: &Passes) -> Result<Vec<Profile>> {
-    let bench = passes.bench;
+fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
+    let bench = sampler.bench;
     let has_client = |step: &Step| step.measure.is_some() && step.client.is_some();
     ensure!(
         host::PROFILER == Profiler::Perf || !bench.point.workloads[0].steps.iter().any(has_client),
         "`sample` cannot follow the backends of a program or of pgbench"
     );
-    let (steps, layout) = (passes.steps(), order::layout(&bench.point.sampling, 0, false));
-    let seconds: Vec<_> = passes.with_samples(&[0], layout, None, |samples| {
+    let (steps, layout) = (sampler.steps(), order::layout(&bench.point.sampling, 0, false));
+    let seconds: Vec<_> = sampler.with_samples(&[0], layout, None, |samples| {
         let timed = |step| {
             let start = Instant::now();
             samples[0].run(step).map(|_| start.elapsed().as_secs_f64())
@@ -52,11 +52,11 @@ fn profiles(passes: &Passes) -> Result<Vec<Profile>> {
     })?;
     let measured = || steps.iter().zip(&seconds).filter_map(|(measure, it)| measure.and(Some(*it)));
     let shortest = measured().fold(f64::MAX, f64::min);
-    let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MOST_ROUNDS);
+    let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MAX_ROUNDS);
     let mut all = vec![vec![Stacks::new(); measured().count()]; bench.arms.len()];
     for round in 0..rounds as usize {
         for arm in order::of_round(bench.task.seed, bench.index, round, bench.arms.len()) {
-            passes.with_samples(&[arm], layout, None, |samples| {
+            sampler.with_samples(&[arm], layout, None, |samples| {
                 let sample = &mut samples[0];
                 for (step, measure) in steps.iter().enumerate() {
                     let rate = (WANTED_STACKS / rounds / seconds[step]).clamp(1.0, HIGHEST_RATE);

@@ -13,7 +13,7 @@ cd source
 source scripts/setup.sh
 install_rust
 
-# A turn on the machine, as in agent/src/machine.rs, so that no timing is disturbed. macOS has no flock(1).
+# The lock on the machine, as in agent/src/machine.rs, so that no timing is disturbed. macOS has no flock(1).
 exec perl -MFcntl=:flock -e '
   my $path = "/tmp/pgduel-machine.lock";
   my ($gate, $lock);

@@ -1,6 +1,6 @@
 //! From values to places along an axis, with round ticks.
 
-const MOST_TICKS: usize = 7;
+const MAX_TICKS: usize = 7;
 
 pub(super) struct Axis {
     pub label: String,
@@ -15,7 +15,7 @@ fn extremes(values: impl Iterator<Item = f64>) -> (f64, f64) {
 
 /// Keeps evenly spaced ones.
 fn thinned<T>(ticks: Vec<T>) -> impl Iterator<Item = T> {
-    let step = ticks.len().div_ceil(MOST_TICKS).max(1);
+    let step = ticks.len().div_ceil(MAX_TICKS).max(1);
     ticks.into_iter().step_by(step)
 }
 
@@ -25,7 +25,7 @@ fn round_values(low: f64, high: f64) -> Vec<f64> {
     let power = 10_f64.powf(rough.log10().floor());
     let step = power * [1.0, 2.0, 5.0].into_iter().find(|it| it * power >= rough).unwrap_or(10.0);
     let first = (low / step).floor();
-    let count = ((high / step).ceil() - first).clamp(1.0, 2.0 * MOST_TICKS as f64) as u32;
+    let count = ((high / step).ceil() - first).clamp(1.0, 2.0 * MAX_TICKS as f64) as u32;
     (0..=count).map(|index| (first + f64::from(index)) * step).collect()
 }
 

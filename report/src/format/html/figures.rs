@@ -8,16 +8,16 @@ use maud::{Markup, html};
 use pgduel_model::{limits::clip, plan::Better};
 
 /// In one section. A sweep of a thousand points must not make a page that no browser opens.
-pub(super) const MOST_CHARTS: usize = 48;
+pub(super) const MAX_CHARTS: usize = 48;
 
 fn section(heading: &str, note: &str, charts: impl Iterator<Item = Chart>) -> Markup {
-    let charts: Vec<_> = charts.take(MOST_CHARTS + 1).collect();
+    let charts: Vec<_> = charts.take(MAX_CHARTS + 1).collect();
     html! {
         @if !charts.is_empty() {
             h2 { (heading) }
             p.note { (note) }
-            div.figures { @for chart in charts.iter().take(MOST_CHARTS) { (chart.draw()) } }
-            @if charts.len() > MOST_CHARTS { p.note { "Only the first " (MOST_CHARTS) " charts are drawn." } }
+            div.figures { @for chart in charts.iter().take(MAX_CHARTS) { (chart.draw()) } }
+            @if charts.len() > MAX_CHARTS { p.note { "Only the first " (MAX_CHARTS) " charts are drawn." } }
         }
     }
 }

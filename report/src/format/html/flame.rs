@@ -1,6 +1,6 @@
 //! A differential flame graph. It holds both arms' frames, so that code which a patch removes still shows.
 
-use super::figures::MOST_CHARTS;
+use super::figures::MAX_CHARTS;
 use crate::{Report, profile::Profiles};
 use maud::{Markup, html};
 
@@ -22,7 +22,7 @@ pub(super) fn graphs(report: &Report) -> Markup {
         @if !report.profiles.is_empty() {
             h2 { "Profiles" }
             p.note { "Callees lie below their callers. A frame's width is the mean of its shares in both arms. Blue with ▼ marks a smaller share than the baseline's, orange with ▲ a larger one. Shares add up to one, so when one shrinks, the rest grow." }
-            @for profiles in report.profiles.iter().take(MOST_CHARTS) { (graph(report, profiles)) }
+            @for profiles in report.profiles.iter().take(MAX_CHARTS) { (graph(report, profiles)) }
         }
     }
 }

@@ -19,7 +19,7 @@ const SECONDS_THAT_HIDE_A_SEGMENT: f64 = 2.0;
 /// By measure, then by arm. `None` where an optional measure gave nothing.
 type Values = Vec<Vec<Option<f64>>>;
 
-pub(super) struct Passes<'a> {
+pub(super) struct Sampler<'a> {
     pub bench: &'a Bench<'a>,
     fixtures: &'a Fixtures,
     /// Lockstep adds pauses, which expose work that depends on the clock.
@@ -36,7 +36,7 @@ pub(super) struct Passes<'a> {
     lacked_segments: Cell<bool>,
 }
 
-impl<'a> Passes<'a> {
+impl<'a> Sampler<'a> {
     pub(super) fn new(bench: &'a Bench<'a>, fixtures: &'a Fixtures) -> Self {
         Self {
             bench,
@@ -74,12 +74,12 @@ impl<'a> Passes<'a> {
     pub(super) fn take_undisturbed(
         &mut self,
         round: &Round,
-        turn: usize,
+        rotation: usize,
         paces: &[Option<Pace>],
     ) -> Result<Vec<Reading>> {
         for _ in 0..TRIES {
             self.lacked_segments.set(false);
-            let readings = self.unsuspended(|passes| passes.take(round, turn, paces))?;
+            let readings = self.unsuspended(|sampler| sampler.take(round, rotation, paces))?;
             if !self.lacked_segments.get() {
                 return Ok(readings);
             }
@@ -91,14 +91,14 @@ impl<'a> Passes<'a> {
         }
         let message = "Some samples created WAL segments however many were made ahead, and their times include that.";
         self.bench.journal.warn(Warning::new("wal-created", message));
-        self.unsuspended(|passes| passes.take(round, turn, paces))
+        self.unsuspended(|sampler| sampler.take(round, rotation, paces))
     }
 
-    /// Takes each measure that has a pace. `turn` moves the arms on among the data folders.
+    /// Takes each measure that has a pace. `rotation` moves the arms on among the data folders.
     pub(super) fn take(
         &mut self,
         round: &Round,
-        turn: usize,
+        rotation: usize,
         paces: &[Option<Pace>],
     ) -> Result<Vec<Reading>> {
         let is_alone = |pace: &Pace| pace.method == Method::Alternate;
@@ -107,7 +107,7 @@ impl<'a> Passes<'a> {
         let together = if paces.iter().flatten().all(is_alone) {
             Values::new()
         } else {
-            self.together(round, turn, paces)?
+            self.together(round, rotation, paces)?
         };
         let mut readings = Vec::new();
         for (index, (measure, pace)) in self.bench.point.measures().zip(paces).enumerate() {
@@ -140,14 +140,14 @@ impl<'a> Passes<'a> {
         &self,
         arms: &[usize],
         layout: Option<usize>,
-        turn: Option<usize>,
+        rotation: Option<usize>,
     ) -> Result<Vec<PathBuf>> {
         let Bench { workspace, journal, task, .. } = self.bench;
         journal.timed(Phase::Reset, || {
             let start = Instant::now();
             let folders: Vec<_> = arms
                 .iter()
-                .map(|arm| self.fixtures.reset(workspace, *arm, turn))
+                .map(|arm| self.fixtures.reset(workspace, *arm, rotation))
                 .collect::<Result<_>>()?;
             for data in &folders {
                 workspace.account.acting(|| wal::extend(data, self.spare_segments.get()))?;
@@ -168,10 +168,10 @@ impl<'a> Passes<'a> {
         &self,
         arms: &[usize],
         layout: Option<usize>,
-        turn: Option<usize>,
+        rotation: Option<usize>,
         work: impl FnOnce(&mut [Sample<'a>]) -> Result<T>,
     ) -> Result<T> {
-        let folders = self.reset(arms, layout, turn)?;
+        let folders = self.reset(arms, layout, rotation)?;
         let workspace = self.bench.workspace;
         let segments = || {
             workspace
@@ -252,9 +252,14 @@ impl<'a> Passes<'a> {
         Ok(values)
     }
 
-    fn together(&mut self, round: &Round, turn: usize, paces: &[Option<Pace>]) -> Result<Values> {
+    fn together(
+        &mut self,
+        round: &Round,
+        rotation: usize,
+        paces: &[Option<Pace>],
+    ) -> Result<Values> {
         let mut values = self.no_values();
-        self.with_samples(&round.order, round.layout, Some(turn), |samples| {
+        self.with_samples(&round.order, round.layout, Some(rotation), |samples| {
             for (step, measure) in self.steps().into_iter().enumerate() {
                 let taken = match measure
                     .and_then(|measure| Some((paces[measure]?, &self.shares[measure])))
