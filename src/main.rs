@@ -20,6 +20,7 @@ const OPEN_FILES: nix::libc::rlim_t = 10_240;
 
 fn main() {
     let cli = cli::Cli::parse();
+    output::start_log(matches!(cli.command, cli::Command::Agent(_)));
     // The account that builds must be able to read the sources. What is private says so itself.
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {

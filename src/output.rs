@@ -1,6 +1,7 @@
 //! Results go to stdout, everything else to stderr, and each kind of ending has its exit code.
 
 use anyhow::{Context, Result};
+use log::LevelFilter;
 use pgduel_source::SourceError;
 use std::io::{ErrorKind, Write};
 use tonic::{Code, Status};
@@ -44,6 +45,17 @@ pub(crate) fn report_error(error: anyhow::Error) -> Exit {
 /// Others' text must not drive the terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "?")
+}
+
+/// Puts what the libraries log on stderr. The agent inside `run` shows its progress instead.
+pub(crate) fn start_log(is_agent: bool) {
+    let mut logger = env_logger::Builder::new();
+    logger.filter_module("pgduel", LevelFilter::Info);
+    logger.filter_module(
+        "pgduel_agent::link",
+        if is_agent { LevelFilter::Info } else { LevelFilter::Off },
+    );
+    logger.format(|to, line| writeln!(to, "{}", printable(&line.args().to_string()))).init();
 }
 
 /// A closed stderr is no reason to stop a job.

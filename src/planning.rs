@@ -1,6 +1,6 @@
 //! From the command line to a plan whose patches are known to apply.
 
-use crate::output::{bad_input, say};
+use crate::output::bad_input;
 use crate::{
     builtins,
     cli::{Changes, GateOptions, JobOptions},
@@ -37,7 +37,7 @@ fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
     let cache = Cache::open(dir)?;
     let path = options.spec.as_deref().filter(|spec| spec.contains(['/', '.'])).map(Path::new);
     let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
-    let mut pinner = Pinner::new(&cache, folder, hosts == Hosts::This, say);
+    let mut pinner = Pinner::for_spec(&cache, folder, hosts == Hosts::This);
     let plan = match path.filter(|path| repeating::is_export(path)) {
         Some(export) => repeating::plan(export, &options.changes, &cache, &mut pinner),
         None => of_spec(options, &mut pinner),

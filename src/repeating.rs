@@ -3,6 +3,7 @@
 use crate::{cli::Changes, output::say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pgduel_coordinator::export::Reader;
+use pgduel_model::decoded;
 use pgduel_model::event::{Binary, Warning};
 use pgduel_model::plan::{Arm, Plan, Source};
 use pgduel_model::results::{JobRecord, TaskResults};
@@ -17,10 +18,8 @@ pub(crate) fn is_export(path: &Path) -> bool {
     let mut start = Vec::new();
     // A pipe can be read only once.
     path.is_file()
-        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
-        && String::from_utf8_lossy(&start)
-            .trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace())
-            .starts_with("{\"pgduel-export\"")
+        && File::open(path).and_then(|file| decoded(file).take(64).read_to_end(&mut start)).is_ok()
+        && start.trim_ascii_start().starts_with(b"{\"pgduel-export\"")
 }
 
 pub(crate) fn plan(
@@ -69,7 +68,7 @@ pub(crate) fn plan(
 }
 
 fn only_job(path: &Path, cache: &Cache) -> Result<JobRecord> {
-    let mut reader = Reader::new(BufReader::new(File::open(path)?), cache.files())?;
+    let mut reader = Reader::new(BufReader::new(decoded(File::open(path)?)), cache.files())?;
     let first = reader.next_job()?.context("it holds no job")?;
     ensure!(
         reader.next_job()?.is_none(),

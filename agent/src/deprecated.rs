@@ -1,4 +1,10 @@
-//! Released names that have moved.
+//! Released names that have moved or been replaced.
+#![allow(deprecated)]
+
+use crate::{Agent, Collection, Freed, Options};
+use anyhow::Result;
+use pgduel_source::forward_log;
+use std::{path::PathBuf, time::Duration};
 
 #[deprecated = "use the crate pgduel-source"]
 pub use pgduel_source::{
@@ -7,3 +13,43 @@ pub use pgduel_source::{
 
 #[deprecated = "it is now `TaskCounts`"]
 pub type Tally = crate::TaskCounts;
+
+#[deprecated = "use `Options`, and the crate `log`"]
+pub struct Config {
+    pub dir: PathBuf,
+    pub name: String,
+    pub labels: pgduel_model::job::Labels,
+    pub run_as: Option<String>,
+    pub fixture_cache_bytes: u64,
+    pub once: bool,
+    pub idle_exit: Option<Duration>,
+    pub log: fn(&str),
+}
+
+impl Agent {
+    #[deprecated = "use `open`"]
+    pub fn new(config: Config) -> Result<Self> {
+        let Config { dir, name, labels, run_as, fixture_cache_bytes, once, idle_exit, log } =
+            config;
+        forward_log(log);
+        let version = env!("CARGO_PKG_VERSION");
+        Self::open(Options {
+            dir,
+            name,
+            labels,
+            run_as,
+            fixture_cache_bytes,
+            once,
+            idle_exit,
+            version,
+        })
+    }
+}
+
+impl Collection {
+    #[deprecated = "use `collect`, and the crate `log`"]
+    pub fn run(&self, log: fn(&str)) -> Result<Vec<Freed>> {
+        forward_log(log);
+        self.collect()
+    }
+}

@@ -30,18 +30,18 @@ pub struct Freed {
 
 impl Collection {
     /// Waits for a running task, which uses the caches.
-    pub fn run(&self, log: fn(&str)) -> Result<Vec<Freed>> {
+    pub fn collect(&self) -> Result<Vec<Freed>> {
         let (account, cancel) = (Account::choose(self.run_as.as_deref())?, Cancel::default());
         let mut complaint = Some("waiting for the job that is running in this folder");
         let take = || {
             let workspace = Workspace::try_take(&self.dir, &account, &cancel)?;
-            complaint.take_if(|_| workspace.is_none()).into_iter().for_each(log);
+            complaint.take_if(|_| workspace.is_none()).inspect(|line| log::info!("{line}"));
             Ok(workspace)
         };
         let workspace = (!self.dry_run).then(|| cancel.wait_for(take)).transpose()?;
         let _lock = workspace
             .as_ref()
-            .map(|_| MachineLock::wait(Use::Work, &cancel, || log(WAITING)))
+            .map(|_| MachineLock::wait(Use::Work, &cancel, || log::info!("{WAITING}")))
             .transpose()?;
         let home = workspace::home(&self.dir, &account);
         let others = if self.all { 0 } else { u64::MAX };

@@ -26,5 +26,5 @@ pub use build::{can_link_layouts, check_tools};
 pub use cancel::Cancel;
 pub use deprecated::*;
 pub use gc::{Collection, Freed};
-pub use link::{Agent, Config, TaskCounts};
+pub use link::{Agent, Options, TaskCounts};
 pub use preflight::Preflight;

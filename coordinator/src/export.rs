@@ -100,6 +100,7 @@ impl<'a, R: BufRead> Reader<'a, R> {
                 self.line_number,
                 limits::mib(LINE_BYTES)
             );
+            // Each of several exports that were joined with `cat` may bring its own mark.
             match text.trim_start_matches('\u{feff}').trim() {
                 _ if length == 0 => return Ok(None),
                 "" => {}

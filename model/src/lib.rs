@@ -16,10 +16,12 @@ pub mod sql;
 pub mod stats;
 mod suggest;
 mod template;
+mod text;
 mod url;
 
 pub use digest::{Digest, Hasher};
 pub use param::{Params, Value, describe_params};
 pub use suggest::did_you_mean;
 pub use template::Template;
+pub use text::decoded;
 pub use url::without_secrets;

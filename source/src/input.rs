@@ -23,18 +23,10 @@ pub(crate) fn take_limited(input: impl Read, limit: u64, name: &str) -> Result<V
     Ok(bytes)
 }
 
-/// Drops a byte order mark, and converts the UTF-16 that Windows tools write.
-pub(crate) fn without_bom(bytes: Vec<u8>) -> Vec<u8> {
-    let from_utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units).into_bytes()
-    };
-    match &bytes[..] {
-        [0xef, 0xbb, 0xbf, rest @ ..] => rest.to_vec(),
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        _ => bytes,
-    }
+pub(crate) fn decoded(bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    pgduel_model::decoded(bytes).read_to_end(&mut text).expect("memory can always be read");
+    text
 }
 
 /// A shell leaves the tilde in NAME=~/path alone, and a spec has no shell.
@@ -46,7 +38,7 @@ pub fn expand_home(text: &str) -> PathBuf {
 
 /// Reads a spec or an SQL file.
 pub fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(without_bom(read_limited(path, limits::SPEC_BYTES)?)).map_err(|error| {
+    String::from_utf8(decoded(&read_limited(path, limits::SPEC_BYTES)?)).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|byte| *byte == b'\n').count();
         anyhow::anyhow!("{}:{line}: this is not UTF-8 text; save the file as UTF-8", path.display())

@@ -5,6 +5,7 @@
 
 mod archive;
 mod bundle;
+mod deprecated;
 mod download;
 mod git;
 mod input;
@@ -14,6 +15,7 @@ mod reference;
 mod tree;
 
 use anyhow::{Context, Result, anyhow};
+pub use deprecated::forward_log;
 pub use git::{Commit, history};
 pub use input::{expand_home, read_text};
 use pgduel_model::event::Warning;

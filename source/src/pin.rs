@@ -27,7 +27,6 @@ pub struct Pinner<'a> {
     cache: &'a Cache,
     spec_folder: PathBuf,
     is_for_this_host: bool,
-    log: fn(&str),
     pinned: HashMap<String, Source>,
     /// A pipe or a URL might not give the same twice.
     unpacked: HashMap<(String, Anchor), Vec<Piece>>,
@@ -37,17 +36,11 @@ pub struct Pinner<'a> {
 
 impl<'a> Pinner<'a> {
     /// For a job that goes to other hosts, an installation need not exist on this one.
-    pub fn new(
-        cache: &'a Cache,
-        spec_folder: &Path,
-        is_for_this_host: bool,
-        log: fn(&str),
-    ) -> Self {
+    pub fn for_spec(cache: &'a Cache, spec_folder: &Path, is_for_this_host: bool) -> Self {
         Self {
             cache,
             spec_folder: spec_folder.to_owned(),
             is_for_this_host,
-            log,
             pinned: HashMap::new(),
             unpacked: HashMap::new(),
             met_trouble: false,
@@ -99,12 +92,12 @@ impl<'a> Pinner<'a> {
                 "a git URL needs a ref, as in {}#master",
                 without_secrets(text)
             );
-            (self.log)(&format!("fetching {}", without_secrets(text)));
+            log::info!("fetching {}", without_secrets(text));
             archive(download::file(text, self.cache.files())?, without_secrets(text))
         } else if may_be_remote {
-            (self.log)(&format!(
+            log::info!(
                 "{text} is no source here, so it is taken for an installation on the agents"
-            ));
+            );
             Source::Installation { path: key.clone() }
         } else {
             bail!(
@@ -123,7 +116,7 @@ impl<'a> Pinner<'a> {
         if let Some(digest) = known.filter(|digest| self.cache.files().has(*digest)) {
             return Ok(digest);
         }
-        (self.log)(&format!("fetching {name}"));
+        log::info!("fetching {name}");
         let digest = make()?;
         fs::write(note, digest.to_string())?;
         Ok(digest)
@@ -139,7 +132,7 @@ impl<'a> Pinner<'a> {
         let path = self.path(location, anchor);
         let (repository, name, commit) = if is_url(location) {
             let name = without_secrets(location);
-            (self.log)(&format!("asking {name} for {reference}"));
+            log::info!("asking {name} for {reference}");
             let repository = Repository::private(
                 &self.cache.root.join("git").join(Digest::of(location).short()),
             )?;
@@ -234,7 +227,7 @@ impl<'a> Pinner<'a> {
         };
         if !self.unpacked.contains_key(&key) {
             let pieces = if is_url(file) {
-                (self.log)(&format!("fetching {}", without_secrets(file)));
+                log::info!("fetching {}", without_secrets(file));
                 Unpacker::of_bytes(&name, download::bytes(file, limits::PATCH_BYTES)?)
             } else if path.is_dir() {
                 Unpacker::of_folder(&name, &path)

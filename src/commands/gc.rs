@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::cli::GcOptions;
-use crate::output::{Exit, Format, bad_input, print, print_json, say};
+use crate::output::{Exit, Format, bad_input, print, print_json};
 use anyhow::Result;
 use pgduel_agent::Collection;
 use pgduel_model::bytes;
@@ -13,7 +13,7 @@ pub(super) async fn gc(context: &Context, options: GcOptions) -> Result<Exit> {
     pgduel_agent::check_account(run_as.as_deref()).map_err(bad_input)?;
     let collection =
         Collection { dir: context.target.dir.clone(), run_as, keep_bytes: keep, all, dry_run };
-    let caches = tokio::task::spawn_blocking(move || collection.run(say)).await??;
+    let caches = tokio::task::spawn_blocking(move || collection.collect()).await??;
     if context.format == Format::Json {
         return print_json(&serde_json::to_value(caches)?);
     }

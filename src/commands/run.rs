@@ -7,7 +7,7 @@ use crate::output::{Exit, bad_input, say};
 use crate::planning::{self, Hosts};
 use crate::progress::Display;
 use anyhow::{Context as _, Result};
-use pgduel_agent::{Agent, Config};
+use pgduel_agent::{Agent, Options};
 use pgduel_coordinator::Role;
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
 use pgduel_model::plan::Plan;
@@ -91,7 +91,7 @@ async fn locally(
         opened = open => opened?,
         exit = signals.next() => return Ok((None, Some(exit))),
     };
-    let config = Config {
+    let config = Options {
         dir: context.target.dir.clone(),
         name: LOCAL_AGENT.into(),
         labels: Labels::new(),
@@ -99,9 +99,9 @@ async fn locally(
         fixture_cache_bytes: host.cache_size,
         once: false,
         idle_exit: None,
-        log: |_| (),
+        version: env!("PGDUEL_VERSION"),
     };
-    let agent = Agent::new(config)?;
+    let agent = Agent::open(config)?;
     let mut linked = agent.linked();
     let (stop, stopped) = oneshot::channel::<()>();
     let serving = agent.serve(access.connection.clone(), async { drop(stopped.await) });

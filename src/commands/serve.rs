@@ -5,7 +5,7 @@ use crate::access::read_credentials;
 use crate::cli::AgentOptions;
 use crate::output::{Exit, Format, bad_input, print_json, say};
 use anyhow::{Context as _, Result, bail};
-use pgduel_agent::{Agent, Config};
+use pgduel_agent::{Agent, Options};
 use pgduel_coordinator::{Coordinator, OpenError, Role};
 use pgduel_proto::{Connection, Party};
 use std::time::{Duration, Instant};
@@ -87,7 +87,7 @@ pub(super) async fn agent(
     let run_as = options.host.run_as;
     pgduel_agent::check_account(run_as.as_deref()).map_err(bad_input)?;
     let labels = options.label.into_iter().collect();
-    let agent = Agent::new(Config {
+    let agent = Agent::open(Options {
         dir: context.target.dir.clone(),
         name: credentials.name.clone(),
         labels,
@@ -95,7 +95,7 @@ pub(super) async fn agent(
         fixture_cache_bytes: options.host.cache_size,
         once: options.once,
         idle_exit: options.idle_exit,
-        log: say,
+        version: env!("PGDUEL_VERSION"),
     })?;
     agent.check_hidden_from_jobs(path)?;
     let mut exit = Exit::Done;

@@ -4,7 +4,7 @@ use super::Context;
 use crate::output::{Exit, Format, bad_input, print, print_from, print_json};
 use anyhow::{Context as _, Result};
 use pgduel_coordinator::export::{Reader, Writer};
-use pgduel_model::{job::JobId, limits};
+use pgduel_model::{decoded, job::JobId, limits};
 use pgduel_proto::Files;
 use serde_json::json;
 use std::collections::HashSet;
@@ -44,7 +44,7 @@ pub(super) async fn import(context: &Context, path: &Path) -> Result<Exit> {
     let file = tokio::task::spawn_blocking(move || rewindable(&owned)).await?.map_err(refuse)?;
     let scratch = tempfile::tempdir()?;
     let files = Files::open(scratch.path().to_owned())?;
-    let read = || Reader::new(BufReader::new((&file).rewind().map(|()| &file)?), &files);
+    let read = || Reader::new(BufReader::new(decoded((&file).rewind().map(|()| &file)?)), &files);
     // Read through once first, so that a damaged file changes nothing.
     let check = |mut reader: Reader<_>| {
         std::iter::from_fn(|| reader.next_job().transpose()).try_for_each(|job| job.map(drop))

@@ -71,7 +71,7 @@ fn memory_limit_of_a_cgroup_below_the_root_is_seen() {
         .script("limited", LIMITED)
         .write("spec.toml", format!("needs.memory = '2GB'\n{}", step("SELECT 1", "")));
     let mut check = sandbox.command_under(&["unshare", "--mount", "./limited"], "check spec.toml");
-    Running::start(&mut check).finish().exits(1).says("memory: needs 2.2 GB, has 1.0 GB");
+    Running::start(&mut check).finish().exits(1).says("memory: needs 2.2 GB, has 1 GB");
 }
 
 #[test]

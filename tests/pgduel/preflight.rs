@@ -24,9 +24,9 @@ fn each_resource_is_checked() {
     let sandbox = Sandbox::new();
     for (rest, refusal) in [
         ("needs.locks = '1M'", "lock table: needs 1000000, has 7168"),
-        ("needs.memory = '900TB'", "memory: needs 900 TB"),
-        ("needs.disk = '900TB'", "disk: needs 1800 TB"),
-        ("settings.max_locks_per_transaction = 2000000000", "shared memory: needs 104 TB"),
+        ("needs.memory = '900TB'", "memory: needs 900.0 TB"),
+        ("needs.disk = '900TB'", "disk: needs 1.8 PB"),
+        ("settings.max_locks_per_transaction = 2000000000", "shared memory: needs 103.9 TB"),
     ] {
         sandbox.write("spec.toml", format!("{rest}\n{}", step("SELECT 1", "")));
         sandbox

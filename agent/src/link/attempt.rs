@@ -42,17 +42,13 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         lease,
         cancel: cancel.clone(),
     };
-    let (dir, account, is_working, log) = (
-        agent.config.dir.clone(),
-        agent.account.clone(),
-        agent.is_working.clone(),
-        agent.config.log,
-    );
-    let (fixture_cache_bytes, counts) = (agent.config.fixture_cache_bytes, agent.counts.clone());
-    let grace = if agent.config.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
+    let (dir, account, is_working) =
+        (agent.options.dir.clone(), agent.account.clone(), agent.is_working.clone());
+    let (fixture_cache_bytes, counts) = (agent.options.fixture_cache_bytes, agent.counts.clone());
+    let grace = if agent.options.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
-        log(&format!("job {}: started", lease.job));
+        log::info!("job {}: started", lease.job);
         let prepare = || {
             let cache = Cache::open(&dir)?;
             let plan = fetcher.plan(&cache, assignment.plan_sha256.parse()?)?;
@@ -82,7 +78,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             Ok(Err(outcome)) => outcome,
             Err(_) => Outcome::Failed("the agent hit a bug; its standard error says where".into()),
         };
-        log(&format!("job {}: {outcome}", lease.job));
+        log::info!("job {}: {outcome}", lease.job);
         counts.send_modify(|counts| {
             counts.tasks += 1;
             counts.failed +=

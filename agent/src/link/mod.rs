@@ -24,7 +24,7 @@ const REDIAL_PAUSE: Duration = Duration::from_secs(1);
 /// How long a stopping agent tries to deliver its last entries. The outbox keeps the rest.
 const FAREWELL: Duration = Duration::from_secs(5);
 
-pub struct Config {
+pub struct Options {
     pub dir: PathBuf,
     pub name: String,
     pub labels: Labels,
@@ -34,8 +34,8 @@ pub struct Config {
     pub once: bool,
     /// Exit after this long without a task.
     pub idle_exit: Option<Duration>,
-    /// Takes a line about the link or a task.
-    pub log: fn(&str),
+    /// Of pgduel, for the record of each job.
+    pub version: &'static str,
 }
 
 /// What an agent has done since it started.
@@ -46,7 +46,7 @@ pub struct TaskCounts {
 }
 
 pub struct Agent {
-    config: Config,
+    options: Options,
     account: Account,
     hello: Hello,
     outbox: Arc<Outbox>,
@@ -62,17 +62,17 @@ pub struct Agent {
 
 impl Agent {
     /// Checks the account and the folders, and ends what a killed pgduel left running there.
-    pub fn new(config: Config) -> Result<Self> {
-        let account = Account::choose(config.run_as.as_deref())?;
-        workspace::prepare(&config.dir, &account)?;
-        let folder = config.dir.join("agents").join(&config.name);
+    pub fn open(options: Options) -> Result<Self> {
+        let account = Account::choose(options.run_as.as_deref())?;
+        workspace::prepare(&options.dir, &account)?;
+        let folder = options.dir.join("agents").join(&options.name);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let lock = File::create(folder.join("lock"))?;
         if lock.try_lock().is_err() {
-            bail!("agent {} is already running in {}", config.name, config.dir.display());
+            bail!("agent {} is already running in {}", options.name, options.dir.display());
         }
-        Workspace::try_take(&config.dir, &account, &Cancel::default())?;
-        let host = host::describe(&config.dir);
+        Workspace::try_take(&options.dir, &account, &Cancel::default())?;
+        let host = host::describe(&options.dir);
         // A folder that is copied to another kind of machine must not carry its finished points along.
         let machine = (
             folder_id(&folder).context("cannot write the agent's state")?,
@@ -83,7 +83,7 @@ impl Agent {
         let hello = Hello {
             host_id: Digest::of_value(&machine).to_string(),
             process_id: fastrand::u64(..),
-            labels: config.labels.clone().into_iter().collect(),
+            labels: options.labels.clone().into_iter().collect(),
             host_json: to_json(&host),
             holding: None,
         };
@@ -96,7 +96,7 @@ impl Agent {
             is_working: watch::Sender::default(),
             shutdown: watch::Sender::default(),
             _lock: lock,
-            config,
+            options,
             account,
             hello,
         })
@@ -107,8 +107,8 @@ impl Agent {
         let is_owned = std::os::unix::fs::MetadataExt::uid(&credentials.metadata()?)
             == self.account.uid().as_raw();
         if !self.account.is_separate() {
-            (self.config.log)(
-                "jobs run as this user, and so can read its credentials; as root, --run-as prevents that",
+            log::info!(
+                "jobs run as this user, and so can read its credentials; as root, --run-as prevents that"
             );
         } else if is_owned || self.account.acting(|| Ok(File::open(credentials)?)).is_ok() {
             bail!(
@@ -152,7 +152,7 @@ impl Agent {
 
     /// Resolves once the agent has had nothing to run or deliver for `idle_exit`.
     fn idleness(&self) -> impl Future<Output = Result<()>> + use<> {
-        let (patience, log) = (self.config.idle_exit, self.config.log);
+        let patience = self.options.idle_exit;
         let (mut is_working, linked) = (self.is_working.subscribe(), self.linked());
         let outbox = self.outbox.clone();
         async move {
@@ -166,7 +166,7 @@ impl Agent {
                 *linked.borrow(),
                 "no task came for {patience}, and the coordinator cannot be reached"
             );
-            log(&format!("no task came for {patience}; exiting"));
+            log::info!("no task came for {patience}; exiting");
             Ok(())
         }
     }
@@ -183,7 +183,7 @@ impl Agent {
             if is_final(&status) && !is_displaced {
                 bail!("the coordinator refuses this agent: {complaint}");
             } else if was_linked || complaint != last_complaint {
-                (self.config.log)(&format!("{complaint}; trying again"));
+                log::info!("{complaint}; trying again");
             }
             last_complaint = complaint;
             sleep(REDIAL_PAUSE).await;
@@ -196,7 +196,7 @@ impl Agent {
     }
 
     fn is_done(&self) -> bool {
-        self.is_idle() && (*self.shutdown.borrow() || self.config.once && self.attempt.is_some())
+        self.is_idle() && (*self.shutdown.borrow() || self.options.once && self.attempt.is_some())
     }
 
     /// One link, from the hello until it breaks or the agent is done.
@@ -246,7 +246,7 @@ impl Agent {
         let held = self.outbox.lease().map(Into::into);
         match message {
             to_agent::Message::Welcome(_) => {
-                (self.config.log)(&format!("connected as {}", self.config.name));
+                log::info!("connected as {}", self.options.name);
                 self.outbox.set_linked(true);
                 self.linked.send_replace(true);
             }

@@ -82,7 +82,7 @@ pub fn plan(
     overrides: &Overrides,
     inputs: &mut dyn Inputs,
 ) -> Result<Plan, SpecError> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = text.replace("\r\n", "\n");
     read(label, &text, overrides, inputs).map_err(|error| error.located(label, &text))
 }
 

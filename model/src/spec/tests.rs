@@ -24,7 +24,7 @@ impl Inputs for Named {
     }
 
     fn sql_file(&mut self, path: &str) -> Result<String, String> {
-        Ok(format!("\u{feff}SELECT '{path}';\r\n"))
+        Ok(format!("SELECT '{path}';\r\n"))
     }
 }
 
@@ -105,6 +105,11 @@ fn every_point_and_arm_is_spelled_out() {
 #[test]
 fn crlf_and_a_bom_change_nothing() {
     let saved = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
+    assert_eq!(
+        read(&saved, &Overrides::default()).unwrap().points,
+        read(FULL, &Overrides::default()).unwrap().points
+    );
+    let saved = std::io::read_to_string(crate::decoded(saved.as_bytes())).unwrap();
     assert_eq!(read(&saved, &Overrides::default()), read(FULL, &Overrides::default()));
 }
 

@@ -202,7 +202,7 @@ impl<'a> Reader<'a> {
                 .map_err(|cause| item.error(cause).of_values())?,
             _ => item.string()?.to_owned(),
         };
-        let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let source = source.replace("\r\n", "\n");
         let template = item.template_of(&source, names, times.is_some())?;
         template.render(times.unwrap_or(1).max(1)).map_err(|error| item.template_error(error))?;
         let first = template.render(1).map_err(|error| item.template_error(error))?;

@@ -49,7 +49,7 @@ fn mail_starts(text: &[u8]) -> Vec<usize> {
 
 /// Takes any text; one that is no mail stays as it is.
 pub(super) fn open(unpacker: &mut Unpacker, piece: Piece) -> Result<()> {
-    let text = crate::input::without_bom(piece.text.clone());
+    let text = crate::input::decoded(&piece.text);
     let text = text.trim_ascii_start();
     // A mailbox escapes the first line of an attached patch.
     let text = text.strip_prefix(b">").filter(|rest| rest.starts_with(b"From ")).unwrap_or(text);

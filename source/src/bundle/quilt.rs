@@ -48,8 +48,7 @@ pub(super) fn find(pieces: &[&Piece]) -> Result<Option<Quilt>, String> {
             ));
         }
     };
-    let (folder, text) =
-        (series.name.trim_end_matches("series"), input::without_bom(series.text.clone()));
+    let (folder, text) = (series.name.trim_end_matches("series"), input::decoded(&series.text));
     let (mut order, text) = (Vec::new(), String::from_utf8_lossy(&text).into_owned());
     for (number, line) in (1..).zip(text.lines()) {
         let refuse = |cause: String| Err(format!("{}:{number}: {cause}", series.name));

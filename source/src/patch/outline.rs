@@ -42,7 +42,7 @@ impl Part {
 }
 
 pub(crate) fn why_no_diff(text: &[u8]) -> &'static str {
-    match crate::input::without_bom(text.to_vec()).trim_ascii() {
+    match crate::input::decoded(text).trim_ascii() {
         [] => "is empty",
         [b'<', ..] => "is an HTML page, not a patch",
         text if DIFFSTAT.is_match(text) => "is cut short: it has a diffstat, but no diff",
@@ -53,7 +53,7 @@ pub(crate) fn why_no_diff(text: &[u8]) -> &'static str {
 
 impl Outline {
     pub(crate) fn of(text: Vec<u8>) -> Result<Self, String> {
-        let text = crate::input::without_bom(text);
+        let text = crate::input::decoded(&text);
         // A diff that a page shows has its `<` and `&` escaped.
         if HTML.is_match(&text) {
             return Ok(Self::default());

@@ -11,7 +11,8 @@ use crate::{account::Account, files::Extent};
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Pid, Uid, getgroups, setfsgid, setfsuid, setgroups};
-use std::fs::{self, File};
+use procfs::process::Process;
+use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -36,13 +37,10 @@ pub(crate) fn finish_relocation(_: &Account, _installation: &Path, _prefix: &str
 
 pub(crate) fn file_system(path: &Path) -> Option<String> {
     let path = path.canonicalize().ok()?;
-    let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
-    let containing = mounts.lines().filter_map(|line| {
-        let mut fields = line.split(' ').skip(1);
-        let (point, kind) = (fields.next()?.replace("\\040", " "), fields.next()?);
-        path.starts_with(&point).then_some((point.len(), kind))
-    });
-    containing.max_by_key(|(length, _)| *length).map(|(_, kind)| kind.to_owned())
+    let mounts = procfs::mounts().ok()?.into_iter();
+    // The library leaves this one escape.
+    let containing = mounts.filter(|mount| path.starts_with(mount.fs_file.replace("\\040", " ")));
+    containing.max_by_key(|mount| mount.fs_file.len()).map(|mount| mount.fs_vfstype)
 }
 
 /// The room left on the file system that holds `path`.
@@ -97,21 +95,23 @@ pub(crate) fn signal_when_orphaned(command: &mut Command, signal: Signal) {
     unsafe { command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(signal)?)) };
 }
 
-/// The fields of /proc/PID/stat after the name, which may itself hold spaces.
-fn stat(pid: Pid) -> Option<Vec<String>> {
-    let text = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    Some(text.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect())
+fn stat(pid: Pid) -> Option<procfs::process::Stat> {
+    process(pid)?.stat().ok()
+}
+
+fn process(pid: Pid) -> Option<Process> {
+    Process::new(pid.as_raw()).ok()
 }
 
 pub(crate) fn parent(pid: Pid) -> Option<Pid> {
-    Some(Pid::from_raw(stat(pid)?.get(1)?.parse().ok()?))
+    Some(Pid::from_raw(stat(pid)?.ppid))
 }
 
 /// Tells a living process from any other that had or will have its id.
 pub(crate) fn birth(pid: Pid) -> Option<String> {
-    let fields = stat(pid).filter(|fields| fields[0] != "Z")?;
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    Some(format!("{} {}", boot.trim(), fields.get(19)?))
+    let stat = stat(pid).filter(|stat| stat.state != 'Z')?;
+    let boot = procfs::sys::kernel::random::boot_id().unwrap_or_default();
+    Some(format!("{} {}", boot.trim(), stat.starttime))
 }
 
 /// While this lives, the current thread alone accesses files as another user.

@@ -1,8 +1,9 @@
 //! What makes a Linux host noisy.
 
-use super::scheduling::{number_after, stat_time, ticks};
+use super::scheduling::{own_and_reaped, ticks};
 use nix::unistd::Pid;
 use pgduel_model::event::Conditions;
+use procfs::{ConfigSetting, CurrentSI, KernelStats};
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -19,21 +20,18 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub(crate) fn start() -> Self {
-        let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
-        let times: Vec<u64> =
-            stat.split_whitespace().skip(1).map_while(|field| field.parse().ok()).collect();
-        let sum =
-            |columns: &[usize]| ticks(columns.iter().filter_map(|column| times.get(*column)).sum());
-        let vmstat = fs::read_to_string("/proc/vmstat").unwrap_or_default();
+        let times = KernelStats::current().map(|all| all.total);
+        let (busy, stolen) =
+            times.map_or((0, 0), |it| (it.user + it.nice + it.system, it.steal.unwrap_or(0)));
+        let (own, reaped) = own_and_reaped(Pid::this()).unwrap_or_default();
+        let vmstat = procfs::vmstat().unwrap_or_default();
+        let swapped = ["pswpin", "pswpout"].iter().filter_map(|key| vmstat.get(*key));
         Self {
             at: Instant::now(),
-            busy: sum(&[0, 1, 2]),
-            stolen: sum(&[7]),
-            own: stat_time(Pid::this(), 11..15).unwrap_or_default(),
-            swapped_pages: ["pswpin ", "pswpout "]
-                .iter()
-                .filter_map(|key| number_after(&vmstat, key))
-                .sum(),
+            busy: ticks(busy),
+            stolen: ticks(stolen),
+            own: own + reaped,
+            swapped_pages: swapped.sum::<i64>().unsigned_abs(),
         }
     }
 
@@ -49,19 +47,12 @@ impl Watch {
             other_load: Some(per_second(others, end.at - self.at)),
             steal: Some(per_second(stolen, busy + stolen)),
             swapped_pages: Some(end.swapped_pages.saturating_sub(self.swapped_pages)),
-            cpu_time_has_steal: kernel_options()
-                .map(|all| !all.contains("\nCONFIG_PARAVIRT_TIME_ACCOUNTING=y")),
+            cpu_time_has_steal: procfs::kernel_config()
+                .ok()
+                .map(|all| all.get("CONFIG_PARAVIRT_TIME_ACCOUNTING") != Some(&ConfigSetting::Yes)),
             ..settings(Path::new("/sys"))
         }
     }
-}
-
-/// The kernel's own copy of its configuration, or else the distribution's.
-fn kernel_options() -> Option<String> {
-    let own = fs::File::open("/proc/config.gz").map(flate2::read::GzDecoder::new);
-    own.and_then(std::io::read_to_string).ok().or_else(|| {
-        fs::read_to_string(format!("/boot/config-{}", sysinfo::System::kernel_version().ok()?)).ok()
-    })
 }
 
 fn settings(sys: &Path) -> Conditions {

@@ -1,11 +1,10 @@
 //! What the scheduler knows of a process, and where it may run.
 
-use super::stat;
+use super::{process, stat};
 use crate::host::Usage;
 use anyhow::{Context, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::{Pid, SysconfVar, sysconf};
-use std::fs;
+use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -13,9 +12,8 @@ const THIS_THREAD: Pid = Pid::from_raw(0);
 /// Time on a CPU, and time waiting for one. Without CONFIG_PARAVIRT_TIME_ACCOUNTING, the first
 /// includes what the hypervisor steals.
 fn schedstat(pid: Pid) -> Option<(Duration, Duration)> {
-    let text = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
-    let mut fields = text.split(' ').map(|field| field.parse().ok().map(Duration::from_nanos));
-    fields.next()?.zip(fields.next()?)
+    let times = process(pid)?.schedstat().ok()?;
+    Some((Duration::from_nanos(times.sum_exec_runtime), Duration::from_nanos(times.run_delay)))
 }
 
 pub(crate) fn can_stop_backends() -> bool {
@@ -23,47 +21,39 @@ pub(crate) fn can_stop_backends() -> bool {
 }
 
 pub(super) fn ticks(count: u64) -> Duration {
-    Duration::from_secs(count) / sysconf(SysconfVar::CLK_TCK).ok().flatten().unwrap_or(100) as u32
+    Duration::from_secs(count) / procfs::ticks_per_second() as u32
 }
 
-/// The sum of these fields of /proc/PID/stat, which count clock ticks.
-pub(super) fn stat_time(pid: Pid, fields: std::ops::Range<usize>) -> Option<Duration> {
-    Some(ticks(stat(pid)?.get(fields)?.iter().filter_map(|field| field.parse::<u64>().ok()).sum()))
-}
-
-/// The number after a key, in a file with a key on each line.
-pub(super) fn number_after(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
+/// The CPU time of a process, and that of its children that have ended, to a clock tick.
+pub(super) fn own_and_reaped(pid: Pid) -> Option<(Duration, Duration)> {
+    let stat = stat(pid)?;
+    Some((ticks(stat.utime + stat.stime), ticks((stat.cutime + stat.cstime).unsigned_abs())))
 }
 
 pub(crate) fn usage(pid: Pid) -> Option<Usage> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let status = process(pid)?.status().ok()?;
     let (cpu, queued) =
-        schedstat(pid).or_else(|| Some((stat_time(pid, 11..13)?, Duration::ZERO)))?;
+        schedstat(pid).or_else(|| Some((own_and_reaped(pid)?.0, Duration::ZERO)))?;
     // A sandbox that imitates Linux may give 0 for what it does not count.
-    let sleeps = number_after(&status, "voluntary_ctxt_switches:").filter(|_| can_stop_backends());
-    let bytes = |key| number_after(&status, key).unwrap_or(0) * 1024;
+    let sleeps = status.voluntary_ctxt_switches.filter(|_| can_stop_backends());
     // The high-water mark includes the shared buffers and the program's text, which hardly shrink.
-    let peak_bytes = bytes("VmHWM:").saturating_sub(bytes("RssShmem:") + bytes("RssFile:"));
-    Some(Usage { cpu, queued, sleeps, peak_bytes })
+    let [peak, shared, text] =
+        [status.vmhwm, status.rssshmem, status.rssfile].map(|kb| kb.unwrap_or(0) * 1024);
+    Some(Usage { cpu, queued, sleeps, peak_bytes: peak.saturating_sub(shared + text) })
 }
 
 pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
-    Some(number_after(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, "RssAnon:")? * 1024)
+    Some(process(pid)?.status().ok()?.rssanon? * 1024)
 }
 
 /// The CPU time of a postmaster's other children, also of those that have exited.
 pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
-    let pids = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let children = pids
-        .map(Pid::from_raw)
+    let all = procfs::process::all_processes().into_iter().flatten().flatten();
+    let children = all
+        .map(|it| Pid::from_raw(it.pid))
         .filter(|pid| *pid != backend && super::parent(*pid) == Some(postmaster));
     let living: Duration = children.filter_map(usage).map(|usage| usage.cpu).sum();
-    living + stat_time(postmaster, 13..15).unwrap_or_default()
+    living + own_and_reaped(postmaster).unwrap_or_default().1
 }
 
 /// Waits until a process is asleep or stopped, and its counters stand still.
@@ -72,7 +62,7 @@ pub(crate) fn wait_until_off_cpu(pid: Pid) {
     let mut last = None;
     while start.elapsed() < Duration::from_secs(5) {
         // The state changes a moment before the process leaves the CPU.
-        let now = stat(pid).is_none_or(|fields| fields[0] != "R").then(|| schedstat(pid));
+        let now = stat(pid).is_none_or(|stat| stat.state != 'R').then(|| schedstat(pid));
         if now.is_some() && now == last {
             return;
         }
