@@ -1,6 +1,6 @@
 //! Small file chores.
 
-use crate::Cancel;
+use crate::cancel::Cancel;
 use anyhow::{Context, Result};
 use pgduel_model::limits;
 use std::fs::{self, File};

@@ -1,9 +1,10 @@
 //! Shows and frees the caches.
 
 use crate::files::Extent;
-use crate::fixture::{EVIDENCE_FOLDER, FixtureCache, evict};
+use crate::fixture::EVIDENCE_FOLDER;
+use crate::fixture_cache::{FixtureCache, evict};
 use crate::machine::{MachineLock, Use, WAITING};
-use crate::{Cancel, account::Account, workspace, workspace::Workspace};
+use crate::{account::Account, cancel::Cancel, workspace, workspace::Workspace};
 use anyhow::Result;
 use serde::Serialize;
 use std::fs;

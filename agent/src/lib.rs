@@ -3,11 +3,15 @@
 mod account;
 mod build;
 mod cancel;
+mod command;
+mod context;
 mod deprecated;
 mod files;
 mod fixture;
+mod fixture_cache;
 mod gc;
 mod host;
+mod installation;
 mod journal;
 mod lifeline;
 mod link;
@@ -18,7 +22,7 @@ mod postgres;
 mod preflight;
 mod process;
 mod runner;
-
+mod task;
 mod workspace;
 
 pub use account::check_account;

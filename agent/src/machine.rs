@@ -1,6 +1,7 @@
 //! Keeps the pgduel processes of one machine, whatever their folders and users, out of each other's timings.
 
-use crate::{Cancel, journal::Journal};
+use crate::cancel::Cancel;
+use crate::journal::{Journal, Phase};
 use anyhow::{Context, Result};
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
@@ -81,4 +82,15 @@ fn open(path: &Path) -> Result<File> {
     File::options().read(true).custom_flags(flags).open(path).with_context(|| {
         format!("cannot open the lock {} (name another with PGDUEL_MACHINE_LOCK)", path.display())
     })
+}
+
+/// Does what would disturb another process's timing, once there is none.
+pub(crate) fn undisturbing<T>(
+    journal: &Journal,
+    cancel: &Cancel,
+    phase: Phase,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let _lock = MachineLock::take(Use::Work, journal, cancel)?;
+    journal.timed(phase, work)
 }

@@ -1,8 +1,8 @@
 //! Child processes that never outlive pgduel. Each is on record by its id and its time of birth,
 //! so that after `kill -9` the next start ends exactly those.
 
-use crate::{host, lifeline::Lifeline};
-use anyhow::{Context, Result, bail};
+use crate::{command::cannot_run, host, lifeline::Lifeline};
+use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -185,22 +185,4 @@ impl Drop for Child {
         self.lifeline = None;
         self.handle.wait().ok();
     }
-}
-
-/// What a short command prints.
-pub(crate) fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| cannot_run(command))?;
-    if !output.status.success() {
-        let program = command.get_program().display();
-        bail!(
-            "{program} failed ({}): {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim()
-        );
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
-}
-
-fn cannot_run(command: &Command) -> String {
-    format!("cannot run {}", command.get_program().display())
 }

@@ -7,7 +7,7 @@
 //! ```
 
 use crate::process::{Child, Kind, Registry};
-use crate::{Cancel, account::Account, files, host};
+use crate::{account::Account, cancel::Cancel, files, host};
 use anyhow::{Context, Result};
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};

@@ -18,10 +18,6 @@ pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a P
     plan.points.iter().any(may_use) || sources.any(patches_it)
 }
 
-pub(super) fn is_built(tree: &std::path::Path) -> bool {
-    tree.join("contrib/vacuumlo/vacuumlo").exists()
-}
-
 fn may_use(point: &Point) -> bool {
     let steps = || point.workloads.iter().flat_map(|workload| &workload.steps);
     let of_steps = steps().filter_map(|step| match &step.client {

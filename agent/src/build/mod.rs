@@ -1,26 +1,25 @@
 //! Turns each arm into an installation: a given one, a cached build, or a new one.
 
 mod contrib;
-mod incremental;
-mod installation;
-mod inventory;
 mod make;
+mod system;
 mod toolchain;
+mod trees;
 
-pub(crate) use installation::Installation;
 pub use toolchain::{can_link_layouts, check_tools};
 
-use crate::{files, host, journal::Journal, runner::Task, workspace::Workspace};
+use crate::{files, host, journal::Journal, workspace::Workspace};
+use crate::{installation::Installation, task::Task};
 use anyhow::{Context, Result};
-use incremental::Trees;
 use make::Make;
 use pgduel_model::Digest;
 use pgduel_model::plan::{Arm, Source};
 use pgduel_source::Patched;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
+use std::{fs, time::Instant};
+use system::BuildSystem;
 use toolchain::Recipe;
+use trees::Trees;
 
 pub(crate) struct Built {
     pub name: String,
@@ -32,16 +31,10 @@ pub(crate) struct Built {
 impl Built {
     /// Fails once the files are no longer those that the report names.
     pub(crate) fn check_unchanged(&self, workspace: &Workspace) -> Result<()> {
-        let checked = workspace.account.acting(|| self.installation.inventory.check_unchanged());
-        checked.with_context(|| {
+        self.installation.check_unchanged(&workspace.account).with_context(|| {
             format!("the installation of arm {} was replaced during the job", self.name)
         })
     }
-}
-
-/// The name of the server's program in `bin`.
-pub(crate) fn server_name(layout: Option<usize>) -> String {
-    layout.map_or("postgres".into(), |layout| format!("postgres-{layout:02}"))
 }
 
 pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Result<Vec<Built>> {
@@ -60,7 +53,12 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         (Some(source), _) => {
             let recipe = Recipe::new(&task.plan.build, has_contrib, &workspace.account)?;
             let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
-            Installation::built(&root, source.digest(), &recipe, &clients, &workspace.account)
+            let mut installation = Installation::built(&root, &clients, &workspace.account)?;
+            installation.binary.source_digest = Some(source.digest());
+            installation.binary.compiler = recipe.compiler_version;
+            installation.binary.cflags = recipe.cflags;
+            installation.binary.configure = recipe.configure.join(" ");
+            Ok(installation)
         }
         (None, Source::Installation { path }) => {
             Installation::given(Path::new(path), &clients, &workspace.account)
@@ -96,34 +94,23 @@ fn cached_or_new(
     journal.stage(&stage);
     // Every arm is built at this one path, since paths end up in the binaries.
     let tree = workspace.scratch("build");
-    let make = Make {
-        workspace,
-        journal,
-        stage,
-        tree: &tree,
-        log: workspace.new_log(&format!("build-{key}")),
-    };
+    let log = workspace.new_log(&format!("build-{key}"));
+    let system: &dyn BuildSystem =
+        &Make { workspace, journal, recipe, stage, tree: &tree, log: &log };
     let trees = Trees::new(workspace, recipe);
-    let is_incremental = trees.lay_out_nearest(source, &tree)?;
-    if !is_incremental {
+    let nearest = trees.copy_nearest(system, source, &tree)?;
+    let is_incremental = nearest.is_some();
+    let gains_contrib = recipe.has_contrib && !system.has_built_contrib(&tree);
+    if let Some((changes, built_at)) = nearest {
+        system.rebuild(source, &changes, built_at)?;
+    } else {
         workspace.account.acting(|| {
             files::copy_tree(source.base_folder(), &tree, &workspace.cancel)?;
             source.update(&tree, &source.changed_files())
         })?;
-        make.configure(recipe)?;
+        system.build(source)?;
     }
-    let gains_contrib = recipe.has_contrib && !contrib::is_built(&tree);
-    let expected_objects =
-        if is_incremental { 0 } else { make::count_objects(&source.manifest(), recipe) };
-    let began = SystemTime::now();
-    make.compile(recipe, expected_objects)?;
-    if is_incremental
-        && workspace.account.acting(|| incremental::outdate_stale_links(&tree, began))?
-    {
-        make.compile(recipe, 0)?;
-    }
-    let staged = make.install(recipe)?;
-    make.link_layouts(recipe, source.digest(), &staged)?;
+    let staged = system.install(source)?;
     workspace.account.acting(|| {
         fs::create_dir_all(workspace.home.join("builds"))?;
         // After a power loss, a build that has its name must also have its content.
@@ -140,7 +127,7 @@ fn cached_or_new(
         "arm {arm}: built {how} in {:.0?}, into {}; log: {}",
         start.elapsed(),
         installed.display(),
-        make.log.display()
+        log.display()
     ));
     Ok(installed)
 }

@@ -1,6 +1,6 @@
 //! The tools and flags that a build depends on.
 
-use crate::{account::Account, host, process};
+use crate::{account::Account, command, host};
 use anyhow::{Result, bail};
 use pgduel_model::plan::{Build, Plan, Source};
 use serde::Serialize;
@@ -30,7 +30,7 @@ impl Recipe {
     pub(super) fn new(build: &Build, has_contrib: bool, account: &Account) -> Result<Self> {
         let compiler = compiler(build);
         let mut words = compiler.split_whitespace();
-        let banner = process::output(
+        let banner = command::output(
             account.command(words.next().unwrap_or_default()).args(words).arg("--version"),
         )?;
         Ok(Self {

@@ -1,9 +1,9 @@
 //! One assignment: fetch its files, then run it on a thread of its own.
 
 use super::Agent;
-use crate::Cancel;
+use crate::cancel::Cancel;
 use crate::journal::{self, Journal};
-use crate::runner::{self, Task};
+use crate::{runner, task::Task};
 use anyhow::{Result, bail};
 use pgduel_model::Digest;
 use pgduel_model::event::{Event, Outcome, Progress};
@@ -67,7 +67,8 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         };
         let mut workspace = None;
         let work = || match prepare() {
-            Ok(task) => runner::lock_workspace(&task, &journal)
+            Ok(task) => task
+                .lock_workspace(&journal)
                 .and_then(|taken| runner::run(&task, workspace.insert(taken), &journal))
                 .map_err(|error| Outcome::Failed(journal::message(&error))),
             Err(error) => Err(Outcome::Interrupted(journal::message(&error))),

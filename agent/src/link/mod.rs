@@ -4,7 +4,7 @@
 mod attempt;
 
 use crate::workspace::{self, Workspace};
-use crate::{Cancel, account::Account, host, outbox::Outbox};
+use crate::{account::Account, cancel::Cancel, host, outbox::Outbox};
 use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::Digest;
 use pgduel_model::event::Progress;

@@ -1,19 +1,13 @@
 //! From what a trial saw of a step to the method for its measure. `docs/method.md` gives the reasons.
 
+use super::method::{alternate, interleave, lockstep};
 use pgduel_model::event::Choice;
-use pgduel_model::plan::{Method, Metric, Pace, Sampling, Step};
+use pgduel_model::plan::{Method, Metric, Sampling, Step};
 
 /// Shorter steps get too few slices to gain from lockstep.
 const LOCKSTEP_FROM: f64 = 0.030;
 /// With shorter statements, the round trips that CPU time leaves out would matter.
 const LOCKSTEP_STATEMENT_FROM: f64 = 0.005;
-const SLICES_IN_A_STEP: f64 = 150.0;
-const SHORTEST_SLICE: f64 = 0.002;
-/// Long enough for an arm to win back the caches.
-const CAUTIOUS_SLICE: f64 = 0.064;
-/// A shorter step gets too few cautious slices to gain from them, so `alternate` checks it.
-const CAUTIOUS_SLICES_FROM: f64 = 0.4;
-const INTERLEAVE_TURN: f64 = 0.002;
 /// Less than this is a server's housekeeping, whatever the step's length.
 const HOUSEKEEPING: f64 = 0.002;
 /// Where sleeps cannot be counted, each statement is allowed this much for its round trip.
@@ -64,16 +58,6 @@ pub(super) struct Situation<'a> {
     pub fits_in_memory: bool,
 }
 
-pub(super) fn alternate(reason: &str) -> Choice {
-    Choice {
-        distrusts_turns: false,
-        overrule: None,
-        pace: Pace::ALTERNATE,
-        cross_check: None,
-        reason: reason.to_owned(),
-    }
-}
-
 /// What rules out taking turns, whatever a trial would show.
 pub(super) fn must_alternate(step: &Step) -> Option<&'static str> {
     let is_memory =
@@ -89,7 +73,7 @@ pub(super) fn choose(
     situation: &Situation,
 ) -> (Choice, Option<&'static str>) {
     if let Some(reason) = must_alternate(step) {
-        return (alternate(reason), Some(reason).filter(|_| step.client.is_some()));
+        return (alternate::choice(reason), Some(reason).filter(|_| step.client.is_some()));
     }
     let metric = step.measure.as_ref().map(|measure| &measure.metric);
     let shortest = |length: &dyn Fn(&Observation) -> f64| {
@@ -120,54 +104,17 @@ pub(super) fn choose(
     let against_interleave = escape.or(spans_steps
         .then_some("without `repeat`, its value may span steps, and so another arm's turn"));
 
-    let lockstep = |reason| lockstep(situation.sampling.slice_seconds, one_repeat, reason);
-    let interleave =
-        |reason| interleave(situation.sampling.slice_seconds, one_repeat, step.repeat, reason);
+    let lockstep = |reason| lockstep::choice(situation.sampling.slice_seconds, one_repeat, reason);
+    let interleave = |reason| {
+        interleave::choice(situation.sampling.slice_seconds, one_repeat, step.repeat, reason)
+    };
     match (asked, against_lockstep, against_turns.or(against_interleave)) {
-        (Some(Method::Alternate), ..) => (alternate("as asked"), None),
+        (Some(Method::Alternate), ..) => (alternate::choice("as asked"), None),
         (Some(Method::Interleave), _, objection) => (interleave("as asked"), objection),
         (Some(Method::Lockstep), None, _) => (lockstep("as asked"), against_turns),
         (None, None, None) => (lockstep("one backend does all the work, without waiting"), None),
-        (_, objection, Some(reason)) => (alternate(reason), asked.and(objection)),
+        (_, objection, Some(reason)) => (alternate::choice(reason), asked.and(objection)),
         (_, Some(reason), None) => (interleave(reason), asked.and(Some(reason))),
-    }
-}
-
-fn lockstep(asked: Option<f64>, length: f64, reason: &str) -> Choice {
-    let pace =
-        |slice| Pace { method: Method::Lockstep, slice_seconds: Some(slice), repeats_a_turn: None };
-    let whole_milliseconds = (length / SLICES_IN_A_STEP * 1e3).round() / 1e3;
-    let cautious =
-        if length < CAUTIOUS_SLICES_FROM { Pace::ALTERNATE } else { pace(CAUTIOUS_SLICE) };
-    let slice = asked.unwrap_or(whole_milliseconds.clamp(SHORTEST_SLICE, CAUTIOUS_SLICE));
-    Choice {
-        distrusts_turns: false,
-        overrule: None,
-        pace: pace(slice),
-        cross_check: (slice < CAUTIOUS_SLICE).then_some(cautious),
-        reason: reason.to_owned(),
-    }
-}
-
-fn interleave(asked: Option<f64>, length: f64, repeat: u64, reason: &str) -> Choice {
-    let repeats_in = |seconds: f64| ((seconds / length).ceil() as u64).clamp(1, repeat);
-    let pace = |repeats| Pace {
-        method: Method::Interleave,
-        slice_seconds: None,
-        repeats_a_turn: Some(repeats),
-    };
-    let (short, long) = (repeats_in(asked.unwrap_or(INTERLEAVE_TURN)), repeats_in(CAUTIOUS_SLICE));
-    let cross_check = if long > short {
-        Some(pace(long))
-    } else {
-        (short as f64 * length < CAUTIOUS_SLICE).then_some(Pace::ALTERNATE)
-    };
-    Choice {
-        distrusts_turns: false,
-        overrule: None,
-        pace: pace(short),
-        cross_check,
-        reason: reason.to_owned(),
     }
 }
 
@@ -271,7 +218,7 @@ mod tests {
     #[test]
     fn short_turns_are_always_cross_checked() {
         let slices = |length| {
-            let choice = lockstep(None, length, "");
+            let choice = lockstep::choice(None, length, "");
             (choice.pace.slice_seconds, choice.cross_check.map(|pace| pace.slice_seconds))
         };
         assert_eq!(
@@ -279,7 +226,7 @@ mod tests {
             [(Some(0.002), Some(None)), (Some(0.004), Some(Some(0.064))), (Some(0.064), None)]
         );
         let check = |length, repeat| {
-            interleave(None, length, repeat, "")
+            interleave::choice(None, length, repeat, "")
                 .cross_check
                 .map(|pace| (pace.method, pace.repeats_a_turn))
         };

@@ -1,7 +1,7 @@
 //! Reads back what a measuring session really ran with. A role's settings beat the server's, for one.
 
-use crate::postgres::{Session, SqlError};
-use crate::runner::Bench;
+use crate::context::PointContext;
+use crate::postgres::{Queries, Session, SqlError};
 use anyhow::Result;
 use pgduel_model::event::{InForce, Warning};
 use pgduel_model::plan::Step;
@@ -24,12 +24,12 @@ struct Found {
 
 /// Adds what one session says. It would warm that session's caches, so call it after the last step.
 pub(super) fn read(
-    bench: &Bench,
+    context: &PointContext,
     arm: usize,
     session: &mut Session,
     all: &mut InForce,
 ) -> Result<()> {
-    let (workload, arm_name) = (&bench.point.workloads[arm], &bench.arms[arm].name);
+    let (workload, arm_name) = (&context.point.workloads[arm], &context.arms[arm].name);
     let mut found: Vec<Found> = match session.rows(SETTINGS_SQL) {
         // The steps' own limit can be too short for this query.
         Err(error) if SqlError::code_of(&error) == Some(SqlError::TIMEOUT) => {
@@ -70,7 +70,7 @@ pub(super) fn read(
                     "Arm {arm_name} ran with {name} = {value}, not {}, because {cause} sets it. Set it in one place only.",
                     asked.value
                 );
-                bench.journal.warn(Warning::new("setting-overridden", message));
+                context.journal.warn(Warning::new("setting-overridden", message));
             }
             overridden.push(name.clone());
             all.settings.insert(name, value);
@@ -85,14 +85,14 @@ pub(super) fn read(
         let message = format!(
             "A step of arm {arm_name} sets {name} for a while, so the value in the report does not hold for every step. Set it in one place only."
         );
-        bench.journal.warn(Warning::new("setting-overridden", message));
+        context.journal.warn(Warning::new("setting-overridden", message));
     }
     if all.cluster.get("autovacuum").is_some_and(|state| state == "on") {
         let message = "Autovacuum is on, and may start within some samples and not others. Unless it is the subject, leave it off.";
-        bench.journal.warn(Warning::new("autovacuum-on", message));
+        context.journal.warn(Warning::new("autovacuum-on", message));
     }
-    if !bench.task.plan.initdb.is_empty() {
-        all.cluster.insert("initdb".into(), bench.task.plan.initdb.join(" "));
+    if !context.task.plan.initdb.is_empty() {
+        all.cluster.insert("initdb".into(), context.task.plan.initdb.join(" "));
     }
     Ok(())
 }

@@ -1,35 +1,38 @@
 //! Takes a point's pairs: a trial chooses each measure's method, then rounds run until the verdicts are settled.
 
+mod action;
 mod choice;
 mod expect;
 mod forecast;
 mod in_force;
-mod interleave;
-mod lockstep;
-mod memory;
-mod metric;
-mod pgbench;
+mod meter;
+mod method;
+mod probe;
 mod profile;
 mod sample;
 mod sampler;
+mod spare_wal;
 mod summary;
 mod suspension;
 mod trial;
 
-pub(crate) use expect::Answers;
 pub(crate) use forecast::Forecast;
 
 use crate::machine::{MachineLock, Use};
-use crate::{fixture::Fixtures, host, runner::Bench};
+use crate::{context::PointContext, fixture::Fixtures, host};
 use anyhow::{Result, ensure};
 use pgduel_model::event::{Choice, Event, Round, Warning};
 use pgduel_model::plan::Metric;
 use pgduel_model::stats::{self, Next};
 use sampler::Sampler;
 
-pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forecast) -> Result<()> {
-    let Bench { journal, point, index, .. } = *bench;
-    let mut sampler = Sampler::new(bench, fixtures);
+pub(crate) fn take_pairs(
+    context: &PointContext,
+    fixtures: &Fixtures,
+    mut forecast: Forecast,
+) -> Result<()> {
+    let PointContext { journal, point, index, .. } = *context;
+    let mut sampler = Sampler::new(context, fixtures);
     if host::COUNTS_SHARED_AS_PRIVATE && point.measures().any(|it| it.metric == Metric::PeakMemory)
     {
         let message = "On macOS a backend's peak memory includes the shared buffers that it has touched. \
@@ -37,7 +40,7 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         journal.warn(Warning::new("memory-includes-buffers", message));
     }
     let mut choices =
-        bench.lock_machine(Use::Timing).and_then(|_lock| sampler.unsuspended(trial::choose))?;
+        context.lock_machine(Use::Timing).and_then(|_lock| sampler.unsuspended(trial::choose))?;
     journal.record(Event::Chosen { point: index, choices: choices.clone() });
 
     let mut watch: Option<host::Watch> = None;
@@ -46,10 +49,10 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
     };
     let mut rounds: Vec<Round> = Vec::new();
     while let next = stats::next_round(point, &choices, &rounds)
-        && let Some((number, mut round)) = next.round(point, bench.task.seed, index)
+        && let Some((number, mut round)) = next.round(point, context.task.seed, index)
     {
         if next == Next::Main(number) {
-            journal.show(forecast.progress(&bench.label, number));
+            journal.show(forecast.progress(&context.label, number));
         }
         let pace = |choice: &Choice| match (round.cross_check, round.is_companion) {
             (true, _) => choice.cross_check,
@@ -59,7 +62,7 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
         let paces: Vec<_> = choices.iter().map(pace).collect();
         // What another pgduel does between rounds is no load on them.
         let _lock =
-            MachineLock::take_noting_a_wait(Use::Timing, journal, &bench.task.cancel, || {
+            MachineLock::take_noting_a_wait(Use::Timing, journal, &context.task.cancel, || {
                 end_watch(&mut watch)
             })?;
         watch.get_or_insert_with(host::Watch::start);
@@ -86,8 +89,8 @@ pub(crate) fn take_pairs(bench: &Bench, fixtures: &Fixtures, mut forecast: Forec
     }
     end_watch(&mut watch);
     if let Some(seconds) = stats::median(&sampler.resets.borrow()) {
-        journal.log(format!("{}: a reset took {seconds:.3} s at the median", bench.label));
+        journal.log(format!("{}: a reset took {seconds:.3} s at the median", context.label));
     }
-    journal.announce(summary::of(bench, &choices, &rounds));
-    if bench.task.plan.profiles { profile::take(&sampler) } else { Ok(()) }
+    journal.announce(summary::of(context, &choices, &rounds));
+    if context.task.plan.profiles { profile::take(&sampler) } else { Ok(()) }
 }

@@ -1,91 +1,73 @@
-//! One arm's pass through the steps, on a server of its own.
+//! One arm's pass through the steps, on a cluster of its own.
 
-use super::{in_force, memory, metric::Meter, pgbench};
-use crate::postgres::{Program, Reply, Server, ServerSpec, Session};
-use crate::runner::Bench;
+use super::{action, expect::Answers, in_force, meter::Meter};
+use crate::context::PointContext;
+use crate::postgres::{Cluster, Connection, Server, ServerSpec, Session};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use pgduel_model::event::InForce;
-use pgduel_model::plan::{Client, Expect, Metric, Step};
-use std::collections::hash_map::{Entry, HashMap};
+use pgduel_model::plan::{Expect, Step};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-pub(super) struct Sample<'a> {
-    bench: &'a Bench<'a>,
-    arm: usize,
+pub(crate) struct Sample<'a> {
+    context: &'a PointContext<'a>,
+    answers: &'a Answers,
+    pub arm: usize,
     name: &'a str,
     pub steps: &'a [Step],
-    // Declared before the sessions, so that backends are ended before they can start to roll back.
-    server: Server<'a>,
-    sessions: HashMap<Option<&'a str>, Session>,
+    cluster: Cluster<'a>,
 }
 
 impl<'a> Sample<'a> {
     pub(super) fn start(
-        bench: &'a Bench<'a>,
+        context: &'a PointContext<'a>,
+        answers: &'a Answers,
         arm: usize,
-        layout: Option<usize>,
-        data: &Path,
-        settings: &[(String, String)],
-        slot: usize,
+        server: &ServerSpec,
     ) -> Result<Self> {
-        let name = &bench.arms[arm].name;
-        let start = || {
-            let mut server = Server::start(
-                bench.workspace,
-                &ServerSpec { program: &bench.server_program(arm, layout), data, settings, slot },
-            )?;
-            anyhow::Ok((server.connect()?, server))
-        };
-        let (session, server) = start().with_context(|| format!("arm {name}"))?;
-        Ok(Self {
-            bench,
-            arm,
-            name,
-            steps: &bench.point.workloads[arm].steps,
-            server,
-            sessions: HashMap::from([(None, session)]),
-        })
+        let (name, steps) = (&context.arms[arm].name, &context.point.workloads[arm].steps);
+        let cluster = Server::start(context.workspace, server).and_then(Cluster::of);
+        let cluster = cluster.with_context(|| format!("arm {name}"))?;
+        Ok(Self { context, answers, arm, name, steps, cluster })
     }
 
     /// Starts the clock of the sample's timeout.
     pub(super) fn allow(&mut self, seconds: f64) {
-        let deadline = Instant::now() + Duration::from_secs_f64(seconds);
-        self.sessions.values_mut().for_each(|session| session.deadline = Some(deadline));
+        self.cluster.deadline = Some(Instant::now() + Duration::from_secs_f64(seconds));
     }
 
     pub(super) fn postmaster(&self) -> Pid {
-        self.server.pid()
+        self.cluster.server.pid()
     }
 
-    /// Does something on a step's connection, and blames that step and this arm for what goes wrong.
+    /// For facts, which must not warm a step's session.
+    pub(super) fn connect(&mut self) -> Result<Connection> {
+        self.cluster.server.connect().with_context(|| format!("arm {}", self.name))
+    }
+
+    /// Does something on a step's session, and blames that step and this arm for what goes wrong.
     pub(super) fn on<T>(
         &mut self,
         step: usize,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let step = &self.steps[step];
-        let deadline = self.sessions[&None].deadline;
-        let session = match self.sessions.entry(step.connection.as_deref()) {
-            Entry::Occupied(open) => Ok(open.into_mut()),
-            Entry::Vacant(place) => self.server.connect().map(|session| place.insert(session)),
-        };
-        let outcome = session.and_then(|session| {
-            (session.deadline, session.hashes_rows) = (deadline, step.expect == Some(Expect::Same));
+        let Step { connection, expect, .. } = &self.steps[step];
+        let outcome = self.cluster.session(connection.as_deref()).and_then(|session| {
+            session.hashes_rows = *expect == Some(Expect::Same);
             work(session)
         });
-        outcome.map_err(|error| {
-            let measure = step
-                .measure
-                .as_ref()
-                .map(|measure| format!(" ({})", measure.name))
-                .unwrap_or_default();
-            self.server
-                .explain(error)
-                .context(format!("arm {}, step {}{measure}", self.name, step.number))
-        })
+        outcome.map_err(|error| self.blame(step, error))
+    }
+
+    fn blame(&mut self, step: usize, error: anyhow::Error) -> anyhow::Error {
+        let Step { measure, number, .. } = &self.steps[step];
+        let measure = measure.as_ref().map(|it| format!(" ({})", it.name)).unwrap_or_default();
+        self.cluster
+            .server
+            .explain(error)
+            .context(format!("arm {}, step {number}{measure}", self.name))
     }
 
     pub(super) fn backend(&mut self, step: usize) -> Result<Pid> {
@@ -101,97 +83,49 @@ impl<'a> Sample<'a> {
 
     /// The step's value, once all its repeats have run.
     pub(super) fn conclude(&mut self, step: usize, meter: &Meter) -> Result<Option<f64>> {
-        let (answers, name) = (&self.bench.answers, self.name);
-        self.on(step, |_| answers.check(step, name, &meter.answer).and_then(|()| meter.mean()))
-    }
-
-    /// Its seconds, or pgbench's TPS.
-    fn run_client(&mut self, client: &Client, repeat: u64) -> Result<f64> {
-        let program = match client {
-            Client::Program(words) => {
-                Program::of(&self.bench.arms[self.arm].installation, words, repeat)?
-            }
-            Client::Pgbench(options) => {
-                pgbench::prepare(self.bench, self.arm, &mut self.server, options, repeat)?
-            }
-        };
-        let ran = self.server.run_program(&program, || self.sessions[&None].check())?;
-        if matches!(client, Client::Pgbench(_)) {
-            pgbench::tps(&ran.messages)
-        } else {
-            Ok(ran.seconds)
-        }
+        let checked = self.answers.check(step, self.name, &meter.answer);
+        checked.and_then(|()| meter.mean()).map_err(|error| self.blame(step, error))
     }
 
     pub(super) fn run_repeats(
         &mut self,
         step: usize,
-        repeats: RangeInclusive<u64>,
+        mut repeats: RangeInclusive<u64>,
         meter: &mut Meter,
     ) -> Result<()> {
-        let Step { client, measure, .. } = &self.steps[step];
-        if let Some(client) = client {
-            return repeats.into_iter().try_for_each(|repeat| {
-                let outcome = self.run_client(client, repeat);
-                // A crash of the server says more than its client's complaint.
-                self.on(step, |session| {
-                    session.execute("").and_then(|_| meter.add(outcome?, &Reply::default()))
-                })
-            });
-        }
-        let is_memory =
-            measure.as_ref().is_some_and(|measure| measure.metric == Metric::PeakMemory);
-        self.on(step, |session| {
-            let backend = session.pid();
-            for repeat in repeats {
-                let (statements, mut reply) = (meter.statements(repeat)?, Reply::default());
-                let mut run = || {
-                    statements
-                        .iter()
-                        .try_for_each(|sql| session.execute(sql).map(|next| reply.extend(next)))
-                };
-                let start = Instant::now();
-                let observed = if is_memory {
-                    memory::peak_during(backend, run)?
-                } else {
-                    run().map(|()| start.elapsed().as_secs_f64())?
-                };
-                meter.add(observed, &reply)?;
-                session.check()?;
-            }
-            Ok(())
-        })
+        // Readies the step's session.
+        self.on(step, |_| Ok(()))?;
+        let Self { context, arm, steps, cluster, .. } = self;
+        let ran = repeats.try_for_each(|repeat| {
+            let outcome = action::run(context, *arm, cluster, &steps[step], repeat, meter)?;
+            meter.add(&outcome)
+        });
+        ran.map_err(|error| self.blame(step, error))
     }
 
     /// What the sessions of the measured steps have ended up with.
     pub(super) fn in_force(&mut self) -> Result<InForce> {
         let mut all = InForce::default();
-        let measured = || self.steps.iter().filter(|step| step.measure.is_some());
+        let measured = self.steps.iter().filter(|step| step.measure.is_some());
+        let (of_clients, of_sql): (Vec<_>, Vec<_>) = measured.partition(|it| it.client.is_some());
         let mut read = |session: &mut Session| {
-            in_force::read(self.bench, self.arm, session, &mut all)
+            in_force::read(self.context, self.arm, session, &mut all)
                 .with_context(|| format!("arm {}: cannot read its settings back", self.name))
         };
-        for (connection, session) in &mut self.sessions {
-            if measured()
-                .any(|step| step.client.is_none() && step.connection.as_deref() == *connection)
-            {
-                read(session)?;
-            }
+        for name in BTreeSet::from_iter(of_sql.iter().map(|step| step.connection.as_deref())) {
+            read(self.cluster.session(name)?)?;
         }
         // A program connects anew, and so gets what earlier steps have given its role.
-        if measured().any(|step| step.client.is_some()) {
-            read(&mut self.server.connect()?)?;
+        if !of_clients.is_empty() {
+            read(&mut self.cluster.server.open_session()?)?;
         }
         Ok(all)
     }
 
     /// A crash after the last reply also spoils the sample.
     pub(super) fn check_alive(&mut self) -> Result<()> {
-        let alive =
-            self.sessions.values_mut().try_for_each(|session| session.execute("").map(drop));
-        alive
-            .map_err(|error| self.server.explain(error))
-            .and_then(|()| self.server.check_serving())
+        self.cluster
+            .check_alive()
             .with_context(|| format!("arm {}, after the last step", self.name))
     }
 }

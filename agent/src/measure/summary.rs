@@ -1,17 +1,17 @@
 //! A finished point in a few lines, for whoever watches a long job.
 
-use crate::runner::Bench;
+use crate::context::PointContext;
 use pgduel_model::event::{Choice, Round};
 use pgduel_model::stats::{Series, median};
 
-pub(super) fn of(bench: &Bench, choices: &[Choice], rounds: &[Round]) -> String {
-    let mut lines = vec![format!("{} is done", bench.label)];
-    for series in Series::all(bench.point, choices, rounds) {
+pub(super) fn of(context: &PointContext, choices: &[Choice], rounds: &[Round]) -> String {
+    let mut lines = vec![format!("{} is done", context.label)];
+    for series in Series::all(context.point, choices, rounds) {
         let measure = series.measure;
-        if let ([_], Some(value)) = (bench.arms, median(&series.main.by_arm[0])) {
+        if let ([_], Some(value)) = (context.arms, median(&series.main.by_arm[0])) {
             lines.push(format!("  {}: {value:.3e} {}", measure.name, measure.unit));
         }
-        for (index, arm) in bench.arms.iter().enumerate().skip(1) {
+        for (index, arm) in context.arms.iter().enumerate().skip(1) {
             let judgement = series.judge([0, index]);
             let standing = judgement.standing();
             let difference =

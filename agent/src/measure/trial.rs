@@ -1,10 +1,10 @@
 //! Samples that are not counted, taken to see which method each measure allows.
 
 use super::choice::{self, Observation, Situation};
-use super::{metric::Meter, sample::Sample, sampler::Sampler};
+use super::{meter::Meter, method::alternate, probe::Outcome, sample::Sample, sampler::Sampler};
 use crate::{
     host,
-    postgres::{Reply, SqlError},
+    postgres::{Queries, Reply, SqlError},
 };
 use anyhow::{Context, Result};
 use pgduel_model::event::{Choice, Round, Warning};
@@ -26,18 +26,18 @@ const SHARED_BYTES_SQL: &str = "SELECT pg_catalog.pg_size_bytes(coalesce(\
 
 /// One choice for each measure.
 pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
-    let bench = sampler.bench;
-    let sampling = &bench.point.sampling;
-    if bench.arms.len() == 1 || sampling.method == Some(Method::Alternate) {
-        let reason = if bench.arms.len() == 1 { "there is one arm" } else { "as asked" };
-        return Ok(bench.point.measures().map(|_| choice::alternate(reason)).collect());
+    let context = sampler.context;
+    let sampling = &context.point.sampling;
+    if context.arms.len() == 1 || sampling.method == Some(Method::Alternate) {
+        let reason = if context.arms.len() == 1 { "there is one arm" } else { "as asked" };
+        return Ok(context.point.measures().map(|_| alternate::choice(reason)).collect());
     }
     let steps: Vec<_> =
-        bench.point.workloads[0].steps.iter().filter(|step| step.measure.is_some()).collect();
+        context.point.workloads[0].steps.iter().filter(|step| step.measure.is_some()).collect();
     let mut trial = if steps.iter().all(|step| choice::must_alternate(step).is_some()) {
         Trial { seen: vec![Vec::new(); steps.len()], memory_bytes: 0 }
     } else {
-        bench.journal.stage(format!("{}: trial", bench.label));
+        context.journal.stage(format!("{}: trial", context.label));
         Trial::take(sampler)?
     };
     if trial
@@ -63,14 +63,14 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     for measure in rehearse(sampler, &choices, &repeats, &mut trial)? {
         let reason = "it ends by the clock, which goes on while it is stopped";
         (choices[measure], objections[measure]) =
-            (choice::alternate(reason), sampling.method.map(|_| reason));
+            (alternate::choice(reason), sampling.method.map(|_| reason));
     }
-    for ((measure, choice), objection) in bench.point.measures().zip(&choices).zip(objections) {
+    for ((measure, choice), objection) in context.point.measures().zip(&choices).zip(objections) {
         let (Some(asked), Some(objection), name) = (sampling.method, objection, &measure.name)
         else {
             continue;
         };
-        bench.journal.warn(match choice.pace.method {
+        context.journal.warn(match choice.pace.method {
             used if used == asked => Warning::new("method-doubtful", format!("{name} was taken by {asked} as asked, but may be wrong: {objection}. Leave the method to auto.")),
             used => Warning::new("method-refused", format!("{name} was taken by {used}, because {asked} would give a wrong number: {objection}.")),
         });
@@ -88,9 +88,9 @@ fn rehearse(
     let mut suspects: Vec<_> = (0..choices.len())
         .filter(|measure| choices[*measure].pace.method == Method::Lockstep)
         .collect();
-    let layout = order::layout(&sampler.bench.point.sampling, 0, false);
+    let layout = order::layout(&sampler.context.point.sampling, 0, false);
     let round =
-        Round { order: (0..sampler.bench.arms.len()).collect(), layout, ..Round::default() };
+        Round { order: (0..sampler.context.arms.len()).collect(), layout, ..Round::default() };
     for attempt in 0..TRIES {
         if suspects.is_empty() {
             break;
@@ -126,17 +126,17 @@ struct Trial {
 
 impl Trial {
     fn take(sampler: &Sampler) -> Result<Self> {
-        let bench = sampler.bench;
+        let context = sampler.context;
         let mut trial =
-            Self { seen: vec![Vec::new(); bench.point.measures().count()], memory_bytes: 0 };
-        for arm in 0..bench.arms.len() {
+            Self { seen: vec![Vec::new(); context.point.measures().count()], memory_bytes: 0 };
+        for arm in 0..context.arms.len() {
             sampler.with_samples(
                 &[arm],
-                order::layout(&bench.point.sampling, 0, false),
+                order::layout(&context.point.sampling, 0, false),
                 None,
                 |samples| {
                     let sample = &mut samples[0];
-                    let shared = sample.on(0, |session| session.value(SHARED_BYTES_SQL))?;
+                    let shared = sample.connect()?.value(SHARED_BYTES_SQL)?;
                     let mut private = 0;
                     for (step, measure) in sampler.steps().into_iter().enumerate() {
                         match measure
@@ -150,8 +150,8 @@ impl Trial {
                             .max(private);
                     }
                     // Each has its own data folder, which must stay in the OS's cache.
-                    let data = sample.on(0, |session| {
-                        session.value("SELECT pg_catalog.pg_database_size(current_database())")
+                    let data = sample.connect().and_then(|mut connection| {
+                        connection.value("SELECT pg_catalog.pg_database_size(current_database())")
                     });
                     trial.memory_bytes += shared.parse::<u64>()?
                         + private
@@ -194,7 +194,7 @@ fn observe(sample: &mut Sample, step: usize) -> Result<Observation> {
                 seen.statements += 1;
                 host::wait_until_off_cpu(backend);
             }
-            meter.add(seen.wall, &reply)?;
+            meter.add(&Outcome { seconds: seen.wall, reply, tps: None })?;
         }
         let after = at_rest()?;
         // As if the repeats that are not watched were like those that are.

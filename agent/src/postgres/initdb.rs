@@ -1,6 +1,6 @@
 //! Makes a cluster, alike for every arm whatever its own defaults.
 
-use crate::{build::Installation, files, workspace::Workspace};
+use crate::{files, installation::Installation, workspace::Workspace};
 use anyhow::{Context, Result, bail};
 use std::{fs, path::Path};
 

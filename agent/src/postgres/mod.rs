@@ -1,14 +1,22 @@
 //! Private PostgreSQL servers, and connections to them.
 
+mod cluster;
+mod connection;
+mod error;
 mod initdb;
 mod program;
+mod queries;
 mod server;
 mod session;
 
+pub(crate) use cluster::Cluster;
+pub(crate) use connection::{Connection, block_on};
+pub(crate) use error::{Lost, SqlError};
 pub(crate) use initdb::{initdb, initdb_options};
 pub(crate) use program::{Program, may_read_files};
+pub(crate) use queries::Queries;
 pub(crate) use server::{Server, ServerSpec, knows_setting};
-pub(crate) use session::{Reply, Session, SqlError};
+pub(crate) use session::{Reply, Session};
 
 /// The superuser, and also the database that all SQL runs in.
 const USER: &str = "postgres";

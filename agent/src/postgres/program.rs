@@ -1,8 +1,8 @@
 //! An arm's own client programs, run against its server.
 
-use super::Server;
+use super::{server::Server, session::check_time};
 use crate::process::Kind;
-use crate::{build::Installation, files};
+use crate::{files, installation::Installation};
 use anyhow::{Result, bail, ensure};
 use pgduel_model::{Template, limits};
 use std::io::{BufRead, BufReader};
@@ -57,11 +57,10 @@ impl Server<'_> {
         Ok(folder)
     }
 
-    /// `check` says when to give up.
     pub(crate) fn run_program(
         &mut self,
         program: &Program,
-        check: impl Fn() -> Result<()>,
+        deadline: Option<Instant>,
     ) -> Result<Ran> {
         let (workspace, folder) = (self.workspace, self.program_folder()?);
         let name = program.words.first().map_or("", String::as_str);
@@ -89,7 +88,7 @@ impl Server<'_> {
             &log,
             program.keeps_output,
         )?;
-        let (status, end) = child.wait_exactly(check)?;
+        let (status, end) = child.wait_exactly(|| check_time(deadline, &workspace.cancel))?;
         ensure!(status.success(), "{name} failed ({status}):\n{}", files::tail(&log, 15));
         // psql -f, and pgbench before 12, exit with 0 even so.
         let mut lines = BufReader::new(File::open(&log)?).split(b'\n').map_while(Result::ok);

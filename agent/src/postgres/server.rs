@@ -1,8 +1,9 @@
 //! A server with a private socket folder and no TCP port. Dropping it ends all its processes.
 
-use super::session::{Session, SqlError};
+use super::error::{Lost, SqlError};
+use super::{connection::Connection, session::Session};
 use crate::process::{Child, Kind, Tracked};
-use crate::{build::Installation, files, workspace::Workspace};
+use crate::{files, installation::Installation, workspace::Workspace};
 use anyhow::{Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -84,12 +85,31 @@ impl<'a> Server<'a> {
         })
     }
 
-    /// Waits for the server to come up, if it has not yet.
-    pub(crate) fn connect(&mut self) -> Result<Session> {
+    /// For SQL that is not timed.
+    pub(crate) fn connect(&mut self) -> Result<Connection> {
         self.connect_to(super::USER)
     }
 
-    pub(crate) fn connect_to(&mut self, database: &str) -> Result<Session> {
+    pub(crate) fn connect_to(&mut self, database: &str) -> Result<Connection> {
+        let Workspace { account, cancel, .. } = self.workspace;
+        let open =
+            |path: &Path, deadline| Connection::open(path, database, account, cancel, deadline);
+        self.once_up(open, Connection::pid)
+    }
+
+    /// For steps.
+    pub(crate) fn open_session(&mut self) -> Result<Session> {
+        let Workspace { account, cancel, .. } = self.workspace;
+        let open = |path: &Path, deadline| account.acting(|| Session::open(path, cancel, deadline));
+        self.once_up(open, Session::pid)
+    }
+
+    /// Waits for the server to come up, if it has not yet, and keeps track of the new backend.
+    fn once_up<T>(
+        &mut self,
+        open: impl Fn(&Path, Instant) -> Result<T>,
+        backend: fn(&T) -> Pid,
+    ) -> Result<T> {
         let deadline = Instant::now() + START_TIMEOUT;
         let cancel = &self.workspace.cancel;
         let session = cancel.wait_for(|| {
@@ -99,7 +119,7 @@ impl<'a> Server<'a> {
                     files::tail(&self.log, 12)
                 );
             }
-            match self.try_to_connect(database, deadline) {
+            match open(&self.socket, deadline) {
                 Ok(session) => Ok(Some(session)),
                 Err(error)
                     if Instant::now() < deadline
@@ -112,24 +132,21 @@ impl<'a> Server<'a> {
             }
         })?;
         // The id is the server's word, and will get signals.
-        if crate::host::parent(session.pid()) != Some(self.pid()) {
+        if crate::host::parent(backend(&session)) != Some(self.pid()) {
             return Err(
                 self.with_log(anyhow!("the connection's backend is not a child of the server"))
             );
         }
         self.backends.retain(Tracked::is_alive);
-        self.backends.push(self.workspace.processes.track(session.pid(), Kind::Backend)?);
+        self.backends.push(self.workspace.processes.track(backend(&session), Kind::Backend)?);
         Ok(session)
-    }
-
-    fn try_to_connect(&self, database: &str, deadline: Instant) -> Result<Session> {
-        let Workspace { account, cancel, .. } = self.workspace;
-        account.acting(|| Session::connect(&self.socket, database, cancel, deadline))
     }
 
     /// A backend outlives its postmaster, so only a new connection shows that the server is whole.
     pub(crate) fn check_serving(&mut self) -> Result<()> {
-        match self.try_to_connect(super::USER, Instant::now() + START_TIMEOUT) {
+        let Workspace { account, cancel, .. } = self.workspace;
+        let deadline = Instant::now() + START_TIMEOUT;
+        match Connection::open(&self.socket, super::USER, account, cancel, deadline) {
             Ok(session) => session.close(),
             // Only a living server says that it has too many clients, for one.
             Err(error)
@@ -149,7 +166,7 @@ impl<'a> Server<'a> {
 
     /// Adds the server's log to an error that was more than a rejected statement.
     pub(crate) fn explain(&mut self, error: anyhow::Error) -> anyhow::Error {
-        if !Session::was_lost(&error) {
+        if !error.is::<Lost>() {
             return error;
         }
         let start = Instant::now();

@@ -1,50 +1,25 @@
-//! One connection, driven from the calling thread: no runtime stands between a reply and the clock,
+//! A connection for steps, driven from the calling thread: no runtime stands between a reply and the clock,
 //! a statement can be waited for in slices, and rows are dropped as they arrive.
 
-use crate::Cancel;
+use super::error::{Lost, SqlError};
+use super::queries::Queries;
+use crate::cancel::Cancel;
 use anyhow::{Result, bail};
 use bytes::{Buf, BytesMut};
 use fallible_iterator::FallibleIterator;
-use nix::sys::select::{FdSet, select};
-use nix::sys::time::{TimeVal, TimeValLike};
-use nix::{errno::Errno, unistd::Pid};
-use pgduel_model::limits;
+use nix::unistd::Pid;
 use postgres_protocol::message::backend::{ErrorFields, Message};
 use postgres_protocol::message::frontend;
+use rustix::event::{PollFd, PollFlags, poll};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{ErrorKind, Read, Write};
-use std::os::{fd::AsFd, unix::net::UnixStream};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// How soon a cancel is noticed.
 const CANCEL_POLL: Duration = Duration::from_millis(200);
 const MAX_NOTICE_BYTES: usize = 16 << 20;
-
-#[derive(Debug, thiserror::Error)]
-#[error("{text}")]
-pub(crate) struct SqlError {
-    code: String,
-    text: String,
-}
-
-impl SqlError {
-    pub(crate) const TIMEOUT: &str = "57014";
-    pub(crate) fn code_of(error: &anyhow::Error) -> Option<&str> {
-        error.downcast_ref::<Self>().map(|error| &*error.code)
-    }
-
-    /// Whether a server turned a statement down, for a cause that no signal can have had.
-    pub(crate) fn is_rejection(error: &anyhow::Error) -> bool {
-        // Data, integrity, and syntax or access.
-        Self::code_of(error)
-            .is_some_and(|code| ["22", "23", "42"].iter().any(|class| code.starts_with(class)))
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("the server crashed or closed the connection")]
-struct Lost;
 
 /// What a statement gave, as far as any metric needs it.
 #[derive(Default)]
@@ -85,18 +60,13 @@ pub(crate) struct Session {
     unread: BytesMut,
     buffer: Vec<u8>,
     pid: i32,
-    in_transaction: bool,
+
     reply: Reply,
     error: Option<SqlError>,
 }
 
 impl Session {
-    pub(super) fn connect(
-        socket: &Path,
-        database: &str,
-        cancel: &Cancel,
-        deadline: Instant,
-    ) -> Result<Self> {
+    pub(super) fn open(socket: &Path, cancel: &Cancel, deadline: Instant) -> Result<Self> {
         let socket = UnixStream::connect(socket)?;
         socket.set_nonblocking(true)?;
         let mut session = Self {
@@ -108,13 +78,13 @@ impl Session {
             unread: BytesMut::new(),
             buffer: vec![0; 1 << 16],
             pid: 0,
-            in_transaction: false,
+
             reply: Reply::default(),
             error: None,
         };
         let parameters = [
             ("user", super::USER),
-            ("database", database),
+            ("database", super::USER),
             ("client_encoding", "UTF8"),
             ("application_name", "pgduel"),
         ];
@@ -128,32 +98,9 @@ impl Session {
         Pid::from_raw(self.pid)
     }
 
-    pub(crate) fn is_in_transaction(&self) -> bool {
-        self.in_transaction
-    }
-
-    pub(crate) fn was_lost(error: &anyhow::Error) -> bool {
-        error.is::<Lost>()
-    }
-
     pub(crate) fn execute(&mut self, sql: &str) -> Result<Reply> {
         self.send(sql)?;
         self.finish()
-    }
-
-    /// The first value of a query of our own.
-    pub(crate) fn value(&mut self, sql: &str) -> Result<String> {
-        Ok(self.execute(sql)?.first_value.flatten().unwrap_or_default())
-    }
-
-    /// All rows of a query of our own.
-    pub(crate) fn rows<Row: serde::de::DeserializeOwned>(
-        &mut self,
-        query: &str,
-    ) -> Result<Vec<Row>> {
-        let json =
-            self.value(&format!("SELECT coalesce(pg_catalog.json_agg(q), '[]') FROM ({query}) q"))?;
-        Ok(serde_json::from_str(&json)?)
     }
 
     pub(crate) fn send(&mut self, sql: &str) -> Result<()> {
@@ -174,10 +121,7 @@ impl Session {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            bail!("timed out. If it needs longer, raise `timeout` under [sampling]");
-        }
-        self.cancel.check()
+        check_time(self.deadline, &self.cancel)
     }
 
     /// Reads until the statement ends, which is at ReadyForQuery, or else until the given time.
@@ -191,7 +135,7 @@ impl Session {
             }
             self.write()?;
             let Some(left) = until.checked_duration_since(Instant::now()) else { return Ok(None) };
-            Self::wait_for_any([&*self], left)?;
+            self.wait(left)?;
             match self.socket.read(&mut self.buffer) {
                 Ok(count) if count > 0 => self.unread.extend_from_slice(&self.buffer[..count]),
                 Err(error)
@@ -208,25 +152,12 @@ impl Session {
         }
     }
 
-    /// The first session that can go on. `select`, since `poll` cannot wait for less than a millisecond everywhere.
-    pub(crate) fn wait_for_any<'a>(
-        sessions: impl IntoIterator<Item = &'a Self> + Clone,
-        longest: Duration,
-    ) -> Result<Option<usize>> {
-        let (mut readable, mut writable) = (FdSet::new(), FdSet::new());
-        for session in sessions.clone() {
-            readable.insert(session.socket.as_fd());
-            if !session.unsent.is_empty() {
-                writable.insert(session.socket.as_fd());
-            }
-        }
-        let mut timeout = TimeVal::microseconds(longest.as_micros() as i64 + 1);
-        match select(None, &mut readable, &mut writable, None, &mut timeout) {
-            Ok(_) => Ok(sessions.into_iter().position(|session| {
-                readable.contains(session.socket.as_fd())
-                    || writable.contains(session.socket.as_fd())
-            })),
-            Err(Errno::EINTR) => Ok(None),
+    /// Until the socket is ready. Only Linux waits for less than a millisecond.
+    fn wait(&self, longest: Duration) -> Result<()> {
+        let writing = if self.unsent.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
+        let mut socket = [PollFd::new(&self.socket, PollFlags::IN | writing)];
+        match poll(&mut socket, Some(&longest.try_into()?)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
@@ -249,10 +180,7 @@ impl Session {
     /// True at the end of a statement.
     fn receive(&mut self, message: Message) -> Result<bool> {
         match message {
-            Message::ReadyForQuery(status) => {
-                self.in_transaction = status.status() != b'I';
-                return Ok(true);
-            }
+            Message::ReadyForQuery(_) => return Ok(true),
             Message::BackendKeyData(key) => self.pid = key.process_id(),
             Message::DataRow(row) => {
                 if self.reply.first_value.is_none() {
@@ -270,7 +198,10 @@ impl Session {
                 self.reply.notice_bytes += text.len() + size_of::<String>();
                 self.reply.notices.push(text);
             }
-            Message::ErrorResponse(error) => self.error = Some(describe(error.fields())?),
+            Message::ErrorResponse(error) => {
+                let fields = fields(error.fields(), *b"CSMDH")?;
+                self.error = Some(SqlError::new(fields.each_ref().map(String::as_str)));
+            }
             Message::CopyInResponse(_) => {
                 frontend::copy_fail("pgduel sends no COPY data", &mut self.unsent)?
             }
@@ -286,15 +217,19 @@ impl Session {
             self.reply.rows_hash = self.reply.rows_hash.wrapping_add(hash);
         }
     }
+}
 
-    /// Returns once the backend has exited, and so has reported its statistics.
-    pub(crate) fn close(mut self) -> Result<()> {
-        frontend::terminate(&mut self.unsent);
-        match self.finish() {
-            Err(error) if !Self::was_lost(&error) => Err(error),
-            _ => Ok(()),
-        }
+impl Queries for Session {
+    fn value(&mut self, sql: &str) -> Result<String> {
+        Ok(self.execute(sql)?.first_value.flatten().unwrap_or_default())
     }
+}
+
+pub(super) fn check_time(deadline: Option<Instant>, cancel: &Cancel) -> Result<()> {
+    if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        bail!("timed out. If it needs longer, raise `timeout` under [sampling]");
+    }
+    cancel.check()
 }
 
 fn fields<const N: usize>(mut fields: ErrorFields, types: [u8; N]) -> Result<[String; N]> {
@@ -305,14 +240,4 @@ fn fields<const N: usize>(mut fields: ErrorFields, types: [u8; N]) -> Result<[St
         }
     }
     Ok(values)
-}
-
-fn describe(error: ErrorFields) -> Result<SqlError> {
-    let [code, severity, message, detail, hint] = fields(error, *b"CSMDH")?;
-    let lines = [(&*severity, message), ("DETAIL", detail), ("HINT", hint)]
-        .into_iter()
-        .filter(|(_, text)| !text.is_empty());
-    let lines: Vec<_> =
-        lines.map(|(label, text)| format!("{label}: {}", limits::clip(&text, 1000))).collect();
-    Ok(SqlError { code, text: lines.join("\n") })
 }

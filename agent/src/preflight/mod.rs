@@ -4,7 +4,8 @@ mod demand;
 
 pub(crate) use demand::Demand;
 
-use crate::{account::Account, files::Extent, fixture, host, workspace};
+use crate::{account::Account, files::Extent, fixture_cache::FixtureCache, host, workspace};
+use crate::{journal::Journal, task::Task};
 use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit};
 use pgduel_model::event::Warning;
@@ -57,9 +58,8 @@ struct Capacity {
 impl Capacity {
     fn here(dir: &Path, account: &Account) -> Result<Self> {
         let free = host::room(dir).with_context(|| format!("cannot size up {}", dir.display()))?;
-        let cached = account.acting(|| {
-            Ok(fixture::FixtureCache::in_home(&workspace::home(dir, account)).extent())
-        })?;
+        let cached = account
+            .acting(|| Ok(FixtureCache::in_home(&workspace::home(dir, account)).extent()))?;
         let dynamic =
             host::SHARED_MEMORY_FOLDER.and_then(|folder| host::room(Path::new(folder)).ok());
         Ok(Self {
@@ -69,6 +69,20 @@ impl Capacity {
             open_files: getrlimit(Resource::RLIMIT_NOFILE)?.0,
         })
     }
+}
+
+/// Tells the journal what the task will need, and refuses one that cannot fit.
+pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
+    if host::is_throttled() {
+        let message = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores. \
+                       Start it from a terminal, or give its launchd job the ProcessType Interactive.";
+        journal.warn(Warning::new("throttled", message));
+    }
+    let preflight =
+        Preflight::of(&task.plan, &task.resume.finished_points, &task.dir, &task.account)?;
+    journal.log(preflight.to_text());
+    preflight.warnings.iter().for_each(|warning| journal.warn(warning.clone()));
+    preflight.verdict()
 }
 
 impl Preflight {

@@ -7,7 +7,7 @@ pub(crate) use scheduling::{
     OneCore, can_stop_backends, helpers_cpu, private_memory, usage, wait_until_off_cpu,
 };
 
-use crate::{account::Account, files::Extent};
+use crate::files::Extent;
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Pid, Uid, getgroups, setfsgid, setfsuid, setgroups};
@@ -31,7 +31,11 @@ pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = Some("/dev/shm");
 /// Makes an installation's programs and modules load its own libpq, wherever it is moved.
 pub(crate) const MAKE_RELOCATABLE: &[&str] = &["rpathdir=$$ORIGIN/../lib"];
 
-pub(crate) fn finish_relocation(_: &Account, _installation: &Path, _prefix: &str) -> Result<()> {
+pub(crate) fn finish_relocation(
+    _: impl Fn(&str) -> Command,
+    _installation: &Path,
+    _prefix: &str,
+) -> Result<()> {
     Ok(())
 }
 

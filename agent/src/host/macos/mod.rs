@@ -7,7 +7,7 @@ pub(crate) use scheduling::{
     wait_until_off_cpu,
 };
 
-use crate::{account::Account, files::Extent, process};
+use crate::{command, files::Extent};
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Pid, Uid};
@@ -33,7 +33,7 @@ pub(crate) const MAKE_RELOCATABLE: &[&str] = &[];
 
 /// Programs name their libraries by absolute path, and SIP strips DYLD_LIBRARY_PATH.
 pub(crate) fn finish_relocation(
-    account: &Account,
+    tool: impl Fn(&str) -> Command,
     installation: &Path,
     prefix: &str,
 ) -> Result<()> {
@@ -46,13 +46,11 @@ pub(crate) fn finish_relocation(
             {
                 continue;
             }
-            let libraries = process::output(account.command("otool").arg("-L").arg(&path))?;
+            let libraries = command::output(tool("otool").arg("-L").arg(&path))?;
             for old in libraries.lines().skip(1).filter_map(|line| line.split_whitespace().next()) {
                 let Some(rest) = old.strip_prefix(prefix) else { continue };
                 let new = format!("@loader_path/..{rest}");
-                process::output(
-                    account.command("install_name_tool").args(["-change", old, &new]).arg(&path),
-                )?;
+                command::output(tool("install_name_tool").args(["-change", old, &new]).arg(&path))?;
             }
         }
     }

@@ -1,6 +1,6 @@
 //! What makes a Mac noisy, as far as it tells.
 
-use crate::process::output;
+use crate::command::output;
 use pgduel_model::event::Conditions;
 use std::process::Command;
 

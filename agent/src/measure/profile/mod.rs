@@ -20,29 +20,30 @@ const HIGHEST_RATE: f64 = 1997.0;
 const MAX_ROUNDS: f64 = 6.0;
 
 pub(super) fn take(sampler: &Sampler) -> Result<()> {
-    let bench = sampler.bench;
-    bench.journal.stage(format!("{}: profiling", bench.label));
-    match bench.lock_machine(Use::Timing).and_then(|_lock| profiles(sampler)) {
+    let context = sampler.context;
+    context.journal.stage(format!("{}: profiling", context.label));
+    match context.lock_machine(Use::Timing).and_then(|_lock| profiles(sampler)) {
         Ok(profiles) => profiles.into_iter().for_each(|profile| {
-            bench.journal.record(Event::Profile { point: bench.index, profile })
+            context.journal.record(Event::Profile { point: context.index, profile })
         }),
         Err(error) => {
-            bench.task.cancel.check()?;
+            context.task.cancel.check()?;
             let message = format!("There is no profile, but the timings stand: {error:#}");
-            bench.journal.warn(Warning::new("no-profile", message));
+            context.journal.warn(Warning::new("no-profile", message));
         }
     }
     Ok(())
 }
 
 fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
-    let bench = sampler.bench;
+    let context = sampler.context;
     let has_client = |step: &Step| step.measure.is_some() && step.client.is_some();
     ensure!(
-        host::PROFILER == Profiler::Perf || !bench.point.workloads[0].steps.iter().any(has_client),
+        host::PROFILER == Profiler::Perf
+            || !context.point.workloads[0].steps.iter().any(has_client),
         "`sample` cannot follow the backends of a program or of pgbench"
     );
-    let (steps, layout) = (sampler.steps(), order::layout(&bench.point.sampling, 0, false));
+    let (steps, layout) = (sampler.steps(), order::layout(&context.point.sampling, 0, false));
     let seconds: Vec<_> = sampler.with_samples(&[0], layout, None, |samples| {
         let timed = |step| {
             let start = Instant::now();
@@ -53,17 +54,17 @@ fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
     let measured = || steps.iter().zip(&seconds).filter_map(|(measure, it)| measure.and(Some(*it)));
     let shortest = measured().fold(f64::MAX, f64::min);
     let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MAX_ROUNDS);
-    let mut all = vec![vec![Stacks::new(); measured().count()]; bench.arms.len()];
+    let mut all = vec![vec![Stacks::new(); measured().count()]; context.arms.len()];
     for round in 0..rounds as usize {
-        for arm in order::of_round(bench.task.seed, bench.index, round, bench.arms.len()) {
+        for arm in order::of_round(context.task.seed, context.index, round, context.arms.len()) {
             sampler.with_samples(&[arm], layout, None, |samples| {
                 let sample = &mut samples[0];
                 for (step, measure) in steps.iter().enumerate() {
                     let rate = (WANTED_STACKS / rounds / seconds[step]).clamp(1.0, HIGHEST_RATE);
                     let pids = [sample.backend(step)?, sample.postmaster()];
-                    let timeout = bench.point.sampling.timeout_seconds;
+                    let timeout = context.point.sampling.timeout_seconds;
                     let recording = measure
-                        .map(|_| Recording::start(bench.workspace, pids, rate as u32, timeout));
+                        .map(|_| Recording::start(context.workspace, pids, rate as u32, timeout));
                     let recording = recording.transpose()?;
                     sample.run(step)?;
                     if let Some((recording, measure)) = recording.zip(*measure) {

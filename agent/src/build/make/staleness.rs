@@ -1,24 +1,18 @@
-//! Keeps built trees, so that a similar source compiles only what differs.
+//! What PostgreSQL's makefiles fail to rebuild after a change.
 
-use super::{contrib, toolchain::Recipe};
-use crate::{files, host, workspace::Workspace};
 use anyhow::Result;
-use pgduel_model::Digest;
-use pgduel_source::{Manifest, Patched};
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{io::Read, os::unix::fs::MetadataExt};
 use walkdir::{DirEntry, WalkDir};
 
-/// Each takes about 400 MB.
-const KEPT_TREES: usize = 4;
 /// Apple's make compares whole seconds, and so would miss a change made any sooner after a build.
-const MAKE_TICK: Duration = Duration::from_secs(1);
+pub(super) const MAKE_TICK: Duration = Duration::from_secs(1);
 
 /// How a changed file bears on a tree that has been built.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
+pub(super) enum Reach {
     /// make knows all that depends on it.
     Tracked,
     /// It may also feed objects that have no dependency file.
@@ -27,7 +21,7 @@ enum Reach {
     Everything,
 }
 
-fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
+pub(super) fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
     let name = path.rsplit('/').next().unwrap_or(path);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     let is_test_data = ["/t/", "/expected/", "/specs/", "/regress/sql/"]
@@ -57,90 +51,9 @@ fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
     }
 }
 
-pub(super) struct Trees<'a> {
-    workspace: &'a Workspace,
-    recipe: &'a Recipe,
-    folder: PathBuf,
-    /// The start of the names of trees built with this recipe.
-    prefix: String,
-}
-
-impl<'a> Trees<'a> {
-    pub(super) fn new(workspace: &'a Workspace, recipe: &'a Recipe) -> Self {
-        // A configured tree remembers its path.
-        let prefix = Digest::of_value(&(recipe, workspace.home.to_string_lossy())).short();
-        Self { workspace, recipe, folder: workspace.home.join("trees"), prefix }
-    }
-
-    fn all(&self) -> Vec<PathBuf> {
-        fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect()
-    }
-
-    /// Lays out a copy of the built tree nearest to `source`, brought up to date. False if none will do.
-    pub(super) fn lay_out_nearest(&self, source: &Patched, to: &Path) -> Result<bool> {
-        self.workspace.account.acting(|| {
-            let usable = self.all().into_iter().filter_map(|kept| {
-                kept.file_name()?.to_str()?.strip_prefix(&self.prefix)?;
-                let manifest: Manifest =
-                    serde_json::from_slice(&fs::read(kept.join("manifest.json")).ok()?).ok()?;
-                let paths = source.differences(&manifest);
-                let reach = paths
-                    .iter()
-                    .map(|path| reach(path, source.has(path) != manifest.contains_key(path)))
-                    .max();
-                let lacks_contrib =
-                    self.recipe.has_contrib && !contrib::is_built(&kept.join("tree"));
-                (reach != Some(Reach::Everything)).then_some((
-                    reach,
-                    lacks_contrib,
-                    paths.len(),
-                    paths,
-                    kept,
-                ))
-            });
-            let Some((reach, _, _, paths, kept)) = usable.min() else { return Ok(false) };
-            File::open(&kept)?.set_modified(SystemTime::now())?;
-            files::copy_tree(&kept.join("tree"), to, &self.workspace.cancel)?;
-            let age = kept.join("manifest.json").metadata()?.modified()?.elapsed();
-            std::thread::sleep(MAKE_TICK.saturating_sub(age.unwrap_or_default()));
-            source.update(to, &paths)?;
-            if reach == Some(Reach::Header) {
-                outdate_untracked_products(to)?;
-            }
-            Ok(true)
-        })
-    }
-
-    /// Moves a built tree into the cache, in place of the least recently used.
-    pub(super) fn keep(&self, source: &Patched, tree: &Path) -> Result<()> {
-        self.workspace.account.acting(|| {
-            let kept = self.folder.join(format!("{}-{}", self.prefix, source.digest().short()));
-            let mut others = self.all();
-            others.retain(|other| *other != kept);
-            others.sort_by_key(|other| {
-                std::cmp::Reverse(other.metadata().and_then(|metadata| metadata.modified()).ok())
-            });
-            for stale in others.iter().skip(KEPT_TREES - 1).chain([&kept]) {
-                // A tree without its manifest is never used, even if its removal is cut short.
-                fs::remove_file(stale.join("manifest.json")).ok();
-                files::remove_tree(stale)?;
-            }
-            fs::create_dir_all(&kept)?;
-            fs::rename(tree, kept.join("tree"))?;
-            host::flush(&kept)?;
-            Ok(fs::write(kept.join("manifest.json"), serde_json::to_vec(&source.manifest())?)?)
-        })
-    }
-}
-
 /// The variants `*_srv.o` and `*_shlib.o` borrow the dependencies of their client siblings, which
 /// leave out headers such as elog.h. And genbki.pl reads headers that its rule does not name.
-fn outdate_untracked_products(tree: &Path) -> Result<()> {
+pub(super) fn outdate_untracked_products(tree: &Path) -> Result<()> {
     let is_untracked = |file: &DirEntry| {
         let name = file.file_name().to_string_lossy();
         ["_srv.o", "_shlib.o", "bki-stamp", "sql_help.h"].iter().any(|end| name.ends_with(end))

@@ -1,31 +1,55 @@
 //! The arms' backends share one core, and take turns in slices by SIGSTOP and SIGCONT, in ABBA order.
 //! So they meet the same noise. Each is charged its CPU time, which the trial has shown to be all its time.
 
-use super::{metric::Meter, sample::Sample};
 use crate::host::{self, OneCore};
+use crate::measure::{meter::Meter, probe::Outcome, sample::Sample};
 use crate::postgres::{Reply, Session};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use pgduel_model::stats::median;
+use pgduel_model::plan::{Method, Pace};
+use pgduel_model::{event::Choice, stats::median};
 use std::time::{Duration, Instant};
 
 /// Beyond this ratio between two arms, their slices stay in this ratio.
 const MAX_SLICE_RATIO: f64 = 4.0;
 
+const SLICES_IN_A_STEP: f64 = 150.0;
+const SHORTEST_SLICE: f64 = 0.002;
+/// Long enough for an arm to win back the caches.
+pub(super) const CAUTIOUS_SLICE: f64 = 0.064;
+/// A shorter step gets too few cautious slices to gain from them, so `alternate` checks it.
+const CAUTIOUS_SLICES_FROM: f64 = 0.4;
+
+pub(crate) fn choice(asked: Option<f64>, length: f64, reason: &str) -> Choice {
+    let pace =
+        |slice| Pace { method: Method::Lockstep, slice_seconds: Some(slice), repeats_a_turn: None };
+    let whole_milliseconds = (length / SLICES_IN_A_STEP * 1e3).round() / 1e3;
+    let cautious =
+        if length < CAUTIOUS_SLICES_FROM { Pace::ALTERNATE } else { pace(CAUTIOUS_SLICE) };
+    let slice = asked.unwrap_or(whole_milliseconds.clamp(SHORTEST_SLICE, CAUTIOUS_SLICE));
+    Choice {
+        distrusts_turns: false,
+        overrule: None,
+        pace: pace(slice),
+        cross_check: (slice < CAUTIOUS_SLICE).then_some(cautious),
+        reason: reason.to_owned(),
+    }
+}
+
 /// The arms' lengths relative to each other. With slices in proportion, all finish together, and
 /// none runs alone at the end.
-pub(super) struct Shares {
+pub(crate) struct Shares {
     /// By arm: its value over the round's geometric mean, for each round so far.
     history: Vec<Vec<f64>>,
 }
 
 impl Shares {
-    pub(super) fn new(arms: usize) -> Self {
+    pub(crate) fn new(arms: usize) -> Self {
         Self { history: vec![Vec::new(); arms] }
     }
 
-    pub(super) fn learn(&mut self, values: &[Option<f64>]) {
+    pub(crate) fn learn(&mut self, values: &[Option<f64>]) {
         let Some(values) = values
             .iter()
             .map(|value| value.filter(|value| *value > 0.0))
@@ -152,12 +176,10 @@ pub(super) fn run(
                 }
             }
         }
-        for ((sample, meter), runner) in samples.iter_mut().zip(&mut meters).zip(&runners) {
+        for ((sample, meter), runner) in samples.iter_mut().zip(&mut meters).zip(&mut runners) {
             sample.on(step, |_| {
-                meter.add(
-                    (runner.backend.cpu_time()? - runner.cpu_before).as_secs_f64(),
-                    &runner.reply,
-                )
+                let seconds = (runner.backend.cpu_time()? - runner.cpu_before).as_secs_f64();
+                meter.add(&Outcome { seconds, reply: std::mem::take(&mut runner.reply), tps: None })
             })?;
         }
     }

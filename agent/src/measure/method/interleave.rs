@@ -1,8 +1,35 @@
 //! The arms take turns at a step's repeats, in ABBA order, on one core where that can be asked for.
 
-use super::{metric::Meter, sample::Sample};
+use super::lockstep::CAUTIOUS_SLICE;
 use crate::host::OneCore;
+use crate::measure::{meter::Meter, sample::Sample};
 use anyhow::Result;
+use pgduel_model::event::Choice;
+use pgduel_model::plan::{Method, Pace};
+
+const TURN_SECONDS: f64 = 0.002;
+
+pub(crate) fn choice(asked: Option<f64>, length: f64, repeat: u64, reason: &str) -> Choice {
+    let repeats_in = |seconds: f64| ((seconds / length).ceil() as u64).clamp(1, repeat);
+    let pace = |repeats| Pace {
+        method: Method::Interleave,
+        slice_seconds: None,
+        repeats_a_turn: Some(repeats),
+    };
+    let (short, long) = (repeats_in(asked.unwrap_or(TURN_SECONDS)), repeats_in(CAUTIOUS_SLICE));
+    let cross_check = if long > short {
+        Some(pace(long))
+    } else {
+        (short as f64 * length < CAUTIOUS_SLICE).then_some(Pace::ALTERNATE)
+    };
+    Choice {
+        distrusts_turns: false,
+        overrule: None,
+        pace: pace(short),
+        cross_check,
+        reason: reason.to_owned(),
+    }
+}
 
 /// Each sample's value.
 pub(super) fn run(

@@ -1,7 +1,8 @@
 //! Runs pgbench, and believes its TPS only if no transaction failed.
 
-use crate::postgres::{Program, Server};
-use crate::{host, runner::Bench};
+use crate::measure::probe::Outcome;
+use crate::postgres::{Cluster, Program, Queries, Server};
+use crate::{context::PointContext, host};
 use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Pgbench, PgbenchScript};
@@ -16,8 +17,20 @@ static SETS_SCALE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\\set(shell)?\s+scale\b|\bas\s+scale\b").expect("the pattern is valid")
 });
 
-pub(super) fn prepare<'a>(
-    bench: &Bench<'a>,
+pub(super) fn run(
+    context: &PointContext,
+    arm: usize,
+    cluster: &mut Cluster,
+    pgbench: &Pgbench,
+    repeat: u64,
+) -> Result<Outcome> {
+    let program = prepare(context, arm, &mut cluster.server, pgbench, repeat)?;
+    let ran = cluster.server.run_program(&program, cluster.deadline)?;
+    Ok(Outcome { seconds: ran.seconds, tps: Some(tps(&ran.messages)?), ..Outcome::default() })
+}
+
+fn prepare<'a>(
+    context: &PointContext<'a>,
     arm: usize,
     server: &mut Server,
     pgbench: &Pgbench,
@@ -29,13 +42,13 @@ pub(super) fn prepare<'a>(
         PgbenchScript::Text(text) => {
             let (path, text) =
                 (server.program_folder()?.join(SCRIPT), text.render(counter)? + "\n");
-            bench.workspace.account.acting(|| Ok(std::fs::write(path, &text)?))?;
+            context.workspace.account.acting(|| Ok(std::fs::write(path, &text)?))?;
             if USES_SCALE.is_match(&text) {
                 scale = branches(server)?;
                 if scale.is_none() && !SETS_SCALE.is_match(&text) {
                     let message = "A pgbench script uses :scale, which is 1, because there is no pgbench_branches to count. \
                                    Run `pgbench -i` in the setup, or `\\set scale` in the script.";
-                    bench.journal.warn(Warning::new("pgbench-scale", message));
+                    context.journal.warn(Warning::new("pgbench-scale", message));
                 }
             }
             format!("--file={SCRIPT}")
@@ -54,7 +67,7 @@ pub(super) fn prepare<'a>(
     ];
     words.extend(scale.map(|scale| format!("--scale={scale}")));
     Ok(Program {
-        installation: &bench.arms[arm].installation,
+        installation: &context.arms[arm].installation,
         words,
         keeps_output: true,
         seed: None,
@@ -74,7 +87,7 @@ fn branches(server: &mut Server) -> Result<Option<u64>> {
 }
 
 /// Without the time to connect, which versions before 14 give on a second line.
-pub(super) fn tps(output: &str) -> Result<f64> {
+fn tps(output: &str) -> Result<f64> {
     let failed =
         output.lines().find_map(|line| line.strip_prefix("number of failed transactions: "));
     if let Some(count) = failed.filter(|count| !count.starts_with("0 ")) {

@@ -1,14 +1,19 @@
 //! Runs configure and make, and explains their failures.
 
+mod staleness;
+
+use super::system::{BuildSystem, Change};
 use super::toolchain::Recipe;
-use crate::{files, host, journal::Journal, workspace::Workspace};
+use crate::{files, host, installation, journal::Journal, workspace::Workspace};
 use anyhow::{Result, bail};
 use pgduel_model::{Digest, limits};
-use pgduel_source::Manifest;
+use pgduel_source::{Manifest, Patched};
+use staleness::Reach;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::{process::Command, time::Instant};
+use std::process::Command;
+use std::time::{Instant, SystemTime};
 
 /// Nothing is ever there, so a moved installation cannot fall back on another's files.
 /// With "pgsql" in it, PostgreSQL adds no `postgresql` folder under lib and share.
@@ -19,13 +24,14 @@ const STAGING: &str = "install";
 pub(super) struct Make<'a> {
     pub workspace: &'a Workspace,
     pub journal: &'a Journal,
+    pub recipe: &'a Recipe,
     pub stage: String,
     pub tree: &'a Path,
-    pub log: PathBuf,
+    pub log: &'a Path,
 }
 
 /// About how many files a whole build compiles, for the progress bar.
-pub(super) fn count_objects(manifest: &Manifest, recipe: &Recipe) -> u64 {
+fn count_objects(manifest: &Manifest, recipe: &Recipe) -> u64 {
     let is_built = |path: &&String| {
         path.ends_with(".c")
             && !path.contains("/test/")
@@ -34,8 +40,57 @@ pub(super) fn count_objects(manifest: &Manifest, recipe: &Recipe) -> u64 {
     manifest.keys().filter(is_built).count() as u64
 }
 
+fn reach_of(changes: &[Change]) -> Option<Reach> {
+    changes.iter().map(|it| staleness::reach(&it.path, it.is_added_or_deleted)).max()
+}
+
+impl BuildSystem for Make<'_> {
+    fn cost_of(&self, changes: &[Change]) -> Option<u8> {
+        match reach_of(changes) {
+            None => Some(0),
+            Some(Reach::Tracked) => Some(1),
+            Some(Reach::Header) => Some(2),
+            Some(Reach::Everything) => None,
+        }
+    }
+
+    fn has_built_contrib(&self, tree: &Path) -> bool {
+        tree.join("contrib/vacuumlo/vacuumlo").exists()
+    }
+
+    fn build(&self, source: &Patched) -> Result<()> {
+        self.configure()?;
+        self.compile(count_objects(&source.manifest(), self.recipe))
+    }
+
+    fn rebuild(&self, source: &Patched, changes: &[Change], built_at: SystemTime) -> Result<()> {
+        let account = &self.workspace.account;
+        let age = built_at.elapsed().unwrap_or_default();
+        std::thread::sleep(staleness::MAKE_TICK.saturating_sub(age));
+        let paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
+        account.acting(|| source.update(self.tree, &paths))?;
+        if reach_of(changes) == Some(Reach::Header) {
+            account.acting(|| staleness::outdate_untracked_products(self.tree))?;
+        }
+        let began = SystemTime::now();
+        self.compile(0)?;
+        if account.acting(|| staleness::outdate_stale_links(self.tree, began))? {
+            self.compile(0)?;
+        }
+        Ok(())
+    }
+
+    fn install(&self, source: &Patched) -> Result<PathBuf> {
+        self.make("install", || ())?;
+        let installed = self.workspace.scratch(STAGING).join(PREFIX.trim_start_matches('/'));
+        host::finish_relocation(|tool| self.workspace.account.command(tool), &installed, PREFIX)?;
+        self.link_layouts(source.digest(), &installed).map(|()| installed)
+    }
+}
+
 impl Make<'_> {
-    pub(super) fn configure(&self, recipe: &Recipe) -> Result<()> {
+    fn configure(&self) -> Result<()> {
+        let recipe = self.recipe;
         let mut configure = self.workspace.tool("/bin/sh");
         // Without --enable-depend, a changed header would rebuild nothing.
         configure.args(["./configure", &format!("--prefix={PREFIX}"), "--enable-depend"]);
@@ -45,7 +100,7 @@ impl Make<'_> {
         configure.envs(recipe.pkg_config_path.as_ref().map(|path| ("PKG_CONFIG_PATH", path)));
         self.run("configure", configure, || ())?;
         // configure only warns of a misspelt option. Doing without what an old version lacks is harmless.
-        let warnings = files::tail(&self.log, 3);
+        let warnings = files::tail(self.log, 3);
         let mut unknown = warnings
             .lines()
             .filter_map(|line| line.split_once("unrecognized options: "))
@@ -59,11 +114,11 @@ impl Make<'_> {
     }
 
     /// Builds the server and the clients.
-    pub(super) fn compile(&self, recipe: &Recipe, expected_objects: u64) -> Result<()> {
+    fn compile(&self, expected_objects: u64) -> Result<()> {
         let (start, mut compiled) = (Instant::now(), 0);
         let mut log =
-            BufReader::new(File::options().read(true).append(true).create(true).open(&self.log)?);
-        self.make(recipe, "all", || {
+            BufReader::new(File::options().read(true).append(true).create(true).open(self.log)?);
+        self.make("all", || {
             let lines = (&mut log).lines().map_while(Result::ok);
             compiled += lines.filter(|line| line.contains(" -c ")).count() as u64;
             if expected_objects > 0 {
@@ -73,8 +128,8 @@ impl Make<'_> {
         })
     }
 
-    fn make(&self, recipe: &Recipe, goal: &str, mut meanwhile: impl FnMut()) -> Result<()> {
-        let folders = if recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
+    fn make(&self, goal: &str, mut meanwhile: impl FnMut()) -> Result<()> {
+        let folders = if self.recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
         for folder in folders {
             let mut make = self.workspace.tool("make");
             make.arg(format!("-j{}", host::cores()))
@@ -86,21 +141,9 @@ impl Make<'_> {
         Ok(())
     }
 
-    /// Returns where the files were installed.
-    pub(super) fn install(&self, recipe: &Recipe) -> Result<PathBuf> {
-        self.make(recipe, "install", || ())?;
-        let installed = self.workspace.scratch(STAGING).join(PREFIX.trim_start_matches('/'));
-        host::finish_relocation(&self.workspace.account, &installed, PREFIX)?;
-        Ok(installed)
-    }
-
     /// Links the server again for each layout, into the installation's `bin`.
-    pub(super) fn link_layouts(
-        &self,
-        recipe: &Recipe,
-        source: Digest,
-        installation: &Path,
-    ) -> Result<()> {
+    fn link_layouts(&self, source: Digest, installed: &Path) -> Result<()> {
+        let recipe = self.recipe;
         let (server, account) = (self.tree.join("src/backend/postgres"), &self.workspace.account);
         let mut seeds = fastrand::Rng::with_seed(u64::from_str_radix(&source.short(), 16)?);
         for layout in 0..recipe.layouts.unwrap_or(0) {
@@ -117,7 +160,7 @@ impl Make<'_> {
             account.acting(|| {
                 Ok(fs::rename(
                     &server,
-                    installation.join("bin").join(super::server_name(Some(layout))),
+                    installed.join("bin").join(installation::server_name(Some(layout))),
                 )?)
             })?;
         }
@@ -125,12 +168,12 @@ impl Make<'_> {
     }
 
     fn run(&self, name: &str, mut command: Command, meanwhile: impl FnMut()) -> Result<()> {
-        if self.workspace.run(command.current_dir(self.tree), &self.log, meanwhile)? {
+        if self.workspace.run(command.current_dir(self.tree), self.log, meanwhile)? {
             return Ok(());
         }
-        let log = fs::read(&self.log).unwrap_or_default();
+        let log = fs::read(self.log).unwrap_or_default();
         let error = first_error(&String::from_utf8_lossy(&log))
-            .unwrap_or_else(|| files::tail(&self.log, 10));
+            .unwrap_or_else(|| files::tail(self.log, 10));
         bail!("{name} failed. The whole log is {}\n{error}", self.log.display())
     }
 }

@@ -1,8 +1,10 @@
 //! A folder with `bin/postgres`, and what can be said about it.
 
-use super::{inventory::Inventory, toolchain::Recipe};
-use crate::{account::Account, process};
+mod inventory;
+
+use crate::{account::Account, command};
 use anyhow::{Context, Result};
+use inventory::Inventory;
 use pgduel_model::{Digest, event::Binary, limits};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +14,7 @@ pub(crate) struct Installation {
     pub binary: Binary,
     /// Covers what initdb reads and the compile-time sizes.
     pub catalog: Digest,
-    pub(super) inventory: Inventory,
+    inventory: Inventory,
 }
 
 struct Folders {
@@ -36,7 +38,7 @@ impl Installation {
             )
         })?;
         let ask =
-            |option| process::output(account.command(root.join("bin/pg_config")).arg(option)).ok();
+            |option| command::output(account.command(root.join("bin/pg_config")).arg(option)).ok();
         let folder = |option, guess: &str| {
             let nested = root.join(guess).join("postgresql");
             ask(option)
@@ -77,21 +79,18 @@ impl Installation {
         Ok(installation)
     }
 
-    pub(super) fn built(
+    /// One that pgduel has built, and so knows the folders of.
+    pub(crate) fn built(
         root: &Path,
-        source: Digest,
-        recipe: &Recipe,
         clients: &BTreeSet<String>,
         account: &Account,
     ) -> Result<Self> {
         let [share, modules, libraries] = ["share", "lib", "lib"].map(|name| root.join(name));
-        let mut installation =
-            Self::inspect(root, &Folders { share, modules, libraries }, clients, account)?;
-        installation.binary.source_digest = Some(source);
-        installation.binary.compiler = recipe.compiler_version.clone();
-        installation.binary.cflags = recipe.cflags.clone();
-        installation.binary.configure = recipe.configure.join(" ");
-        Ok(installation)
+        Self::inspect(root, &Folders { share, modules, libraries }, clients, account)
+    }
+
+    pub(crate) fn check_unchanged(&self, account: &Account) -> Result<()> {
+        account.acting(|| self.inventory.check_unchanged())
     }
 
     fn inspect(
@@ -102,7 +101,7 @@ impl Installation {
     ) -> Result<Self> {
         let (Folders { share, modules, libraries }, mut inventory) =
             (folders, Inventory::default());
-        let banner = process::output(account.command(root.join("bin/postgres")).arg("--version"))?;
+        let banner = command::output(account.command(root.join("bin/postgres")).arg("--version"))?;
         account.acting(|| {
             let catalog = Digest::of_value(&[
                 inventory.add(share, |name| {
@@ -139,4 +138,9 @@ impl Installation {
     pub(crate) fn program(&self, name: &str) -> PathBuf {
         self.root.join("bin").join(name)
     }
+}
+
+/// The name of the server's program in `bin`.
+pub(crate) fn server_name(layout: Option<usize>) -> String {
+    layout.map_or("postgres".into(), |layout| format!("postgres-{layout:02}"))
 }

@@ -1,0 +1,29 @@
+//! The seam for a way of building PostgreSQL.
+
+use anyhow::Result;
+use pgduel_source::Patched;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// A file in which a source differs from that of a built tree.
+pub(super) struct Change {
+    pub path: String,
+    pub is_added_or_deleted: bool,
+}
+
+/// Works on one tree, with one recipe.
+pub(super) trait BuildSystem {
+    /// Ranks the work that a built tree needs after these changes. `None` if it must be built anew.
+    fn cost_of(&self, changes: &[Change]) -> Option<u8>;
+
+    fn has_built_contrib(&self, tree: &Path) -> bool;
+
+    /// Builds a tree that holds only the source.
+    fn build(&self, source: &Patched) -> Result<()>;
+
+    /// Brings a copy of a built tree to what `build` would give for `source`.
+    fn rebuild(&self, source: &Patched, changes: &[Change], built_at: SystemTime) -> Result<()>;
+
+    /// Returns a folder with the installation, which has a server for each layout and can be moved.
+    fn install(&self, source: &Patched) -> Result<PathBuf>;
+}

@@ -1,0 +1,61 @@
+//! What an agent is given to do: one job on this host.
+
+use crate::{account::Account, cancel::Cancel, journal::Journal};
+use crate::{postgres::SqlError, workspace::Workspace};
+use anyhow::Result;
+use pgduel_model::event::{Binary, Resume, fingerprints};
+use pgduel_model::plan::Plan;
+use pgduel_source::Cache;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub(crate) struct Task {
+    pub dir: PathBuf,
+    pub account: Account,
+    pub cache: Cache,
+    pub fixture_cache_bytes: u64,
+    pub plan: Plan,
+    pub seed: u64,
+    pub resume: Resume,
+    pub cancel: Cancel,
+    /// How long after a failure a request to stop may still explain it.
+    pub grace: Duration,
+}
+
+impl Task {
+    /// Small points first, so that a long job shows something early.
+    pub(crate) fn pending_points(&self, binaries: &[Binary]) -> Vec<usize> {
+        let has_same_binaries = fingerprints(binaries) == self.resume.fingerprints;
+        let is_finished =
+            |index: &usize| has_same_binaries && self.resume.finished_points.contains(index);
+        let mut pending: Vec<_> =
+            (0..self.plan.points.len()).filter(|index| !is_finished(index)).collect();
+        pending.sort_by_key(|index| self.plan.points[*index].size());
+        pending
+    }
+
+    /// Slurm and systemd signal every process, and may reach a server or make before the agent. That is
+    /// no failure of the job's, so it is the outer error.
+    pub(crate) fn unless_stopping<T>(&self, outcome: Result<T>) -> Result<Result<T>> {
+        if let Err(error) = &outcome {
+            let grace = if SqlError::is_rejection(error) { Duration::ZERO } else { self.grace };
+            let start = Instant::now();
+            self.cancel.wait_for(|| Ok((start.elapsed() >= grace).then_some(())))?;
+            self.cancel.check()?;
+        }
+        Ok(outcome)
+    }
+
+    pub(crate) fn lock_workspace(&self, journal: &Journal) -> Result<Workspace> {
+        let start = Instant::now();
+        let workspace = self.cancel.wait_for(|| {
+            let workspace = Workspace::try_take(&self.dir, &self.account, &self.cancel)?;
+            if workspace.is_none() {
+                journal.stage("waiting for another job in this folder");
+            }
+            Ok(workspace)
+        });
+        journal.discount(start.elapsed());
+        workspace
+    }
+}
