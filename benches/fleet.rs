@@ -2,7 +2,7 @@
 //! the other's store and each with 200 agent processes, are timed alternately. See docs/fleet.md.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/pgduel/support/mod.rs"]
+#[path = "../tests/support/mod.rs"]
 mod support;
 
 use pgduel_model::{Digest, stats::median};

@@ -1,7 +1,7 @@
 //! The costs of docs/scale.md, each against the by-hand way. Arguments choose parts by name; with none, all run.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/pgduel/support/mod.rs"]
+#[path = "../tests/support/mod.rs"]
 mod support;
 
 use serde_json::Value;

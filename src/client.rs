@@ -59,9 +59,16 @@ impl Client {
         selectors: Vec<String>,
         local: bool,
     ) -> Result<JobId> {
+        if let Some(feature) = prepared.plan.requires.first() {
+            anyhow::ensure!(
+                self.rpc.agents(pgduel_proto::wire::Empty {}).await?.into_inner().matches_features,
+                "the job needs `{feature}`, but this coordinator could give it to an agent that ignores that. Upgrade the coordinator."
+            );
+        }
         let files = prepared.cache.files();
-        let plan =
-            files.add(prepared.plan.to_json().as_bytes()).context("cannot write the plan")?;
+        let pgduel_version = Some(env!("PGDUEL_VERSION").to_owned());
+        let plan = pgduel_model::plan::Plan { pgduel_version, ..prepared.plan.clone() };
+        let plan = files.add(plan.to_json().as_bytes()).context("cannot write the plan")?;
         self.upload(files, prepared.plan.inputs().into_iter().chain([plan])).await?;
         let job = self
             .rpc

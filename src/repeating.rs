@@ -3,8 +3,9 @@
 use crate::{cli::Changes, output::say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pgduel_coordinator::export::Reader;
+use pgduel_model::Concern;
 use pgduel_model::decoded;
-use pgduel_model::event::{Binary, Warning};
+use pgduel_model::event::Binary;
 use pgduel_model::plan::{Arm, Plan, Source};
 use pgduel_model::results::{JobRecord, TaskResults};
 use pgduel_model::spec::{Anchor, Inputs};
@@ -59,9 +60,10 @@ pub(crate) fn plan(
         })?;
     }
     if original.iter().any(|arm| matches!(arm.source, Source::Installation { .. })) {
-        let message = "This job repeats one on installations, which an export cannot pin. Compare the versions and builds in the two reports.";
-        plan.warnings.retain(|warning| warning.message != message);
-        plan.warnings.push(Warning::new("installation-repeated", message));
+        let message = "This job repeats one on installations, which an export cannot pin.";
+        let warning = Concern::InstallationRepeated.warning(message);
+        plan.warnings.retain(|earlier| earlier.code != warning.code);
+        plan.warnings.push(warning);
     }
     plan.points.iter_mut().for_each(|point| point.sampling.gate = None);
     Ok(plan)
@@ -90,21 +92,27 @@ impl Finder<'_> {
         let mut pin = |text: &str| {
             pinner.source(Some((text, Anchor::CommandLine))).map_err(anyhow::Error::msg)
         };
-        let (digest, origin, commit) = match &arm.source {
+        let (digest, origin, commit, committed_at) = match &arm.source {
             Source::Installation { path } => return pin(self.given.unwrap_or(path)),
             Source::Archive { digest, .. }
                 if self.given.is_none() && self.cache.files().has(*digest) =>
             {
                 return Ok(arm.source.clone());
             }
-            Source::Archive { digest, origin, commit } => (*digest, origin, commit),
+            Source::Archive { digest, origin, commit, committed_at } => {
+                (*digest, origin, commit, *committed_at)
+            }
         };
         let place = self.place(origin, commit.as_deref())?;
         let Source::Archive { digest: found, commit: found_commit, .. } = pin(&place)? else {
             bail!("{place} is an installation, but the job built {origin}");
         };
-        let source =
-            Source::Archive { digest: found, origin: origin.clone(), commit: commit.clone() };
+        let source = Source::Archive {
+            digest: found,
+            origin: origin.clone(),
+            commit: commit.clone(),
+            committed_at,
+        };
         let is_same = match self.built.and_then(|binary| binary.source_digest) {
             Some(content) => {
                 let patched = self.cache.prepare(&Arm { source: source.clone(), ..arm.clone() })?;

@@ -1,7 +1,7 @@
 //! How a task tells what happens: events for the store, progress for the eye, and where time goes.
 
 use crate::outbox::Outbox;
-use pgduel_model::event::{Entry, Event, Progress, Seconds, Warning, unix_seconds};
+use pgduel_model::event::{Entry, Event, Fault, Progress, Seconds, Warning, unix_seconds};
 use pgduel_model::limits;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -49,13 +49,14 @@ impl Journal {
     }
 
     pub(crate) fn record(&self, event: Event) {
+        self.record_with(event, None);
+    }
+
+    pub(crate) fn record_with(&self, event: Event, fault: Option<Fault>) {
         let spent =
             Seconds { total: self.started.get().elapsed().as_secs_f64(), ..self.spent.get() };
-        self.outbox.push(pgduel_proto::to_json(&Entry {
-            at: unix_seconds(SystemTime::now()),
-            spent,
-            event,
-        }));
+        let entry = Entry { fault, ..Entry::new(unix_seconds(SystemTime::now()), spent, event) };
+        self.outbox.push(pgduel_proto::to_json(&entry));
     }
 
     pub(crate) fn log(&self, line: impl AsRef<str>) {

@@ -6,6 +6,7 @@ mod cancel;
 mod command;
 mod context;
 mod deprecated;
+mod fault;
 mod files;
 mod fixture;
 mod fixture_cache;

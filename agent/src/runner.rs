@@ -4,14 +4,14 @@ use crate::context::{self, PointContext};
 use crate::journal::{self, Journal, Phase};
 use crate::machine::undisturbing;
 use crate::measure::{self, Forecast};
-use crate::{build, fixture, host, preflight, task::Task, workspace::Workspace};
-use anyhow::{Result, bail};
+use crate::{build, fixture, preflight, task::Task, workspace::Workspace};
+use anyhow::Result;
 use pgduel_model::event::Event;
 
 pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Result<()> {
     let Task { plan, cancel, .. } = task;
     let _awake = workspace.stay_awake()?;
-    journal.record(Event::Started(host::describe(&task.dir)));
+    journal.record(Event::Started(task.host.clone()));
     preflight::check(task, journal)?;
 
     let build = || build::all(task, workspace, journal);
@@ -28,15 +28,13 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         let context = PointContext { task, workspace, journal, arms, index, point, label };
         let later = pending[place + 1..].iter().map(|later| &plan.points[*later]);
         let taken = task.unless_stopping(take_point(&context, Forecast::new(point, later)))?;
-        let error = taken.err().map(|error| journal::message(&error));
-        failures.extend(error.clone());
+        let error = taken.as_ref().err().map(journal::message);
+        failures.extend(taken.err());
         journal.record(Event::PointEnded { point: index, error });
         undisturbing(journal, cancel, Phase::Reset, || fixture::discard(workspace))?;
     }
-    if let Some(first) = failures.first() {
-        bail!("{} of {} points failed: {first}", failures.len(), plan.points.len());
-    }
-    Ok(())
+    let count = format!("{} of {} points failed", failures.len(), plan.points.len());
+    failures.into_iter().next().map_or(Ok(()), |first| Err(first.context(count)))
 }
 
 fn take_point(context: &PointContext, forecast: Forecast) -> Result<()> {

@@ -3,7 +3,7 @@
 use crate::{account::Account, cancel::Cancel, journal::Journal};
 use crate::{postgres::SqlError, workspace::Workspace};
 use anyhow::Result;
-use pgduel_model::event::{Binary, Resume, fingerprints};
+use pgduel_model::event::{Binary, Host, Resume, fingerprints};
 use pgduel_model::plan::Plan;
 use pgduel_source::Cache;
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) struct Task {
     pub dir: PathBuf,
+    pub host: Host,
     pub account: Account,
     pub cache: Cache,
     pub fixture_cache_bytes: u64,

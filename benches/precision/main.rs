@@ -3,7 +3,7 @@
 mod hyperfine;
 mod parts;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../../tests/pgduel/support/mod.rs"]
+#[path = "../../tests/support/mod.rs"]
 mod support;
 
 use serde_json::Value;

@@ -2,7 +2,8 @@
 
 use crate::{Digest, limits};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{fmt, str::FromStr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobId(pub u64);
@@ -34,6 +35,9 @@ pub struct Job {
     pub plan: Digest,
     pub seed: u64,
     pub origin: Origin,
+    /// Its plan's, so that the scheduler need not read that.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub requires: BTreeSet<String>,
     pub tasks: Vec<Task>,
 }
 

@@ -1,6 +1,7 @@
 //! What pgduel talks about: specs, plans, jobs, results and statistics. No I/O and no async.
 
 pub mod bytes;
+mod concern;
 mod deprecated;
 mod digest;
 pub mod event;
@@ -19,6 +20,7 @@ mod template;
 mod text;
 mod url;
 
+pub use concern::Concern;
 pub use digest::{Digest, Hasher};
 pub use param::{Params, Value, describe_params};
 pub use suggest::did_you_mean;

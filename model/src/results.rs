@@ -1,11 +1,11 @@
 //! Folds a task's events into the results that count.
 
 use crate::event::{
-    Binary, Choice, Conditions, Event, Filed, Fixtures, Host, Outcome, Overrule, Resume, Round,
-    Seconds, Warning, fingerprints,
+    Binary, Choice, Conditions, Event, Fault, Filed, Fixtures, Host, Outcome, Overrule, Resume,
+    Round, Seconds, Warning, fingerprints,
 };
-use crate::job::Job;
 use crate::plan::Plan;
+use crate::{Concern, job::Job};
 use std::collections::BTreeMap;
 
 #[allow(deprecated)]
@@ -52,6 +52,7 @@ pub struct TaskResults {
     pub seconds: Seconds,
     /// Why the last attempt failed, in full.
     pub error: Option<String>,
+    pub fault: Option<Fault>,
 }
 
 #[derive(Debug, Default)]
@@ -61,6 +62,8 @@ pub struct PointResults {
     pub rounds: Vec<Round>,
     pub profiles: Vec<crate::profile::Profile>,
     pub end: Option<Result<(), String>>,
+    /// Some of its entries are in a form that this release cannot read.
+    pub is_unreadable: bool,
 }
 
 impl TaskResults {
@@ -76,8 +79,18 @@ impl TaskResults {
             if attempts.last().is_some_and(|last| last.host_id == attempt.host_id) {
                 results.points.retain(|_, point| point.end == Some(Ok(())));
                 results.error = None;
+                results.fault = entries.last().and_then(|entry| entry.fault);
                 entries.iter().for_each(|entry| results.apply(&entry.event));
             }
+        }
+        for point in results.points.values_mut().filter(|point| point.is_unreadable) {
+            let cause =
+                "this pgduel cannot read its results. Upgrade it; or else they are damaged.";
+            *point = PointResults {
+                end: Some(Err(cause.into())),
+                is_unreadable: true,
+                ..Default::default()
+            };
         }
         results
     }
@@ -122,6 +135,16 @@ impl TaskResults {
                 self.warnings.push(warning.clone());
             }
             Event::Ended(Outcome::Failed(error)) => self.error = Some(error.clone()),
+            Event::Unknown { kind, point } => {
+                // The rest of the point would give a number, but not the right one.
+                if let ("point-started" | "chosen" | "round", Some(point)) = (&**kind, point) {
+                    self.points.entry(*point).or_default().is_unreadable = true;
+                }
+                let finding = format!(
+                    "This report leaves out entries of the kind `{kind}`, which it cannot read."
+                );
+                self.apply(&Event::Warning(Concern::UnknownEntries.warning(finding)));
+            }
             Event::Warning(_) | Event::Log(_) | Event::Ended(_) => {}
         }
     }

@@ -2,6 +2,7 @@
 
 use super::warnings::differ_in_size;
 use super::{Comparison, Host, Report, grouped};
+use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::{Params, describe_params};
 use serde::Serialize;
@@ -49,13 +50,10 @@ pub(super) fn comparable(report: &Report) -> (Vec<&Host>, Vec<Warning>) {
     let Some(((common, members), others)) = groups.split_first() else { return Default::default() };
     let warning = |(host, own): &(&Host, Vec<String>)| {
         let at = own.iter().zip(common).position(|(own, common)| own != common).unwrap_or_default();
-        Warning::new(
-            "sources-differ",
-            format!(
-                "Host {} is not compared with the others: its arm {} has {}, where host {} has {}. Give all hosts one source to build.",
-                host.name, host.arms[at].name, own[at], members[0].0.name, common[at]
-            ),
-        )
+        Concern::SourcesDiffer.warning(format!(
+            "Host {} is not compared with the others: its arm {} has {}, where host {} has {}.",
+            host.name, host.arms[at].name, own[at], members[0].0.name, common[at]
+        ))
     };
     (
         members.iter().map(|(host, _)| *host).collect(),
@@ -101,9 +99,9 @@ pub(super) fn of(report: &Report) -> (Vec<CrossHost>, Vec<Warning>) {
             } else {
                 format!(" at {}", describe_params(params))
             };
-            warnings.push(Warning::new("host-fixtures-differ", format!(
+            warnings.push(Concern::HostFixturesDiffer.warning(format!(
                 "The hosts' fixtures{at} differ by over 10% in pg_class pages ({}), so their changes may differ for that \
-                 reason alone. Look for timing in the setup, such as autovacuum or asynchronous commit.",
+                 reason alone.",
                 pages.join(", ")
             )));
         }

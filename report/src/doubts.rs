@@ -2,6 +2,7 @@
 
 use super::comparison::CrossCheck;
 use super::{Comparison, Report, grouped, number};
+use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::job::State;
 use pgduel_model::stats;
@@ -38,40 +39,36 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
     let mixed =
         report.scaling.iter().find(|curve| curve.slopes.iter().any(|slope| slope.mixes_clocks));
     let all = [
-        report.measures_with(|row| row.change.change.is_none()).map(|names| ("no-ratio", format!(
+        report.measures_with(|row| row.change.change.is_none()).map(|names| (Concern::NoRatio, format!(
             "Some values of {names} are zero or negative, and so have no ratio. Those rows are judged by their differences."))),
-        report.measures_with(Comparison::is_overruled).map(|names| ("cross-check-disagrees", format!(
+        report.measures_with(Comparison::is_overruled).map(|names| (Concern::CrossCheckDisagrees, format!(
             "For {names}, the cross-check has overruled short turns, because {}. That happens when the arms evict each other from \
-             the CPU's caches. The table gives the result by alternate; more pairs would narrow it.", grounds(report)))),
-        checked(|check| check.withdrawn).map(|names| ("cross-check-withdrawn", format!(
+             the CPU's caches.", grounds(report)))),
+        checked(|check| check.withdrawn).map(|names| (Concern::CrossCheckWithdrawn, format!(
             "For {names}, the cross-check first spoke against short turns, but fresh pairs by alternate did not bear that out. \
              The table gives the result of short turns."))),
-        checked(|check| check.is_apart && check.overruled.is_none()).map(|names| ("cross-check-doubts", format!(
-            "For {names}, the cross-check's interval misses that of short turns, though not by enough to overrule them. \
-             Confirm the result with --method alternate."))),
-        report.all_rows().find(|row| row.tail.is_some()).map(|first| ("rare-samples", format!(
-            "A few samples differ greatly from the rest, and the interval describes only the typical pair: {}. In the first, the totals differ by {}. \
-             If the host is quiet, the arm itself is slow now and then.",
+        checked(|check| check.is_apart && check.overruled.is_none()).map(|names| (Concern::CrossCheckDoubts, format!(
+            "For {names}, the cross-check's interval misses that of short turns, though not by enough to overrule them."))),
+        report.all_rows().find(|row| row.tail.is_some()).map(|first| (Concern::RareSamples, format!(
+            "A few samples differ greatly from the rest, and the interval describes only the typical pair: {}. In the first, the totals differ by {}.",
             named(|row| row.tail.is_some()).unwrap_or_default(), first.change.show(first.tail.unwrap_or_default())))),
-        report.all_rows().find_map(|row| Some(number::value(row.rounding?, &row.subject.unit))).map(|step| ("rounded-values", format!(
-            "The values of {} come in steps, such as {step}, so their intervals are wider by one step. Print more digits, or time more work.",
+        report.all_rows().find_map(|row| Some(number::value(row.rounding?, &row.subject.unit))).map(|step| (Concern::ValuesInSteps, format!(
+            "The values of {} come in steps, such as {step}, so their intervals are wider by one step.",
             report.measures_with(|row| row.rounding.is_some()).unwrap_or_default()))),
-        report.measures_with(may_hide_a_change).map(|names| ("rounded-values", format!(
-            "The values of {names} are taken for exact counts. If they are rounded readings, a change beyond the margin could hide in their last digit. \
-             Say which with `unit`, such as \"rows\" or \"ms\"."))),
-        named(|row| row.holds_among_rows == Some(false) && !row.is_control).map(|rows| ("many-rows", format!(
-            "Among {} rows, chance alone could give these verdicts: {rows}. Run those again before you rely on them.",
+        report.measures_with(may_hide_a_change).map(|names| (Concern::ValuesMayBeRounded, format!(
+            "The values of {names} are taken for exact counts. If they are rounded readings, a change beyond the margin could hide in their last digit."))),
+        named(|row| row.holds_among_rows == Some(false) && !row.is_control).map(|rows| (Concern::ManyRows, format!(
+            "Among {} rows, chance alone could give these verdicts: {rows}.",
             report.comparisons.iter().filter(|row| !row.is_control).count()))),
-        correlation.map(|correlation| ("pairs-correlated", format!(
-            "Each pair resembles the one before (a correlation of {correlation:.2}), so the intervals are too narrow. \
-             Look for something that changes slowly, such as other load or heat."))),
-        mixed.map(|curve| ("clocks-differ", format!(
-            "{} has CPU times at some sizes and wall times at others, and no exponent between those. --method alternate gives all one clock.",
+        correlation.map(|correlation| (Concern::PairsCorrelated, format!(
+            "Each pair resembles the one before (a correlation of {correlation:.2}), so the intervals are too narrow."))),
+        mixed.map(|curve| (Concern::ClocksDiffer, format!(
+            "{} has CPU times at some sizes and wall times at others, and no exponent between those.",
             curve.measure))),
-        report.measures_with(|row| report.state == State::Done && row.change.arm_samples.len() < 6).map(|_| ("few-pairs",
-            "Under 6 pairs there is no 95% interval, and so no verdict. Take more with --pairs.".into())),
+        report.measures_with(|row| report.state == State::Done && row.change.arm_samples.len() < 6).map(|_| (Concern::FewPairs,
+            "Under 6 pairs there is no 95% interval, and so no verdict.".into())),
     ];
-    all.into_iter().flatten().map(|(code, message)| Warning::new(code, message)).collect()
+    all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect()
 }
 
 /// What spoke against short turns.

@@ -1,7 +1,7 @@
 //! The outcome of `--fail-if-worse`.
 
 use super::{Report, number};
-use pgduel_model::event::Warning;
+use pgduel_model::Concern;
 use pgduel_model::plan;
 use pgduel_model::stats::{self, GateOutcome};
 use serde::Serialize;
@@ -42,11 +42,10 @@ impl Report {
             (None, Some(_)) => "The gate has not tripped.".into(),
         };
         if let Some(rows) = undecided {
-            let doubt = format!(
-                "A loss of over {threshold} could hide in: {rows}. Take more pairs, or use a quieter host."
-            );
-            message = format!("{message} {doubt}");
-            self.warnings.push(Warning::new("gate-undecided", doubt));
+            let doubt = format!("A loss of over {threshold} could hide in: {rows}.");
+            let warning = Concern::GateUndecided.warning(doubt);
+            message = format!("{message} {}", warning.message);
+            self.warnings.push(warning);
         }
         self.gate = Some(Gate {
             threshold: gate.threshold,

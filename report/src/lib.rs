@@ -53,6 +53,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     seed: u64,
+    /// Of the command that submitted the job. Each host has that of its agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pgduel_version: Option<String>,
     hosts: Vec<Host>,
     points: Vec<Point>,
     measurements: Vec<Measurement>,
@@ -76,6 +79,8 @@ struct Host {
     state: State,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<event::Fault>,
     arms: Vec<Arm>,
     seconds: Seconds,
     /// Where several are joined.
@@ -91,6 +96,8 @@ struct Arm {
     name: String,
     source: String,
     commit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    committed_at: Option<String>,
     control: bool,
     patches: Vec<Patch>,
     skipped: Vec<plan::Skipped>,
@@ -161,6 +168,7 @@ impl Report {
             state: State::of_all(jobs().map(|job| job.state())),
             error: jobs().find_map(|job| job.error()).map(str::to_owned),
             seed: job.seed,
+            pgduel_version: plan.pgduel_version.clone(),
             hosts: Vec::new(),
             points: Vec::new(),
             measurements: Vec::new(),
@@ -215,6 +223,7 @@ impl Report {
             facts: results.host.unwrap_or_default(),
             state: task.state,
             error: task.error.clone().map(|short| results.error.unwrap_or(short)),
+            fault: results.fault.filter(|_| task.state == State::Failed),
             arms: plan.arms.iter().enumerate().map(arm).collect(),
             seconds: results.seconds,
             job: (!self.jobs.is_empty()).then(|| job.id.to_string()),
@@ -293,12 +302,14 @@ impl Report {
 
 impl Arm {
     fn new(arm: &plan::Arm, binary: Option<&Binary>) -> Self {
-        let (source, commit) = match &arm.source {
-            Source::Installation { path } => (path.clone(), None),
+        let (source, commit, committed_at) = match &arm.source {
+            Source::Installation { path } => (path.clone(), None, None),
             // Earlier releases stored a URL's query.
-            Source::Archive { origin, commit, .. } => {
-                (pgduel_model::without_secrets(origin), commit.clone())
-            }
+            Source::Archive { origin, commit, committed_at, .. } => (
+                pgduel_model::without_secrets(origin),
+                commit.clone(),
+                committed_at.map(event::timestamp),
+            ),
         };
         let patches = arm
             .patches
@@ -309,6 +320,7 @@ impl Arm {
             control: arm.is_control,
             source,
             commit,
+            committed_at,
             patches: patches.collect(),
             skipped: arm.skipped.clone(),
             binary: binary.cloned(),

@@ -41,6 +41,9 @@ fn line(record: &JobRecord, filed: &Filed) -> Option<String> {
                 .map_or(format!("{name} is done"), |error| format!("{name} failed: {error}"))
         }
         Event::Ended(outcome) => outcome.to_string(),
+        Event::Unknown { kind, .. } => {
+            format!("an entry of the kind `{kind}`, which this pgduel cannot read")
+        }
         Event::Built(_)
         | Event::Chosen { .. }
         | Event::Conditions(_)

@@ -1,5 +1,6 @@
 //! Names what made a host noisy, with the remedy.
 
+use pgduel_model::Concern;
 use pgduel_model::event::{Conditions, Warning};
 
 /// In cores. The kernel's own work for a job stays below this.
@@ -23,27 +24,41 @@ pub(super) fn warnings(conditions: &Conditions, cores: usize, uses_cpu_time: boo
     } = conditions;
     let is_charged = uses_cpu_time && *cpu_time_has_steal != Some(false);
     let all = [
-        other_load.filter(|load| *load > OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64)).map(|load| {
-            ("other-load", format!("Other processes kept {load:.1} cores busy. Stop them, or give pgduel cores of its own with taskset."))
-        }),
+        other_load.filter(|load| *load > OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64)).map(
+            |load| (Concern::OtherLoad, format!("Other processes kept {load:.1} cores busy.")),
+        ),
         steal.filter(|steal| *steal > STEAL).map(|steal| {
-            ("steal-time", format!("The hypervisor took {:.0}% of the CPU time. Use dedicated cores or a physical machine.", steal * 100.0))
+            (
+                Concern::StealTime,
+                format!("The hypervisor took {:.0}% of the CPU time.", steal * 100.0),
+            )
         }),
         steal.filter(|steal| is_charged && *steal > STEAL_IN_CPU_TIME).map(|steal| {
-            ("steal-in-cpu-time", format!("Lockstep's CPU times may include the {:.1}% that the hypervisor took. Use a kernel with CONFIG_PARAVIRT_TIME_ACCOUNTING.", steal * 100.0))
+            (
+                Concern::StealInCpuTime,
+                format!(
+                    "Lockstep's CPU times may include the {:.1}% that the hypervisor took.",
+                    steal * 100.0
+                ),
+            )
         }),
-        swapped_pages.filter(|pages| *pages > 0).map(|pages| {
-            ("swapping", format!("The host swapped {pages} pages. Free some memory, lower shared_buffers, or turn swap off."))
-        }),
+        swapped_pages
+            .filter(|pages| *pages > 0)
+            .map(|pages| (Concern::Swapping, format!("The host swapped {pages} pages."))),
         governor.as_ref().filter(|governor| *governor != "performance").map(|governor| {
-            ("cpu-governor", format!("The CPU governor is {governor}, so the clock follows the load. Run `cpupower frequency-set -g performance`."))
+            (
+                Concern::CpuGovernor,
+                format!("The CPU governor is {governor}, so the clock follows the load."),
+            )
         }),
-        turbo.filter(|is_on| *is_on).map(|_| {
-            ("turbo", "Turbo is on, so the clock follows the temperature. Under /sys/devices/system/cpu, write 1 to intel_pstate/no_turbo or 0 to cpufreq/boost.".into())
+        turbo
+            .filter(|is_on| *is_on)
+            .map(|_| (Concern::Turbo, "Turbo is on, so the clock follows the temperature.".into())),
+        on_battery.filter(|is_on| *is_on).map(|_| {
+            (Concern::Battery, "The host runs on its battery, and may be throttled.".into())
         }),
-        on_battery.filter(|is_on| *is_on).map(|_| ("battery", "The host runs on its battery, and may be throttled. Plug it in.".into())),
     ];
-    all.into_iter().flatten().map(|(code, message)| Warning::new(code, message)).collect()
+    all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect()
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! How each arm's profile differs from the baseline's.
 
 use super::{Place, Report};
+use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Plan, Point};
 use pgduel_model::profile::Profile;
@@ -73,12 +74,12 @@ fn weakness(profile: &Profile, measure: &str) -> Option<Warning> {
     let unnamed = profile.functions.get("[unknown]").map_or(0, |(own, _)| *own);
     if profile.stacks < FEW_STACKS {
         let message = format!(
-            "A profile of {measure} has under {FEW_STACKS} stacks, so its shares are rough. Give the step a `repeat`."
+            "A profile of {measure} has under {FEW_STACKS} stacks, so its shares are rough."
         );
-        Some(Warning::new("profile-thin", message))
+        Some(Concern::ProfileThin.warning(message))
     } else {
-        let message = "Over a fifth of a profile is in functions without symbols. Install the server's debug symbols, or build it from source.";
-        (5 * unnamed > profile.stacks).then(|| Warning::new("profile-unnamed", message))
+        let message = "Over a fifth of a profile is in functions without symbols.";
+        (5 * unnamed > profile.stacks).then(|| Concern::ProfileUnnamed.warning(message))
     }
 }
 

@@ -17,6 +17,7 @@ struct Pinned;
 impl Inputs for Pinned {
     fn source(&mut self, _: Option<(&str, Anchor)>) -> Result<Source, String> {
         Ok(Source::Archive {
+            committed_at: None,
             digest: Digest::of(""),
             origin: "postgres#master".into(),
             commit: Some("3f2a91c0".repeat(5)),
@@ -43,6 +44,7 @@ fn record(spec: &str) -> JobRecord {
     let plan = spec::plan("spec", spec, &overrides, &mut Pinned).unwrap();
     let (uid, name) = (Digest::of(""), plan.name.clone());
     let job = Job {
+        requires: Default::default(),
         id: JobId(7),
         uid,
         name,
@@ -59,6 +61,7 @@ fn record(spec: &str) -> JobRecord {
 /// A host's events, with a gain and a number of pages on the bloated catalog.
 fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Event> {
     let host = event::Host {
+        pgduel_version: None,
         os: platform.0.into(),
         arch: platform.1.into(),
         os_version: platform.0.into(),
@@ -132,8 +135,7 @@ fn add(record: &mut JobRecord, state: State, attempts: Vec<(&str, Vec<Event>)>) 
             open: false,
         });
         let task = record.job.tasks.len() as u32;
-        let entry =
-            |event| Entry { at: 0, spent: Seconds { total: 1.0, ..Seconds::default() }, event };
+        let entry = |event| Entry::new(0, Seconds { total: 1.0, ..Seconds::default() }, event);
         record.entries.extend((0..).zip(events).map(|(sequence, event)| Filed {
             task,
             attempt,

@@ -1,14 +1,13 @@
 //! Warnings that follow from the results, as opposed to those that an agent saw.
 
-use super::{Arm, Comparison, Fixture, Host, Point, Report};
+use super::{Arm, Comparison, Fixture, Host, Report};
+use pgduel_model::Concern;
 use pgduel_model::event::{Binary, Warning};
-use pgduel_model::job::State;
+
 use pgduel_model::{plan::Plan, stats::LAYOUT_SHIFT};
 
 /// Fixtures further apart than this, in pg_class pages, are not the same experiment.
 const FIXTURE_TOLERANCE: f64 = 1.1;
-
-pub(super) const UNTRUSTED: &str = "control-differs";
 
 /// The size of a change that has been called better or worse, with its baseline and its arm.
 fn called<'a>(report: &'a Report, comparison: &Comparison) -> Option<(f64, &'a Arm, &'a Arm)> {
@@ -44,28 +43,20 @@ pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
     if let Some(names) = report.measures_with(betrays_bias) {
         let message = format!(
             "This run cannot be trusted: for {names}, the control differs from the baseline by more than the margin, though \
-             the two are identical. Run `pgduel calibrate`, quieten the host, and try again."
+             the two are identical."
         );
-        warnings.push(Warning::new(UNTRUSTED, message));
+        warnings.push(Concern::ControlDiffers.warning(message));
     }
     if let Some(names) = report.measures_with(|comparison| may_be_layout(report, comparison)) {
         let message = format!(
-            "A verdict on {names} rests on a change under {:.0}%, which moving code around can cause by itself. \
-             For code in the server itself, `layouts = 12` under [build] rules that out.",
+            "A verdict on {names} rests on a change under {:.0}%, which moving code around can cause by itself.",
             LAYOUT_SHIFT * 100.0
         );
-        warnings.push(Warning::new("layout", message));
-    }
-    let is_unconfirmed = |point: &Point| point.state == State::Done && point.cluster.is_empty();
-    if !plan.initdb.is_empty() && report.points.iter().any(is_unconfirmed) {
-        let message = "No agent has confirmed the options under `[fixture] initdb`, and an older pgduel ignores them. \
-                       Upgrade the agents and the coordinator.";
-        warnings.push(Warning::new("initdb-unconfirmed", message));
+        warnings.push(Concern::Layout.warning(message));
     }
     if report.points.iter().any(|point| differ_in_size(&point.fixtures)) {
-        let message = "The arms' fixtures differ by over 10% in pg_class pages, which is part of any change shown. \
-                       If the arms should do the same work, set `share = \"always\"` under [fixture].";
-        warnings.push(Warning::new("fixtures-differ", message));
+        let message = "The arms' fixtures differ by over 10% in pg_class pages, which is part of any change shown.";
+        warnings.push(Concern::FixturesDiffer.warning(message));
     }
     for warning in report.hosts.iter().flat_map(|host| build_warnings(host, plan.runs_programs())) {
         if !warnings.contains(&warning) {
@@ -92,33 +83,26 @@ fn build_warnings(host: &Host, runs_programs: bool) -> Vec<Warning> {
         .map(|(name, _)| name.as_str())
         .collect();
     if !slow.is_empty() {
-        let message = format!(
-            "Built without optimisation, which changes what is slow: {}. Use --cflags=-O2.",
-            slow.join(", ")
-        );
-        warnings.push(Warning::new("unoptimised", message));
+        let message =
+            format!("Built without optimisation, which changes what is slow: {}.", slow.join(", "));
+        warnings.push(Concern::Unoptimised.warning(message));
     }
     let Some(((baseline, first), others)) = built.split_first() else { return warnings };
     for (arm, binary) in others {
         if (&binary.compiler, &binary.cflags, &binary.configure)
             != (&first.compiler, &first.cflags, &first.configure)
         {
-            warnings.push(Warning::new("builds-differ", format!(
-                "{arm} and {baseline} were built with different compilers or flags, which is part of any change shown. \
-                 Build both from source to rule that out."
+            warnings.push(Concern::BuildsDiffer.warning(format!(
+                "{arm} and {baseline} were built with different compilers or flags, which is part of any change shown."
             )));
         }
         if !runs_programs
             && binary.fingerprint == first.fingerprint
             && binary.source_digest != first.source_digest
         {
-            warnings.push(Warning::new(
-                "same-binary",
-                format!(
-                    "{arm} has another source than {baseline}, yet builds to the same server. \
-                 Check that the changed code is compiled with these configure options."
-                ),
-            ));
+            warnings.push(Concern::SameBinary.warning(format!(
+                "{arm} has another source than {baseline}, yet builds to the same server."
+            )));
         }
     }
     warnings

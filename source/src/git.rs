@@ -84,6 +84,13 @@ impl Repository {
         self.parse(&References::listed(&listing).spell_out(reference)?)
     }
 
+    /// When a commit was committed, in seconds since 1970.
+    pub(super) fn date(&self, commit: &str) -> Option<u64> {
+        let listing =
+            output(self.git().args(["rev-list", "--max-count=1", "--timestamp", commit, "--"]));
+        listing.ok()?.split(' ').next()?.parse().ok()
+    }
+
     fn parse(&self, reference: &str) -> Result<String> {
         output(self.git().args([
             "rev-parse",

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, anyhow};
 pub use deprecated::forward_log;
 pub use git::{Commit, history};
 pub use input::{expand_home, read_text};
-use pgduel_model::event::Warning;
+use pgduel_model::Concern;
 use pgduel_model::plan::{Arm, Source};
 use pgduel_model::{Digest, limits};
 use pgduel_proto::Files;
@@ -63,7 +63,7 @@ impl Cache {
 
     /// The arm's source with its patches applied; `None` for an installation.
     pub fn prepare(&self, arm: &Arm) -> Result<Option<Patched>, SourceError> {
-        let Source::Archive { digest, origin, commit } = &arm.source else { return Ok(None) };
+        let Source::Archive { digest, origin, commit, .. } = &arm.source else { return Ok(None) };
         let base = match commit {
             Some(commit) => format!("{origin} ({})", limits::clip(commit, 7).trim_end_matches('.')),
             None => origin.clone(),
@@ -79,9 +79,11 @@ impl Cache {
                     ),
                 })?;
             if !fuzzed.is_empty() {
-                patched.warnings.push(Warning::new("patch-fuzz", format!(
-                    "{} applied to arm {} only with fuzz, in {}. Check that it landed where it should, or rebase it.",
-                    patch.name, arm.name, fuzzed.join(", ")
+                patched.warnings.push(Concern::PatchFuzz.warning(format!(
+                    "{} applied to arm {} only with fuzz, in {}.",
+                    patch.name,
+                    arm.name,
+                    fuzzed.join(", ")
                 )));
             }
             if [arm.own_patches, arm.patches.len()].contains(&count)

@@ -65,7 +65,8 @@ impl<'a> Pinner<'a> {
         if let Some(known) = self.pinned.get(&key) {
             return Ok(known.clone());
         }
-        let archive = |digest, origin| Source::Archive { digest, origin, commit: None };
+        let archive =
+            |digest, origin| Source::Archive { digest, origin, commit: None, committed_at: None };
         let may_be_remote = !self.is_for_this_host && text.starts_with('/');
         let source = if let Some(version) = text.strip_prefix("release:") {
             archive(
@@ -152,7 +153,8 @@ impl<'a> Pinner<'a> {
             Ok(compressed.try_finish()?)
         };
         let digest = self.remembered(&format!("commit {commit}"), || self.stored(pack))?;
-        Ok(Source::Archive { digest, origin: format!("{name}#{reference}"), commit: Some(commit) })
+        let (origin, committed_at) = (format!("{name}#{reference}"), repository.date(&commit));
+        Ok(Source::Archive { digest, origin, commit: Some(commit), committed_at })
     }
 
     fn folder(&self, path: &Path) -> Result<Source> {
@@ -162,9 +164,10 @@ impl<'a> Pinner<'a> {
             path.display()
         );
         let path = path.canonicalize()?;
-        let (mut origin, mut commit) = (file_name(&path), None);
+        let (mut origin, mut commit, mut committed_at) = (file_name(&path), None, None);
         let files = if let Some(checkout) = Repository::at(&path) {
             commit = checkout.commit("HEAD").ok();
+            committed_at = commit.as_ref().and_then(|commit| checkout.date(commit));
             if checkout.is_dirty()? {
                 origin.push_str(" with uncommitted changes");
             }
@@ -181,7 +184,7 @@ impl<'a> Pinner<'a> {
         let digest = self
             .stored(|to| archive::pack(&path, &files, to))
             .with_context(|| format!("cannot pack {}", path.display()))?;
-        Ok(Source::Archive { digest, origin, commit })
+        Ok(Source::Archive { digest, origin, commit, committed_at })
     }
 
     fn newest_installation(&self) -> Result<Source> {

@@ -6,6 +6,7 @@ use crate::output::{Exit, Format, print, print_json, printable};
 use crate::planning::{self, Hosts, Prepared};
 use anyhow::Result;
 use pgduel_agent::Preflight;
+use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Pairs, Source};
 use pgduel_source::Patched;
@@ -26,7 +27,7 @@ pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit
     warnings.extend(
         pgduel_agent::check_tools(plan)
             .err()
-            .map(|missing| Warning::new("tools-missing", missing.to_string())),
+            .map(|missing| Concern::ToolsMissing.warning(missing.to_string())),
     );
     if context.format == Format::Text {
         print(&printable(&text(&prepared, &preflight, &warnings)))?;

@@ -125,7 +125,7 @@ fn print_status(context: &Context, status: &JobStatus) -> Result<Exit> {
 pub(super) async fn agents(context: &Context) -> Result<Exit> {
     let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
     let described =
-        agents.into_iter().map(|AgentStatus { name, state, job, labels, host_json }| {
+        agents.into_iter().map(|AgentStatus { name, state, job, labels, host_json, .. }| {
             let host: Host = serde_json::from_str(&host_json).unwrap_or_default();
             (name, state, (job > 0).then(|| job.to_string()), BTreeMap::from_iter(labels), host)
         });

@@ -11,13 +11,13 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status, Streaming};
 
 /// An agent played by the test.
-struct Link {
-    sender: mpsc::UnboundedSender<wire::FromAgent>,
+pub(crate) struct Link {
+    pub sender: mpsc::UnboundedSender<wire::FromAgent>,
     inbound: Streaming<wire::ToAgent>,
 }
 
 impl Link {
-    async fn open(fleet: &Fleet, name: &str) -> Result<Self, Status> {
+    pub(crate) async fn open(fleet: &Fleet, name: &str) -> Result<Self, Status> {
         let (sender, outbound) = mpsc::unbounded_channel();
         let hello = wire::Hello {
             host_id: pgduel_model::Digest::of(name).into(),
@@ -39,7 +39,7 @@ impl Link {
         Ok(self.inbound.message().await?.unwrap().message.unwrap())
     }
 
-    async fn take_task(&mut self) -> wire::Assignment {
+    pub(crate) async fn take_task(&mut self) -> wire::Assignment {
         self.sender.send(from_agent::Message::Ready(wire::Empty {}).into()).unwrap();
         let Ok(to_agent::Message::Assign(assignment)) = self.next().await else {
             panic!("no assignment")
@@ -54,10 +54,16 @@ impl Link {
         first_sequence: u64,
         events: &[Event],
     ) -> Result<Option<u64>, Status> {
-        let json = events
-            .iter()
-            .map(|event| to_json(&Entry { at: 0, spent: Default::default(), event: event.clone() }))
-            .collect();
+        let entry = |event: &Event| to_json(&Entry::new(0, Default::default(), event.clone()));
+        self.send(lease, first_sequence, events.iter().map(entry).collect()).await
+    }
+
+    pub(crate) async fn send(
+        &mut self,
+        lease: Option<wire::Lease>,
+        first_sequence: u64,
+        json: Vec<String>,
+    ) -> Result<Option<u64>, Status> {
         self.sender
             .send(
                 from_agent::Message::Entries(wire::Entries { lease, first_sequence, json }).into(),
@@ -125,7 +131,7 @@ async fn each_role_is_kept_to_its_own_calls() {
     fleet.submit(&quick_spec(), "--on any");
     let (mut agent, mut user, job) =
         (fleet.connect("a").jobs(), fleet.connect("me").jobs(), wire::JobRef { job: 1 });
-    let party = || wire::PartyRef { role: "user".into(), name: "me".into() };
+    let party = || wire::PartyRef { role: "user".into(), name: "me".into(), ..Default::default() };
     let refusals = [
         code(agent.submit(wire::SubmitRequest::default()).await),
         code(agent.cancel(job).await),

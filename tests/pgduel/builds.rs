@@ -142,7 +142,7 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         .run("tau.toml", &format!("--each-patch --patch data.patch {}", example("scan-timer")));
     let increments = series.exits(0).json()["increments"].take();
     assert_eq!(texts(&increments, "baseline"), ["base", "patched-1"]);
-    crate::surface::assert_fields_kept("increment", [&increments[0]]);
+    assert_fields_kept("increment", [&increments[0]]);
     assert_eq!([&increments[0]["change"], &increments[1]["change"]], [1.0, 0.0]);
 
     // A folder stands in for the tarball, since its content is the same.

@@ -126,3 +126,19 @@ fn every_kind_of_relation_is_made_on_every_version_that_has_it() {
     }
     sandbox.json(&format!("run grant-revoke --base {} --set tables=20 --set kind=foreign,partition --set catalog=clean --pairs 1", installation()));
 }
+
+#[test]
+fn setup_may_copy_to_the_client_and_hears_of_an_error_halfway() {
+    let spec = |rows: &str| {
+        let setup =
+            format!("[[setup]]\nsql = 'CREATE TABLE t AS SELECT 7 n; COPY ({rows}) TO STDOUT'\n");
+        two_arms(&(setup + &step("TABLE t", "metric = 'result'")))
+    };
+    let (sandbox, options) = (Sandbox::new(), "--pairs 1 --method alternate");
+    let report = sandbox.run(&spec("TABLE t"), options).exits(0).json();
+    assert_eq!(numbers(&report["comparisons"][0]["arm_samples"]), [7.0]);
+    sandbox
+        .run(&spec("SELECT 1 / (9999 - n) FROM generate_series(1, 9999) n"), options)
+        .exits(1)
+        .says("division by zero");
+}

@@ -4,9 +4,9 @@ use crate::methods::{BUSY, block, row};
 use crate::support::*;
 use nix::sys::signal::Signal;
 
-/// What one arm's loop takes over the other's. CPU time gives that within wide bounds on any machine.
+/// What one arm's loop takes over the other's. Lockstep gives that even while other tests run.
 fn assert_twice_as_long(row: &serde_json::Value) {
-    assert!((0.5..1.7).contains(&row["change"].as_f64().unwrap()), "{row}");
+    assert!((0.8..1.2).contains(&row["change"].as_f64().unwrap()), "{row}");
 }
 
 #[test]
@@ -35,6 +35,17 @@ fn statement_ends_neither_at_an_early_notice_nor_at_its_first_rows() {
     let spec = two_arms(&format!("[params]\nlast = [1, 0]\n{}", step(rows, "")));
     let report = Sandbox::new().run(&spec, "--pairs 1").exits(1).says("division by zero").json();
     assert_eq!(texts(&report["points"], "state"), ["done", "failed"]);
+}
+
+#[test]
+fn steps_run_with_over_a_thousand_descriptors_open() {
+    let sandbox = Sandbox::new();
+    let hog = r#"exec bash -c 'ulimit -n 4096; for n in {10..1100}; do eval "exec $n</dev/null"; done; exec "$@"' - "$@""#;
+    sandbox.script("hog", hog).write("spec.toml", two_arms(&step(&block(BUSY), "")));
+    let hog = sandbox.path("hog").display().to_string();
+    let mut command = sandbox.command_under(&[&hog], "run spec.toml --pairs 1 --format json");
+    let report = Running::start(&mut command).finish().exits(0).json();
+    assert_eq!(report["comparisons"][0]["method"], "lockstep");
 }
 
 fn status(pid: i32, key: &str) -> Option<String> {
@@ -96,7 +107,7 @@ fn calibrate_gives_the_noise_of_every_method() {
     let calibration =
         sandbox.json(&format!("calibrate --base {} --pairs 2 --set rows=300k", installation()));
     assert_eq!(texts(&calibration["methods"], "method"), ["alternate", "interleave", "lockstep"]);
-    crate::surface::assert_fields_kept("calibrate", [&calibration]);
+    assert_fields_kept("calibrate", [&calibration]);
     let noise = &calibration["methods"][0];
     assert!(noise["sd"].as_f64().unwrap() > 0.0 && noise["resolves"].as_f64().unwrap() > 0.0);
     assert!(calibration["conditions"]["other_load"].is_number());

@@ -13,15 +13,17 @@ mod gate;
 mod lockstep;
 mod manual;
 mod methods;
-mod patches;
+mod mixed_fleets;
 mod pools;
 mod preflight;
-mod released_items;
+
 mod repeating;
 mod sampling;
 mod servers;
 mod sources;
 mod store;
+#[path = "../support/mod.rs"]
+#[allow(unused_imports, reason = "the quick tests use the rest")]
 mod support;
 mod surface;
 mod truth;

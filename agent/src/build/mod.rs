@@ -8,12 +8,12 @@ mod trees;
 
 pub use toolchain::{can_link_layouts, check_tools};
 
+use crate::{fault::Blame, installation::Installation, task::Task};
 use crate::{files, host, journal::Journal, workspace::Workspace};
-use crate::{installation::Installation, task::Task};
 use anyhow::{Context, Result};
 use make::Make;
-use pgduel_model::Digest;
 use pgduel_model::plan::{Arm, Source};
+use pgduel_model::{Digest, event::Fault};
 use pgduel_source::Patched;
 use std::path::{Path, PathBuf};
 use std::{fs, time::Instant};
@@ -38,7 +38,7 @@ impl Built {
 }
 
 pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Result<Vec<Built>> {
-    check_tools(&task.plan)?;
+    check_tools(&task.plan).blame(Fault::Host)?;
     journal.stage("preparing the sources");
     let sources =
         task.plan.arms.iter().map(|arm| task.cache.prepare(arm)).collect::<Result<Vec<_>, _>>()?;
@@ -51,7 +51,8 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
     let clients = task.plan.clients();
     let install = |arm: &Arm, source: Option<&Patched>| match (source, &arm.source) {
         (Some(source), _) => {
-            let recipe = Recipe::new(&task.plan.build, has_contrib, &workspace.account)?;
+            let recipe = Recipe::new(&task.plan.build, has_contrib, &workspace.account)
+                .blame(Fault::Host)?;
             let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
             let mut installation = Installation::built(&root, &clients, &workspace.account)?;
             installation.binary.source_digest = Some(source.digest());
@@ -61,7 +62,7 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
             Ok(installation)
         }
         (None, Source::Installation { path }) => {
-            Installation::given(Path::new(path), &clients, &workspace.account)
+            Installation::given(Path::new(path), &clients, &workspace.account).blame(Fault::Host)
         }
         (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
     };

@@ -71,7 +71,7 @@ pub(crate) fn cores() -> usize {
 }
 
 /// This machine, with the file system that holds `dir`.
-pub(crate) fn describe(dir: &Path) -> Host {
+pub(crate) fn describe(dir: &Path, pgduel_version: &str) -> Host {
     let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
     let system = System::new_with_specifics(wanted).ok();
     let name =
@@ -85,6 +85,7 @@ pub(crate) fn describe(dir: &Path) -> Host {
             .and_then(|system| system.cpus().first())
             .map(|cpu| cpu.brand().trim().to_owned())
             .unwrap_or_default(),
+        pgduel_version: Some(pgduel_version.to_owned()).filter(|version| !version.is_empty()),
         cores: cores(),
         memory_bytes: memory().map_or(0, |memory| memory.total),
         file_system: file_system(dir).unwrap_or_else(|| "unknown file system".into()),

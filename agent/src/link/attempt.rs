@@ -2,11 +2,12 @@
 
 use super::Agent;
 use crate::cancel::Cancel;
+use crate::fault::{self, Blame};
 use crate::journal::{self, Journal};
-use crate::{runner, task::Task};
+use crate::{host, runner, task::Task};
 use anyhow::{Result, bail};
 use pgduel_model::Digest;
-use pgduel_model::event::{Event, Outcome, Progress};
+use pgduel_model::event::{Event, Fault, Outcome, Progress};
 use pgduel_model::{job::LOCAL_AGENT, plan::Plan};
 use pgduel_proto::wire::{Assignment, FileRequest, Lease};
 use pgduel_proto::{Connection, explain};
@@ -46,6 +47,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         (agent.options.dir.clone(), agent.account.clone(), agent.is_working.clone());
     let (fixture_cache_bytes, counts) = (agent.options.fixture_cache_bytes, agent.counts.clone());
     let grace = if agent.options.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
+    let version = agent.options.version;
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
         log::info!("job {}: started", lease.job);
@@ -54,6 +56,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             let plan = fetcher.plan(&cache, assignment.plan_sha256.parse()?)?;
             let resume = serde_json::from_str(&assignment.resume_json)?;
             anyhow::Ok(Task {
+                host: host::describe(&dir, version),
                 dir,
                 account,
                 cache,
@@ -66,18 +69,22 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             })
         };
         let mut workspace = None;
-        let work = || match prepare() {
-            Ok(task) => task
-                .lock_workspace(&journal)
-                .and_then(|taken| runner::run(&task, workspace.insert(taken), &journal))
-                .map_err(|error| Outcome::Failed(journal::message(&error))),
-            Err(error) => Err(Outcome::Interrupted(journal::message(&error))),
+        let work = || {
+            let task = prepare().blame(Fault::Transient)?;
+            runner::run(&task, workspace.insert(task.lock_workspace(&journal)?), &journal)
         };
-        let outcome = match catch_unwind(AssertUnwindSafe(work)) {
-            Ok(Ok(())) => Outcome::Done,
-            Ok(Err(_)) if fetcher.cancel.is_requested() => Outcome::Stopped,
-            Ok(Err(outcome)) => outcome,
-            Err(_) => Outcome::Failed("the agent hit a bug; its standard error says where".into()),
+        let (outcome, fault) = match catch_unwind(AssertUnwindSafe(work)) {
+            Ok(Ok(())) => (Outcome::Done, None),
+            Ok(Err(_)) if fetcher.cancel.is_requested() => (Outcome::Stopped, None),
+            Ok(Err(error)) => match (fault::of(&error), journal::message(&error)) {
+                (fault @ Fault::Transient, cause) => (Outcome::Interrupted(cause), Some(fault)),
+                (fault @ (Fault::Job | Fault::Host), cause) => {
+                    (Outcome::Failed(cause), Some(fault))
+                }
+            },
+            Err(_) => {
+                (Outcome::Failed("the agent hit a bug; its standard error says where".into()), None)
+            }
         };
         log::info!("job {}: {outcome}", lease.job);
         counts.send_modify(|counts| {
@@ -85,7 +92,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             counts.failed +=
                 u64::from(matches!(outcome, Outcome::Failed(_) | Outcome::Interrupted(_)));
         });
-        journal.record(Event::Ended(outcome));
+        journal.record_with(Event::Ended(outcome), fault);
         // Only now, for removing millions of files can outlast the wait for SIGKILL.
         drop(workspace);
         is_working.send_replace(false);

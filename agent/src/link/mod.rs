@@ -72,7 +72,7 @@ impl Agent {
             bail!("agent {} is already running in {}", options.name, options.dir.display());
         }
         Workspace::try_take(&options.dir, &account, &Cancel::default())?;
-        let host = host::describe(&options.dir);
+        let host = host::describe(&options.dir, options.version);
         // A folder that is copied to another kind of machine must not carry its finished points along.
         let machine = (
             folder_id(&folder).context("cannot write the agent's state")?,
@@ -86,6 +86,8 @@ impl Agent {
             labels: options.labels.clone().into_iter().collect(),
             host_json: to_json(&host),
             holding: None,
+            host: Some(Box::new(host.into())),
+            features: pgduel_model::plan::FEATURES.map(str::to_owned).into(),
         };
         Ok(Self {
             outbox: Arc::new(Outbox::open(folder.join("outbox"))?),

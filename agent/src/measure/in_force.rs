@@ -3,7 +3,8 @@
 use crate::context::PointContext;
 use crate::postgres::{Queries, Session, SqlError};
 use anyhow::Result;
-use pgduel_model::event::{InForce, Warning};
+use pgduel_model::Concern;
+use pgduel_model::event::InForce;
 use pgduel_model::plan::Step;
 use serde::Deserialize;
 
@@ -67,10 +68,10 @@ pub(super) fn read(
         if let Some(asked) = workload.settings.get(&name) {
             if ![&value, &bare].iter().any(|it| it.eq_ignore_ascii_case(&asked.value)) {
                 let message = format!(
-                    "Arm {arm_name} ran with {name} = {value}, not {}, because {cause} sets it. Set it in one place only.",
+                    "Arm {arm_name} ran with {name} = {value}, not {}, because {cause} sets it.",
                     asked.value
                 );
-                context.journal.warn(Warning::new("setting-overridden", message));
+                context.journal.warn(Concern::SettingOverridden.warning(message));
             }
             overridden.push(name.clone());
             all.settings.insert(name, value);
@@ -83,13 +84,13 @@ pub(super) fn read(
         .filter(|name| workload.settings.contains_key(name) && !overridden.contains(name))
     {
         let message = format!(
-            "A step of arm {arm_name} sets {name} for a while, so the value in the report does not hold for every step. Set it in one place only."
+            "A step of arm {arm_name} sets {name} for a while, so the value in the report does not hold for every step."
         );
-        context.journal.warn(Warning::new("setting-overridden", message));
+        context.journal.warn(Concern::SettingOverridden.warning(message));
     }
     if all.cluster.get("autovacuum").is_some_and(|state| state == "on") {
-        let message = "Autovacuum is on, and may start within some samples and not others. Unless it is the subject, leave it off.";
-        context.journal.warn(Warning::new("autovacuum-on", message));
+        let message = "Autovacuum is on, and may start within some samples and not others.";
+        context.journal.warn(Concern::AutovacuumOn.warning(message));
     }
     if !context.task.plan.initdb.is_empty() {
         all.cluster.insert("initdb".into(), context.task.plan.initdb.join(" "));

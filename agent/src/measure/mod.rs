@@ -21,7 +21,8 @@ pub(crate) use forecast::Forecast;
 use crate::machine::{MachineLock, Use};
 use crate::{context::PointContext, fixture::Fixtures, host};
 use anyhow::{Result, ensure};
-use pgduel_model::event::{Choice, Event, Round, Warning};
+use pgduel_model::Concern;
+use pgduel_model::event::{Choice, Event, Round};
 use pgduel_model::plan::Metric;
 use pgduel_model::stats::{self, Next};
 use sampler::Sampler;
@@ -35,9 +36,9 @@ pub(crate) fn take_pairs(
     let mut sampler = Sampler::new(context, fixtures);
     if host::COUNTS_SHARED_AS_PRIVATE && point.measures().any(|it| it.metric == Metric::PeakMemory)
     {
-        let message = "On macOS a backend's peak memory includes the shared buffers that it has touched. \
-                       Keep shared_buffers small, or measure on Linux.";
-        journal.warn(Warning::new("memory-includes-buffers", message));
+        let message =
+            "On macOS a backend's peak memory includes the shared buffers that it has touched.";
+        journal.warn(Concern::MemoryIncludesBuffers.warning(message));
     }
     let mut choices =
         context.lock_machine(Use::Timing).and_then(|_lock| sampler.unsuspended(trial::choose))?;

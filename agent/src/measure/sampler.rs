@@ -7,7 +7,8 @@ use crate::fixture::{Fixtures, wal};
 use crate::postgres::ServerSpec;
 use crate::{context::PointContext, host, journal::Phase};
 use anyhow::{Result, bail};
-use pgduel_model::event::{InForce, Reading, Round, Warning};
+use pgduel_model::Concern;
+use pgduel_model::event::{InForce, Reading, Round};
 use pgduel_model::plan::Pace;
 use std::cell::RefCell;
 use std::{path::PathBuf, time::Instant};
@@ -60,7 +61,7 @@ impl<'a> Sampler<'a> {
             self.context.task.cancel.check()?;
             let message =
                 "pgduel was suspended during a round, so that round was dropped and taken again.";
-            self.context.journal.warn(Warning::new("suspended", message));
+            self.context.journal.warn(Concern::Suspended.warning(message));
         }
         bail!(
             "pgduel was suspended in each of {TRIES} tries at one round, so no timing can be trusted"
@@ -87,7 +88,7 @@ impl<'a> Sampler<'a> {
             ));
         }
         let message = "Some samples created WAL segments however many were made ahead, and their times include that.";
-        self.context.journal.warn(Warning::new("wal-created", message));
+        self.context.journal.warn(Concern::WalCreated.warning(message));
         self.unsuspended(|sampler| sampler.take(round, rotation, paces))
     }
 
@@ -123,7 +124,7 @@ impl<'a> Sampler<'a> {
                         "No arm gave a value for the optional measure {}, so it is left out.",
                         measure.name
                     );
-                    self.context.journal.warn(Warning::new("measure-absent", message));
+                    self.context.journal.warn(Concern::MeasureAbsent.warning(message));
                 }
                 Some(arm) => bail!(
                     "arm {} gave no value for {}, though another arm did",

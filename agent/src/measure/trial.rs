@@ -7,7 +7,8 @@ use crate::{
     postgres::{Queries, Reply, SqlError},
 };
 use anyhow::{Context, Result};
-use pgduel_model::event::{Choice, Round, Warning};
+use pgduel_model::Concern;
+use pgduel_model::event::{Choice, Round};
 use pgduel_model::order;
 use pgduel_model::plan::Method;
 use std::time::Instant;
@@ -71,8 +72,8 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
             continue;
         };
         context.journal.warn(match choice.pace.method {
-            used if used == asked => Warning::new("method-doubtful", format!("{name} was taken by {asked} as asked, but may be wrong: {objection}. Leave the method to auto.")),
-            used => Warning::new("method-refused", format!("{name} was taken by {used}, because {asked} would give a wrong number: {objection}.")),
+            used if used == asked => Concern::MethodDoubtful.warning(format!("{name} was taken by {asked} as asked, but may be wrong: {objection}.")),
+            used => Concern::MethodRefused.warning(format!("{name} was taken by {used}, because {asked} would give a wrong number: {objection}.")),
         });
     }
     Ok(choices)

@@ -5,12 +5,14 @@ mod demand;
 pub(crate) use demand::Demand;
 
 use crate::{account::Account, files::Extent, fixture_cache::FixtureCache, host, workspace};
-use crate::{journal::Journal, task::Task};
+use crate::{fault::Blame, journal::Journal, task::Task};
 use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit};
+use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Pairs, Plan, Point};
 use pgduel_model::{bytes, describe_params};
+use pgduel_model::{event::Fault, plan::FEATURES};
 use serde::Serialize;
 use std::{path::Path, time::Duration};
 
@@ -73,16 +75,20 @@ impl Capacity {
 
 /// Tells the journal what the task will need, and refuses one that cannot fit.
 pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
+    if let Some(lacking) = task.plan.requires.iter().find(|it| !FEATURES.contains(&it.as_str())) {
+        let error =
+            anyhow::anyhow!("the job needs `{lacking}`, which this agent lacks. Upgrade it.");
+        return Err(error).blame(Fault::Host);
+    }
     if host::is_throttled() {
-        let message = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores. \
-                       Start it from a terminal, or give its launchd job the ProcessType Interactive.";
-        journal.warn(Warning::new("throttled", message));
+        let message = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores.";
+        journal.warn(Concern::Throttled.warning(message));
     }
     let preflight =
         Preflight::of(&task.plan, &task.resume.finished_points, &task.dir, &task.account)?;
     journal.log(preflight.to_text());
     preflight.warnings.iter().for_each(|warning| journal.warn(warning.clone()));
-    preflight.verdict()
+    preflight.verdict().blame(Fault::Host)
 }
 
 impl Preflight {
@@ -166,43 +172,43 @@ impl Preflight {
 
     /// Of what may still work. The largest point comes first, and so gives the numbers.
     fn warn_of(&mut self, demand: &Demand, host: &Capacity) {
-        let mut warn = |holds: bool, code: &str, message: String| {
-            if holds && self.warnings.iter().all(|warning| warning.code != code) {
-                self.warnings.push(Warning::new(code, message));
+        let mut warn = |holds: bool, concern: Concern, message: String| {
+            if holds && self.warnings.iter().all(|warning| warning.code != concern.code()) {
+                self.warnings.push(concern.warning(message));
             }
         };
         let resident = demand.memory_bytes.saturating_add(demand.folder_bytes);
         warn(
             resident > host.memory,
-            "memory-tight",
+            Concern::MemoryTight,
             format!(
-                "A server and its data take about {}, and this host has {}. Timings may include reads from disk; a smaller size would not.",
+                "A server and its data take about {}, and this host has {}.",
                 bytes::show(resident),
                 bytes::show(host.memory)
             ),
         );
         warn(
             demand.statistics_bytes > host.dynamic_shared_bytes.max(NOTABLE_STATISTICS_BYTES),
-            "shm-small",
+            Concern::ShmSmall,
             format!(
-                "Statistics on every relation would take about {} of /dev/shm, which has {}. Enlarge it, as with Docker's --shm-size.",
+                "Statistics on every relation would take about {} of /dev/shm, which has {}.",
                 bytes::show(demand.statistics_bytes),
                 bytes::show(host.dynamic_shared_bytes)
             ),
         );
         warn(
             demand.locks > demand.lock_slots,
-            "lock-table-tight",
+            Concern::LockTableTight,
             format!(
-                "A transaction takes {} locks, and the lock table is sized for {}. Raise max_locks_per_transaction.",
+                "A transaction takes {} locks, and the lock table is sized for {}.",
                 demand.locks, demand.lock_slots
             ),
         );
         warn(
             host.open_files < USUAL_OPEN_FILES,
-            "few-open-files",
+            Concern::FewOpenFiles,
             format!(
-                "A process may open only {} files, so backends reopen them more often than usual. Raise `ulimit -n` to 1024.",
+                "A process may open only {} files, so backends reopen them more often than usual.",
                 host.open_files
             ),
         );

@@ -7,8 +7,8 @@ use pgduel_model::event::{Entry, Event, Host, Progress};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, Lease, parse_label};
 use pgduel_model::{Digest, limits};
 use pgduel_proto::wire::{
-    self, Acknowledgement, AgentStatus, Assignment, Entries, Hello, ToAgent, from_agent,
-    to_agent::Message,
+    self, Acknowledgement, AgentState, AgentStatus, Assignment, Entries, Hello, ToAgent,
+    from_agent, to_agent::Message,
 };
 use pgduel_proto::{from_json, parse, to_json};
 use tokio::sync::mpsc::UnboundedSender;
@@ -31,7 +31,7 @@ pub(super) struct Link {
     process_id: u64,
     description: AgentStatus,
     pub holding: Option<Lease>,
-    pub progress_json: String,
+    pub progress: Option<Progress>,
 }
 
 impl Link {
@@ -59,7 +59,7 @@ impl State {
 
     pub(super) fn assign(&mut self, agent: &str, lease: Lease, assignment: Result<Assignment>) {
         if let Some(link) = self.links.get_mut(agent) {
-            (link.holding, link.progress_json) = (Some(lease), String::new());
+            (link.holding, link.progress) = (Some(lease), None);
         }
         self.deliver(agent, assignment.map(Message::Assign));
     }
@@ -74,7 +74,11 @@ impl Hub {
     ) -> Result<LinkId> {
         let agent = caller.name();
         let host_id = parse(&hello.host_id)?;
-        let host: Host = from_json(&hello.host_json)?;
+        let host: Host = hello
+            .host
+            .clone()
+            .map_or_else(|| from_json(&hello.host_json), |it| Ok((*it).into()))?;
+        let features = hello.features.iter().cloned().collect();
         let labels = labels(agent, &host, &hello)?;
         let holding = hello.holding.map(Lease::from);
         let mut state = self.writable_state()?;
@@ -102,7 +106,9 @@ impl Hub {
         let description = AgentStatus {
             name: agent.to_owned(),
             labels: hello.labels,
-            host_json: hello.host_json,
+            host_json: to_json(&host),
+            host: Some(host.into()),
+            features: hello.features,
             ..Default::default()
         };
         state.departed.remove(agent);
@@ -113,13 +119,13 @@ impl Hub {
             host_id,
             process_id: hello.process_id,
             holding,
-            progress_json: String::new(),
+            progress: None,
         };
         state.links.insert(agent.to_owned(), link);
         state.send(agent, Message::Welcome(wire::Empty {}));
         self.apply(
             &mut state,
-            Input::Connected { agent: agent.to_owned(), labels, host_id, holding },
+            Input::Connected { agent: agent.to_owned(), labels, features, host_id, holding },
             Batch::default(),
         )?;
         Ok(LinkId { agent: agent.to_owned(), number })
@@ -146,21 +152,27 @@ impl Hub {
                 Err(Status::invalid_argument("a link has only one hello"))
             }
             from_agent::Message::Ready(_) => {
-                (link.holding, link.progress_json) = (None, String::new());
+                (link.holding, link.progress) = (None, None);
                 self.apply(&mut state, Input::Ready(id.agent.clone()), Batch::default())
             }
             from_agent::Message::ProgressJson(json) => {
-                let progress: Progress = from_json(&json)?;
-                link.progress_json = to_json(&Progress {
-                    stage: limits::clip(&progress.stage, 300),
-                    finished: limits::clip(&progress.finished, 2000),
-                    ..progress
-                });
-                self.changed.send_replace(());
+                from_json(&json).map(|it| self.show(link, it))
+            }
+            from_agent::Message::Progress(progress) => {
+                self.show(link, progress.into());
                 Ok(())
             }
             from_agent::Message::Entries(entries) => self.file(&mut state, &id.agent, entries),
         }
+    }
+
+    fn show(&self, link: &mut Link, progress: Progress) {
+        link.progress = Some(Progress {
+            stage: limits::clip(&progress.stage, 300),
+            finished: limits::clip(&progress.finished, 2000),
+            ..progress
+        });
+        self.changed.send_replace(());
     }
 
     fn file(&self, state: &mut State, agent: &str, entries: Entries) -> Result<()> {
@@ -199,15 +211,17 @@ impl Hub {
     pub(crate) fn agents(&self) -> Vec<AgentStatus> {
         let state = self.state();
         let connected = state.links.values().map(|link| match link.holding {
-            Some(lease) => (&link.description, "busy", lease.job.0),
-            None => (&link.description, "idle", 0),
+            Some(lease) => (&link.description, AgentState::Busy, lease.job.0),
+            None => (&link.description, AgentState::Idle, 0),
         });
-        let all =
-            connected.chain(state.departed.values().map(|description| (description, "offline", 0)));
+        let all = connected.chain(
+            state.departed.values().map(|description| (description, AgentState::Offline, 0)),
+        );
         let fleet = all.filter(|(description, ..)| description.name != LOCAL_AGENT);
         fleet
             .map(|(description, state, job)| AgentStatus {
-                state: state.into(),
+                state: format!("{state:?}").to_lowercase(),
+                typed_state: state.into(),
                 job,
                 ..description.clone()
             })
@@ -227,7 +241,7 @@ impl Hub {
 }
 
 fn labels(agent: &str, host: &Host, hello: &Hello) -> Result<Labels> {
-    if hello.labels.len() > MAX_LABELS || hello.host_json.len() > MAX_HOST_BYTES {
+    if hello.labels.len() > MAX_LABELS || to_json(&(host, &hello.features)).len() > MAX_HOST_BYTES {
         return Err(Status::invalid_argument(format!(
             "an agent has at most {MAX_LABELS} labels and a short description"
         )));

@@ -6,7 +6,7 @@ use crate::store::Batch;
 use pgduel_model::event::unix_seconds;
 use pgduel_model::job::{self, Job, JobId, LOCAL_AGENT, Origin, Selector, Task};
 use pgduel_model::{Digest, limits, results::JobRecord};
-use pgduel_proto::wire::{JobStatus, TaskStatus};
+use pgduel_proto::wire::{self, JobStatus, TaskStatus};
 use std::time::SystemTime;
 use tonic::Status;
 
@@ -40,6 +40,7 @@ impl Hub {
             plan: digest,
             seed: plan.seed.unwrap_or_else(|| fastrand::u64(..SEED_BOUND)),
             origin,
+            requires: plan.requires,
             tasks: state.hosts(origin, selectors)?.into_iter().map(Task::new).collect(),
         };
         let (id, mut batch) = (job.id, Batch::default());
@@ -136,11 +137,14 @@ impl State {
             let link = task.attempts.last().and_then(|attempt| self.links.get(&attempt.agent));
             let link =
                 link.filter(|link| task.state == job::State::Running && link.works_on(job.id));
+            let progress = link.and_then(|link| link.progress.clone());
             TaskStatus {
                 host: task.host_name(),
                 state: task.state.to_string(),
                 waiting: self.scheduler.why_waiting(job.id, index).unwrap_or_default(),
-                progress_json: link.map(|link| link.progress_json.clone()).unwrap_or_default(),
+                progress_json: progress.as_ref().map(pgduel_proto::to_json).unwrap_or_default(),
+                typed_state: wire::State::from(task.state).into(),
+                typed_progress: progress.map(Into::into),
             }
         };
         JobStatus {
@@ -152,6 +156,7 @@ impl State {
             error: job.error().unwrap_or_default().to_owned(),
             tasks: job.tasks.iter().enumerate().map(task_status).collect(),
             local: job.origin == Origin::Run,
+            typed_state: wire::State::from(job.state()).into(),
         }
     }
 }

@@ -45,6 +45,7 @@ impl Scheduler {
             .filter(|(name, agent)| {
                 task.selector.matches(&agent.labels)
                     && (*name == LOCAL_AGENT) == (job.origin == Origin::Run)
+                    && agent.features.is_superset(&job.requires)
                     && !is_taken(name)
             })
             .map(|(name, _)| name.as_str())
@@ -72,16 +73,21 @@ impl Scheduler {
         } else {
             format!("every agent that matches {selector}")
         };
+        let matching = self.agents.iter().filter(|(name, agent)| {
+            name.as_str() != LOCAL_AGENT && selector.matches(&agent.labels)
+        });
+        let lacks = |(name, agent): (&String, &super::Agent)| {
+            let feature = job.requires.difference(&agent.features).next()?;
+            Some(format!("it needs `{feature}`, which agent {name} lacks; upgrade that agent"))
+        };
         match (task.state, task.attempts.last()) {
             (State::Running, Some(last)) if !self.is_present(last) => {
                 Some(format!("agent {} is not connected", last.agent))
             }
             (State::Queued, _) => Some(match &self.candidates(job, index)[..] {
-                [] if self.agents.iter().any(|(name, agent)| {
-                    name != LOCAL_AGENT && selector.matches(&agent.labels)
-                }) =>
-                {
-                    format!("{every} has another task of this job")
+                [] if matching.clone().next().is_some() => {
+                    let outdated = matching.filter_map(lacks).next();
+                    outdated.unwrap_or_else(|| format!("{every} has another task of this job"))
                 }
                 [] if is_any => "no agent is connected".to_owned(),
                 [] => format!("no connected agent matches {selector}"),

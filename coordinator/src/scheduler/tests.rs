@@ -4,6 +4,7 @@ const LEASE: Duration = Duration::from_secs(60);
 
 fn job(id: u64, selectors: &[&str]) -> Job {
     Job {
+        requires: Default::default(),
         id: JobId(id),
         uid: Digest::of_value(&id),
         name: "job".into(),
@@ -26,6 +27,7 @@ fn connected(name: &str, holding: Option<Lease>) -> Input {
     Input::Connected {
         agent: name.into(),
         labels: labels(name),
+        features: Default::default(),
         host_id: Digest::of(name),
         holding,
     }

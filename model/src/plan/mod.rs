@@ -11,9 +11,20 @@ use crate::{Digest, Params, Template, event::Warning, limits};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
+const INITDB_OPTIONS: &str = "initdb";
+
+/// What this release's agents can do that an earlier one would pass over in silence.
+pub const FEATURES: [&str; 1] = [INITDB_OPTIONS];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub name: String,
+    /// The features that an agent must have to be given this plan.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub requires: BTreeSet<String>,
+    /// Of the command that submitted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pgduel_version: Option<String>,
     /// The text that this plan was made from, kept for the record.
     pub spec: String,
     /// The first is the baseline.
@@ -59,6 +70,9 @@ pub enum Source {
         digest: Digest,
         origin: String,
         commit: Option<String>,
+        /// The commit's date, in seconds since 1970.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        committed_at: Option<u64>,
     },
 }
 
@@ -256,6 +270,9 @@ impl Point {
 }
 
 impl Plan {
+    pub(crate) fn features_used(&self) -> BTreeSet<String> {
+        (!self.initdb.is_empty()).then(|| INITDB_OPTIONS.to_owned()).into_iter().collect()
+    }
     /// Every file that the plan refers to by hash.
     pub fn inputs(&self) -> Vec<Digest> {
         let archives = self.arms.iter().filter_map(|arm| match arm.source {

@@ -17,6 +17,7 @@ mod workload;
 pub use error::SpecError;
 pub use quick::quick;
 
+use crate::Concern;
 use crate::plan::{Arm, Build, Patch, Plan, Point, Share, Skipped, Source, Workload};
 use crate::{Params, event::Warning, limits};
 use arms::{ArmDraft, Located};
@@ -137,12 +138,15 @@ fn read(
         fresh_fixtures: fixture.read("cache", Node::flag)? == Some(false),
         initdb: initdb::read(&fixture, &constants)?,
         profiles: false,
+        requires: Default::default(),
+        pgduel_version: None,
         seed: sampling::seed(&root, &constants)?,
         points,
         // Last, since it may download: a typo anywhere else is reported at once.
         arms: arms::pin(&drafts, &instrument, inputs, &mut warnings)?,
         warnings,
     };
+    plan.requires = plan.features_used();
     let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
     if let Some(arm) = plan.arms.iter().find(|arm| installed(arm) && plan.build.layouts.is_some()) {
         return Err(SpecError::new(format!(
@@ -151,8 +155,8 @@ fn read(
         )));
     }
     if overrides.cflags.is_some() && plan.arms.iter().any(installed) {
-        let message = "--cflags has no effect on an installation. Give a source to build instead.";
-        plan.warnings.push(Warning::new("cflags-unused", message));
+        let message = "--cflags has no effect on an installation.";
+        plan.warnings.push(Concern::CflagsUnused.warning(message));
     }
     plan.to_json().parse().map_err(SpecError::new)
 }

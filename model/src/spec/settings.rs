@@ -2,6 +2,7 @@
 
 use super::node::{Names, Node, Table};
 use super::{Overrides, SpecError, arms::ArmDraft};
+use crate::Concern;
 use crate::event::Warning;
 use crate::plan::{Setting, Settings};
 use regex::bytes::{Captures, Regex};
@@ -42,11 +43,8 @@ pub(super) fn read(
         let value = unquoted(value);
         let name =
             checked(name, &value).map_err(|cause| SpecError::new(format!("--setting: {cause}")))?;
-        let message = format!(
-            "Arm {} keeps its own {name}, despite --setting. Edit the spec to change it.",
-            arm.name
-        );
-        let warning = Warning::new("setting-kept", message);
+        let message = format!("Arm {} keeps its own {name}, despite --setting.", arm.name);
+        let warning = Concern::SettingKept.warning(message);
         if own.contains_key(&name) && !warnings.contains(&warning) {
             warnings.push(warning);
         }

@@ -9,7 +9,12 @@ impl Inputs for Named {
     fn source(&mut self, source: Option<(&str, Anchor)>) -> Result<Source, String> {
         Ok(match source.map_or("/usr/newest", |(text, _)| text) {
             path if path.starts_with("/usr") => Source::Installation { path: path.into() },
-            text => Source::Archive { digest: Digest::of(text), origin: text.into(), commit: None },
+            text => Source::Archive {
+                digest: Digest::of(text),
+                origin: text.into(),
+                commit: None,
+                committed_at: None,
+            },
         })
     }
 

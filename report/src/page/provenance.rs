@@ -18,7 +18,9 @@ pub(super) fn write(page: &mut Page, report: &Report) {
             distinct(binaries.map(|binary| format!("PostgreSQL {}, ", binary.version))).concat();
         let commit =
             arm.commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
-        page.field("arm", &format!("{}: {versions}{}{commit}", arm.name, arm.source));
+        let day =
+            arm.committed_at.as_ref().map(|time| format!(" of {time:.10}")).unwrap_or_default();
+        page.field("arm", &format!("{}: {versions}{}{commit}{day}", arm.name, arm.source));
         for patch in &arm.patches {
             page.field("  patch", &format!("{} (sha256 {})", patch.name, patch.sha256.short()));
         }
@@ -33,6 +35,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
             page.blocks.push(Block::Fields(Vec::new()));
         }
         machine(page, host);
+        page.field("pgduel", host.facts.pgduel_version.as_deref().unwrap_or_default());
         builds(page, &host.arms);
         by_arm(page, "settings", &points.iter().map(|point| &point.settings).collect::<Vec<_>>());
         by_arm(page, "cluster", &points.iter().map(|point| &point.cluster).collect::<Vec<_>>());

@@ -18,7 +18,8 @@ impl Report {
 
     /// What a reader must know before any number.
     pub(crate) fn alerts(&self) -> Vec<&str> {
-        let is_untrusted = self.warnings.iter().any(|it| it.code == crate::warnings::UNTRUSTED);
+        let is_untrusted =
+            self.warnings.iter().any(|it| it.code == pgduel_model::Concern::ControlDiffers.code());
         let untrusted =
             "THIS RUN CANNOT BE TRUSTED: its control arm shows a change where there is none.";
         let gate = self.gate.as_ref().map(|gate| &*gate.message);
@@ -130,7 +131,12 @@ fn unfinished(page: &mut Page, report: &Report, host: &Host) {
         .as_ref()
         .filter(|error| failures.iter().all(|(shown, _)| !error.ends_with(*shown)))
     {
-        page.paragraph("FAILED:");
+        let is_hosts = host.fault == Some(pgduel_model::event::Fault::Host);
+        page.paragraph(if is_hosts {
+            "FAILED, for a cause that lies in this host:"
+        } else {
+            "FAILED:"
+        });
         page.blocks.push(Block::Verbatim(error.to_string()));
     }
     let open =

@@ -3,6 +3,7 @@
 use super::label::{Label, Version, is_patch_name};
 use super::{Piece, quilt, strays};
 use crate::patch::{Outline, why_no_diff};
+use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Patch, Skipped};
 use pgduel_model::spec::Patches;
@@ -56,7 +57,7 @@ impl Candidate {
             "The diff in {} was skipped in favour of the patches that came with it{how}.",
             self.piece.name
         );
-        warnings.push(Warning::new("patch-skipped", message));
+        warnings.push(Concern::StraySkipped.warning(message));
         self.skip(format!("{reason}{how}"));
     }
 
@@ -216,10 +217,10 @@ fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warni
     let folders: indexmap::IndexSet<_> = unnumbered.map(Candidate::folder).collect();
     if folders.len() > 1 {
         let message = format!(
-            "Patches were taken from several places: {}. Check that all of them belong to the series.",
+            "Patches were taken from several places: {}.",
             Vec::from_iter(folders).join(", ")
         );
-        warnings.push(Warning::new("patch-scattered", message));
+        warnings.push(Concern::PatchScattered.warning(message));
     }
     let mut numbers: Vec<_> = taken().filter_map(|candidate| candidate.label.number).collect();
     numbers.sort_unstable();
@@ -231,12 +232,9 @@ fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warni
         .max()
         .unwrap_or(0);
     if candidates.len() > 1 && (numbers.len() as u64) < total {
-        let message = format!(
-            "{} has {} of the {total} patches of its series. Check that the others are not needed.",
-            named.name,
-            numbers.len()
-        );
-        warnings.push(Warning::new("patch-incomplete", message));
+        let message =
+            format!("{} has {} of the {total} patches of its series.", named.name, numbers.len());
+        warnings.push(Concern::SeriesIncomplete.warning(message));
     }
     // Numbers that repeat are those of several series, which keep the order that they came in.
     if numbers.len() == count {
@@ -261,10 +259,10 @@ fn follow_the_thread(named: &Named, candidates: &mut [Candidate], warnings: &mut
     let first_taken = candidates.iter().filter(|it| it.is_taken()).filter_map(attached_to).min();
     if first_taken.is_some() && candidates.iter().filter_map(attached_to).max() > first_taken {
         let message = format!(
-            "The patches from {} are not just those of its last mail that has any. Check the list of what was applied and skipped.",
+            "The patches from {} are not just those of its last mail that has any.",
             named.name
         );
-        warnings.push(Warning::new("patch-thread", message));
+        warnings.push(Concern::PatchThread.warning(message));
     }
 }
 
@@ -326,10 +324,10 @@ fn skip_older_of_a_glob(all: &mut [Candidate], warnings: &mut Vec<Warning>) {
         direct.iter().filter(|it| !it.is_taken()).map(|it| &*it.piece.name).collect();
     if !names.is_empty() {
         let message = format!(
-            "Skipped as older versions of other patches that were named: {}. Rename one to apply it too.",
+            "Skipped as older versions of other patches that were named: {}.",
             names.join(", ")
         );
-        warnings.push(Warning::new("patch-skipped", message));
+        warnings.push(Concern::OlderPatchSkipped.warning(message));
     }
 }
 
@@ -360,8 +358,8 @@ fn take(
                 .then(|| format!("{number}: {}", limits::clip(&diff.files().join(", "), 200))),
         );
         if diff.follows_signature && part.is_none() {
-            patches.warnings.push(Warning::new("patch-after-signature", format!(
-                "{number} follows the signature of a patch, and is applied with it. If it is a timer, give it to --instrument, and the others to --patch by their numbers."
+            patches.warnings.push(Concern::PatchAfterSignature.warning(format!(
+                "{number} follows the signature of a patch, and is applied with it."
             )));
         }
         let mode = |file| Skipped {
@@ -371,8 +369,8 @@ fn take(
         patches.skipped.extend(diff.changed_modes().map(mode));
     }
     if !outline.lone_files.is_empty() {
-        patches.warnings.push(Warning::new("patch-incomplete", format!(
-            "{name} lists files that only one side has, without their content: {}. If they matter, make it with `diff -N`.",
+        patches.warnings.push(Concern::PatchLacksFiles.warning(format!(
+            "{name} lists files that only one side has, without their content: {}.",
             limits::clip(&outline.lone_files.join(", "), 300)
         )));
     }

@@ -1,6 +1,7 @@
 //! What a bisection found, as text and as JSON.
 
 use super::duel::{Row, short};
+use pgduel_model::Concern;
 use pgduel_model::{event::Warning, stats::LAYOUT_SHIFT};
 use pgduel_source::Commit;
 use serde_json::{Value, json};
@@ -47,18 +48,21 @@ impl Outcome<'_> {
         let are_apart =
             own.change.zip(whole.change).is_some_and(|(own, whole)| own.is_apart_from(&whole));
         let is_partial = !(SOLE_CAUSE_SHARE..1.0 / SOLE_CAUSE_SHARE).contains(&self.share());
-        let (code, verb) =
-            if are_apart { ("bisect-spread", "is") } else { ("bisect-may-be-spread", "may be") };
+        let (code, verb) = if are_apart {
+            (Concern::BisectSpread, "is")
+        } else {
+            (Concern::BisectMayBeSpread, "may be")
+        };
         let all = [
             is_partial.then(|| (code, format!(
-                "The change {verb} spread over several commits: this step makes about {:.0}% of it. Bisect before and after it for the rest.", 100.0 * self.share()))),
-            (own.verdict != whole.verdict).then(|| ("bisect-unconfirmed",
+                "The change {verb} spread over several commits: this step makes about {:.0}% of it.", 100.0 * self.share()))),
+            (own.verdict != whole.verdict).then(|| (Concern::BisectUnconfirmed,
                 "The search ended here, but a fresh comparison with the commit before does not show the change.".into())),
-            (own.verdict == whole.verdict && self.own.may_be_under(LAYOUT_SHIFT)).then(|| ("bisect-layout",
-                "The last comparison shows a change so small that the layout of the two builds could cause it. Bisect on Linux with mold or lld, which rules that out.".into())),
-            (!self.unsure.is_empty()).then(|| ("bisect-unsure", format!(
+            (own.verdict == whole.verdict && self.own.may_be_under(LAYOUT_SHIFT)).then(|| (Concern::BisectLayout,
+                "The last comparison shows a change so small that the layout of the two builds could cause it.".into())),
+            (!self.unsure.is_empty()).then(|| (Concern::BisectUnsure, format!(
                 "These lie near the middle of the change, by noise or because it is spread over several commits: {}.", list(&self.unsure)))),
-            (!self.skipped.is_empty()).then(|| ("bisect-skipped", format!(
+            (!self.skipped.is_empty()).then(|| (Concern::BisectSkipped, format!(
                 "These could not be built or measured, and were skipped: {}.", list(&self.skipped)))),
         ];
         let of_ends = self
@@ -69,7 +73,7 @@ impl Outcome<'_> {
         let of_jobs = self.own.warnings.iter().chain(of_ends).cloned();
         all.into_iter()
             .flatten()
-            .map(|(code, message)| Warning::new(code, message))
+            .map(|(code, message)| code.warning(message))
             .chain(of_jobs)
             .collect()
     }

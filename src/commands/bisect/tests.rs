@@ -20,7 +20,12 @@ struct Simulation {
 
 impl Inputs for Simulation {
     fn source(&mut self, _: Option<(&str, Anchor)>) -> Result<Source, String> {
-        Ok(Source::Archive { digest: Digest::of(""), origin: String::new(), commit: None })
+        Ok(Source::Archive {
+            digest: Digest::of(""),
+            origin: String::new(),
+            commit: None,
+            committed_at: None,
+        })
     }
 
     fn patches(&mut self, _: &[(&str, Anchor)]) -> Result<Patches, (usize, String)> {

@@ -35,7 +35,7 @@ impl Builder {
         );
         let gain = bisect("--old start --new slow --measure value").exits(0).json();
         assert_eq!(gain["first_changed"], hash("slow"));
-        crate::surface::assert_fields_kept("bisect", [&gain]);
+        assert_fields_kept("bisect", [&gain]);
         let codes = texts(&gain["warnings"], "code");
         assert!(
             codes.starts_with(&["bisect-spread", "bisect-skipped"])
@@ -65,7 +65,7 @@ impl Builder {
         let functions = report["profiles"][1]["functions"]
             .as_array()
             .unwrap_or_else(|| panic!("{}", report["warnings"]));
-        crate::surface::assert_fields_kept("profile", [&report["profiles"][1]]);
+        assert_fields_kept("profile", [&report["profiles"][1]]);
         let shrank = |function: &serde_json::Value| {
             let shares = numbers(&function["with_callees"]);
             function["name"].as_str().unwrap().starts_with("heap") && shares[1] < 0.75 * shares[0]

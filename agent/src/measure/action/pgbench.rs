@@ -4,7 +4,7 @@ use crate::measure::probe::Outcome;
 use crate::postgres::{Cluster, Program, Queries, Server};
 use crate::{context::PointContext, host};
 use anyhow::{Context, Result, bail, ensure};
-use pgduel_model::event::Warning;
+use pgduel_model::Concern;
 use pgduel_model::plan::{Pgbench, PgbenchScript};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -46,9 +46,8 @@ fn prepare<'a>(
             if USES_SCALE.is_match(&text) {
                 scale = branches(server)?;
                 if scale.is_none() && !SETS_SCALE.is_match(&text) {
-                    let message = "A pgbench script uses :scale, which is 1, because there is no pgbench_branches to count. \
-                                   Run `pgbench -i` in the setup, or `\\set scale` in the script.";
-                    context.journal.warn(Warning::new("pgbench-scale", message));
+                    let message = "A pgbench script uses :scale, which is 1, because there is no pgbench_branches to count.";
+                    context.journal.warn(Concern::PgbenchScale.warning(message));
                 }
             }
             format!("--file={SCRIPT}")

@@ -7,7 +7,8 @@ use super::sampler::Sampler;
 use crate::host::{self, Profiler};
 use crate::machine::Use;
 use anyhow::{Result, ensure};
-use pgduel_model::event::{Event, Warning};
+use pgduel_model::Concern;
+use pgduel_model::event::Event;
 use pgduel_model::profile::{Profile, Stacks};
 use pgduel_model::{order, plan::Step};
 use std::time::Instant;
@@ -29,7 +30,7 @@ pub(super) fn take(sampler: &Sampler) -> Result<()> {
         Err(error) => {
             context.task.cancel.check()?;
             let message = format!("There is no profile, but the timings stand: {error:#}");
-            context.journal.warn(Warning::new("no-profile", message));
+            context.journal.warn(Concern::NoProfile.warning(message));
         }
     }
     Ok(())

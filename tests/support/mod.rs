@@ -4,11 +4,13 @@ mod fleet;
 mod http;
 mod proxy;
 mod running;
+mod surface;
 
 pub(crate) use fleet::Fleet;
 pub(crate) use http::{request, serve};
 pub(crate) use proxy::Proxy;
 pub(crate) use running::{Finished, Running, wait_until};
+pub(crate) use surface::{Lines, assert_fields_kept, assert_kept};
 
 use serde_json::Value;
 use std::fs::{self, Permissions};

@@ -1,26 +1,12 @@
 //! What an agent reports. The store keeps these as they came; reports are derived from them.
 
+mod entry;
+
+pub use entry::{Entry, Fault, Filed};
+
 use crate::{Digest, plan::Pace};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    /// Seconds since 1970, by the agent's clock.
-    pub at: u64,
-    /// The attempt's time so far.
-    pub spent: Seconds,
-    pub event: Event,
-}
-
-/// An entry with its place in a job.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Filed {
-    pub task: u32,
-    pub attempt: u32,
-    pub sequence: u64,
-    pub entry: Entry,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,6 +41,12 @@ pub enum Event {
     Warning(Warning),
     Log(String),
     Ended(Outcome),
+    /// One that this release cannot read. Its entry keeps the JSON.
+    #[serde(skip)]
+    Unknown {
+        kind: String,
+        point: Option<usize>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +81,9 @@ pub struct Host {
     pub cores: usize,
     pub memory_bytes: u64,
     pub file_system: String,
+    /// The agent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pgduel_version: Option<String>,
 }
 
 impl Host {
@@ -227,12 +222,6 @@ pub struct Warning {
     pub code: String,
     /// What is wrong, and what to do about it.
     pub message: String,
-}
-
-impl Warning {
-    pub fn new(code: &str, message: impl AsRef<str>) -> Self {
-        Self { code: code.to_owned(), message: crate::limits::clip(message.as_ref(), 4000) }
-    }
 }
 
 /// Disjoint wall times, and the total that contains them.
