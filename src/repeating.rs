@@ -37,6 +37,11 @@ pub(crate) fn plan(
     );
     let record =
         only_job(path, cache).with_context(|| format!("cannot repeat {}", path.display()))?;
+    if let Some(feature) =
+        record.plan.requires.iter().find(|it| !pgduel_model::plan::FEATURES.contains(&it.as_str()))
+    {
+        bail!("the exported job needs `{feature}`, which this pgduel lacks. Upgrade it.");
+    }
     let tasks = 0..record.job.tasks.len();
     let mut built = tasks.map(|task| TaskResults::of(&record.job, task, &record.entries).binaries);
     let built = built.find(|binaries| !binaries.is_empty()).unwrap_or_default();

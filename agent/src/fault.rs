@@ -17,8 +17,12 @@ pub(crate) trait Blame<T> {
 
 impl<T> Blame<T> for Result<T> {
     fn blame(self, fault: Fault) -> Self {
-        self.map_err(|error| Blamed { fault, error }.into())
+        self.map_err(|error| blamed(error, fault))
     }
+}
+
+pub(crate) fn blamed(error: Error, fault: Fault) -> Error {
+    Blamed { fault, error }.into()
 }
 
 pub(crate) fn of(error: &Error) -> Fault {

@@ -1,15 +1,19 @@
 //! Folds a task's events into the results that count.
 
+use crate::Concern;
 use crate::event::{
     Binary, Choice, Conditions, Event, Fault, Filed, Fixtures, Host, Outcome, Overrule, Resume,
     Round, Seconds, Warning, fingerprints,
 };
+use crate::job::{Job, State};
 use crate::plan::Plan;
-use crate::{Concern, job::Job};
 use std::collections::BTreeMap;
 
 #[allow(deprecated)]
 pub use crate::deprecated::Dossier;
+
+/// The kinds of event without which a point's results would be wrong.
+const OF_POINTS: [&str; 4] = ["point-started", "chosen", "round", "point-ended"];
 
 /// All that is known of a job.
 #[derive(Clone, Debug)]
@@ -29,11 +33,25 @@ impl JobRecord {
             && (1..=crate::limits::HOSTS).contains(&job.tasks.len())
             && entries.iter().all(has_attempt)
             && entries.is_sorted_by(|a, b| place(a) < place(b));
-        if is_sound {
+        let events = || entries.iter().map(|filed| &filed.entry.event);
+        // Any agent that can be later than this pgduel tells its version.
+        let may_be_later =
+            events().any(|it| matches!(it, Event::Started(host) if host.pgduel_version.is_some()));
+        if !may_be_later && events().any(|event| matches!(event, Event::Unknown { .. })) {
+            Err("one of its entries is damaged".into())
+        } else if is_sound {
             Ok(Self { job, plan, entries })
         } else {
             Err("its record, its plan and its entries do not fit together".into())
         }
+    }
+
+    /// Whether it is done, and all its results can be read.
+    pub fn is_complete(&self) -> bool {
+        let tasks =
+            (0..self.job.tasks.len()).map(|task| TaskResults::of(&self.job, task, &self.entries));
+        self.job.state() == State::Done
+            && tasks.flat_map(|it| it.points.into_values()).all(|point| !point.is_unreadable)
     }
 
     /// The plan and the patches: all its files but the source archives.
@@ -137,8 +155,12 @@ impl TaskResults {
             Event::Ended(Outcome::Failed(error)) => self.error = Some(error.clone()),
             Event::Unknown { kind, point } => {
                 // The rest of the point would give a number, but not the right one.
-                if let ("point-started" | "chosen" | "round", Some(point)) = (&**kind, point) {
-                    self.points.entry(*point).or_default().is_unreadable = true;
+                match (OF_POINTS.contains(&&**kind), point) {
+                    (false, _) => {}
+                    (true, Some(point)) => {
+                        self.points.entry(*point).or_default().is_unreadable = true
+                    }
+                    (true, None) => self.points.values_mut().for_each(|it| it.is_unreadable = true),
                 }
                 let finding = format!(
                     "This report leaves out entries of the kind `{kind}`, which it cannot read."

@@ -46,6 +46,27 @@ pub fn code(mut statement: &str) -> &str {
     statement
 }
 
+/// Where a COPY names the client as its other end, and whether it sends rows there.
+pub fn copy_with_client(statement: &str) -> Option<(std::ops::Range<usize>, bool)> {
+    let mut at = statement.len() - code(statement).len();
+    statement.get(at..at + 4).filter(|word| word.eq_ignore_ascii_case("copy"))?;
+    let (mut nesting, mut sends) = (Nesting::default(), None);
+    while at < statement.len() {
+        let (length, counts) = token(&statement[at..]).ok()?;
+        let word = statement[at..at + length].to_ascii_lowercase();
+        nesting.see(&word);
+        match (sends, &*word) {
+            _ if !counts || !nesting.is_top() => {}
+            (None, "to" | "from") => sends = Some(word == "to"),
+            (None, _) => {}
+            (Some(sends), "stdin" | "stdout") => return Some((at..at + length, sends)),
+            (Some(_), _) => return None,
+        }
+        at += length;
+    }
+    None
+}
+
 /// The statements of a script, without their semicolons. As in psql, only the `--` comments before a
 /// statement are dropped, for others may be hints.
 pub(crate) fn split(script: &str) -> Result<Vec<&str>, SqlError> {

@@ -31,11 +31,13 @@ impl Report {
         let threshold = number::margin(gate.threshold);
         let (tripped, undecided) =
             (self.named(GateOutcome::Tripped), self.named(GateOutcome::Undecided));
+        let mut states = self.points.iter().map(|point| point.state).chain([self.state]);
+        let is_complete = states.all(|state| state == super::State::Done);
         let mut message = match (&tripped, &undecided) {
             (Some(rows), _) => {
                 format!("The gate has tripped. Worse by more than {threshold}: {rows}.")
             }
-            (None, None) if !tests.is_empty() && self.state == super::State::Done => {
+            (None, None) if !tests.is_empty() && is_complete => {
                 format!("The gate has passed: nothing is worse by more than {threshold}.")
             }
             (None, None) => "The gate has not tripped, but results are missing.".into(),

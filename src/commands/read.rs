@@ -5,7 +5,7 @@ use crate::cli::GateOptions;
 use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
 use anyhow::Result;
 use pgduel_model::event::timestamp;
-use pgduel_model::job::{JobId, State};
+use pgduel_model::job::JobId;
 use pgduel_model::results::JobRecord;
 use pgduel_proto::wire::JobStatus;
 use pgduel_report::{self as report, Report, Table};
@@ -83,7 +83,7 @@ pub(super) async fn report(context: &Context, jobs: &[JobId], gate: GateOptions)
         ));
     }
     let exit = context.reporting.deliver(&report)?;
-    let are_done = records.iter().all(|record| record.job.state() == State::Done);
+    let are_done = records.iter().all(|record| record.is_complete());
     Ok(match gate.fail_if_worse {
         None => Exit::Done,
         Some(_) if are_done => exit,

@@ -162,7 +162,7 @@ pub(super) fn exit_code(record: &JobRecord) -> Exit {
             say(&format!("error: job {} failed on {}: {error}", job.id, task.host_name()));
         }
     }
-    if job.state() == State::Done { Exit::Done } else { Exit::Failed }
+    if record.is_complete() { Exit::Done } else { Exit::Failed }
 }
 
 async fn lock_folder(dir: &Path) -> Result<File> {

@@ -141,4 +141,13 @@ fn setup_may_copy_to_the_client_and_hears_of_an_error_halfway() {
         .run(&spec("SELECT 1 / (9999 - n) FROM generate_series(1, 9999) n"), options)
         .exits(1)
         .says("division by zero");
+    let late = "CREATE TABLE p(n int PRIMARY KEY); CREATE TABLE t(n int REFERENCES p); \
+                COPY p FROM PROGRAM $$true --to stdout$$ /* not from stdin */; \
+                COPY (INSERT INTO t VALUES (1) RETURNING n) TO /* the client */ stdout";
+    for (sql, cause) in
+        [(late, "violates foreign key"), ("COPY pg_am FROM STDIN", "sends no COPY data")]
+    {
+        let spec = two_arms(&format!("[[setup]]\nsql = '{sql}'\n{}", step("SELECT 1", "")));
+        sandbox.run(&spec, options).exits(1).says(cause);
+    }
 }

@@ -1,6 +1,7 @@
 //! Agents of earlier and later releases, played by the test. `scripts/compatibility` runs a real one.
 
 use crate::{access::Link, fleet::quick_spec, support::*};
+use pgduel_model::event::{Event, Host};
 use pgduel_proto::wire::{self, from_agent};
 
 #[tokio::test]
@@ -48,7 +49,9 @@ async fn later_agents_entries_are_kept_as_they_came_and_never_misread() {
     let mut later = Link::open(&fleet, "later").await.unwrap();
     let job = fleet.submit(&quick_spec(), "--on any");
     let lease = later.take_task().await.lease;
+    let host = Host { pgduel_version: Some("9.0".into()), ..Host::default() };
     let entries = [
+        &*pgduel_proto::to_json(&Event::Started(host)),
         r#"{"log":"known"},"novel": [1.50, 2]"#,
         r#"{"counted":{"point":0,"buffers":24}}"#,
         r#"{"chosen":{"point":0,"choices":[{"pace":{"method":"novel"},"cross_check":null,"reason":""}]}}"#,
@@ -56,7 +59,7 @@ async fn later_agents_entries_are_kept_as_they_came_and_never_misread() {
         r#"{"ended":{"novel":"why"}},"fault":"novel""#,
     ]
     .map(|rest| format!(r#"{{"at":1,"spent":{{"build":0,"fixture":0,"reset":0,"measure":0,"total":1}},"event":{rest}}}"#));
-    assert_eq!(later.send(lease, 0, entries.to_vec()).await.unwrap(), Some(5));
+    assert_eq!(later.send(lease, 0, entries.to_vec()).await.unwrap(), Some(6));
 
     let report = fleet.user(&format!("report {job} --format json")).finish().exits(1).json();
     assert!(report["error"].as_str().unwrap().contains(r#"{"novel":"why"}"#), "{report}");
@@ -69,6 +72,24 @@ async fn later_agents_entries_are_kept_as_they_came_and_never_misread() {
     elsewhere.write("job.jsonl", &export).pgduel("import job.jsonl").exits(0);
     let again = elsewhere.pgduel("export 1").exits(0).stdout;
     assert!(entries.iter().all(|entry| again.contains(entry)), "{again}");
+}
+
+#[test]
+fn unreadable_round_passes_no_gate_and_from_a_first_release_counts_as_damage() {
+    let sandbox = Sandbox::new();
+    let spec =
+        two_arms(&format!("[params]\nn = [1, 2]\n{}", step("SELECT 7", "metric = 'result'")));
+    sandbox.run(&spec, "--pairs 8 --method alternate --fail-if-worse 5").exits(0);
+    let spoil = |export: String| export.replacen(r#""values":["#, r#""values":[null,"#, 1);
+    sandbox.write("later.jsonl", spoil(sandbox.pgduel("export 1").stdout));
+    sandbox.pgduel("import later.jsonl --dir other").exits(0);
+    let gated =
+        sandbox.pgduel("report 1 --dir other --fail-if-worse 5 --format json").exits(1).json();
+    assert_eq!(texts(&gated["points"], "state"), ["failed", "done"]);
+    assert_eq!(gated["gate"]["message"], "The gate has not tripped, but results are missing.");
+
+    sandbox.write("first.jsonl", spoil(read(project("tests/data/format-1/export.jsonl"))));
+    sandbox.pgduel("import first.jsonl --dir other").exits(2).says("is damaged");
 }
 
 #[test]

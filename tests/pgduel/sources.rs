@@ -103,10 +103,13 @@ fn unusable_patch_or_source_exits_2_before_a_job_is_made() {
 #[test]
 fn report_has_the_date_of_each_arms_commit() {
     let sandbox = repository();
-    sandbox.shell("GIT_COMMITTER_DATE=2020-02-03T04:05:06Z git -C pg commit -q --allow-empty -m later");
+    sandbox.shell(
+        "GIT_COMMITTER_DATE=2020-02-03T04:05:06Z git -C pg commit -q --allow-empty -m later",
+    );
     for source in ["pg", "pg#master"] {
         // This source builds no server, but the job is on record.
-        let report = sandbox.run(&step("SELECT 1", ""), &format!("--base {source}")).exits(1).json();
+        let report =
+            sandbox.run(&step("SELECT 1", ""), &format!("--base {source}")).exits(1).json();
         assert_eq!(report["hosts"][0]["arms"][0]["committed_at"], "2020-02-03T04:05:06Z");
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{action, expect::Answers, in_force, meter::Meter};
 use crate::context::PointContext;
-use crate::postgres::{Cluster, Connection, Server, ServerSpec, Session};
+use crate::postgres::{Cluster, Queries, Server, ServerSpec, Session};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use pgduel_model::event::InForce;
@@ -42,9 +42,15 @@ impl<'a> Sample<'a> {
         self.cluster.server.pid()
     }
 
-    /// For facts, which must not warm a step's session.
-    pub(super) fn connect(&mut self) -> Result<Connection> {
-        self.cluster.server.connect().with_context(|| format!("arm {}", self.name))
+    /// Asks on a connection of its own, which has gone again before any step is watched.
+    pub(super) fn fact(&mut self, sql: &str) -> Result<String> {
+        let mut ask = || {
+            let mut connection = self.cluster.server.connect()?;
+            connection.execute("SET lock_timeout = '10s'")?;
+            let value = connection.value(sql)?;
+            connection.close().map(|()| value)
+        };
+        ask().with_context(|| format!("arm {}", self.name))
     }
 
     /// Does something on a step's session, and blames that step and this arm for what goes wrong.

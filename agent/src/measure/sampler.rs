@@ -8,7 +8,7 @@ use crate::postgres::ServerSpec;
 use crate::{context::PointContext, host, journal::Phase};
 use anyhow::{Result, bail};
 use pgduel_model::Concern;
-use pgduel_model::event::{InForce, Reading, Round};
+use pgduel_model::event::{Fault, InForce, Reading, Round};
 use pgduel_model::plan::Pace;
 use std::cell::RefCell;
 use std::{path::PathBuf, time::Instant};
@@ -63,9 +63,10 @@ impl<'a> Sampler<'a> {
                 "pgduel was suspended during a round, so that round was dropped and taken again.";
             self.context.journal.warn(Concern::Suspended.warning(message));
         }
-        bail!(
+        let error = anyhow::anyhow!(
             "pgduel was suspended in each of {TRIES} tries at one round, so no timing can be trusted"
-        )
+        );
+        Err(crate::fault::blamed(error, Fault::Host))
     }
 
     /// Takes a round that counts: again, if it was suspended or had to create WAL segments.

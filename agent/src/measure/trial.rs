@@ -4,7 +4,7 @@ use super::choice::{self, Observation, Situation};
 use super::{meter::Meter, method::alternate, probe::Outcome, sample::Sample, sampler::Sampler};
 use crate::{
     host,
-    postgres::{Queries, Reply, SqlError},
+    postgres::{Reply, SqlError},
 };
 use anyhow::{Context, Result};
 use pgduel_model::Concern;
@@ -137,7 +137,7 @@ impl Trial {
                 None,
                 |samples| {
                     let sample = &mut samples[0];
-                    let shared = sample.connect()?.value(SHARED_BYTES_SQL)?;
+                    let shared = sample.fact(SHARED_BYTES_SQL)?;
                     let mut private = 0;
                     for (step, measure) in sampler.steps().into_iter().enumerate() {
                         match measure
@@ -151,9 +151,8 @@ impl Trial {
                             .max(private);
                     }
                     // Each has its own data folder, which must stay in the OS's cache.
-                    let data = sample.connect().and_then(|mut connection| {
-                        connection.value("SELECT pg_catalog.pg_database_size(current_database())")
-                    });
+                    let data =
+                        sample.fact("SELECT pg_catalog.pg_database_size(current_database())");
                     trial.memory_bytes += shared.parse::<u64>()?
                         + private
                         + data.ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(0);

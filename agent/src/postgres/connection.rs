@@ -3,10 +3,9 @@
 use super::error::{Lost, SqlError};
 use super::queries::Queries;
 use crate::{account::Account, cancel::Cancel};
-use anyhow::{Result, bail};
-use futures_util::{TryStreamExt, future::poll_fn};
+use anyhow::Result;
+use futures_util::future::poll_fn;
 use nix::unistd::Pid;
-use regex::Regex;
 use std::time::{Duration, Instant};
 use std::{os::unix::net, path::Path, pin::pin, sync::LazyLock, task::Poll};
 use tokio::{net::UnixStream, runtime, time::timeout};
@@ -17,9 +16,9 @@ use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage, tls::NoTlsStream
 static RUNTIME: LazyLock<std::io::Result<runtime::Runtime>> =
     LazyLock::new(|| runtime::Builder::new_current_thread().enable_all().build());
 
-static COPY_WITH_CLIENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?is)^copy\b.*\b(to|from)\s+std(?:in|out)\b").expect("the pattern is valid")
-});
+/// Neither a step's lock on the catalog nor a short timeout of the job's may get in its way.
+const PID_SQL: &str = "BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '10s'; \
+     SELECT pg_catalog.pg_backend_pid(); COMMIT";
 
 /// Waits for work on connections, or until the task is cancelled.
 pub(crate) fn block_on<T>(cancel: &Cancel, work: impl Future<Output = T>) -> Result<T> {
@@ -42,7 +41,6 @@ pub(crate) struct Connection {
     /// The driver's socket again, whose end shows that the backend has exited.
     socket: net::UnixStream,
     cancel: Cancel,
-    pid: Pid,
 }
 
 impl Connection {
@@ -61,14 +59,11 @@ impl Connection {
             let opening = config.connect_raw(UnixStream::from_std(socket.try_clone()?)?, NoTls);
             tokio::time::timeout_at(deadline.into(), opening).await?.map_err(describe)
         })??;
-        let mut connection =
-            Self { client, driver, socket, cancel: cancel.clone(), pid: Pid::this() };
-        let pid = connection.value("SELECT pg_catalog.pg_backend_pid()")?;
-        Ok(Self { pid: Pid::from_raw(pid.parse()?), ..connection })
+        Ok(Self { client, driver, socket, cancel: cancel.clone() })
     }
 
-    pub(crate) fn pid(&self) -> Pid {
-        self.pid
+    pub(crate) fn backend(&mut self) -> Result<Pid> {
+        Ok(Pid::from_raw(self.value(PID_SQL)?.parse()?))
     }
 
     /// Several statements are one transaction. Rows are dropped as they arrive.
@@ -77,16 +72,7 @@ impl Connection {
     }
 
     pub(crate) async fn execute_async(&mut self, sql: &str) -> Result<()> {
-        let Self { client, driver, .. } = self;
-        match COPY_WITH_CLIENT.captures(pgduel_model::sql::code(sql)) {
-            None => drive(driver, client.batch_execute(sql)).await,
-            Some(copy) if copy[1].eq_ignore_ascii_case("to") => {
-                let discard =
-                    async { client.copy_out(sql).await?.try_for_each(|_| async { Ok(()) }).await };
-                drive(driver, discard).await
-            }
-            Some(_) => bail!("pgduel sends no COPY data"),
-        }
+        drive(&mut self.driver, self.client.batch_execute(sql)).await
     }
 
     pub(crate) fn is_in_transaction(&mut self) -> Result<bool> {

@@ -2,11 +2,13 @@
 
 use super::error::{Lost, SqlError};
 use super::{connection::Connection, session::Session};
+use crate::fault;
 use crate::process::{Child, Kind, Tracked};
 use crate::{files, installation::Installation, workspace::Workspace};
 use anyhow::{Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use pgduel_model::event::Fault;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -15,6 +17,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(300);
 const POST_MORTEM: Duration = Duration::from_secs(2);
 /// Starting up, or shutting down.
 const CANNOT_CONNECT_NOW: &str = "57P03";
+const DISK_FULL: &str = "53100";
 const FIRST_PORT: usize = 5432;
 
 pub(crate) fn knows_setting(
@@ -94,25 +97,25 @@ impl<'a> Server<'a> {
         let Workspace { account, cancel, .. } = self.workspace;
         let open =
             |path: &Path, deadline| Connection::open(path, database, account, cancel, deadline);
-        self.once_up(open, Connection::pid)
+        self.once_up(open, Connection::backend)
     }
 
     /// For steps.
     pub(crate) fn open_session(&mut self) -> Result<Session> {
         let Workspace { account, cancel, .. } = self.workspace;
         let open = |path: &Path, deadline| account.acting(|| Session::open(path, cancel, deadline));
-        self.once_up(open, Session::pid)
+        self.once_up(open, |session| Ok(session.pid()))
     }
 
     /// Waits for the server to come up, if it has not yet, and keeps track of the new backend.
     fn once_up<T>(
         &mut self,
         open: impl Fn(&Path, Instant) -> Result<T>,
-        backend: fn(&T) -> Pid,
+        backend: fn(&mut T) -> Result<Pid>,
     ) -> Result<T> {
         let deadline = Instant::now() + START_TIMEOUT;
         let cancel = &self.workspace.cancel;
-        let session = cancel.wait_for(|| {
+        let mut connection = cancel.wait_for(|| {
             if let Some(status) = self.postmaster.exit_status()? {
                 bail!(
                     "the server did not start ({status}). Its log ends:\n{}",
@@ -132,14 +135,15 @@ impl<'a> Server<'a> {
             }
         })?;
         // The id is the server's word, and will get signals.
-        if crate::host::parent(backend(&session)) != Some(self.pid()) {
+        let backend = backend(&mut connection)?;
+        if crate::host::parent(backend) != Some(self.pid()) {
             return Err(
                 self.with_log(anyhow!("the connection's backend is not a child of the server"))
             );
         }
         self.backends.retain(Tracked::is_alive);
-        self.backends.push(self.workspace.processes.track(backend(&session), Kind::Backend)?);
-        Ok(session)
+        self.backends.push(self.workspace.processes.track(backend, Kind::Backend)?);
+        Ok(connection)
     }
 
     /// A backend outlives its postmaster, so only a new connection shows that the server is whole.
@@ -166,7 +170,9 @@ impl<'a> Server<'a> {
 
     /// Adds the server's log to an error that was more than a rejected statement.
     pub(crate) fn explain(&mut self, error: anyhow::Error) -> anyhow::Error {
-        if !error.is::<Lost>() {
+        if SqlError::code_of(&error) == Some(DISK_FULL) {
+            return fault::blamed(error, Fault::Host);
+        } else if !error.is::<Lost>() {
             return error;
         }
         let start = Instant::now();

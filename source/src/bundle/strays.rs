@@ -15,9 +15,11 @@ pub(super) fn find(candidates: &[Candidate]) -> Vec<Option<&'static str>> {
             let (own, other) = (&new.label, &old.label);
             let is_later = (&own.version, &own.own_version, new.piece.mail)
                 > (&other.version, &other.own_version, old.piece.mail);
-            is_later
-                && (own.topic == other.topic
-                    || own.number == Some(1) && new.piece.subject.is_some())
+            // Only then is the old one left out in its place.
+            let starts_anew = own.number == Some(1)
+                && new.piece.subject.is_some()
+                && (other.version.is_some() || new.piece.mail > old.piece.mail);
+            is_later && (own.topic == other.topic || starts_anew)
         })
     };
     let lies_with_a_successor =
