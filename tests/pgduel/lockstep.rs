@@ -43,7 +43,9 @@ fn steps_run_with_over_a_thousand_descriptors_open() {
     let hog = r#"exec bash -c 'ulimit -n 4096; for n in {10..1100}; do eval "exec $n</dev/null"; done; exec "$@"' - "$@""#;
     sandbox.script("hog", hog).write("spec.toml", two_arms(&step(&block(BUSY), "")));
     let hog = sandbox.path("hog").display().to_string();
-    let mut command = sandbox.command_under(&[&hog], "run spec.toml --pairs 1 --format json");
+    // The servers inherit them too.
+    let words = "run spec.toml --pairs 1 --setting max_files_per_process=3000 --format json";
+    let mut command = sandbox.command_under(&[&hog], words);
     let report = Running::start(&mut command).finish().exits(0).json();
     assert_eq!(report["comparisons"][0]["method"], "lockstep");
 }

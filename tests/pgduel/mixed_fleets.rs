@@ -61,7 +61,7 @@ async fn later_agents_entries_are_kept_as_they_came_and_never_misread() {
     .map(|rest| format!(r#"{{"at":1,"spent":{{"build":0,"fixture":0,"reset":0,"measure":0,"total":1}},"event":{rest}}}"#));
     assert_eq!(later.send(lease, 0, entries.to_vec()).await.unwrap(), Some(6));
 
-    let report = fleet.user(&format!("report {job} --format json")).finish().exits(1).json();
+    let report = fleet.json(&format!("report {job}"));
     assert!(report["error"].as_str().unwrap().contains(r#"{"novel":"why"}"#), "{report}");
     assert_eq!(texts(&report["warnings"], "code"), ["unknown-entries"; 2]);
     assert_eq!(report["comparisons"], serde_json::json!([]));

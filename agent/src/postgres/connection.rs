@@ -72,7 +72,12 @@ impl Connection {
     }
 
     pub(crate) async fn execute_async(&mut self, sql: &str) -> Result<()> {
-        drive(&mut self.driver, self.client.batch_execute(sql)).await
+        let outcome = drive(&mut self.driver, self.client.batch_execute(sql)).await;
+        if outcome.as_ref().is_err_and(|error| !error.is::<Lost>()) {
+            // An error comes before the rollback, which may be what frees a full disk.
+            drive(&mut self.driver, self.client.batch_execute("")).await.ok();
+        }
+        outcome
     }
 
     pub(crate) fn is_in_transaction(&mut self) -> Result<bool> {

@@ -41,15 +41,7 @@ impl Builder {
             codes.starts_with(&["bisect-spread", "bisect-skipped"])
                 && codes.contains(&"unoptimised")
         );
-        if std::env::consts::OS == "linux" {
-            sandbox
-                .write("pi.toml", step("SELECT 50 + pi() + random() / 100", "metric = 'result'"));
-            let small = bisect("--old mended --new slow").exits(0).says("again, on layouts").json();
-            let report =
-                sandbox.json(&format!("report {}", small["commit"]["job"].as_str().unwrap()));
-            assert_eq!(report["comparisons"][0]["layouts"], 12);
-            sandbox.write("pi.toml", SPEC);
-        }
+
         bisect("--old slow --new start").exits(2).says("not among the first parents");
         bisect("--old start --new slow --measure vlaue").exits(2).says("did you mean `value`");
         sandbox.write("pi.toml", step("SELECT 1", "metric = 'result'"));

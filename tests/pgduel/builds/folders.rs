@@ -18,6 +18,15 @@ const FILES: [(&str, &str); 10] = [
     ("contrib", "contrib/dblink/dblink.c"),
 ];
 
+/// An arm for each list. A changed library makes everything link anew, and so would hide the other folders.
+const ARMS: [&[&str]; 5] = [
+    &["backend", "bin", "pl", "test", "contrib"],
+    &["timezone"],
+    &["common", "port"],
+    &["fe_utils"],
+    &["interfaces"],
+];
+
 /// Writes a patch for each folder that plants a text in its file, and returns their names.
 pub(super) fn make_patches(sandbox: &Sandbox) -> String {
     let make = |(folder, file): (&str, &str)| {
@@ -31,10 +40,12 @@ pub(super) fn make_patches(sandbox: &Sandbox) -> String {
 }
 
 impl Builder {
-    /// An arm for each folder, built from the baseline's tree.
+    /// Each arm is built from the baseline's tree.
     pub(super) fn patches_each_folder(&self) -> Value {
-        let arms =
-            FILES.map(|(folder, _)| format!("{{ name = '{folder}', patches = '{folder}.patch' }}"));
+        let arms = ARMS.map(|folders| {
+            let patches: Vec<_> = folders.iter().map(|folder| format!("{folder}.patch")).collect();
+            format!("{{ name = '{}', patches = {patches:?} }}", folders[0])
+        });
         let spec =
             format!("arm = [{{ name = 'base' }}, {}]\n{}", arms.join(", "), step("SELECT 1", ""));
         self.0.write("folders.toml", spec);
@@ -47,16 +58,18 @@ impl Builder {
         let listing = |installation: &str, command: &str| {
             self.0.shell(&format!("cd {installation}; {command} | sort"))
         };
-        for ((folder, _), (how, installation)) in FILES.iter().zip(&builds[1..]) {
-            let planted = format!("grep -rlF planted-in-{folder}. .");
-            let expected = listing(clean, &planted);
+        for (folders, (how, installation)) in ARMS.iter().zip(&builds[1..]) {
+            let planted = |folder: &str| format!("grep -rlE 'planted-in-({folder})[.]' .");
+            for folder in *folders {
+                let expected = listing(clean, &planted(folder));
+                assert!(how == "incrementally" && !expected.is_empty(), "{folder}: {how}");
+                assert_eq!(listing(installation, &planted(folder)), expected, "{folder}");
+            }
             let changed =
                 format!("find . -type f ! -exec cmp -s {{}} {}/{{}} ';' -print", builds[0].1);
-            assert!(how == "incrementally" && !expected.is_empty(), "{folder}: {how}");
             assert_eq!(
-                [listing(installation, &planted), listing(installation, &changed)],
-                [&*expected; 2],
-                "{folder}"
+                listing(installation, &changed),
+                listing(clean, &planted(&folders.join("|")))
             );
         }
     }
