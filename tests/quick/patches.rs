@@ -253,7 +253,7 @@ fn quilt_series_says_which_patches_count_and_in_which_order() {
     sandbox.shell("mkdir quilt; cp series/*0001* quilt/z.patch; cp series/*0002* quilt/a.patch; cp timer.diff quilt/m.patch");
     sandbox.write(
         "quilt/series",
-        "\u{feff}# the order\r\nz.patch -p1\r\n\r\n#m.patch\r\n./a.patch # last",
+        "\u{feff}# the order\r\nz.patch -p1\r\n\r\n#m.patch\r./a.patch # last",
     );
     sandbox.shell("tar czf quilt.tgz quilt");
     for form in ["quilt", "quilt.tgz", "quilt/series", &sandbox.shell("echo quilt/*")] {

@@ -96,7 +96,7 @@ impl Sandbox {
             builder
                 .prefix("pgduel-test-")
                 .permissions(Permissions::from_mode(0o755))
-                .tempdir_in("/var/tmp")
+                .tempdir_in(std::env::var("PGDUEL_TEST_SCRATCH").unwrap_or("/var/tmp".into()))
                 .unwrap(),
         )
     }

@@ -49,7 +49,8 @@ pub(super) fn find(pieces: &[&Piece]) -> Result<Option<Quilt>, String> {
         }
     };
     let (folder, text) = (series.name.trim_end_matches("series"), input::decoded(&series.text));
-    let (mut order, text) = (Vec::new(), String::from_utf8_lossy(&text).into_owned());
+    let text = String::from_utf8_lossy(&text).replace("\r\n", "\n").replace('\r', "\n");
+    let mut order = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         let refuse = |cause: String| Err(format!("{}:{number}: {cause}", series.name));
         let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
