@@ -265,6 +265,9 @@ pub(crate) struct HostOptions {
     /// The most that cached fixtures may take; 0 caches none
     #[arg(long, env = "PGDUEL_CACHE_SIZE", default_value = "20GB", value_name = "SIZE", value_parser = bytes::parse)]
     pub cache_size: u64,
+    /// The memory that a job may count on, such as 8GB [default: all that is free]
+    #[arg(long, env = "PGDUEL_MEMORY", value_name = "SIZE", value_parser = bytes::parse)]
+    pub memory: Option<u64>,
 }
 
 #[derive(Args)]
@@ -334,7 +337,7 @@ pub(crate) struct Changes {
     #[arg(long, value_name = "N")]
     pub pairs: Option<usize>,
     /// How to take a pair [default: auto, which a trial decides for each measure]
-    #[arg(long, value_parser = ["auto", "alternate", "interleave", "lockstep"])]
+    #[arg(long, value_parser = ["auto", "alternate", "interleave", "lockstep", "pacer"])]
     pub method: Option<String>,
     /// Add a second copy of the baseline, to see whether the run can be trusted
     #[arg(long)]

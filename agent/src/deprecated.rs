@@ -39,6 +39,7 @@ impl Agent {
             labels,
             run_as,
             fixture_cache_bytes,
+            memory_bytes: None,
             once,
             idle_exit,
             version,

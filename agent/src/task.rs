@@ -1,6 +1,6 @@
 //! What an agent is given to do: one job on this host.
 
-use crate::{account::Account, cancel::Cancel, journal::Journal};
+use crate::{account::Account, cancel::Cancel, host, journal::Journal};
 use crate::{postgres::SqlError, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::event::{Binary, Host, Resume, fingerprints};
@@ -15,6 +15,8 @@ pub(crate) struct Task {
     pub account: Account,
     pub cache: Cache,
     pub fixture_cache_bytes: u64,
+    /// The most that it may count on.
+    pub memory_bytes: Option<u64>,
     pub plan: Plan,
     pub seed: u64,
     pub resume: Resume,
@@ -33,6 +35,12 @@ impl Task {
             (0..self.plan.points.len()).filter(|index| !is_finished(index)).collect();
         pending.sort_by_key(|index| self.plan.points[*index].size());
         pending
+    }
+
+    /// For servers and their data, now.
+    pub(crate) fn free_memory(&self) -> u64 {
+        let free = host::memory().map_or(0, |memory| memory.available);
+        self.memory_bytes.map_or(free, |limit| limit.min(free))
     }
 
     /// Slurm and systemd signal every process, and may reach a server or make before the agent. That is

@@ -54,7 +54,11 @@ concerns! {
     SettingSkipped "setting-skipped" ""
     SettingOverridden "setting-overridden" "Set it in one place only."
     AutovacuumOn "autovacuum-on" "Unless it is the subject, leave it off."
+    Placeholders "placeholders" "Only work that reads nothing but pg_class is as it would be with tables."
     // Samples
+    PairsKept "pairs-kept" ""
+    LinkWritten "link-written" ""
+    DiskReads "disk-reads" "Free some memory, or use --method pacer."
     MethodDoubtful "method-doubtful" "Leave the method to auto."
     MethodRefused "method-refused" ""
     MeasureAbsent "measure-absent" ""
@@ -92,6 +96,7 @@ concerns! {
     CrossCheckDisagrees "cross-check-disagrees" "The table gives the result by alternate; more pairs would narrow it."
     CrossCheckWithdrawn "cross-check-withdrawn" ""
     CrossCheckDoubts "cross-check-doubts" "Confirm the result with --method alternate."
+    PacerDoubts "pacer-doubts" "Confirm the result with --method alternate and more pairs."
     GateUndecided "gate-undecided" "Take more pairs, or use a quieter host."
     // Bisection
     BisectSpread "bisect-spread" "Bisect before and after it for the rest."

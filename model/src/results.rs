@@ -3,7 +3,7 @@
 use crate::Concern;
 use crate::event::{
     Binary, Choice, Conditions, Event, Fault, Filed, Fixtures, Host, Outcome, Overrule, Resume,
-    Round, Seconds, Warning, fingerprints,
+    Round, Seconds, Unfinished, Warning, fingerprints,
 };
 use crate::job::{Job, State};
 use crate::plan::Plan;
@@ -14,6 +14,9 @@ pub use crate::deprecated::Dossier;
 
 /// The kinds of event without which a point's results would be wrong.
 const OF_POINTS: [&str; 4] = ["point-started", "chosen", "round", "point-ended"];
+
+/// How many values of an unfinished point an assignment carries, which keeps it within one message.
+const MAX_RESUMED_VALUES: usize = 20_000;
 
 /// All that is known of a job.
 #[derive(Clone, Debug)]
@@ -71,6 +74,8 @@ pub struct TaskResults {
     /// Why the last attempt failed, in full.
     pub error: Option<String>,
     pub fault: Option<Fault>,
+    /// From an earlier attempt. It counts only once an agent has taken it up.
+    pub unfinished: Option<Unfinished>,
 }
 
 #[derive(Debug, Default)]
@@ -84,6 +89,23 @@ pub struct PointResults {
     pub is_unreadable: bool,
 }
 
+impl PointResults {
+    fn unfinished(&self, point: usize) -> Option<Unfinished> {
+        let first = self.rounds.first().filter(|_| self.end.is_none() && !self.is_unreadable)?;
+        let values = first.order.len() * self.choices.len();
+        let as_first_made = |choice: &Choice| {
+            let cross_check = choice.overrule.map(|it| it.pace).or(choice.cross_check);
+            Choice::new(choice.pace, cross_check, &choice.reason)
+        };
+        Some(Unfinished {
+            point,
+            fixtures: self.fixtures.made.clone(),
+            choices: self.choices.iter().map(as_first_made).collect(),
+            rounds: self.rounds.iter().take(MAX_RESUMED_VALUES / values.max(1)).cloned().collect(),
+        })
+    }
+}
+
 impl TaskResults {
     pub fn of(job: &Job, task: usize, entries: &[Filed]) -> Self {
         let attempts = &job.tasks[task].attempts;
@@ -95,6 +117,8 @@ impl TaskResults {
             results.seconds += entries.last().map(|entry| entry.spent).unwrap_or_default();
             // Timings from another machine say nothing about this one.
             if attempts.last().is_some_and(|last| last.host_id == attempt.host_id) {
+                let latest = results.points.iter().find_map(|(index, it)| it.unfinished(*index));
+                results.unfinished = latest.or(results.unfinished);
                 results.points.retain(|_, point| point.end == Some(Ok(())));
                 results.error = None;
                 results.fault = entries.last().and_then(|entry| entry.fault);
@@ -119,6 +143,7 @@ impl TaskResults {
             Event::Built(binaries) => {
                 if fingerprints(binaries) != fingerprints(&self.binaries) {
                     self.points.clear();
+                    self.unfinished = None;
                 }
                 self.binaries = binaries.clone();
             }
@@ -146,6 +171,7 @@ impl TaskResults {
                 self.points.entry(*point).or_default().profiles.push(profile.clone());
             }
             Event::PointEnded { point, error } => {
+                self.unfinished.take_if(|unfinished| unfinished.point == *point);
                 self.points.entry(*point).or_default().end =
                     Some(error.clone().map_or(Ok(()), Err));
             }
@@ -176,6 +202,7 @@ impl TaskResults {
         Resume {
             finished_points: finished.map(|(index, _)| *index).collect(),
             fingerprints: fingerprints(&self.binaries),
+            unfinished: self.unfinished.clone(),
         }
     }
 }

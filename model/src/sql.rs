@@ -36,6 +36,17 @@ pub(crate) fn names_set<'a>(texts: impl IntoIterator<Item = &'a crate::Template>
     found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_lowercase())).collect()
 }
 
+pub(crate) fn fills_pg_class(scripts: &[crate::Template]) -> bool {
+    static INSERT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r#"(?i)\b(insert\s+into|copy)\s+("?pg_catalog"?\s*\.\s*)?"?pg_class\b"?(\s+to\b)?"#,
+        )
+        .expect("the pattern is valid")
+    });
+    let fills = |text: String| INSERT.captures_iter(&text).any(|found| found.get(3).is_none());
+    scripts.iter().cloned().map(String::from).any(fills)
+}
+
 /// A statement from its first word on, without the comments before that.
 pub fn code(mut statement: &str) -> &str {
     while !statement.is_empty()

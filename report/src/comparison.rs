@@ -1,7 +1,7 @@
 //! The rows that come from one measure's samples.
 
 use super::{Place, Report};
-use pgduel_model::plan::{Better, Method, Pace, Plan, Point, Sampling};
+use pgduel_model::plan::{Better, Pace, Plan, Point, Sampling};
 use pgduel_model::stats::{self, GateOutcome, GateTest, Samples, Series, Verdict};
 use serde::Serialize;
 
@@ -45,6 +45,9 @@ pub(super) struct Comparison {
     pub layouts: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cross_check: Option<CrossCheck>,
+    /// Under the pacer: what the same pairs give without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plain: Option<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateOutcome>,
     /// For a row that is better or worse: whether that also holds among all the rows of the report.
@@ -179,7 +182,7 @@ impl Report {
                 samples: samples.clone(),
                 median,
                 wall_samples: (series.cross_check.as_ref())
-                    .filter(|check| check.pace.method != Method::Lockstep)
+                    .filter(|check| !check.pace.method.gives_cpu_time())
                     .map(|check| check.by_arm[arm].clone()),
             });
         }
@@ -275,6 +278,12 @@ impl Rows<'_> {
                 is_apart: judgement.are_apart,
                 overruled: judgement.is_overruled.then(|| paced(main)),
             }),
+            plain: self
+                .series
+                .plain
+                .as_ref()
+                .zip(judgement.plain.as_ref())
+                .map(|it| paced(it).change),
             holds_among_rows: None,
             tail: judgement.standing().tail,
             rounding: judgement.standing().rounding,

@@ -1,7 +1,7 @@
 //! Warnings about what the statistics can and cannot claim.
 
 use super::comparison::CrossCheck;
-use super::{Comparison, Report, grouped, number};
+use super::{Change, Comparison, Report, grouped, number};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::job::State;
@@ -49,6 +49,8 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
              The table gives the result of short turns."))),
         checked(|check| check.is_apart && check.overruled.is_none()).map(|names| (Concern::CrossCheckDoubts, format!(
             "For {names}, the cross-check's interval misses that of short turns, though not by enough to overrule them."))),
+        report.measures_with(contradicts_plain).map(|names| (Concern::PacerDoubts, format!(
+            "For {names}, the intervals with the pacer and without it do not overlap."))),
         report.all_rows().find(|row| row.tail.is_some()).map(|first| (Concern::RareSamples, format!(
             "A few samples differ greatly from the rest, and the interval describes only the typical pair: {}. In the first, the totals differ by {}.",
             named(|row| row.tail.is_some()).unwrap_or_default(), first.change.show(first.tail.unwrap_or_default())))),
@@ -69,6 +71,12 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
             "Under 6 pairs there is no 95% interval, and so no verdict.".into())),
     ];
     all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect()
+}
+
+fn contradicts_plain(row: &Comparison) -> bool {
+    let interval = |change: &Change| change.low.zip(change.high);
+    let both = interval(&row.change).zip(row.plain.as_ref().and_then(interval));
+    both.is_some_and(|(paced, plain)| paced.1 < plain.0 || plain.1 < paced.0)
 }
 
 /// What spoke against short turns.

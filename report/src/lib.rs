@@ -127,6 +127,9 @@ struct Point {
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     fixtures: Vec<Fixture>,
+    /// Rows of its pg_class have no relation behind them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    placeholders: bool,
     /// Why the arms share a fixture, or do not.
     sharing: String,
     /// What was in force, as far as the spec or its setup have set it.
@@ -214,7 +217,7 @@ impl Report {
             |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
         let cores = results.host.as_ref().map_or(1, |host| host.cores);
         let mut choices = results.points.values().flat_map(|point| &point.choices);
-        let uses_cpu_time = choices.any(|choice| choice.pace.method == plan::Method::Lockstep);
+        let uses_cpu_time = choices.any(|choice| choice.pace.method.gives_cpu_time());
         let noise = noise::warnings(&results.conditions, cores, uses_cpu_time);
         self.warnings.extend(results.warnings.into_iter().chain(noise).map(prefixed));
         let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
@@ -285,6 +288,7 @@ impl Report {
             state,
             error: end.and_then(Result::err),
             fixtures: fixtures.made.iter().map(fixture).collect(),
+            placeholders: point.has_placeholders(),
             settings: names().zip(settings).collect(),
             cluster: names().zip(in_force.iter().map(|it| it.cluster.clone())).collect(),
             sharing: fixtures.reason,

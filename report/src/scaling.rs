@@ -1,7 +1,7 @@
 //! How each measure grows with each integer param.
 
 use super::{Measurement, Place, grouped};
-use pgduel_model::{plan::Method, stats};
+use pgduel_model::stats;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -42,7 +42,7 @@ impl Slope {
 }
 
 fn on_one_clock<'a>(sizes: [&'a Measurement; 2]) -> Option<[&'a [f64]; 2]> {
-    let is_cpu_time = |size: &Measurement| size.subject.pace.method == Method::Lockstep;
+    let is_cpu_time = |size: &Measurement| size.subject.pace.method.gives_cpu_time();
     let wall = |size: &'a Measurement| match is_cpu_time(size) {
         true => size.wall_samples.as_deref(),
         false => Some(&*size.samples),

@@ -110,7 +110,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
                 point,
                 round: Round {
                     order: vec![0, 1],
-                    readings: vec![Reading { measure: 0, values }],
+                    readings: vec![Reading { measure: 0, values, plain: Vec::new() }],
                     ..Round::default()
                 },
             }
@@ -284,7 +284,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
             reason: "busy".into(),
         }],
     };
-    let readings = vec![Reading { measure: 0, values: vec![1.0, 0.82] }];
+    let readings = vec![Reading { measure: 0, values: vec![1.0, 0.82], plain: Vec::new() }];
     events.extend(vec![
         Event::Round {
             point: 0,

@@ -40,6 +40,10 @@ fn is_unoptimised(binary: &Binary) -> bool {
 
 pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
     let mut warnings = Vec::new();
+    if report.points.iter().any(|point| point.placeholders) {
+        let message = "The setup inserts rows into pg_class. These placeholders are not tables: they have no file, no columns and no row type.";
+        warnings.push(Concern::Placeholders.warning(message));
+    }
     if let Some(names) = report.measures_with(betrays_bias) {
         let message = format!(
             "This run cannot be trusted: for {names}, the control differs from the baseline by more than the margin, though \

@@ -97,6 +97,7 @@ async fn locally(
         labels: Labels::new(),
         run_as: host.run_as.clone(),
         fixture_cache_bytes: host.cache_size,
+        memory_bytes: host.memory,
         once: false,
         idle_exit: None,
         version: env!("PGDUEL_VERSION"),
@@ -128,7 +129,7 @@ async fn locally(
     access.close().await;
     drop(lock);
     if record.job.state() == State::Cancelled {
-        say(&format!("cancelled; `pgduel resume {job}` goes on from the finished points"));
+        say(&format!("cancelled; `pgduel resume {job}` goes on from the finished pairs"));
     }
     Ok((Some(record), interruption))
 }

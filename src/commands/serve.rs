@@ -93,6 +93,7 @@ pub(super) async fn agent(
         labels,
         run_as,
         fixture_cache_bytes: options.host.cache_size,
+        memory_bytes: options.host.memory,
         once: options.once,
         idle_exit: options.idle_exit,
         version: env!("PGDUEL_VERSION"),

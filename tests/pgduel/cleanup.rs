@@ -77,3 +77,32 @@ fn ctrl_c_ends_every_process_of_a_build() {
     run.stop(Signal::SIGINT).exits(130);
     wait_until("the build to be gone", || sandbox.workers("state").is_empty().then_some(()));
 }
+
+#[test]
+fn resume_keeps_the_finished_pairs_of_an_unfinished_point_however_often_it_is_stopped() {
+    let sandbox = Sandbox::new();
+    // Each sample gives its number, and the fifth and the eighth hang.
+    let count = format!(
+        "CREATE TEMP TABLE sample(n int); COPY sample FROM PROGRAM '{}';\
+         SELECT pg_sleep(600) FROM sample WHERE n IN (5, 8); TABLE sample",
+        sandbox.counter()
+    );
+    sandbox.write("spec.toml", two_arms(&step(&count, "metric = 'result'")));
+    for (command, hanging) in [("run spec.toml --pairs 4 --method alternate", 5), ("resume 1", 8)] {
+        let run = sandbox.start(command);
+        wait_until("a sample to hang", || {
+            (read(sandbox.path("counter")).len() == hanging).then_some(())
+        });
+        run.stop(Signal::SIGINT);
+    }
+    let report = sandbox.json("resume 1");
+    let [one, two] =
+        ["baseline_samples", "arm_samples"].map(|key| numbers(&report["comparisons"][0][key]));
+    let firsts: Vec<_> = one.iter().zip(two).map(|(one, two)| one.min(two)).collect();
+    assert_eq!(firsts, [1.0, 3.0, 6.0, 9.0]);
+    assert!(
+        texts(&report["warnings"], "message")
+            .iter()
+            .any(|it| it.contains("kept the 3 of its pairs"))
+    );
+}

@@ -12,11 +12,12 @@ mod fleet;
 mod gate;
 mod lockstep;
 mod manual;
+mod memory;
 mod methods;
 mod mixed_fleets;
+mod placeholders;
 mod pools;
 mod preflight;
-
 mod repeating;
 mod sampling;
 mod servers;

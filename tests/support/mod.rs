@@ -118,6 +118,12 @@ impl Sandbox {
         self
     }
 
+    /// A command for any user that prints how often it has been run.
+    pub(crate) fn counter(&self) -> String {
+        self.shell("install -m 666 /dev/null counter");
+        format!("echo >>{0}; wc -l <{0}", self.path("counter").display())
+    }
+
     pub(crate) fn shell(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
         shell
@@ -156,7 +162,10 @@ impl Sandbox {
         static COMMANDS: AtomicUsize = AtomicUsize::new(0);
         let lock = format!("locks/{}", COMMANDS.fetch_add(1, Ordering::Relaxed));
         fs::create_dir_all(self.path("locks")).unwrap();
-        command.env("PGDUEL_MACHINE_LOCK", self.path(&lock)).env_remove("PGDUEL_CACHE_SIZE");
+        command
+            .env("PGDUEL_MACHINE_LOCK", self.path(&lock))
+            .env_remove("PGDUEL_CACHE_SIZE")
+            .env_remove("PGDUEL_MEMORY");
         // Nothing is ever fetched from another machine.
         command.env("PGDUEL_MIRROR", "http://127.0.0.1:1").env("NO_PROXY", "127.0.0.1");
         command.env("PGDUEL_GIT_MIRROR", "http://127.0.0.1:1/postgresql.git");

@@ -39,6 +39,10 @@ pub(crate) struct Usage {
     pub sleeps: Option<u64>,
     /// Its own memory at its highest. On macOS that includes the shared buffers that it has touched.
     pub peak_bytes: u64,
+    /// The shared memory that it has touched, where `peak_bytes` leaves that out.
+    pub shared_bytes: u64,
+    /// Read from a disk, and not from the system's cache.
+    pub disk_bytes: u64,
 }
 
 /// In bytes, within the limits of this process's cgroup and those above it.

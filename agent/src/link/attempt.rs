@@ -47,7 +47,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         (agent.options.dir.clone(), agent.account.clone(), agent.is_working.clone());
     let (fixture_cache_bytes, counts) = (agent.options.fixture_cache_bytes, agent.counts.clone());
     let grace = if agent.options.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
-    let version = agent.options.version;
+    let (version, memory_bytes) = (agent.options.version, agent.options.memory_bytes);
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
         log::info!("job {}: started", lease.job);
@@ -61,6 +61,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
                 account,
                 cache,
                 fixture_cache_bytes,
+                memory_bytes,
                 plan,
                 resume,
                 seed: assignment.seed,

@@ -30,6 +30,8 @@ pub struct Options {
     pub labels: Labels,
     pub run_as: Option<String>,
     pub fixture_cache_bytes: u64,
+    /// The most that a job may count on.
+    pub memory_bytes: Option<u64>,
     /// Exit after one task.
     pub once: bool,
     /// Exit after this long without a task.
@@ -87,7 +89,7 @@ impl Agent {
             host_json: to_json(&host),
             holding: None,
             host: Some(Box::new(host.into())),
-            features: pgduel_model::plan::FEATURES.map(str::to_owned).into(),
+            features: pgduel_model::plan::FEATURES.iter().map(ToString::to_string).collect(),
         };
         Ok(Self {
             outbox: Arc::new(Outbox::open(folder.join("outbox"))?),

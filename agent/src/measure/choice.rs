@@ -1,11 +1,13 @@
 //! From what a trial saw of a step to the method for its measure. `docs/method.md` gives the reasons.
 
-use super::method::{alternate, interleave, lockstep};
+use super::method::{alternate, interleave, lockstep, pacer};
 use pgduel_model::event::Choice;
 use pgduel_model::plan::{Method, Metric, Sampling, Step};
 
 /// Shorter steps get too few slices to gain from lockstep.
 const LOCKSTEP_FROM: f64 = 0.030;
+/// And shorter ones too few to gain from the pacer.
+const PACER_FROM: f64 = 0.1;
 /// With shorter statements, the round trips that CPU time leaves out would matter.
 const LOCKSTEP_STATEMENT_FROM: f64 = 0.005;
 /// Less than this is a server's housekeeping, whatever the step's length.
@@ -86,7 +88,7 @@ pub(super) fn choose(
         .then_some("the servers of all arms do not fit in memory together");
     let escape = arms.iter().find_map(Observation::escape);
     let against_lockstep = escape.or(match metric {
-        _ if !situation.can_stop_backends => Some("lockstep needs Linux's scheduler statistics"),
+        _ if !situation.can_stop_backends => Some("turns need Linux's scheduler statistics"),
         Some(Metric::Time)
             if shortest(&|arm| arm.wall / arm.statements as f64) < LOCKSTEP_STATEMENT_FROM =>
         {
@@ -108,10 +110,18 @@ pub(super) fn choose(
     let interleave = |reason| {
         interleave::choice(situation.sampling.slice_seconds, one_repeat, step.repeat, reason)
     };
+    let pacer = |reason| pacer::choice(situation.sampling.slice_seconds, one_repeat, reason);
+    let is_worth_pacing = one_repeat * step.repeat as f64 >= PACER_FROM;
     match (asked, against_lockstep, against_turns.or(against_interleave)) {
         (Some(Method::Alternate), ..) => (alternate::choice("as asked"), None),
         (Some(Method::Interleave), _, objection) => (interleave("as asked"), objection),
         (Some(Method::Lockstep), None, _) => (lockstep("as asked"), against_turns),
+        (Some(Method::Pacer), None, _) => (pacer("as asked"), None),
+        (Some(Method::Pacer), Some(reason), _) => (alternate::choice(reason), Some(reason)),
+        (None, None, _) if against_turns.is_some() && is_worth_pacing => (
+            pacer("the arms do not fit in memory together, so a pacer takes out the host's speed"),
+            None,
+        ),
         (None, None, None) => (lockstep("one backend does all the work, without waiting"), None),
         (_, objection, Some(reason)) => (alternate::choice(reason), asked.and(objection)),
         (_, Some(reason), None) => (interleave(reason), asked.and(Some(reason))),
@@ -195,10 +205,11 @@ mod tests {
             chosen(on_a_mac, Metric::Time, None, |it| it.can_stop_backends = false).0.pace.method,
             Interleave
         );
-        assert_eq!(
-            chosen(BUSY, Metric::Time, None, |it| it.fits_in_memory = false).0.pace.method,
-            Alternate
-        );
+        let too_large =
+            |seen, metric| chosen(seen, metric, None, |it| it.fits_in_memory = false).0.pace.method;
+        assert_eq!(too_large(BUSY, Metric::Time), Method::Pacer);
+        assert_eq!(too_large(BUSY, Metric::Notice("x".into())), Alternate);
+        assert_eq!(too_large(Observation { helpers: 0.3, ..BUSY }, Metric::Time), Alternate);
     }
 
     #[test]

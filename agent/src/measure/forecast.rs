@@ -9,7 +9,8 @@ pub(crate) struct Forecast {
     /// The size of all later points, as a multiple of this one's.
     later: f64,
     started: Instant,
-    sampling_since: Option<Instant>,
+    /// With the number of rounds that were kept from an earlier attempt.
+    sampling_since: Option<(Instant, usize)>,
 }
 
 impl Forecast {
@@ -25,14 +26,15 @@ impl Forecast {
     }
 
     pub(super) fn progress(&mut self, label: &str, rounds: usize) -> Progress {
-        let sampled = self.sampling_since.get_or_insert_with(Instant::now).elapsed().as_secs_f64();
-        let left_here = sampled / rounds as f64 * self.most_rounds.saturating_sub(rounds) as f64;
+        let (since, kept) = *self.sampling_since.get_or_insert((Instant::now(), rounds));
+        let each = since.elapsed().as_secs_f64() / (rounds - kept) as f64;
+        let left_here = each * self.most_rounds.saturating_sub(rounds) as f64;
         let left = left_here + self.later * (self.started.elapsed().as_secs_f64() + left_here);
         Progress {
             stage: format!("{label}: sampling"),
             done: rounds as u64,
             total: self.most_rounds as u64,
-            eta_seconds: (rounds > 0).then_some(left as u64),
+            eta_seconds: (rounds > kept).then_some(left as u64),
             ..Progress::default()
         }
     }

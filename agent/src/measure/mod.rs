@@ -3,8 +3,10 @@
 mod action;
 mod choice;
 mod expect;
+mod footprint;
 mod forecast;
 mod in_force;
+mod kept;
 mod meter;
 mod method;
 mod probe;
@@ -23,7 +25,7 @@ use crate::{context::PointContext, fixture::Fixtures, host};
 use anyhow::{Result, ensure};
 use pgduel_model::Concern;
 use pgduel_model::event::{Choice, Event, Round};
-use pgduel_model::plan::Metric;
+use pgduel_model::plan::{Metric, Pace};
 use pgduel_model::stats::{self, Next};
 use sampler::Sampler;
 
@@ -42,6 +44,7 @@ pub(crate) fn take_pairs(
     }
     let mut choices =
         context.lock_machine(Use::Timing).and_then(|_lock| sampler.unsuspended(trial::choose))?;
+    let mut kept = kept::rounds(context, fixtures, &mut choices).into_iter();
     journal.record(Event::Chosen { point: index, choices: choices.clone() });
 
     let mut watch: Option<host::Watch> = None;
@@ -52,29 +55,33 @@ pub(crate) fn take_pairs(
     while let next = stats::next_round(point, &choices, &rounds)
         && let Some((number, mut round)) = next.round(point, context.task.seed, index)
     {
-        if next == Next::Main(number) {
-            journal.show(forecast.progress(&context.label, number));
-        }
-        let pace = |choice: &Choice| match (round.cross_check, round.is_companion) {
-            (true, _) => choice.cross_check,
-            (_, true) => choice.cross_check.and(Some(choice.pace)),
-            (false, false) => Some(choice.pace),
-        };
-        let paces: Vec<_> = choices.iter().map(pace).collect();
-        // What another pgduel does between rounds is no load on them.
-        let _lock =
-            MachineLock::take_noting_a_wait(Use::Timing, journal, &context.task.cancel, || {
-                end_watch(&mut watch)
-            })?;
-        watch.get_or_insert_with(host::Watch::start);
-        round.readings = sampler.take_undisturbed(&round, number, &paces)?;
-        if rounds.is_empty() {
-            round.in_force = sampler.in_force.borrow().iter().flatten().cloned().collect();
+        let kind = |round: &Round| (round.cross_check, round.is_companion);
+        if let Some(earlier) = kept.next() {
+            ensure!(
+                kind(&earlier) == kind(&round),
+                "the earlier pairs were taken in another order"
+            );
+            round = earlier;
+        } else {
+            if next == Next::Main(number) {
+                journal.show(forecast.progress(&context.label, number));
+            }
+            // What another pgduel does between rounds is no load on them.
+            let _lock = MachineLock::take_noting_a_wait(
+                Use::Timing,
+                journal,
+                &context.task.cancel,
+                || end_watch(&mut watch),
+            )?;
+            watch.get_or_insert_with(host::Watch::start);
+            round.readings = sampler.take_undisturbed(&round, number, &paces(&choices, &round))?;
+            if rounds.is_empty() {
+                round.in_force = sampler.in_force.borrow().iter().flatten().cloned().collect();
+            }
         }
         let measures = |round: &Round| {
             round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
         };
-        let kind = |round: &Round| (round.cross_check, round.is_companion);
         let first = rounds.iter().find(|first| kind(first) == kind(&round));
         ensure!(
             first.is_none_or(|first| measures(first) == measures(&round)),
@@ -94,4 +101,14 @@ pub(crate) fn take_pairs(
     }
     journal.announce(summary::of(context, &choices, &rounds));
     if context.task.plan.profiles { profile::take(&sampler) } else { Ok(()) }
+}
+
+/// For each measure that a round takes.
+fn paces(choices: &[Choice], round: &Round) -> Vec<Option<Pace>> {
+    let pace = |choice: &Choice| match (round.cross_check, round.is_companion) {
+        (true, _) => choice.cross_check,
+        (_, true) => choice.cross_check.and(Some(choice.pace)),
+        (false, false) => Some(choice.pace),
+    };
+    choices.iter().map(pace).collect()
 }

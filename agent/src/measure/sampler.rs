@@ -1,27 +1,34 @@
 //! Takes a round: one pass through the steps with the servers up one at a time, one with all of them
 //! up together, or both, as the measures' methods demand.
 
-use super::method::{self, lockstep::Shares};
-use super::{expect::Answers, sample::Sample, spare_wal::SpareWal, suspension};
+use super::method::{self, Aids, Taken, lockstep::Shares, pacer, pacer::Pacer};
+use super::{expect::Answers, footprint, sample::Sample, spare_wal::SpareWal, suspension};
 use crate::fixture::{Fixtures, wal};
 use crate::postgres::ServerSpec;
 use crate::{context::PointContext, host, journal::Phase};
 use anyhow::{Result, bail};
 use pgduel_model::Concern;
 use pgduel_model::event::{Fault, InForce, Reading, Round};
-use pgduel_model::plan::Pace;
-use std::cell::RefCell;
+use pgduel_model::plan::{Method, Pace};
+use std::cell::{Cell, RefCell};
 use std::{path::PathBuf, time::Instant};
 
 /// How often a round is tried before what disturbs it counts as lasting.
 const TRIES: usize = 5;
 
 /// By measure, then by arm. `None` where an optional measure gave nothing.
-type Values = Vec<Vec<Option<f64>>>;
+type Values = Vec<Vec<Option<Taken>>>;
 
 pub(super) struct Sampler<'a> {
     pub context: &'a PointContext<'a>,
-    fixtures: &'a Fixtures,
+    pub fixtures: &'a Fixtures,
+    /// The arms only just fit in memory together.
+    pub is_tight: bool,
+    /// And in the last round their data did not stay there.
+    pub has_read_from_disk: Cell<bool>,
+    /// The linked files that the last samples have written.
+    written_links: RefCell<Vec<PathBuf>>,
+    pacer: RefCell<Option<Pacer<'a>>>,
     /// Lockstep adds pauses, which expose work that depends on the clock.
     pub is_rehearsal: bool,
     /// For each measure.
@@ -39,6 +46,10 @@ impl<'a> Sampler<'a> {
         Self {
             context,
             fixtures,
+            is_tight: false,
+            has_read_from_disk: Cell::default(),
+            written_links: RefCell::default(),
+            pacer: RefCell::default(),
             is_rehearsal: false,
             resets: RefCell::default(),
             in_force: vec![None; context.arms.len()].into(),
@@ -79,6 +90,11 @@ impl<'a> Sampler<'a> {
         for _ in 0..TRIES {
             self.spare_wal.ran_out.set(false);
             let readings = self.unsuspended(|sampler| sampler.take(round, rotation, paces))?;
+            if self.has_read_from_disk.take() {
+                let message =
+                    "The arms' data did not stay in memory, so some samples read it from the disk.";
+                self.context.journal.warn(Concern::DiskReads.warning(message));
+            }
             if !self.spare_wal.ran_out.get() {
                 return Ok(readings);
             }
@@ -102,24 +118,33 @@ impl<'a> Sampler<'a> {
     ) -> Result<Vec<Reading>> {
         let is_alone = |pace: &Pace| !method::needs_all_servers(pace);
         let (mut alone, mut together) = (self.no_values(), self.no_values());
+        let is_paced = paces.iter().flatten().any(|pace| pace.method == Method::Pacer);
+        if is_paced && self.pacer.get_mut().is_none() {
+            *self.pacer.get_mut() = Some(Pacer::start(self.context)?);
+        }
+        let only = |alone: bool| -> Vec<_> {
+            paces.iter().map(|pace| pace.filter(|pace| is_alone(pace) == alone)).collect()
+        };
         if paces.iter().flatten().any(is_alone) {
             for arm in &round.order {
-                self.pass(&[*arm], round.layout, None, &[], &mut alone)?;
+                self.pass(&[*arm], round.layout, None, &only(true), &mut alone)?;
             }
         }
         if !paces.iter().flatten().all(is_alone) {
-            self.pass(&round.order, round.layout, Some(rotation), paces, &mut together)?;
-            self.shares.iter_mut().zip(&together).for_each(|(shares, values)| shares.learn(values));
+            self.pass_together(round, rotation, &only(false), &mut together)?;
+            for (shares, by_arm) in self.shares.iter_mut().zip(&together) {
+                shares.learn(by_arm.iter().map(|taken| taken.map(|taken| taken.value)));
+            }
         }
         let mut readings = Vec::new();
         for (index, (measure, pace)) in self.context.point.measures().zip(paces).enumerate() {
             let Some(pace) = pace else { continue };
             let by_arm = if is_alone(pace) { &alone[index] } else { &together[index] };
             match by_arm.iter().position(Option::is_none) {
-                None => readings.push(Reading {
-                    measure: index,
-                    values: by_arm.iter().flatten().copied().collect(),
-                }),
+                None => {
+                    let taken: Vec<_> = by_arm.iter().flatten().copied().collect();
+                    readings.push(pacer::reading(index, &taken));
+                }
                 Some(_) if by_arm.iter().all(Option::is_none) => {
                     let message = format!(
                         "No arm gave a value for the optional measure {}, so it is left out.",
@@ -137,6 +162,26 @@ impl<'a> Sampler<'a> {
         Ok(readings)
     }
 
+    /// A write to a linked file may have reached another arm, and so voids the pass, also one that failed.
+    fn pass_together(
+        &self,
+        round: &Round,
+        rotation: usize,
+        paces: &[Option<Pace>],
+        values: &mut Values,
+    ) -> Result<()> {
+        loop {
+            self.written_links.take();
+            let outcome = self.pass(&round.order, round.layout, Some(rotation), paces, values);
+            let Some(file) = self.written_links.take().pop() else { return outcome };
+            self.context.task.cancel.check()?;
+            self.context.journal.warn(Concern::LinkWritten.warning(format!(
+                "A sample wrote to {}, which the arms had in common. That round was dropped, and taken again with a copy for each arm.",
+                file.display()
+            )));
+        }
+    }
+
     /// Resets the arms' data folders, and leaves nothing to be written back during the timing.
     fn reset(
         &self,
@@ -147,10 +192,7 @@ impl<'a> Sampler<'a> {
         let PointContext { workspace, journal, task, .. } = self.context;
         journal.timed(Phase::Reset, || {
             let start = Instant::now();
-            let folders: Vec<_> = arms
-                .iter()
-                .map(|arm| self.fixtures.reset(workspace, *arm, rotation))
-                .collect::<Result<_>>()?;
+            let folders = self.fixtures.reset(workspace, arms, rotation)?;
             for data in &folders {
                 workspace.account.acting(|| wal::extend(data, self.spare_wal.segments.get()))?;
             }
@@ -204,6 +246,10 @@ impl<'a> Sampler<'a> {
             });
             self.context.journal.settle();
             let result = work(&mut samples)?;
+            if self.is_tight && arms.len() > 1 {
+                let has_read = |sample: &Sample| footprint::has_read_from_disk(&sample.usage());
+                self.has_read_from_disk.set(samples.iter().any(has_read));
+            }
             for (arm, sample) in arms.iter().zip(&mut samples) {
                 sample.check_alive()?;
                 if let unknown @ None = &mut self.in_force.borrow_mut()[*arm] {
@@ -212,7 +258,8 @@ impl<'a> Sampler<'a> {
             }
             Ok(result)
         });
-        // Also after a failure, for this would be its cause.
+        // Also after a failure, for these would be its cause.
+        self.written_links.replace(self.fixtures.unlink_changed(workspace)?);
         arms.iter().try_for_each(|arm| self.context.arms[*arm].check_unchanged(workspace))?;
         let created =
             segments()?.into_iter().zip(before).map(|(now, before)| now.saturating_sub(before));
@@ -247,8 +294,13 @@ impl<'a> Sampler<'a> {
         self.with_samples(arms, layout, rotation, |samples| {
             for (step, measure) in self.steps().into_iter().enumerate() {
                 let pace = measure.and_then(|it| *paces.get(it)?).unwrap_or(Pace::ALTERNATE);
-                let shares = measure.map(|measure| &self.shares[measure]);
-                let taken = method::run(&pace, samples, step, shares, self.is_rehearsal)?;
+                let mut pacer = self.pacer.borrow_mut();
+                let aids = Aids {
+                    shares: measure.map(|measure| &self.shares[measure]),
+                    pacer: pacer.as_mut(),
+                    is_rehearsal: self.is_rehearsal,
+                };
+                let taken = method::run(&pace, samples, step, aids)?;
                 for (arm, value) in arms.iter().zip(taken) {
                     measure.into_iter().for_each(|measure| values[measure][*arm] = value);
                 }

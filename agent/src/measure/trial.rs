@@ -1,7 +1,9 @@
 //! Samples that are not counted, taken to see which method each measure allows.
 
 use super::choice::{self, Observation, Situation};
-use super::{meter::Meter, method::alternate, probe::Outcome, sample::Sample, sampler::Sampler};
+use super::footprint::{Fit, Footprint};
+use super::method::{self, alternate};
+use super::{meter::Meter, probe::Outcome, sample::Sample, sampler::Sampler};
 use crate::{
     host,
     postgres::{Reply, SqlError},
@@ -17,7 +19,7 @@ use std::time::Instant;
 const MAX_WATCHED_STATEMENTS: u64 = 1000;
 /// A step that only just fails gets another trial, since one hiccup can do that. A real wait fails again.
 const NEAR_MISS: f64 = 0.15;
-/// Work that ends by the clock takes a quarter as long in the rehearsal. Noise rarely gets below this, let alone three times.
+/// Work that ends by the clock takes at most half as long in the rehearsal. Noise rarely gets below this, let alone three times.
 const SUSPECT_BELOW: f64 = 0.65;
 const TRIES: usize = 3;
 
@@ -36,7 +38,7 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     let steps: Vec<_> =
         context.point.workloads[0].steps.iter().filter(|step| step.measure.is_some()).collect();
     let mut trial = if steps.iter().all(|step| choice::must_alternate(step).is_some()) {
-        Trial { seen: vec![Vec::new(); steps.len()], memory_bytes: 0 }
+        Trial::empty(steps.len())
     } else {
         context.journal.stage(format!("{}: trial", context.label));
         Trial::take(sampler)?
@@ -49,19 +51,40 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     {
         trial.keep_the_quicker(Trial::take(sampler)?);
     }
-    let situation = Situation {
-        sampling,
-        can_stop_backends: host::can_stop_backends(),
-        fits_in_memory: host::memory().is_some_and(|memory| trial.memory_bytes < memory.available),
+    let decide = |trial: &Trial, fits_in_memory| -> (Vec<_>, Vec<_>) {
+        let situation =
+            Situation { sampling, can_stop_backends: host::can_stop_backends(), fits_in_memory };
+        steps
+            .iter()
+            .zip(&trial.seen)
+            .map(|(step, seen)| choice::choose(step, seen, &situation))
+            .unzip()
     };
-    let (mut choices, mut objections): (Vec<_>, Vec<_>) = steps
-        .iter()
-        .zip(&trial.seen)
-        .map(|(step, seen)| choice::choose(step, seen, &situation))
-        .unzip();
+    let free = context.task.free_memory();
+    let fit = trial.footprint.fit(free);
+    let (mut choices, mut objections) = decide(&trial, fit != Fit::Not);
+    if fit != Fit::Easily {
+        context.journal.log(format!("{}: {}", context.label, trial.footprint.describe(free)));
+    }
+    sampler.is_tight =
+        fit == Fit::Tightly && choices.iter().any(|it| method::needs_all_servers(&it.pace));
+    if sampler.is_tight {
+        let files: Vec<_> = trial.footprint.linkable.keys().cloned().collect();
+        context.journal.log(format!(
+            "{}: the arms have {} files in common",
+            context.label,
+            files.len()
+        ));
+        sampler.fixtures.link(context.workspace, files);
+    }
 
     let repeats: Vec<_> = steps.iter().map(|step| step.repeat as f64).collect();
-    for measure in rehearse(sampler, &choices, &repeats, &mut trial)? {
+    let clocked = rehearse(sampler, &choices, &repeats, &mut trial)?;
+    if sampler.has_read_from_disk.take() {
+        context.journal.log(format!("{}: together, the arms read from the disk", context.label));
+        (choices, objections) = decide(&trial, false);
+    }
+    for measure in clocked {
         let reason = "it ends by the clock, which goes on while it is stopped";
         (choices[measure], objections[measure]) =
             (alternate::choice(reason), sampling.method.map(|_| reason));
@@ -79,7 +102,8 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     Ok(choices)
 }
 
-/// Tries lockstep, which also teaches it the arms' lengths. Returns the measures that it shortens.
+/// Tries lockstep, which also teaches it the arms' lengths, and tries a tight fit in memory. Returns
+/// the measures that lockstep shortens.
 fn rehearse(
     sampler: &mut Sampler,
     choices: &[Choice],
@@ -92,6 +116,11 @@ fn rehearse(
     let layout = order::layout(&sampler.context.point.sampling, 0, false);
     let round =
         Round { order: (0..sampler.context.arms.len()).collect(), layout, ..Round::default() };
+    if suspects.is_empty() && sampler.is_tight {
+        let paces: Vec<_> =
+            choices.iter().map(|it| Some(it.pace).filter(method::needs_all_servers)).collect();
+        sampler.take(&round, 0, &paces)?;
+    }
     for attempt in 0..TRIES {
         if suspects.is_empty() {
             break;
@@ -121,46 +150,45 @@ fn rehearse(
 struct Trial {
     /// By measure, then by arm.
     seen: Vec<Vec<Observation>>,
-    /// What all the servers would take together.
-    memory_bytes: u64,
+    footprint: Footprint,
 }
 
 impl Trial {
+    fn empty(measures: usize) -> Self {
+        Self { seen: vec![Vec::new(); measures], footprint: Footprint::default() }
+    }
+
     fn take(sampler: &Sampler) -> Result<Self> {
         let context = sampler.context;
-        let mut trial =
-            Self { seen: vec![Vec::new(); context.point.measures().count()], memory_bytes: 0 };
+        let mut trial = Self::empty(context.point.measures().count());
+        let layout = order::layout(&context.point.sampling, 0, false);
         for arm in 0..context.arms.len() {
-            sampler.with_samples(
-                &[arm],
-                order::layout(&context.point.sampling, 0, false),
-                None,
-                |samples| {
-                    let sample = &mut samples[0];
-                    let shared = sample.fact(SHARED_BYTES_SQL)?;
-                    let mut private = 0;
-                    for (step, measure) in sampler.steps().into_iter().enumerate() {
-                        match measure
-                            .filter(|_| choice::must_alternate(&sample.steps[step]).is_none())
-                        {
-                            Some(measure) => trial.seen[measure].push(observe(sample, step)?),
-                            None => drop(sample.run(step)?),
-                        }
-                        private = host::usage(sample.backend(step)?)
-                            .map_or(0, |usage| usage.peak_bytes)
-                            .max(private);
-                    }
-                    // Each has its own data folder, which must stay in the OS's cache.
-                    let data =
-                        sample.fact("SELECT pg_catalog.pg_database_size(current_database())");
-                    trial.memory_bytes += shared.parse::<u64>()?
-                        + private
-                        + data.ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
-                    Ok(())
-                },
-            )?;
+            let watch = |samples: &mut [Sample]| trial.watch(sampler, &mut samples[0]);
+            let server_bytes = sampler.with_samples(&[arm], layout, None, watch)?;
+            trial.footprint.add(server_bytes, sampler.fixtures.traffic(context.workspace, arm)?);
         }
         Ok(trial)
+    }
+
+    /// Runs one arm's steps, and returns the memory that its server has taken.
+    fn watch(&mut self, sampler: &Sampler, sample: &mut Sample) -> Result<u64> {
+        let all_shared: u64 = sample.fact(SHARED_BYTES_SQL)?.parse()?;
+        for (step, measure) in sampler.steps().into_iter().enumerate() {
+            match measure.filter(|_| choice::must_alternate(&sample.steps[step]).is_none()) {
+                Some(measure) => self.seen[measure].push(observe(sample, step)?),
+                None => drop(sample.run(step)?),
+            }
+        }
+        if sampler.fixtures.is_memory_scarce {
+            // A dirty buffer reaches its file only in some samples.
+            sample.fact("CHECKPOINT")?;
+        }
+        let usage = sample.usage();
+        let touched = usage.iter().map(|it| it.shared_bytes).sum::<u64>().min(all_shared);
+        // A program's backends have gone, and may have touched it all.
+        let has_programs = sample.steps.iter().any(|step| step.client.is_some());
+        let private: u64 = usage.iter().map(|it| it.peak_bytes).sum();
+        Ok(private + if has_programs { all_shared } else { touched })
     }
 
     fn keep_the_quicker(&mut self, other: Self) {

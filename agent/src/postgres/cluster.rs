@@ -2,6 +2,7 @@
 
 use super::{server::Server, session::Session};
 use anyhow::Result;
+use nix::unistd::Pid;
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Instant;
 
@@ -29,6 +30,11 @@ impl<'a> Cluster<'a> {
         };
         session.deadline = self.deadline;
         Ok(session)
+    }
+
+    /// The postmaster, and the sessions' backends.
+    pub(crate) fn processes(&self) -> impl Iterator<Item = Pid> {
+        self.sessions.values().map(Session::pid).chain([self.server.pid()])
     }
 
     /// Fails if any backend has died, or the postmaster.

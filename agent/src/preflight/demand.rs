@@ -56,7 +56,7 @@ pub(crate) struct Demand {
     pub(super) folder_bytes: u64,
     /// Of the largest server.
     pub(super) shared_bytes: u64,
-    pub(super) memory_bytes: u64,
+    pub memory_bytes: u64,
     pub(super) statistics_bytes: u64,
     pub(super) locks: u64,
     /// Of the smallest lock table.
@@ -79,7 +79,9 @@ impl Demand {
             .saturating_add(needs.disk_bytes)
             .saturating_add(EMPTY_CLUSTER.bytes);
         let fixtures = fewest_fixtures(plan, point);
-        let copies = if point.sampling.method == Some(Method::Alternate) { fixtures } else { arms };
+        let is_one_at_a_time =
+            matches!(point.sampling.method, Some(Method::Alternate | Method::Pacer));
+        let copies = if is_one_at_a_time { fixtures } else { arms };
         let settings = || point.workloads.iter().map(|workload| &workload.settings);
         let wal = settings().map(|all| size(all, "max_wal_size", MB, 1024 * MB)).max().unwrap_or(0);
         let wal = wal.min(folder_bytes - EMPTY_CLUSTER.bytes);

@@ -1,6 +1,7 @@
 //! Sets what a job's largest point needs against what this host has, before anything is built.
 
 mod demand;
+mod largest;
 
 pub(crate) use demand::Demand;
 
@@ -23,7 +24,7 @@ const USUAL_OPEN_FILES: u64 = 1000;
 /// With a container's default /dev/shm, warning of less would be noise.
 const NOTABLE_STATISTICS_BYTES: u64 = 16 << 20;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Preflight {
     /// Each at the point that comes nearest to its limit.
     resources: Vec<Requirement>,
@@ -33,6 +34,9 @@ pub struct Preflight {
     includes_steps: bool,
     #[serde(skip)]
     pub warnings: Vec<Warning>,
+    /// Of a job that does not fit, as in `tables=3400000`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    largest_size: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -58,7 +62,7 @@ struct Capacity {
 }
 
 impl Capacity {
-    fn here(dir: &Path, account: &Account) -> Result<Self> {
+    fn here(dir: &Path, account: &Account, memory_limit: Option<u64>) -> Result<Self> {
         let free = host::room(dir).with_context(|| format!("cannot size up {}", dir.display()))?;
         let cached = account
             .acting(|| Ok(FixtureCache::in_home(&workspace::home(dir, account)).extent()))?;
@@ -66,7 +70,9 @@ impl Capacity {
             host::SHARED_MEMORY_FOLDER.and_then(|folder| host::room(Path::new(folder)).ok());
         Ok(Self {
             room: [free, cached].into_iter().sum(),
-            memory: host::memory().map_or(u64::MAX, |memory| memory.total),
+            memory: host::memory()
+                .map_or(u64::MAX, |it| it.total)
+                .min(memory_limit.unwrap_or(u64::MAX)),
             dynamic_shared_bytes: dynamic.map_or(u64::MAX, |room| room.bytes),
             open_files: getrlimit(Resource::RLIMIT_NOFILE)?.0,
         })
@@ -84,8 +90,8 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
         let message = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores.";
         journal.warn(Concern::Throttled.warning(message));
     }
-    let preflight =
-        Preflight::of(&task.plan, &task.resume.finished_points, &task.dir, &task.account)?;
+    let capacity = Capacity::here(&task.dir, &task.account, task.memory_bytes)?;
+    let preflight = Preflight::of(&task.plan, &task.resume.finished_points, &capacity);
     journal.log(preflight.to_text());
     preflight.warnings.iter().for_each(|warning| journal.warn(warning.clone()));
     preflight.verdict().blame(Fault::Host)
@@ -94,30 +100,32 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
 impl Preflight {
     /// For a job that `run` would take with its default account.
     pub fn here(plan: &Plan, dir: &Path) -> Result<Self> {
-        Self::of(plan, &[], dir, &Account::choose(None)?)
+        Ok(Self::of(plan, &[], &Capacity::here(dir, &Account::choose(None)?, None)?))
     }
 
-    pub(crate) fn of(
-        plan: &Plan,
-        finished: &[usize],
-        dir: &Path,
-        account: &Account,
-    ) -> Result<Self> {
-        let capacity = Capacity::here(dir, account)?;
-        let mut preflight = Self {
-            resources: Vec::new(),
-            seconds: [0; 2],
-            includes_steps: true,
-            warnings: Vec::new(),
-        };
+    fn of(plan: &Plan, finished: &[usize], capacity: &Capacity) -> Self {
         let mut pending: Vec<_> = (plan.points.iter().enumerate())
             .filter_map(|(index, point)| (!finished.contains(&index)).then_some(point))
             .collect();
         pending.sort_by_key(|point| std::cmp::Reverse(point.size()));
-        for point in pending {
-            preflight.add(point, &Demand::of(plan, point), &capacity);
+        let mut preflight = Self::of_points(plan, &pending, capacity);
+        if !preflight.fits() {
+            let fits = |point: &Point| Self::of_points(plan, &[point], capacity).fits();
+            preflight.largest_size = largest::size(plan, &pending, fits);
         }
-        Ok(preflight)
+        preflight
+    }
+
+    fn of_points(plan: &Plan, points: &[&Point], capacity: &Capacity) -> Self {
+        let mut preflight = Self { includes_steps: true, ..Self::default() };
+        for point in points {
+            preflight.add(point, &Demand::of(plan, point), capacity);
+        }
+        preflight
+    }
+
+    fn fits(&self) -> bool {
+        self.resources.iter().all(|resource| resource.fits)
     }
 
     fn add(&mut self, point: &Point, demand: &Demand, host: &Capacity) {
@@ -217,12 +225,14 @@ impl Preflight {
     /// Refuses a job that cannot fit, with the numbers.
     pub fn verdict(&self) -> Result<()> {
         let short = self.resources.iter().filter(|resource| !resource.fits);
+        let largest = self.largest_size.iter();
         let lines: Vec<_> = short
             .map(|it| {
                 let at =
                     if it.point.is_empty() { String::new() } else { format!(", at {}", it.point) };
                 format!("  {}{at}. {}", it.describe(), it.remedy)
             })
+            .chain(largest.map(|size| format!("The largest size that fits is about {size}.")))
             .collect();
         if !lines.is_empty() {
             bail!("the job does not fit on this host:\n{}", lines.join("\n"));

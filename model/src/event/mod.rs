@@ -1,6 +1,7 @@
 //! What an agent reports. The store keeps these as they came; reports are derived from them.
 
 mod entry;
+mod stored_pace;
 
 pub use entry::{Entry, Fault, Filed};
 
@@ -127,6 +128,7 @@ pub struct Fixture {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
+    #[serde(with = "stored_pace")]
     pub pace: Pace,
     pub cross_check: Option<Pace>,
     /// An earlier cross-check has overruled short turns, so this one stands if it bears that out.
@@ -136,6 +138,18 @@ pub struct Choice {
     #[serde(skip)]
     pub overrule: Option<Overrule>,
     pub reason: String,
+}
+
+impl Choice {
+    pub fn new(pace: Pace, cross_check: Option<Pace>, reason: &str) -> Self {
+        Self {
+            pace,
+            cross_check,
+            distrusts_turns: false,
+            overrule: None,
+            reason: reason.to_owned(),
+        }
+    }
 }
 
 /// The cross-check that overruled short turns.
@@ -209,12 +223,15 @@ pub struct InForce {
     pub cluster: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     /// An index into the point's measures.
     pub measure: usize,
     /// One for each arm, in the plan's order.
     pub values: Vec<f64>,
+    /// Under the pacer: the same, before the host's speed was taken out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plain: Vec<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -278,6 +295,18 @@ pub struct Resume {
     pub finished_points: Vec<usize>,
     /// The finished points stand only while the arms have these fingerprints.
     pub fingerprints: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Unfinished>,
+}
+
+/// The rounds of a point that was interrupted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unfinished {
+    pub point: usize,
+    pub fixtures: Vec<Fixture>,
+    /// As the trial made them, before any overrule.
+    pub choices: Vec<Choice>,
+    pub rounds: Vec<Round>,
 }
 
 pub fn fingerprints(binaries: &[Binary]) -> Vec<Digest> {

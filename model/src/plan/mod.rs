@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 const INITDB_OPTIONS: &str = "initdb";
+const PACER: &str = "pacer";
 
 /// What this release's agents can do that an earlier one would pass over in silence.
-pub const FEATURES: [&str; 1] = [INITDB_OPTIONS];
+pub const FEATURES: &[&str] = &[INITDB_OPTIONS, PACER];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -167,13 +168,14 @@ pub enum Method {
     Alternate,
     Interleave,
     Lockstep,
+    Pacer,
 }
 
 /// A method, with the length of its turns.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
     pub method: Method,
-    /// For lockstep.
+    /// For lockstep and the pacer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slice_seconds: Option<f64>,
     /// For interleave.
@@ -199,12 +201,21 @@ impl fmt::Display for Pace {
 }
 
 impl Method {
-    pub(crate) const CHOICES: [(&str, Option<Self>); 4] = [
+    pub(crate) const CHOICES: [(&str, Option<Self>); 5] = [
         ("auto", None),
         ("alternate", Some(Self::Alternate)),
         ("interleave", Some(Self::Interleave)),
         ("lockstep", Some(Self::Lockstep)),
+        ("pacer", Some(Self::Pacer)),
     ];
+
+    /// Otherwise times are by the wall clock.
+    pub fn gives_cpu_time(self) -> bool {
+        match self {
+            Self::Alternate | Self::Interleave => false,
+            Self::Lockstep | Self::Pacer => true,
+        }
+    }
 }
 
 impl fmt::Display for Method {
@@ -234,6 +245,11 @@ impl Point {
     /// Every two arms that are compared, the reference first.
     pub(crate) fn matches(&self) -> impl Iterator<Item = [usize; 2]> {
         (1..self.workloads.len()).map(|arm| [0, arm]).chain(self.increments.iter().copied())
+    }
+
+    /// Whether the setup writes rows into pg_class that have no relation behind them.
+    pub fn has_placeholders(&self) -> bool {
+        self.setup.iter().any(|stage| stage.times > 0 && crate::sql::fills_pg_class(&stage.sql))
     }
 
     pub fn sets_up_by_program(&self) -> bool {
@@ -271,8 +287,11 @@ impl Point {
 
 impl Plan {
     pub(crate) fn features_used(&self) -> BTreeSet<String> {
-        (!self.initdb.is_empty()).then(|| INITDB_OPTIONS.to_owned()).into_iter().collect()
+        let asks_for = |method| self.points.iter().any(|it| it.sampling.method == Some(method));
+        let uses = [(INITDB_OPTIONS, !self.initdb.is_empty()), (PACER, asks_for(Method::Pacer))];
+        uses.into_iter().filter(|(_, is_used)| *is_used).map(|(name, _)| name.to_owned()).collect()
     }
+
     /// Every file that the plan refers to by hash.
     pub fn inputs(&self) -> Vec<Digest> {
         let archives = self.arms.iter().filter_map(|arm| match arm.source {

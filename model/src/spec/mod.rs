@@ -8,6 +8,7 @@ mod needs;
 mod node;
 mod params;
 mod quick;
+mod resize;
 mod sampling;
 mod settings;
 #[cfg(test)]
@@ -16,6 +17,7 @@ mod workload;
 
 pub use error::SpecError;
 pub use quick::quick;
+pub use resize::resized;
 
 use crate::Concern;
 use crate::plan::{Arm, Build, Patch, Plan, Point, Share, Skipped, Source, Workload};

@@ -3,7 +3,7 @@
 use super::compare::Rules;
 use super::cross_check::Check;
 use super::{Comparison, rounding};
-use crate::event::{Choice, Round};
+use crate::event::{Choice, Reading, Round};
 use crate::plan::{Measure, Pace, Point, Step};
 
 /// Samples of one measure that were taken in one way.
@@ -34,6 +34,8 @@ pub struct Series<'a> {
     pub cross_check: Option<Samples>,
     /// The cross-check that overruled short turns.
     pub evidence: Option<Samples>,
+    /// Under the pacer: the main samples, before the host's speed was taken out.
+    pub plain: Option<Samples>,
 }
 
 /// One arm against another.
@@ -42,6 +44,8 @@ pub struct Judgement {
     pub cross_check: Option<Comparison>,
     /// Of [`Series::evidence`].
     pub evidence: Option<Comparison>,
+    /// Of [`Series::plain`].
+    pub plain: Option<Comparison>,
     /// The two disagree, so the cross-check's result stands.
     pub is_overruled: bool,
     /// Their intervals do not overlap.
@@ -67,10 +71,11 @@ impl Samples {
         measure: usize,
         pace: Pace,
         cross_check: bool,
+        pick: fn(&Reading) -> &[f64],
     ) -> Option<Self> {
         let values = |round: &Round| {
             let reading = round.readings.iter().find(|reading| reading.measure == measure)?;
-            (reading.values.len() == arms).then(|| reading.values.clone())
+            (pick(reading).len() == arms).then(|| pick(reading).to_vec())
         };
         let mut samples = Self {
             pace,
@@ -103,8 +108,9 @@ impl<'a> Series<'a> {
     pub fn all(point: &'a Point, choices: &'a [Choice], rounds: &[Round]) -> Vec<Self> {
         let series =
             |(index, ((step, measure), choice)): (usize, ((&Step, &'a Measure), &'a Choice))| {
+                let arms = point.workloads.len();
                 let gather = |rounds, pace, cross_check| {
-                    Samples::gather(point.workloads.len(), rounds, index, pace, cross_check)
+                    Samples::gather(arms, rounds, index, pace, cross_check, |it| &it.values)
                 };
                 let (before, after) = rounds
                     .split_at(choice.overrule.map_or(0, |it| it.after_rounds.min(rounds.len())));
@@ -117,6 +123,7 @@ impl<'a> Series<'a> {
                     measure,
                     reason: &choice.reason,
                     main: gather(rounds, choice.pace, false)?,
+                    plain: Samples::gather(arms, rounds, index, choice.pace, false, |it| &it.plain),
                     cross_check: choice.cross_check.and_then(|pace| gather(after, pace, true)),
                     evidence: choice
                         .overrule
@@ -171,6 +178,7 @@ impl<'a> Series<'a> {
             slowdown: check.iter().chain(&evidence).find_map(|it| it.slowdown).map(f64::exp_m1),
             cross_check: standing.or(check.map(|check| check.comparison)),
             evidence: evidence.map(|evidence| evidence.comparison),
+            plain: self.plain.as_ref().map(|plain| self.compare(plain, arms, None)),
             main,
         }
     }

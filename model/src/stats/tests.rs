@@ -159,7 +159,11 @@ fn sample_as(
     }];
     let mut rounds = Vec::new();
     while let Some((_, mut round)) = next_round(&point, &choices, &rounds).round(&point, 0, 0) {
-        round.readings.push(Reading { measure: 0, values: values(&round).into() });
+        round.readings.push(Reading {
+            measure: 0,
+            values: values(&round).into(),
+            plain: Vec::new(),
+        });
         rounds.push(round);
         if let Some(cautious) = escalated(&point, &choices, &rounds) {
             choices = cautious;

@@ -6,13 +6,21 @@ use pgduel_model::Value;
 const BEFORE_PARAMS: [&str; 2] = ["job", "host"];
 const AFTER_PARAMS: [&str; 7] = ["measure", "unit", "better", "arm", "method", "pair", "value"];
 
+/// The last column, only in a report that has placeholders.
+const NOTE: &str = "note";
+
+fn has_notes(report: &Report) -> bool {
+    report.points.iter().any(|point| point.placeholders)
+}
+
 pub(super) fn render(report: &Report) -> String {
+    let after = || AFTER_PARAMS.into_iter().chain(has_notes(report).then_some(NOTE));
     let params = report.points[0].place.params.keys().map(|name| {
-        let clashes = BEFORE_PARAMS.iter().chain(&AFTER_PARAMS).any(|fixed| fixed == name);
+        let clashes = BEFORE_PARAMS.into_iter().chain(after()).any(|fixed| fixed == name);
         if clashes { format!("params.{name}") } else { text(name) }
     });
     let header = BEFORE_PARAMS.map(String::from).into_iter().chain(params);
-    let header = header.chain(AFTER_PARAMS.map(String::from)).collect();
+    let header = header.chain(after().map(String::from)).collect();
     let rows = report.measurements.iter().flat_map(|measurement| rows(report, measurement));
     let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
     for row in std::iter::once(header).chain(rows) {
@@ -40,8 +48,12 @@ fn rows<'a>(report: &Report, row: &'a Measurement) -> impl Iterator<Item = Vec<S
     cells.extend(
         [&subject.measure, &subject.unit, &better, &subject.arm, &method].map(|it| text(it)),
     );
+    let has_placeholders =
+        report.points.iter().any(|it| it.placeholders && it.place == subject.place);
+    let note = if has_placeholders { "placeholders in pg_class, not tables" } else { "" };
+    let note = has_notes(report).then(|| note.to_owned());
     (1..).zip(&row.samples).map(move |(pair, value): (usize, _)| {
-        [&cells[..], &[pair.to_string(), value.to_string()]].concat()
+        [&cells[..], &[pair.to_string(), value.to_string()], note.as_slice()].concat()
     })
 }
 

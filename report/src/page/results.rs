@@ -2,7 +2,7 @@
 
 use super::{Page, Row};
 use crate::{Change, Comparison, Host, Measurement, Report, Subject, grouped, number};
-use pgduel_model::plan::Better;
+use pgduel_model::plan::{Better, Method};
 use pgduel_model::stats::{self, Verdict};
 
 /// Longer names of arms give way to "base" and "arm" in a column's heading.
@@ -92,6 +92,25 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
             &["<measure", "short", "long", "95% interval", "<outcome"].map(String::from),
             &rows.collect::<Vec<_>>(),
         );
+    }
+}
+
+pub(super) fn without_pacer(page: &mut Page, report: &Report, host: &Host) {
+    let rows = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    let paced = rows.filter_map(|row| Some((row, row.plain.as_ref()?)));
+    for (arm, paced) in grouped(paced, |(row, _)| &row.subject.arm) {
+        page.paragraph(&format!("The same pairs of {arm}, without the pacer"));
+        let rows = paced.iter().map(|(row, plain)| {
+            let cells = [
+                row.subject.measure.clone(),
+                row.change.estimate_text(),
+                plain.estimate_text(),
+                plain.interval_text(),
+            ];
+            (&row.subject.place.params, cells.into())
+        });
+        let headings = ["<measure", "paced", "plain", "95% interval"].map(String::from);
+        page.table(&headings, &rows.collect::<Vec<_>>());
     }
 }
 
@@ -204,12 +223,15 @@ pub(super) fn legend(page: &mut Page, report: &Report) {
              match the medians. Each row's interval, in percent, is exact (signed-rank) and holds for that row alone.",
         );
     }
-    if report
-        .measurements
-        .iter()
-        .any(|row| row.subject.pace.method == pgduel_model::plan::Method::Lockstep)
-    {
+    let uses = |method| report.measurements.iter().any(|row| row.subject.pace.method == method);
+    if uses(Method::Lockstep) {
         sentences.push("Under lockstep the arms take turns on one core, and values are the backend's CPU time.");
+    }
+    if uses(Method::Pacer) {
+        sentences.push(
+            "Under the pacer one arm runs at a time, in turns with a fixed query. Values are the backend's CPU time, \
+             corrected for the host's speed as that query shows it.",
+        );
     }
     if report.comparisons.iter().any(|row| row.cross_check.is_some()) {
         sentences.push("The cross-check rules out only a bias of short turns that is larger than the one it names.");

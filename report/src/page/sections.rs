@@ -23,7 +23,11 @@ impl Report {
         let untrusted =
             "THIS RUN CANNOT BE TRUSTED: its control arm shows a change where there is none.";
         let gate = self.gate.as_ref().map(|gate| &*gate.message);
-        is_untrusted.then_some(untrusted).into_iter().chain(gate).collect()
+        let placeholders =
+            self.points.iter().any(|point| point.placeholders).then_some(
+                "This job uses placeholders, which are rows of pg_class and not tables.",
+            );
+        is_untrusted.then_some(untrusted).into_iter().chain(gate).chain(placeholders).collect()
     }
 }
 
@@ -47,6 +51,7 @@ impl Page {
             results::measures(&mut self, report, host);
             results::increments(&mut self, report, host);
             results::cross_checks(&mut self, report, host);
+            results::without_pacer(&mut self, report, host);
             results::scaling(&mut self, report, host);
             profile::write(&mut self, report, host);
             unfinished(&mut self, report, host);

@@ -7,7 +7,7 @@ const LOCKSTEP: Pace =
     Pace { method: Method::Lockstep, slice_seconds: Some(0.004), repeats_a_turn: None };
 
 fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
-    let readings = vec![Reading { measure: 0, values: values.into() }];
+    let readings = vec![Reading { measure: 0, values: values.into(), plain: Vec::new() }];
     Event::Round {
         point,
         round: Round { order: vec![0, 1], cross_check, readings, ..Round::default() },

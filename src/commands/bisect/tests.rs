@@ -78,7 +78,8 @@ impl Duel for Simulation {
                 };
                 (step + layout + normal(&mut self.random, PAIR_DEVIATION / 2_f64.sqrt())).exp()
             };
-            round.readings = vec![Reading { measure: 0, values: commits.map(time).into() }];
+            round.readings =
+                vec![Reading { measure: 0, values: commits.map(time).into(), plain: Vec::new() }];
             taken.rounds.push(round);
         }
         Ok(Row::all(JobId(1), point, &taken, &[]))

@@ -71,13 +71,17 @@ pub(crate) fn flush(path: &Path) -> Result<()> {
     Ok(nix::unistd::syncfs(File::open(path)?)?)
 }
 
+/// Drops a file's clean pages from the system's cache.
+pub(crate) fn forget(file: &File) {
+    nix::fcntl::posix_fadvise(file, 0, 0, nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED).ok();
+}
+
 /// Reads a program into other pages of memory. Two copies of one binary can otherwise differ
 /// steadily, by where their pages happen to lie.
 pub(crate) fn reload(program: &Path) -> Result<()> {
     // A program may be executable without being readable.
     let Ok(mut file) = File::open(program) else { return Ok(()) };
-    nix::fcntl::posix_fadvise(&file, 0, 0, nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED)
-        .ok();
+    forget(&file);
     std::io::copy(&mut file, &mut std::io::sink())?;
     Ok(())
 }

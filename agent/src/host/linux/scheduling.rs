@@ -39,7 +39,9 @@ pub(crate) fn usage(pid: Pid) -> Option<Usage> {
     // The high-water mark includes the shared buffers and the program's text, which hardly shrink.
     let [peak, shared, text] =
         [status.vmhwm, status.rssshmem, status.rssfile].map(|kb| kb.unwrap_or(0) * 1024);
-    Some(Usage { cpu, queued, sleeps, peak_bytes: peak.saturating_sub(shared + text) })
+    let (peak_bytes, disk_bytes) =
+        (peak.saturating_sub(shared + text), process(pid)?.io().map_or(0, |io| io.read_bytes));
+    Some(Usage { cpu, queued, sleeps, peak_bytes, shared_bytes: shared, disk_bytes })
 }
 
 pub(crate) fn private_memory(pid: Pid) -> Option<u64> {

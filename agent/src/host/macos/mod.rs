@@ -90,6 +90,8 @@ pub(crate) fn flush(path: &Path) -> Result<()> {
 }
 
 /// macOS cannot be asked to drop one file from its cache.
+pub(crate) fn forget(_: &std::fs::File) {}
+
 pub(crate) fn reload(_program: &Path) -> Result<()> {
     Ok(())
 }

@@ -51,6 +51,8 @@ pub(crate) fn usage(pid: Pid) -> Option<Usage> {
         cpu,
         queued: Duration::ZERO,
         sleeps: None,
+        shared_bytes: 0,
+        disk_bytes: info.ri_diskio_bytesread,
         peak_bytes: info.ri_lifetime_max_phys_footprint,
     })
 }

@@ -5,13 +5,7 @@ use anyhow::Result;
 use pgduel_model::{event::Choice, plan::Pace};
 
 pub(crate) fn choice(reason: &str) -> Choice {
-    Choice {
-        distrusts_turns: false,
-        overrule: None,
-        pace: Pace::ALTERNATE,
-        cross_check: None,
-        reason: reason.to_owned(),
-    }
+    Choice::new(Pace::ALTERNATE, None, reason)
 }
 
 /// Each sample's value.

@@ -22,13 +22,7 @@ pub(crate) fn choice(asked: Option<f64>, length: f64, repeat: u64, reason: &str)
     } else {
         (short as f64 * length < CAUTIOUS_SLICE).then_some(Pace::ALTERNATE)
     };
-    Choice {
-        distrusts_turns: false,
-        overrule: None,
-        pace: pace(short),
-        cross_check,
-        reason: reason.to_owned(),
-    }
+    Choice::new(pace(short), cross_check, reason)
 }
 
 /// Each sample's value.

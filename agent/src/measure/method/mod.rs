@@ -3,38 +3,65 @@
 pub(super) mod alternate;
 pub(super) mod interleave;
 pub(super) mod lockstep;
+pub(super) mod pacer;
+mod turn;
 
 use super::sample::Sample;
 use anyhow::{Context, Result};
 use lockstep::Shares;
+use pacer::Pacer;
 use pgduel_model::plan::{Method, Pace};
+use std::time::Duration;
+
+/// What one sample gave for one measure.
+#[derive(Clone, Copy)]
+pub(super) struct Taken {
+    pub value: f64,
+    /// The host's, meanwhile.
+    pub speed: Option<f64>,
+}
+
+/// What the methods keep from round to round.
+pub(super) struct Aids<'a, 'b> {
+    pub shares: Option<&'a Shares>,
+    pub pacer: Option<&'a mut Pacer<'b>>,
+    pub is_rehearsal: bool,
+}
 
 /// Otherwise one server is up at a time.
 pub(super) fn needs_all_servers(pace: &Pace) -> bool {
     match pace.method {
-        Method::Alternate => false,
+        Method::Alternate | Method::Pacer => false,
         Method::Interleave | Method::Lockstep => true,
     }
 }
 
-/// Runs one step in all the samples, and gives each one's value.
+/// Runs one step in all the samples.
 pub(super) fn run(
     pace: &Pace,
     samples: &mut [Sample],
     step: usize,
-    shares: Option<&Shares>,
-    is_rehearsal: bool,
-) -> Result<Vec<Option<f64>>> {
+    aids: Aids,
+) -> Result<Vec<Option<Taken>>> {
+    const NO_LENGTH: &str = "a turn has no length";
+    let plainly = |values: Vec<Option<f64>>| {
+        values.into_iter().map(|value| Some(Taken { value: value?, speed: None })).collect()
+    };
     match pace.method {
-        Method::Alternate => alternate::run(samples, step),
+        Method::Alternate => alternate::run(samples, step).map(plainly),
         Method::Interleave => {
-            interleave::run(samples, step, pace.repeats_a_turn.context("a turn has no length")?)
+            interleave::run(samples, step, pace.repeats_a_turn.context(NO_LENGTH)?).map(plainly)
         }
         Method::Lockstep => {
-            let (shares, seconds) =
-                shares.zip(pace.slice_seconds).context("a turn has no length")?;
+            let (shares, seconds) = aids.shares.zip(pace.slice_seconds).context(NO_LENGTH)?;
             let slices: Vec<_> = samples.iter().map(|it| shares.slice(it.arm, seconds)).collect();
-            lockstep::run(samples, step, &slices, is_rehearsal)
+            let stretch = if aids.is_rehearsal { lockstep::rehearsal_stretch(seconds) } else { 1 };
+            lockstep::run(samples, step, &slices, stretch).map(plainly)
+        }
+        Method::Pacer => {
+            let (pacer, seconds) = aids.pacer.zip(pace.slice_seconds).context(NO_LENGTH)?;
+            let slice = Duration::from_secs_f64(seconds);
+            samples.iter_mut().map(|sample| pacer.run(sample, step, slice)).collect()
         }
     }
 }

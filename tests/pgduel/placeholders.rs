@@ -1,0 +1,30 @@
+//! vacuum-scan's rows of pg_class that stand in for tables.
+
+use crate::support::*;
+
+#[test]
+fn placeholders_fill_pg_class_as_tables_do_and_every_format_says_what_they_are() {
+    let sandbox = Sandbox::new();
+    let run = |base: &str, kinds: &str| {
+        sandbox.json(&format!(
+            "run vacuum-scan --base {base} --set tables=1234 --set kind={kinds} --pairs 1"
+        ))
+    };
+    let report = run(&installation(), "table,placeholder");
+    let [tables, placeholders] = [0, 1].map(|point| &report["points"][point]);
+    let fact = |point: &serde_json::Value, key| point["fixtures"][0][key].as_f64().unwrap();
+    assert_eq!(fact(tables, "live_rows"), fact(placeholders, "live_rows"));
+    assert!((fact(tables, "pg_class_pages") - fact(placeholders, "pg_class_pages")).abs() < 8.0);
+    assert!(tables["placeholders"].is_null() && placeholders["placeholders"] == true);
+    for format in ["text", "markdown", "html", "json", "csv"] {
+        let shown = sandbox.pgduel(&format!("report 1 --format {format}")).exits(0).stdout;
+        assert!(shown.contains("not tables"), "{format}: {shown}");
+    }
+    let csv = sandbox.pgduel("report 1 --format csv").stdout;
+    let notes: Vec<_> = csv.lines().skip(1).map(|row| row.contains("not tables")).collect();
+    assert_eq!(notes, [false, true]);
+
+    for base in installations().iter().skip(1) {
+        assert!(fact(&run(base, "placeholder")["points"][0], "live_rows") > 1234.0, "{base}");
+    }
+}
