@@ -1,6 +1,7 @@
 //! The figures and targets of docs/method.md. Arguments choose parts by name; with none, all run.
 
 mod hyperfine;
+mod large;
 mod parts;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
@@ -11,14 +12,19 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 12] = [
     ("grant", parts::grant),
     ("notice", parts::notice),
-    ("identical", parts::identical),
+    ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
     ("loop", parts::longer_loop),
     ("cache", parts::cache_trap),
     ("slices", parts::slices),
     ("layouts", parts::layouts),
+    ("placeholders", large::placeholders),
+    ("links", large::links),
+    ("pacer", large::pacer),
+    ("paced-loop", large::paced_loop),
+    ("paced-identical", |lab| parts::identical(lab, &["pacer"])),
 ];
 
 /// Runs jobs in a folder that lasts, so that builds are made once.
@@ -42,10 +48,14 @@ impl Lab {
         self.run("spec.toml", options)
     }
 
+    fn log(&self, report: &Value) -> Vec<String> {
+        let log = self.json(&format!("logs {}", report["job"].as_str().unwrap()));
+        texts(&log, "line").into_iter().map(str::to_owned).collect()
+    }
+
     /// Where a job's arms are installed.
     fn installations(&self, report: &Value) -> Vec<String> {
-        let log = self.json(&format!("logs {}", report["job"].as_str().unwrap()));
-        texts(&log, "line").into_iter().filter_map(support::built_at).collect()
+        self.log(report).iter().filter_map(|line| support::built_at(line)).collect()
     }
 }
 
@@ -76,7 +86,8 @@ fn describe(row: &Value) -> String {
         .as_f64()
         .map(|seconds| format!(" {} ms", seconds * 1e3))
         .unwrap_or_default();
-    let (method, pairs) = (row["method"].as_str().unwrap(), numbers(&row["arm_samples"]).len());
+    let (method, pairs) =
+        (row["method"].as_str().unwrap_or("plain"), numbers(&row["arm_samples"]).len());
     format!(
         "{method}{slice}, {pairs} pairs: {change:+.1}% ({low:+.1} to {high:+.1}), SD {:.2}%",
         100.0 * deviation(row)

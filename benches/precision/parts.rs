@@ -2,19 +2,19 @@ use crate::support::{project, step};
 use crate::{Lab, as_asked, describe, deviation, hyperfine, number, rows, verdict};
 use serde_json::Value;
 
-const BLOATED: &str = "--set catalog=bloated";
+pub(crate) const BLOATED: &str = "--set catalog=bloated";
 
-fn example(name: &str) -> String {
+pub(crate) fn example(name: &str) -> String {
     project(&format!("examples/patches/{name}.patch"))
 }
 
 /// Two arms of one build whose var `x` is 0 and 1, run as so many independent points.
-fn runs(count: usize, rest: &str) -> String {
+pub(crate) fn runs(count: usize, rest: &str) -> String {
     let arms = "[[arm]]\nname = 'a'\nvars.x = 0\n[[arm]]\nname = 'b'\nvars.x = 1\n";
     format!("{arms}[params]\nrun = {:?}\n{rest}", (1..=count).collect::<Vec<_>>())
 }
 
-fn count(report: &Value, holds: impl Fn(&Value) -> bool) -> usize {
+pub(crate) fn count(report: &Value, holds: impl Fn(&Value) -> bool) -> usize {
     rows(report).iter().filter(|row| holds(row)).count()
 }
 
@@ -101,14 +101,14 @@ const IDENTICAL: &str = r#"
 "#;
 
 /// Two copies of one build, at paths of different lengths.
-pub(crate) fn identical(lab: &Lab) {
+pub(crate) fn identical(lab: &Lab, methods: &[&str]) {
     let built = lab.installations(&lab.run_text(&step("SELECT 1", ""), "--pairs 1")).remove(0);
     lab.sandbox.shell(&format!("cp -a {built} one; cp -a {built} another-copy-with-a-longer-path"));
     lab.sandbox.write(
         "identical.toml",
         format!("params.run = {:?}\n{IDENTICAL}", (1..=20).collect::<Vec<_>>()),
     );
-    for method in ["lockstep", "interleave", "alternate"] {
+    for &method in methods {
         let report = lab.json(&format!("run identical.toml --arm a=one --arm b=another-copy-with-a-longer-path --pairs 10 --method {method}"));
         let excluding = count(&report, |row| number(row, "low") > 0.0 || number(row, "high") < 0.0);
         let mean = |measure| {

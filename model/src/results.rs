@@ -15,8 +15,9 @@ pub use crate::deprecated::Dossier;
 /// The kinds of event without which a point's results would be wrong.
 const OF_POINTS: [&str; 4] = ["point-started", "chosen", "round", "point-ended"];
 
-/// How many values of an unfinished point an assignment carries, which keeps it within one message.
-const MAX_RESUMED_VALUES: usize = 20_000;
+/// So many unfinished points, with so many values each, keep an assignment within one message.
+const MAX_RESUMED_POINTS: usize = 4;
+const MAX_RESUMED_VALUES: usize = 10_000;
 
 /// All that is known of a job.
 #[derive(Clone, Debug)]
@@ -74,8 +75,8 @@ pub struct TaskResults {
     /// Why the last attempt failed, in full.
     pub error: Option<String>,
     pub fault: Option<Fault>,
-    /// From an earlier attempt. It counts only once an agent has taken it up.
-    pub unfinished: Option<Unfinished>,
+    /// By point, from earlier attempts. They count only once an agent has taken them up.
+    pub unfinished: BTreeMap<usize, Unfinished>,
 }
 
 #[derive(Debug, Default)]
@@ -117,8 +118,14 @@ impl TaskResults {
             results.seconds += entries.last().map(|entry| entry.spent).unwrap_or_default();
             // Timings from another machine say nothing about this one.
             if attempts.last().is_some_and(|last| last.host_id == attempt.host_id) {
-                let latest = results.points.iter().find_map(|(index, it)| it.unfinished(*index));
-                results.unfinished = latest.or(results.unfinished);
+                for latest in results.points.iter().filter_map(|(index, it)| it.unfinished(*index))
+                {
+                    // An attempt may end before it has sent all that it took up.
+                    let known = results.unfinished.get(&latest.point);
+                    if known.is_none_or(|known| !known.rounds.starts_with(&latest.rounds)) {
+                        results.unfinished.insert(latest.point, latest);
+                    }
+                }
                 results.points.retain(|_, point| point.end == Some(Ok(())));
                 results.error = None;
                 results.fault = entries.last().and_then(|entry| entry.fault);
@@ -143,7 +150,7 @@ impl TaskResults {
             Event::Built(binaries) => {
                 if fingerprints(binaries) != fingerprints(&self.binaries) {
                     self.points.clear();
-                    self.unfinished = None;
+                    self.unfinished.clear();
                 }
                 self.binaries = binaries.clone();
             }
@@ -171,7 +178,7 @@ impl TaskResults {
                 self.points.entry(*point).or_default().profiles.push(profile.clone());
             }
             Event::PointEnded { point, error } => {
-                self.unfinished.take_if(|unfinished| unfinished.point == *point);
+                self.unfinished.remove(point);
                 self.points.entry(*point).or_default().end =
                     Some(error.clone().map_or(Ok(()), Err));
             }
@@ -202,7 +209,7 @@ impl TaskResults {
         Resume {
             finished_points: finished.map(|(index, _)| *index).collect(),
             fingerprints: fingerprints(&self.binaries),
-            unfinished: self.unfinished.clone(),
+            unfinished: self.unfinished.values().rev().take(MAX_RESUMED_POINTS).cloned().collect(),
         }
     }
 }

@@ -81,3 +81,32 @@ fn processes_in_different_folders_do_not_work_during_each_others_timings() {
     sandbox.write("go", "");
     [first, second].into_iter().for_each(|run| drop(run.finish().exits(0)));
 }
+
+#[test]
+fn larger_point_grows_from_the_smaller_only_where_that_gives_the_same_catalog() {
+    let tables = "[[setup]]\neach = 'CREATE TABLE t${i}(LIKE model)'\ncount = '${n}'\n";
+    let count = step(
+        "SELECT sum(substr(tablename, 2)::int) FROM pg_tables WHERE tablename ~ '^t[0-9]'",
+        "metric = 'result'",
+    );
+    for (first, last, grows) in [
+        ("CREATE TABLE model(a int)", "", true),
+        ("CREATE TEMP TABLE model(a int)", "", false),
+        ("CREATE TABLE model(a int)", "[[setup]]\nsql = 'VACUUM FULL pg_class'\n", false),
+    ] {
+        let sandbox = Sandbox::new();
+        let spec =
+            format!("params.n = [10, 300]\n[[setup]]\nsql = '{first}'\n{tables}{last}{count}");
+        let report =
+            sandbox.run(&spec, &format!("--base {} --pairs 1", installation())).exits(0).json();
+        assert_eq!(
+            [0, 1].map(|point| report["measurements"][point]["median"].as_f64()),
+            [Some(55.0), Some(45150.0)]
+        );
+        assert_eq!(
+            sandbox.pgduel("logs 1").stdout.contains("grows from the one with 10"),
+            grows,
+            "{spec}"
+        );
+    }
+}

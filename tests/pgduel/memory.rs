@@ -72,3 +72,11 @@ fn refusal_names_the_largest_size_that_fits() {
     run("--set n=660").exits(0);
     run("--set n=670").exits(1);
 }
+
+#[test]
+fn work_that_ends_by_the_clock_is_not_paced() {
+    let spin = block("WHILE clock_timestamp() < t + '200 ms' LOOP END LOOP;");
+    let row = crate::methods::row(&step(&spin, ""), "--method pacer");
+    assert_eq!(row["method"], "alternate", "{row}");
+    assert!(row["warnings"].as_str().unwrap().contains("method-refused"), "{row}");
+}

@@ -41,8 +41,6 @@ pub(crate) struct Usage {
     pub peak_bytes: u64,
     /// The shared memory that it has touched, where `peak_bytes` leaves that out.
     pub shared_bytes: u64,
-    /// Read from a disk, and not from the system's cache.
-    pub disk_bytes: u64,
 }
 
 /// In bytes, within the limits of this process's cgroup and those above it.

@@ -51,7 +51,7 @@ impl Answer {
 }
 
 /// By step: the first answer at a point, and the arm that gave it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Answers(RefCell<HashMap<usize, (String, Answer)>>);
 
 impl Answers {

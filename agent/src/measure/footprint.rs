@@ -1,6 +1,7 @@
 //! The memory that the arms would take together, from what each took alone.
 
-use crate::{fixture::Traffic, host::Usage};
+use crate::{fixture::Traffic, host};
+use nix::unistd::Pid;
 use pgduel_model::bytes;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -75,10 +76,13 @@ impl Footprint {
     }
 }
 
-/// Whether a server's processes have read enough from a disk to change their time.
-pub(super) fn has_read_from_disk(processes: &[Usage]) -> bool {
-    let read: u64 = processes.iter().map(|usage| usage.disk_bytes).sum();
-    let seconds: f64 = processes.iter().map(|usage| usage.cpu.as_secs_f64()).sum();
+/// Whether a server's processes have read enough from a disk to change their time, or may have.
+pub(super) fn has_read_from_disk(processes: impl Iterator<Item = Pid>) -> bool {
+    let (mut read, mut seconds) = (0, 0.0);
+    for (pid, usage) in processes.filter_map(|pid| Some((pid, host::usage(pid)?))) {
+        let Some(bytes) = host::bytes_read_from_disk(pid) else { return true };
+        (read, seconds) = (read + bytes, seconds + usage.cpu.as_secs_f64());
+    }
     read > NOTABLE_READS && read as f64 > NOTABLE_READS_A_SECOND * seconds
 }
 

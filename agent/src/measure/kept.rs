@@ -1,8 +1,8 @@
 //! The rounds that an interrupted attempt has left of a point.
 
 use crate::{context::PointContext, fixture::Fixtures};
-use pgduel_model::Concern;
-use pgduel_model::event::{Choice, Fixture, Round, fingerprints};
+use pgduel_model::event::{Choice, Fixture, Round, Unfinished, fingerprints};
+use pgduel_model::{Concern, stats};
 
 /// Those that still stand. `choices` then go back to the turns that they were taken in.
 pub(super) fn rounds(
@@ -11,7 +11,7 @@ pub(super) fn rounds(
     choices: &mut Vec<Choice>,
 ) -> Vec<Round> {
     let PointContext { task, journal, arms, index, label, .. } = context;
-    let Some(earlier) = task.resume.unfinished.as_ref().filter(|it| it.point == *index) else {
+    let Some(earlier) = task.resume.unfinished.iter().find(|it| it.point == *index) else {
         return Vec::new();
     };
     let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
@@ -24,13 +24,31 @@ pub(super) fn rounds(
     } else if !earlier.choices.iter().map(method).eq(choices.iter().map(method)) {
         "the method"
     } else {
-        let pairs = earlier.rounds.iter().filter(|it| !it.cross_check && !it.is_companion).count();
+        let rounds = &earlier.rounds[..count_in_schedule(context, earlier)];
+        let pairs = rounds.iter().filter(|it| !it.cross_check && !it.is_companion).count();
         journal.warn(Concern::PairsKept.warning(format!(
             "The job was interrupted at {label}, and has kept the {pairs} of its pairs that were finished."
         )));
         choices.clone_from(&earlier.choices);
-        return earlier.rounds.clone();
+        return rounds.to_vec();
     };
     journal.log(format!("{label}: the earlier pairs are dropped, because {change} has changed"));
     Vec::new()
+}
+
+/// How many of the rounds this release would have taken too. Another may order them otherwise.
+fn count_in_schedule(context: &PointContext, earlier: &Unfinished) -> usize {
+    let (point, mut choices) = (context.point, earlier.choices.clone());
+    let is_due = |(count, round): &(usize, &Round)| {
+        let before = &earlier.rounds[..*count];
+        choices = stats::escalated(point, &choices, before).unwrap_or(choices.clone());
+        let due = stats::next_round(point, &choices, before).round(
+            point,
+            context.task.seed,
+            context.index,
+        );
+        let bare = Round { readings: Vec::new(), in_force: Vec::new(), ..(*round).clone() };
+        due.is_some_and(|(_, due)| due == bare)
+    };
+    earlier.rounds.iter().enumerate().take_while(is_due).count()
 }

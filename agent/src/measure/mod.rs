@@ -13,6 +13,7 @@ mod probe;
 mod profile;
 mod sample;
 mod sampler;
+mod solo;
 mod spare_wal;
 mod summary;
 mod suspension;
@@ -55,12 +56,7 @@ pub(crate) fn take_pairs(
     while let next = stats::next_round(point, &choices, &rounds)
         && let Some((number, mut round)) = next.round(point, context.task.seed, index)
     {
-        let kind = |round: &Round| (round.cross_check, round.is_companion);
         if let Some(earlier) = kept.next() {
-            ensure!(
-                kind(&earlier) == kind(&round),
-                "the earlier pairs were taken in another order"
-            );
             round = earlier;
         } else {
             if next == Next::Main(number) {
@@ -82,6 +78,7 @@ pub(crate) fn take_pairs(
         let measures = |round: &Round| {
             round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
         };
+        let kind = |round: &Round| (round.cross_check, round.is_companion);
         let first = rounds.iter().find(|first| kind(first) == kind(&round));
         ensure!(
             first.is_none_or(|first| measures(first) == measures(&round)),

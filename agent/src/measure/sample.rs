@@ -1,8 +1,8 @@
 //! One arm's pass through the steps, on a cluster of its own.
 
 use super::{action, expect::Answers, in_force, meter::Meter};
+use crate::context::PointContext;
 use crate::postgres::{Cluster, Queries, Server, ServerSpec, Session};
-use crate::{context::PointContext, host};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use pgduel_model::event::InForce;
@@ -42,9 +42,9 @@ impl<'a> Sample<'a> {
         self.cluster.server.pid()
     }
 
-    /// Of the postmaster, and of the backends of the steps so far.
-    pub(super) fn usage(&self) -> Vec<host::Usage> {
-        self.cluster.processes().filter_map(host::usage).collect()
+    /// The postmaster, and the backends of the steps so far.
+    pub(super) fn processes(&self) -> impl Iterator<Item = Pid> {
+        self.cluster.processes()
     }
 
     /// Asks on a connection of its own, which has gone again before any step is watched.

@@ -1,5 +1,5 @@
-//! Takes a round: one pass through the steps with the servers up one at a time, one with all of them
-//! up together, or both, as the measures' methods demand.
+//! Takes a round: passes through the steps with the servers up one at a time, or all together, as the
+//! measures' methods demand.
 
 use super::method::{self, Aids, Taken, lockstep::Shares, pacer, pacer::Pacer};
 use super::{expect::Answers, footprint, sample::Sample, spare_wal::SpareWal, suspension};
@@ -116,30 +116,32 @@ impl<'a> Sampler<'a> {
         rotation: usize,
         paces: &[Option<Pace>],
     ) -> Result<Vec<Reading>> {
-        let is_alone = |pace: &Pace| !method::needs_all_servers(pace);
-        let (mut alone, mut together) = (self.no_values(), self.no_values());
-        let is_paced = paces.iter().flatten().any(|pace| pace.method == Method::Pacer);
-        if is_paced && self.pacer.get_mut().is_none() {
+        let only = |is_chosen: fn(&Pace) -> bool| {
+            let chosen: Vec<_> = paces.iter().map(|pace| pace.filter(is_chosen)).collect();
+            chosen.iter().any(Option::is_some).then_some(chosen)
+        };
+        let mut values = vec![vec![None; self.context.arms.len()]; paces.len()];
+        // The pacer's pauses would count in any other measure whose clock spans its step.
+        let paced = only(|pace| pace.method == Method::Pacer);
+        if paced.is_some() && self.pacer.get_mut().is_none() {
             *self.pacer.get_mut() = Some(Pacer::start(self.context)?);
         }
-        let only = |alone: bool| -> Vec<_> {
-            paces.iter().map(|pace| pace.filter(|pace| is_alone(pace) == alone)).collect()
-        };
-        if paces.iter().flatten().any(is_alone) {
+        for paces in [only(|pace| pace.method == Method::Alternate), paced].into_iter().flatten() {
             for arm in &round.order {
-                self.pass(&[*arm], round.layout, None, &only(true), &mut alone)?;
+                self.pass(&[*arm], round.layout, None, &paces, &mut values)?;
             }
         }
-        if !paces.iter().flatten().all(is_alone) {
-            self.pass_together(round, rotation, &only(false), &mut together)?;
-            for (shares, by_arm) in self.shares.iter_mut().zip(&together) {
-                shares.learn(by_arm.iter().map(|taken| taken.map(|taken| taken.value)));
+        if let Some(paces) = only(method::needs_all_servers) {
+            self.pass_together(round, rotation, &paces, &mut values)?;
+            for (measure, _) in paces.iter().enumerate().filter(|(_, pace)| pace.is_some()) {
+                self.shares[measure].learn(values[measure].iter().map(|it| it.map(|it| it.value)));
             }
         }
         let mut readings = Vec::new();
-        for (index, (measure, pace)) in self.context.point.measures().zip(paces).enumerate() {
-            let Some(pace) = pace else { continue };
-            let by_arm = if is_alone(pace) { &alone[index] } else { &together[index] };
+        for (index, (measure, by_arm)) in self.context.point.measures().zip(&values).enumerate() {
+            if paces[index].is_none() {
+                continue;
+            }
             match by_arm.iter().position(Option::is_none) {
                 None => {
                     let taken: Vec<_> = by_arm.iter().flatten().copied().collect();
@@ -164,7 +166,7 @@ impl<'a> Sampler<'a> {
 
     /// A write to a linked file may have reached another arm, and so voids the pass, also one that failed.
     fn pass_together(
-        &self,
+        &mut self,
         round: &Round,
         rotation: usize,
         paces: &[Option<Pace>],
@@ -172,8 +174,10 @@ impl<'a> Sampler<'a> {
     ) -> Result<()> {
         loop {
             self.written_links.take();
+            let answers = self.answers.clone();
             let outcome = self.pass(&round.order, round.layout, Some(rotation), paces, values);
             let Some(file) = self.written_links.take().pop() else { return outcome };
+            self.answers = answers;
             self.context.task.cancel.check()?;
             self.context.journal.warn(Concern::LinkWritten.warning(format!(
                 "A sample wrote to {}, which the arms had in common. That round was dropped, and taken again with a copy for each arm.",
@@ -245,11 +249,13 @@ impl<'a> Sampler<'a> {
                 )
             });
             self.context.journal.settle();
-            let result = work(&mut samples)?;
+            let result = work(&mut samples);
             if self.is_tight && arms.len() > 1 {
-                let has_read = |sample: &Sample| footprint::has_read_from_disk(&sample.usage());
-                self.has_read_from_disk.set(samples.iter().any(has_read));
+                let has_read = |sample: &Sample| footprint::has_read_from_disk(sample.processes());
+                let has_read = workspace.account.acting(|| Ok(samples.iter().any(has_read)))?;
+                self.has_read_from_disk.set(has_read);
             }
+            let result = result?;
             for (arm, sample) in arms.iter().zip(&mut samples) {
                 sample.check_alive()?;
                 if let unknown @ None = &mut self.in_force.borrow_mut()[*arm] {
@@ -278,11 +284,7 @@ impl<'a> Sampler<'a> {
             .collect()
     }
 
-    fn no_values(&self) -> Values {
-        vec![vec![None; self.context.arms.len()]; self.shares.len()]
-    }
-
-    /// One pass through the steps with these arms' servers up. A step without a pace runs whole.
+    /// One pass through the steps with these arms' servers up. A step without a pace runs whole, and gives no value.
     fn pass(
         &self,
         arms: &[usize],
@@ -293,7 +295,8 @@ impl<'a> Sampler<'a> {
     ) -> Result<()> {
         self.with_samples(arms, layout, rotation, |samples| {
             for (step, measure) in self.steps().into_iter().enumerate() {
-                let pace = measure.and_then(|it| *paces.get(it)?).unwrap_or(Pace::ALTERNATE);
+                let measure = measure.filter(|measure| paces[*measure].is_some());
+                let pace = measure.and_then(|it| paces[it]).unwrap_or(Pace::ALTERNATE);
                 let mut pacer = self.pacer.borrow_mut();
                 let aids = Aids {
                     shares: measure.map(|measure| &self.shares[measure]),

@@ -295,8 +295,8 @@ pub struct Resume {
     pub finished_points: Vec<usize>,
     /// The finished points stand only while the arms have these fingerprints.
     pub fingerprints: Vec<Digest>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unfinished: Option<Unfinished>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished: Vec<Unfinished>,
 }
 
 /// The rounds of a point that was interrupted.

@@ -4,7 +4,8 @@ mod scheduling;
 
 pub(crate) use noise::Watch;
 pub(crate) use scheduling::{
-    OneCore, can_stop_backends, helpers_cpu, private_memory, usage, wait_until_off_cpu,
+    OneCore, bytes_read_from_disk, can_stop_backends, exited_children_cpu, helpers_cpu,
+    private_memory, usage, wait_until_off_cpu,
 };
 
 use crate::files::Extent;

@@ -39,9 +39,17 @@ pub(crate) fn usage(pid: Pid) -> Option<Usage> {
     // The high-water mark includes the shared buffers and the program's text, which hardly shrink.
     let [peak, shared, text] =
         [status.vmhwm, status.rssshmem, status.rssfile].map(|kb| kb.unwrap_or(0) * 1024);
-    let (peak_bytes, disk_bytes) =
-        (peak.saturating_sub(shared + text), process(pid)?.io().map_or(0, |io| io.read_bytes));
-    Some(Usage { cpu, queued, sleeps, peak_bytes, shared_bytes: shared, disk_bytes })
+    let peak_bytes = peak.saturating_sub(shared + text);
+    Some(Usage { cpu, queued, sleeps, peak_bytes, shared_bytes: shared })
+}
+
+/// Only its own user may ask.
+pub(crate) fn bytes_read_from_disk(pid: Pid) -> Option<u64> {
+    Some(process(pid)?.io().ok()?.read_bytes)
+}
+
+pub(crate) fn exited_children_cpu(pid: Pid) -> Duration {
+    own_and_reaped(pid).unwrap_or_default().1
 }
 
 pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
@@ -55,7 +63,7 @@ pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
         .map(|it| Pid::from_raw(it.pid))
         .filter(|pid| *pid != backend && super::parent(*pid) == Some(postmaster));
     let living: Duration = children.filter_map(usage).map(|usage| usage.cpu).sum();
-    living + own_and_reaped(postmaster).unwrap_or_default().1
+    living + exited_children_cpu(postmaster)
 }
 
 /// Waits until a process is asleep or stopped, and its counters stand still.

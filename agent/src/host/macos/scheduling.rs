@@ -52,7 +52,6 @@ pub(crate) fn usage(pid: Pid) -> Option<Usage> {
         queued: Duration::ZERO,
         sleeps: None,
         shared_bytes: 0,
-        disk_bytes: info.ri_diskio_bytesread,
         peak_bytes: info.ri_lifetime_max_phys_footprint,
     })
 }
@@ -77,9 +76,16 @@ pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
         .take_while(|pid| *pid > 0)
         .map(Pid::from_raw)
         .filter(|pid| *pid != backend);
-    let exited =
-        rusage(postmaster).map_or(0, |info| info.ri_child_user_time + info.ri_child_system_time);
-    children.filter_map(usage).map(|usage| usage.cpu).sum::<Duration>() + from_ticks(exited)
+    let living: Duration = children.filter_map(usage).map(|usage| usage.cpu).sum();
+    living + exited_children_cpu(postmaster)
+}
+
+pub(crate) fn exited_children_cpu(pid: Pid) -> Duration {
+    from_ticks(rusage(pid).map_or(0, |info| info.ri_child_user_time + info.ri_child_system_time))
+}
+
+pub(crate) fn bytes_read_from_disk(pid: Pid) -> Option<u64> {
+    Some(rusage(pid)?.ri_diskio_bytesread)
 }
 
 /// No counter here needs the process to be at rest.

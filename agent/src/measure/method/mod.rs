@@ -61,7 +61,8 @@ pub(super) fn run(
         Method::Pacer => {
             let (pacer, seconds) = aids.pacer.zip(pace.slice_seconds).context(NO_LENGTH)?;
             let slice = Duration::from_secs_f64(seconds);
-            samples.iter_mut().map(|sample| pacer.run(sample, step, slice)).collect()
+            let pause = if aids.is_rehearsal { slice } else { Duration::ZERO };
+            samples.iter_mut().map(|sample| pacer.run(sample, step, slice, pause)).collect()
         }
     }
 }

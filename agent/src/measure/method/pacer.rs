@@ -9,7 +9,8 @@ use crate::{context::PointContext, fixture, host::OneCore};
 use anyhow::{Context, Result};
 use pgduel_model::event::{Choice, Reading};
 use pgduel_model::plan::{Method, Pace};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::{fs, time::Duration};
 
 const SLICES_IN_A_STEP: f64 = 100.0;
 /// The host's speed changes within a longer one.
@@ -32,10 +33,13 @@ pub(crate) struct Pacer<'a>(Cluster<'a>);
 impl<'a> Pacer<'a> {
     pub(crate) fn start(context: &PointContext<'a>) -> Result<Self> {
         let (workspace, installation) = (context.workspace, &context.arms[0].installation);
-        let (program, data) =
-            (&installation.program("postgres"), &fixture::point_folder(workspace).join("pacer"));
+        let folder = fixture::point_folder(workspace).join("pacer");
+        let data = &folder.join("data");
         let settings = &[("shared_buffers".to_owned(), "16MB".to_owned())];
         let start = || {
+            let original = installation.program("postgres");
+            let program =
+                &workspace.account.acting(|| copy_of(&original, &folder.join("pgsql")))?;
             postgres::initdb(workspace, installation, &[], data)?;
             let spec = ServerSpec { program, data, settings, slot: context.arms.len() };
             let mut pacer = Self(Cluster::of(Server::start(workspace, &spec)?)?);
@@ -59,6 +63,7 @@ impl<'a> Pacer<'a> {
         sample: &mut Sample,
         step: usize,
         slice: Duration,
+        pause: Duration,
     ) -> Result<Option<Taken>> {
         let _core = OneCore::share(vec![sample.backend(step)?, self.0.session(None)?.pid()])?;
         let mut meter = Meter::new(&sample.steps[step])?;
@@ -68,6 +73,7 @@ impl<'a> Pacer<'a> {
             let mut has_more = true;
             while has_more {
                 has_more = sample.on(step, |session| runner.take_turn(session, slice))?;
+                std::thread::sleep(pause);
                 speeds.push(self.speed().context("the pacer")?);
             }
             sample.on(step, |_| runner.finish(&mut meter))?;
@@ -75,6 +81,21 @@ impl<'a> Pacer<'a> {
         let speed = Some(speeds.iter().sum::<f64>() / speeds.len() as f64);
         Ok(sample.conclude(step, &meter)?.map(|value| Taken { value, speed }))
     }
+}
+
+/// The server's program, with links to the rest of its installation. On the baseline's own file, the
+/// pacer would keep that arm's code in the caches and no other's.
+fn copy_of(program: &Path, root: &Path) -> Result<PathBuf> {
+    let (program, copy) = (program.canonicalize()?, root.join("bin/postgres"));
+    fs::create_dir_all(root.join("bin"))?;
+    fs::copy(&program, &copy)?;
+    for entry in fs::read_dir(program.ancestors().nth(2).context("it is in no installation")?)? {
+        let entry = entry?;
+        if entry.file_name() != "bin" {
+            std::os::unix::fs::symlink(entry.path(), root.join(entry.file_name()))?;
+        }
+    }
+    Ok(copy)
 }
 
 /// Each arm's value as it would be at the mean speed of the round, if the pacer has taken that.
