@@ -1,5 +1,6 @@
-//! Lockstep, which only Linux has.
+//! Lockstep and the pacer, which only Linux has.
 
+use crate::memory::LARGE;
 use crate::methods::{BUSY, block, row};
 use crate::support::*;
 use nix::sys::signal::Signal;
@@ -113,4 +114,32 @@ fn calibrate_gives_the_noise_of_every_method() {
     let noise = &calibration["methods"][0];
     assert!(noise["sd"].as_f64().unwrap() > 0.0 && noise["resolves"].as_f64().unwrap() > 0.0);
     assert!(calibration["conditions"]["other_load"].is_number());
+}
+
+#[test]
+fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_beside_it() {
+    let sandbox = Sandbox::new();
+    let read = "[[step]]\nsql = 'SELECT count(*) FROM t'\n";
+    let spec = two_arms(&format!("{LARGE}{read}{}", step(&block(BUSY), "")));
+    let row = |memory| {
+        sandbox.run(&spec, &format!("--pairs 1 --memory {memory}")).exits(0).json()["comparisons"]
+            [0]
+        .take()
+    };
+    assert_eq!(row("200MB")["method"], "lockstep");
+    let paced = row("100MB");
+    assert_eq!(paced["method"], "pacer");
+    assert!(paced["method_reason"].as_str().unwrap().contains("do not fit"));
+    assert!((0.6..1.5).contains(&paced["change"].as_f64().unwrap()), "{paced}");
+    assert_ne!(numbers(&paced["plain"]["arm_samples"]), numbers(&paced["arm_samples"]));
+    assert!(sandbox.pgduel("report 2").stdout.contains("without the pacer"));
+    assert_eq!(sandbox.workers("state"), []);
+}
+
+#[test]
+fn work_that_ends_by_the_clock_is_not_paced() {
+    let spin = block("WHILE clock_timestamp() < t + '200 ms' LOOP END LOOP;");
+    let row = row(&step(&spin, ""), "--method pacer");
+    assert_eq!(row["method"], "alternate", "{row}");
+    assert!(row["warnings"].as_str().unwrap().contains("method-refused"), "{row}");
 }

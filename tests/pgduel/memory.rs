@@ -1,11 +1,10 @@
 //! Arms that do not fit in memory side by side.
 
-use crate::methods::{BUSY, block};
 use crate::support::*;
 use serde_json::json;
 
 /// A table of 100 MB, beside which the servers are small.
-const LARGE: &str = "[settings]\nshared_buffers = '16MB'\nmax_parallel_workers_per_gather = 0\n\
+pub(crate) const LARGE: &str = "[settings]\nshared_buffers = '16MB'\nmax_parallel_workers_per_gather = 0\n\
     [[setup]]\nsql = 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT 1 n FROM generate_series(1, 280000)'\n";
 
 #[test]
@@ -38,27 +37,6 @@ fn write_to_a_linked_file_reaches_neither_a_counted_sample_nor_the_fixture() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_beside_it() {
-    let sandbox = Sandbox::new();
-    let read = "[[step]]\nsql = 'SELECT count(*) FROM t'\n";
-    let spec = two_arms(&format!("{LARGE}{read}{}", step(&block(BUSY), "")));
-    let row = |memory| {
-        sandbox.run(&spec, &format!("--pairs 1 --memory {memory}")).exits(0).json()["comparisons"]
-            [0]
-        .take()
-    };
-    assert_eq!(row("200MB")["method"], "lockstep");
-    let paced = row("100MB");
-    assert_eq!(paced["method"], "pacer");
-    assert!(paced["method_reason"].as_str().unwrap().contains("do not fit"));
-    assert!((0.6..1.5).contains(&paced["change"].as_f64().unwrap()), "{paced}");
-    assert_ne!(numbers(&paced["plain"]["arm_samples"]), numbers(&paced["arm_samples"]));
-    assert!(sandbox.pgduel("report 2").stdout.contains("without the pacer"));
-    assert_eq!(sandbox.workers("state"), []);
-}
-
-#[test]
 fn refusal_names_the_largest_size_that_fits() {
     let sandbox = Sandbox::new();
     let sized = "params.n = [1, 5000]\nneeds.memory = '${n}MB'\nsettings.shared_buffers = '${max(1, n / 2)}MB'\n";
@@ -71,12 +49,4 @@ fn refusal_names_the_largest_size_that_fits() {
     run("--setting shared_buffers=500MB").exits(1).says("about n=480.");
     run("--set n=660").exits(0);
     run("--set n=670").exits(1);
-}
-
-#[test]
-fn work_that_ends_by_the_clock_is_not_paced() {
-    let spin = block("WHILE clock_timestamp() < t + '200 ms' LOOP END LOOP;");
-    let row = crate::methods::row(&step(&spin, ""), "--method pacer");
-    assert_eq!(row["method"], "alternate", "{row}");
-    assert!(row["warnings"].as_str().unwrap().contains("method-refused"), "{row}");
 }

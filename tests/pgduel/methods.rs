@@ -121,14 +121,15 @@ fn reads_through_io_workers_alternate() {
 }
 
 #[test]
-fn servers_that_do_not_fit_in_memory_together_alternate() {
+fn buffers_that_no_arm_touches_do_not_rule_out_turns() {
     let mut system = sysinfo::System::new().unwrap();
     system.refresh_memory();
     let row = row(
         &step(&block(BUSY), ""),
         &format!("--setting shared_buffers={}MB", (system.total_memory() / 2) >> 20),
     );
-    assert_alternates(&row, "do not fit in memory", 0.0);
+    assert_ne!(row["method"], "alternate", "{row}");
+    assert_ne!(row["method"], "pacer", "{row}");
 }
 
 #[test]

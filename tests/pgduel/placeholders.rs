@@ -14,7 +14,9 @@ fn placeholders_fill_pg_class_as_tables_do_and_every_format_says_what_they_are()
     let [tables, placeholders] = [0, 1].map(|point| &report["points"][point]);
     let fact = |point: &serde_json::Value, key| point["fixtures"][0][key].as_f64().unwrap();
     assert_eq!(fact(tables, "live_rows"), fact(placeholders, "live_rows"));
-    assert!((fact(tables, "pg_class_pages") - fact(placeholders, "pg_class_pages")).abs() < 8.0);
+    // A page holds 45 rows. Connections that create tables at once leave some pages empty.
+    let pages = 1234.0 / 45.0..=fact(tables, "pg_class_pages") + 2.0;
+    assert!(pages.contains(&fact(placeholders, "pg_class_pages")), "{tables} {placeholders}");
     assert!(tables["placeholders"].is_null() && placeholders["placeholders"] == true);
     for format in ["text", "markdown", "html", "json", "csv"] {
         let shown = sandbox.pgduel(&format!("report 1 --format {format}")).exits(0).stdout;
