@@ -18,32 +18,31 @@ fn baseline_time(row: &Value) -> f64 {
     median(&numbers(&row["baseline_samples"])).unwrap()
 }
 
-/// Both arms scan 400 MB through the system's cache, and one does more with each row.
-pub(crate) fn links(lab: &Lab) {
-    let table = "[settings]\nmax_parallel_workers_per_gather = 0\nio_method = 'sync'\n[[setup]]\n\
-                 sql = 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT n FROM generate_series(1, 1100000) n'\n";
-    let spec = runs(
-        1,
-        &format!("{table}{}", step("SELECT count(*) FROM t WHERE ${x} = 0 OR n > 0", "repeat = 2")),
-    );
-    let [apart, linked] =
-        ["", "--memory 700MB"].map(|memory| lab.run_text(&spec, &format!("--pairs 12 {memory}")));
-    assert!(lab.log(&linked).iter().any(|line| line.contains("files in common")));
-    let both = [&apart, &linked].map(|report| as_asked(&rows(report)[0]));
-    agree("apart, then linked", both);
-    println!("  the baseline took {:.0?} ms", both.map(|row| 1e3 * baseline_time(row)));
-}
-
-pub(crate) fn pacer(lab: &Lab) {
-    let options = format!(
-        "{BLOATED} --set tables=50k --setting shared_buffers=128MB --patch {}",
-        example("one-scan-grant")
-    );
-    let [lockstep, paced] = ["--pairs 6", "--pairs 12 --memory 500MB"]
-        .map(|rest| lab.run("grant-revoke", &format!("{options} {rest}")));
-    for (lockstep, paced) in rows(&lockstep).iter().zip(rows(&paced)) {
-        assert_eq!(paced["method"], "pacer");
-        agree(paced["measure"].as_str().unwrap(), [as_asked(lockstep), paced]);
+/// pg_class has two files, and the turns are as long as at full size.
+pub(crate) fn scarce_memory(lab: &Lab) {
+    let run = |slice: &str, options: &str| {
+        let spec = lab
+            .sandbox
+            .pgduel("show grant-revoke")
+            .stdout
+            .replace("[sampling]", &format!("[sampling]\n{slice}"));
+        let size = "--set tables=50k --set cycles=50 --setting shared_buffers=128MB";
+        lab.run_text(
+            &spec,
+            &format!("{BLOATED} {size} --patch {} {options}", example("one-scan-grant")),
+        )
+    };
+    let apart = run("slice = '64ms'", "--pairs 6");
+    let linked = run("slice = '64ms'", "--pairs 6 --memory 2500MB");
+    let paced = run("", "--pairs 8 --memory 1GB");
+    lab.log(&linked)
+        .iter()
+        .filter(|line| line.contains("the arms"))
+        .for_each(|line| println!("  {line}"));
+    for ((apart, linked), paced) in rows(&apart).iter().zip(rows(&linked)).zip(rows(&paced)) {
+        assert_eq!([&linked["method"], &paced["method"]], ["lockstep", "pacer"]);
+        agree(&format!("{}, apart and then linked", apart["measure"]), [apart, linked]);
+        agree("apart, and then by the pacer", [apart, paced]);
         println!("    {}", describe(&paced["plain"]));
     }
 }
@@ -60,17 +59,22 @@ pub(crate) fn paced_loop(lab: &Lab) {
 
 pub(crate) fn placeholders(lab: &Lab) {
     let options = format!(
-        "--set tables=200k,1M --set kind=table,placeholder --patch {} --pairs 6",
-        example("direct-heap-scan")
+        "--set tables=200k,1M --set kind=table,placeholder --cflags=-O3 --patch {} --instrument {} --pairs 6",
+        example("direct-heap-scan"),
+        example("scan-timer")
     );
     // With fewer repeats.
-    let spec = lab.sandbox.pgduel("show vacuum-scan").stdout.replace("min(40,", "min(10,");
-    for [tables, placeholders] in rows(&lab.run_text(&spec, &options)).as_chunks().0 {
-        agree(
-            &format!("{} tables, then placeholders", tables["params"]["tables"]),
-            [tables, placeholders].map(as_asked),
-        );
-        let times = [tables, placeholders].map(|row| 1e3 * baseline_time(row));
-        println!("    the baseline took {times:.1?} ms");
+    let spec = lab.sandbox.pgduel("show vacuum-scan").stdout.replace("min(40,", "min(6,");
+    for [vacuum, scan, placeholder_vacuum, placeholder_scan] in
+        rows(&lab.run_text(&spec, &options)).as_chunks().0
+    {
+        for both in [[vacuum, placeholder_vacuum], [scan, placeholder_scan]] {
+            let (measure, tables) = (&both[0]["measure"], &both[0]["params"]["tables"]);
+            agree(
+                &format!("{measure} among {tables} tables, then placeholders"),
+                both.map(as_asked),
+            );
+            println!("    the baseline took {:.4?} {}", both.map(baseline_time), both[0]["unit"]);
+        }
     }
 }

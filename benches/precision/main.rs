@@ -12,7 +12,7 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 12] = [
+const PARTS: [(&str, Part); 11] = [
     ("grant", parts::grant),
     ("notice", parts::notice),
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
@@ -21,8 +21,7 @@ const PARTS: [(&str, Part); 12] = [
     ("slices", parts::slices),
     ("layouts", parts::layouts),
     ("placeholders", large::placeholders),
-    ("links", large::links),
-    ("pacer", large::pacer),
+    ("scarce-memory", large::scarce_memory),
     ("paced-loop", large::paced_loop),
     ("paced-identical", |lab| parts::identical(lab, &["pacer"])),
 ];
