@@ -9,6 +9,7 @@ use crate::{context::PointContext, fixture, host::OneCore};
 use anyhow::{Context, Result};
 use pgduel_model::event::{Choice, Reading};
 use pgduel_model::plan::{Method, Pace};
+use pgduel_model::stats::median;
 use std::path::{Path, PathBuf};
 use std::{fs, time::Duration};
 
@@ -43,19 +44,19 @@ impl<'a> Pacer<'a> {
             postgres::initdb(workspace, installation, &[], data)?;
             let spec = ServerSpec { program, data, settings, slot: context.arms.len() };
             let mut pacer = Self(Cluster::of(Server::start(workspace, &spec)?)?);
-            pacer.speed().map(|_| pacer)
+            pacer.time().map(|_| pacer)
         };
         start().context("cannot start the pacer")
     }
 
-    /// In queries for each second of CPU time.
-    fn speed(&mut self) -> Result<f64> {
+    /// The query's CPU time, in seconds.
+    fn time(&mut self) -> Result<f64> {
         let session = self.0.session(None)?;
         // Wins back the CPU's caches, so that what an arm has evicted does not count.
         session.execute(QUERY)?;
         let before = cpu_time(session.pid())?;
         session.execute(QUERY)?;
-        Ok(1.0 / (cpu_time(session.pid())? - before).as_secs_f64())
+        Ok((cpu_time(session.pid())? - before).as_secs_f64())
     }
 
     pub(super) fn run(
@@ -67,20 +68,27 @@ impl<'a> Pacer<'a> {
     ) -> Result<Option<Taken>> {
         let _core = OneCore::share(vec![sample.backend(step)?, self.0.session(None)?.pid()])?;
         let mut meter = Meter::new(&sample.steps[step])?;
-        let mut speeds = vec![self.speed().context("the pacer")?];
+        let mut times = vec![self.time().context("the pacer")?];
         for repeat in 1..=sample.steps[step].repeat {
             let mut runner = sample.on(step, |session| Runner::new(session, &meter, repeat))?;
             let mut has_more = true;
             while has_more {
                 has_more = sample.on(step, |session| runner.take_turn(session, slice))?;
                 std::thread::sleep(pause);
-                speeds.push(self.speed().context("the pacer")?);
+                times.push(self.time().context("the pacer")?);
             }
             sample.on(step, |_| runner.finish(&mut meter))?;
         }
-        let speed = Some(speeds.iter().sum::<f64>() / speeds.len() as f64);
+        let speed = Some(mean_speed(&times).context("the kernel gives the pacer no CPU time")?);
         Ok(sample.conclude(step, &meter)?.map(|value| Taken { value, speed }))
     }
+}
+
+/// In queries a second. The kernel deducts stolen time late, so it charges some queries little or nothing.
+fn mean_speed(times: &[f64]) -> Option<f64> {
+    let usual = median(times).filter(|time| *time > 0.0)?;
+    let credible: Vec<_> = times.iter().filter(|time| **time >= usual / 2.0).collect();
+    Some(credible.iter().map(|time| time.recip()).sum::<f64>() / credible.len() as f64)
 }
 
 /// The server's program, with links to the rest of its installation. On the baseline's own file, the
@@ -112,6 +120,12 @@ pub(crate) fn reading(measure: usize, by_arm: &[Taken]) -> Reading {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn query_that_was_charged_little_or_nothing_is_left_out() {
+        assert_eq!(mean_speed(&[0.5, 0.0, 0.25, 0.5, 0.001, 0.25, 0.5, 0.25]), Some(3.0));
+        assert_eq!(mean_speed(&[0.0, 0.0, 0.5]), None);
+    }
 
     #[test]
     fn same_work_at_half_the_speed_reads_the_same() {
