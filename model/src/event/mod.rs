@@ -223,7 +223,7 @@ pub struct InForce {
     pub cluster: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     /// An index into the point's measures.
     pub measure: usize,
