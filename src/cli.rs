@@ -1,8 +1,8 @@
 //! The command line. The comments here are its help.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use pgduel_model::bytes;
 use pgduel_model::job::{JobId, Selector, parse_label};
+use pgduel_model::{CoreList, bytes};
 use pgduel_proto::Party;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -268,6 +268,12 @@ pub(crate) struct HostOptions {
     /// The memory that a job may count on, such as 8GB [default: all that is free]
     #[arg(long, env = "PGDUEL_MEMORY", value_name = "SIZE", value_parser = bytes::parse)]
     pub memory: Option<u64>,
+    /// The cores for servers while they are timed, such as 2-7 [default: about two thirds of all]
+    #[arg(long, env = "PGDUEL_SERVER_CORES", value_name = "LIST")]
+    pub server_cores: Option<CoreList>,
+    /// The cores for pgbench and other clients [default: those that the servers leave]
+    #[arg(long, env = "PGDUEL_CLIENT_CORES", value_name = "LIST")]
+    pub client_cores: Option<CoreList>,
 }
 
 #[derive(Args)]
@@ -337,7 +343,7 @@ pub(crate) struct Changes {
     #[arg(long, value_name = "N")]
     pub pairs: Option<usize>,
     /// How to take a pair [default: auto, which a trial decides for each measure]
-    #[arg(long, value_parser = ["auto", "alternate", "interleave", "lockstep", "pacer"])]
+    #[arg(long, value_parser = ["auto", "alternate", "interleave", "lockstep", "pacer", "timeshare"])]
     pub method: Option<String>,
     /// Add a second copy of the baseline, to see whether the run can be trusted
     #[arg(long)]

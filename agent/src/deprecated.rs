@@ -40,6 +40,7 @@ impl Agent {
             run_as,
             fixture_cache_bytes,
             memory_bytes: None,
+            cores: None,
             once,
             idle_exit,
             version,

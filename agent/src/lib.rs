@@ -31,5 +31,6 @@ pub use build::{can_link_layouts, check_tools};
 pub use cancel::Cancel;
 pub use deprecated::*;
 pub use gc::{Collection, Freed};
+pub use host::given_cores;
 pub use link::{Agent, Options, TaskCounts};
 pub use preflight::Preflight;

@@ -1,9 +1,13 @@
-//! Signals a child when pgduel dies, even by `kill -9`, on a system that cannot do so itself.
+//! Signals a child when pgduel dies, even by `kill -9`, where the system cannot do so itself.
 
 use anyhow::{Context, Result};
 use nix::{sys::signal::Signal, unistd::Pid};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+
+const SCRIPT: &str = r#"while read -r line; do group=$line; done
+kill -s "$1" "$2"; [ -z "$group" ] || kill -s "$1" -- "-$group""#;
 
 /// A shell that waits for the end of a pipe, which only this process holds open.
 pub(crate) struct Lifeline(Child);
@@ -11,11 +15,17 @@ pub(crate) struct Lifeline(Child);
 impl Lifeline {
     pub(crate) fn to(child: Pid, signal: Signal) -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", r#"read -r line; kill -s "$1" "$2""#, "sh"]);
+        shell.args(["-c", SCRIPT, "sh"]);
         shell.arg(signal.as_str().trim_start_matches("SIG")).arg(child.to_string());
         shell.env_clear().process_group(0);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self(shell.spawn().context("cannot run /bin/sh")?))
+    }
+
+    /// Names a process group to signal too, in place of any earlier one.
+    pub(crate) fn also_to(&mut self, group: Pid) -> Result<()> {
+        let pipe = self.0.stdin.as_mut().context("the lifeline is cut")?;
+        Ok(pipe.write_all(format!("{group}\n").as_bytes())?)
     }
 }
 
@@ -32,11 +42,15 @@ mod tests {
 
     #[test]
     fn child_is_signalled_when_the_pipe_closes_but_not_when_the_line_is_dropped() {
-        let mut child = Command::new("sleep").arg("600").spawn().unwrap();
-        let pid = Pid::from_raw(child.id() as i32);
+        let start = || Command::new("sleep").arg("600").process_group(0).spawn().unwrap();
+        let mut children = [start(), start()];
+        let [pid, group] = children.each_ref().map(|child| Pid::from_raw(child.id() as i32));
         drop(Lifeline::to(pid, Signal::SIGKILL).unwrap());
         let mut line = Lifeline::to(pid, Signal::SIGTERM).unwrap();
+        line.also_to(group).unwrap();
         line.0.stdin = None;
-        assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
+        for child in &mut children {
+            assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
+        }
     }
 }

@@ -5,6 +5,7 @@ use crate::{command::cannot_run, host, lifeline::Lifeline};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use rustix::process::{WaitId, WaitIdOptions, waitid};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -160,22 +161,16 @@ impl Child {
         Ok(self.handle.try_wait()?.inspect(|_| self.lifeline = None))
     }
 
-    /// Its status and the very moment of its end. It is ended early once `check` fails.
-    pub(crate) fn wait_exactly(
-        mut self,
-        check: impl Fn() -> Result<()>,
-    ) -> Result<(ExitStatus, Instant)> {
+    /// Gives the very moment of its end. Until `exit_status`, its id stays its own.
+    pub(crate) fn ending(&self) -> mpsc::Receiver<Instant> {
         let (sender, ended) = mpsc::channel();
-        let (handle, tracked) = (&mut self.handle, &mut self.tracked);
-        std::thread::scope(|scope| {
-            scope.spawn(move || sender.send((handle.wait(), Instant::now())));
-            loop {
-                if let Ok((status, at)) = ended.recv_timeout(Duration::from_millis(200)) {
-                    return Ok((status?, at));
-                }
-                check().inspect_err(|_| *tracked = None)?;
-            }
-        })
+        let pid = rustix::process::Pid::from_child(&self.handle);
+        std::thread::spawn(move || {
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), options)).ok();
+            sender.send(Instant::now())
+        });
+        ended
     }
 }
 

@@ -17,6 +17,8 @@ pub(crate) struct Task {
     pub fixture_cache_bytes: u64,
     /// The most that it may count on.
     pub memory_bytes: Option<u64>,
+    /// As the user has set them.
+    pub cores: Option<pgduel_model::Cores>,
     pub plan: Plan,
     pub seed: u64,
     pub resume: Resume,

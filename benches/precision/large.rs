@@ -6,7 +6,7 @@ use crate::{Lab, as_asked, describe, number, rows, verdict};
 use pgduel_model::stats::median;
 use serde_json::Value;
 
-fn agree(what: &str, [one, other]: [&Value; 2]) {
+pub(crate) fn agree(what: &str, [one, other]: [&Value; 2]) {
     let overlap =
         number(one, "low") <= number(other, "high") && number(other, "low") <= number(one, "high");
     println!("  {what}\n    {}\n    {}", describe(one), describe(other));

@@ -6,13 +6,14 @@ mod parts;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod whole_arms;
 
 use serde_json::Value;
 use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 11] = [
+const PARTS: [(&str, Part); 16] = [
     ("grant", parts::grant),
     ("notice", parts::notice),
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
@@ -24,6 +25,11 @@ const PARTS: [(&str, Part); 11] = [
     ("scarce-memory", large::scarce_memory),
     ("paced-loop", large::paced_loop),
     ("paced-identical", |lab| parts::identical(lab, &["pacer"])),
+    ("timeshare", whole_arms::noise),
+    ("timeshare-loop", whole_arms::more_work),
+    ("timeshare-identical", whole_arms::identical),
+    ("timeshare-changes", whole_arms::large_changes),
+    ("timeshare-waits", whole_arms::waits),
 ];
 
 /// Runs jobs in a folder that lasts, so that builds are made once.

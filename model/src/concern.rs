@@ -61,6 +61,7 @@ concerns! {
     DiskReads "disk-reads" "Free some memory, or use --method pacer."
     MethodDoubtful "method-doubtful" "Leave the method to auto."
     MethodRefused "method-refused" ""
+    ContentionUntested "contention-untested" "If the patch is about locks or scaling, repeat it on a host with more cores."
     MeasureAbsent "measure-absent" ""
     Suspended "suspended" ""
     WalCreated "wal-created" ""

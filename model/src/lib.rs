@@ -2,6 +2,7 @@
 
 pub mod bytes;
 mod concern;
+mod cores;
 mod deprecated;
 mod digest;
 pub mod event;
@@ -21,6 +22,7 @@ mod text;
 mod url;
 
 pub use concern::Concern;
+pub use cores::{CoreList, Cores};
 pub use digest::{Digest, Hasher};
 pub use param::{Params, Value, describe_params};
 pub use suggest::did_you_mean;

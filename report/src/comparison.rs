@@ -1,6 +1,7 @@
 //! The rows that come from one measure's samples.
 
 use super::{Place, Report};
+use pgduel_model::Cores;
 use pgduel_model::plan::{Better, Pace, Plan, Point, Sampling};
 use pgduel_model::stats::{self, GateOutcome, GateTest, Samples, Series, Verdict};
 use serde::Serialize;
@@ -16,6 +17,8 @@ pub(super) struct Subject {
     #[serde(flatten)]
     pub pace: Pace,
     pub method_reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores: Option<Cores>,
     pub arm: String,
 }
 
@@ -85,6 +88,9 @@ pub(super) struct CrossCheck {
     pub bias_bound: Option<f64>,
     /// How much worse an arm's own values are in short turns.
     pub slowdown: Option<f64>,
+    /// Under timeshare: the factor by which the samples in turns have been brought to the level of these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaled_by: Option<f64>,
     /// The earlier cross-check that overruled short turns. These samples are then the fresh ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Paced>,
@@ -237,6 +243,7 @@ impl Rows<'_> {
                 true => self.series.reason.to_owned(),
                 false => "the cross-check overruled short turns".into(),
             },
+            cores: self.series.cores.cloned(),
             arm: self.plan.arms[arm].name.clone(),
             pace,
         }
@@ -273,6 +280,7 @@ impl Rows<'_> {
                     .then_some(!judgement.is_overruled),
                 bias_bound: judgement.bias_bound,
                 slowdown: judgement.slowdown,
+                scaled_by: self.series.scaled_by,
                 evidence: self.series.evidence.as_ref().zip(judgement.evidence.as_ref()).map(paced),
                 withdrawn: self.series.is_withdrawn,
                 is_apart: judgement.are_apart,

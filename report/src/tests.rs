@@ -95,13 +95,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
             point,
             fixtures: Fixtures { made, reason: "shared".into(), ..Fixtures::default() },
         });
-        let choice = Choice {
-            distrusts_turns: false,
-            overrule: None,
-            pace: plan::Pace::ALTERNATE,
-            cross_check: None,
-            reason: "as asked".into(),
-        };
+        let choice = Choice::new(plan::Pace::ALTERNATE, None, "as asked");
         events.push(Event::Chosen { point, choices: vec![choice] });
         events.extend((0..12).map(|round| {
             let seconds = scale as f64 * (0.4 + f64::from(round) / 100.0);
@@ -276,13 +270,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     let mut events = linux()[..17].to_vec();
     events[3] = Event::Chosen {
         point: 0,
-        choices: vec![Choice {
-            distrusts_turns: false,
-            overrule: None,
-            pace: slices(0.004),
-            cross_check: Some(slices(0.064)),
-            reason: "busy".into(),
-        }],
+        choices: vec![Choice::new(slices(0.004), Some(slices(0.064)), "busy")],
     };
     let readings = vec![Reading { measure: 0, values: vec![1.0, 0.82], plain: Vec::new() }];
     events.extend(vec![

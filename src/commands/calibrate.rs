@@ -21,13 +21,10 @@ pub(super) async fn calibrate(
         ));
     }
     options.changes.control = true;
-    let methods = options
-        .changes
-        .method
-        .take()
-        .map_or(["alternate", "interleave", "lockstep"].map(String::from).into(), |method| {
-            vec![method]
-        });
+    let methods = options.changes.method.take().map_or(
+        ["alternate", "interleave", "lockstep", "timeshare"].map(String::from).into(),
+        |method| vec![method],
+    );
     let mut reports = Vec::new();
     for method in methods {
         options.changes.method = Some(method);

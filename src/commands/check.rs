@@ -77,7 +77,9 @@ fn text(
         let measures: Vec<_> = point.measures().map(|measure| &*measure.name).collect();
         let pairs = match point.sampling.pairs {
             Pairs::Exactly(pairs) => format!("{pairs} pairs"),
-            Pairs::AtMost(most) => format!("{} to {most} pairs", most / 4),
+            Pairs::AtMost(most) => {
+                format!("{} to {most} pairs", point.sampling.all_looks()[0].pairs)
+            }
         };
         lines.push(
             format!("point {}: {}", index + 1, pgduel_model::describe_params(&point.params))

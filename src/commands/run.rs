@@ -64,6 +64,8 @@ pub(super) async fn run_adjusted(
     adjust: impl FnOnce(&mut Plan) -> Result<()>,
 ) -> Result<Ending> {
     pgduel_agent::check_account(host.run_as.as_deref()).map_err(bad_input)?;
+    // Before a source is fetched.
+    given_cores(host)?;
     let mut prepared = tokio::select! {
         prepared = planning::prepare(&context.target.dir, options, Hosts::This) => prepared?,
         exit = signals.next() => return Ok((None, Some(exit))),
@@ -72,6 +74,10 @@ pub(super) async fn run_adjusted(
     pgduel_agent::check_tools(&prepared.plan)?;
     locally(context, host, signals, async |client| client.submit(&prepared, Vec::new(), true).await)
         .await
+}
+
+pub(super) fn given_cores(host: &HostOptions) -> Result<Option<pgduel_model::Cores>> {
+    pgduel_agent::given_cores(&host.server_cores, &host.client_cores).map_err(bad_input)
 }
 
 /// Runs the job that `start` queues.
@@ -98,6 +104,7 @@ async fn locally(
         run_as: host.run_as.clone(),
         fixture_cache_bytes: host.cache_size,
         memory_bytes: host.memory,
+        cores: given_cores(host)?,
         once: false,
         idle_exit: None,
         version: env!("PGDUEL_VERSION"),

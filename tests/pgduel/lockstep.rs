@@ -1,8 +1,9 @@
-//! Lockstep and the pacer, which only Linux has.
+//! Lockstep, the pacer and pinning, which only Linux has.
 
 use crate::memory::LARGE;
 use crate::methods::{BUSY, block, row};
 use crate::support::*;
+use crate::timeshare::pgbench;
 use nix::sys::signal::Signal;
 
 /// What one arm's loop takes over the other's. Lockstep gives that even while other tests run.
@@ -104,12 +105,64 @@ fn backends_stay_within_the_cpu_set_that_pgduel_was_given() {
     }
 }
 
+/// Returns the cores of a stopped backend and of a stopped pgbench, once there are such.
+fn caught_in_timeshare(sandbox: &Sandbox, options: &str) -> (Running, [String; 2]) {
+    sandbox.write("spec.toml", two_arms(&pgbench("SELECT 1", "clients = 2")));
+    let run = sandbox.start(&format!("run spec.toml --pairs 1000 {options}"));
+    let cores = ["[local]", "pgbench --"].map(|name| {
+        let stopped_on = |(pid, line): (i32, String)| {
+            let text = std::fs::read_to_string(format!("/proc/{pid}/status")).ok();
+            let text = text.filter(|text| line.contains(name) && text.contains("State:\tT"))?;
+            Some(text.split_once("Cpus_allowed_list:\t")?.1.lines().next()?.to_owned())
+        };
+        wait_until(name, || sandbox.workers("state").into_iter().find_map(stopped_on))
+    });
+    (run, cores)
+}
+
+#[test]
+fn whole_arms_keep_to_the_given_cores_and_none_stays_stopped_after_pgduel() {
+    let own = status(std::process::id() as i32, "Cpus_allowed_list:").unwrap();
+    let (first, last) =
+        (own.split(['-', ',']).next().unwrap(), own.rsplit(['-', ',']).next().unwrap());
+    for (signal, [server, client]) in
+        [(Signal::SIGINT, [last, first]), (Signal::SIGKILL, [first, last])]
+    {
+        let sandbox = Sandbox::new();
+        let (run, cores) = caught_in_timeshare(
+            &sandbox,
+            &format!("--server-cores {server} --client-cores {client}"),
+        );
+        assert_eq!(cores, [server, client]);
+        run.stop(signal);
+        wait_until("the arms to be gone", || sandbox.workers("state").is_empty().then_some(()));
+    }
+    Sandbox::new()
+        .pgduel("run grant-revoke --server-cores 1000")
+        .exits(2)
+        .says("pgduel may use only");
+}
+
+#[test]
+fn fallback_is_pinned_too_and_the_report_says_what_few_cores_leave_untested() {
+    let sandbox = Sandbox::new();
+    let spec = two_arms(&pgbench("SELECT pg_sleep(0.01)", "clients = 80"));
+    let report = sandbox.run(&spec, "--pairs 1").exits(0).json();
+    let row = &report["comparisons"][0];
+    assert!(row["method"] == "alternate" && row["cores"]["server"].is_array(), "{row}");
+    assert!(texts(&report["warnings"], "code").contains(&"contention-untested"));
+    assert!(sandbox.pgduel("report 1").stdout.contains("server on "));
+}
+
 #[test]
 fn calibrate_gives_the_noise_of_every_method() {
     let sandbox = Sandbox::new();
     let calibration =
         sandbox.json(&format!("calibrate --base {} --pairs 2 --set rows=300k", installation()));
-    assert_eq!(texts(&calibration["methods"], "method"), ["alternate", "interleave", "lockstep"]);
+    assert_eq!(
+        texts(&calibration["methods"], "method"),
+        ["alternate", "interleave", "lockstep", "timeshare"]
+    );
     assert_fields_kept("calibrate", [&calibration]);
     let noise = &calibration["methods"][0];
     assert!(noise["sd"].as_f64().unwrap() > 0.0 && noise["resolves"].as_f64().unwrap() > 0.0);

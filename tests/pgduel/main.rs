@@ -27,6 +27,7 @@ mod store;
 #[allow(unused_imports, reason = "the quick tests use the rest")]
 mod support;
 mod surface;
+mod timeshare;
 mod truth;
 mod web;
 mod workloads;

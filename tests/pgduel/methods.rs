@@ -19,7 +19,7 @@ pub(crate) fn row(spec: &str, options: &str) -> Value {
     row
 }
 
-fn assert_alternates(row: &Value, reason: &str, at_least: f64) {
+pub(crate) fn assert_alternates(row: &Value, reason: &str, at_least: f64) {
     assert_eq!(row["method"], "alternate", "{row}");
     assert!(row["method_reason"].as_str().unwrap().contains(reason), "{row}");
     assert!(row["baseline_samples"][0].as_f64().unwrap() >= at_least, "{row}");
@@ -48,14 +48,6 @@ fn one_short_sleep_in_one_arms_loop_is_noticed() {
         "sleeps or waits",
         0.0,
     );
-}
-
-#[test]
-fn parallel_query_alternates() {
-    let parallel = "[settings]\nparallel_setup_cost = 0\nmin_parallel_table_scan_size = 0\n\
-                    [[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 500000) n; ANALYZE t'\n";
-    let row = row(&(parallel.to_owned() + &step("SELECT max(md5(n::text)) FROM t", "")), "");
-    assert_alternates(&row, "other server processes", 0.0);
 }
 
 #[test]
@@ -89,11 +81,9 @@ fn servers_own_timers_are_never_stopped() {
 
 #[test]
 fn work_that_ends_by_the_clock_is_measured_in_full() {
-    let row = row(&step(&block("WHILE clock_timestamp() < t + '200 ms' LOOP END LOOP;"), ""), "");
-    // Only lockstep stops a backend, and macOS has none.
-    match std::env::consts::OS {
-        "linux" => assert_alternates(&row, "it ends by the clock", 0.2),
-        _ => assert!(row["baseline_samples"][0].as_f64().unwrap() >= 0.2, "{row}"),
+    let spec = step(&block("WHILE clock_timestamp() < t + '200 ms' LOOP END LOOP;"), "");
+    for options in ["", "--method timeshare"] {
+        assert_alternates(&row(&spec, options), "it ends by the clock", 0.2);
     }
 }
 
@@ -107,17 +97,6 @@ fn sub_millisecond_statement_keeps_its_round_trip_and_its_order() {
         (row["method"].as_str(), row["arm_samples"][0].as_f64()),
         (Some("interleave"), Some(1.0))
     );
-}
-
-#[test]
-fn reads_through_io_workers_alternate() {
-    let sandbox = Sandbox::new();
-    let scan = "[settings]\nio_method = 'worker'\nshared_buffers = '16MB'\nmax_parallel_workers_per_gather = 0\nfsync = 'off'\n\
-                [[setup]]\nsql = \"CREATE TABLE t WITH (fillfactor = 10) AS SELECT repeat('x', 1000) FROM generate_series(1, 20000)\"\n";
-    let spec = scan.to_owned() + &step("SELECT count(*) FROM t", "");
-    let report =
-        sandbox.run(&spec, &format!("--base {} --control --pairs 1", base_18())).exits(0).json();
-    assert_alternates(&report["comparisons"][0], "other server processes", 0.0);
 }
 
 #[test]

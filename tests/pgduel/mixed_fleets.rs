@@ -37,7 +37,7 @@ async fn job_waits_for_an_agent_with_its_features_and_says_so() {
     let agents = jobs.agents(wire::Empty {}).await.unwrap().into_inner().agents;
     assert_eq!(
         (&*agents[0].features, agents[1].typed_state()),
-        (&["initdb", "pacer"].map(String::from)[..], wire::AgentState::Busy)
+        (&["initdb", "pacer", "timeshare"].map(String::from)[..], wire::AgentState::Busy)
     );
     assert_eq!(agents[0].host.as_ref().unwrap().os, std::env::consts::OS);
 }

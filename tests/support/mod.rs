@@ -165,6 +165,8 @@ impl Sandbox {
         command
             .env("PGDUEL_MACHINE_LOCK", self.path(&lock))
             .env_remove("PGDUEL_CACHE_SIZE")
+            .env_remove("PGDUEL_SERVER_CORES")
+            .env_remove("PGDUEL_CLIENT_CORES")
             .env_remove("PGDUEL_MEMORY");
         // Nothing is ever fetched from another machine.
         command.env("PGDUEL_MIRROR", "http://127.0.0.1:1").env("NO_PROXY", "127.0.0.1");

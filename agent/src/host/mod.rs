@@ -5,12 +5,16 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 mod paths;
+mod pinning;
+mod topology;
 
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 #[cfg(target_os = "macos")]
 pub(crate) use macos::*;
 pub(crate) use paths::{has_program, pkg_config_path, search_path};
+pub use pinning::given_cores;
+pub(crate) use pinning::{Pinned, may_pin, split_cores};
 
 use pgduel_model::event::Host;
 use std::path::Path;
@@ -41,6 +45,16 @@ pub(crate) struct Usage {
     pub peak_bytes: u64,
     /// The shared memory that it has touched, where `peak_bytes` leaves that out.
     pub shared_bytes: u64,
+}
+
+/// What a process is doing at one moment. Of several threads', the last in this order counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Activity {
+    /// With the CPU time that it has used, which shows whether it woke between two looks.
+    Asleep(std::time::Duration),
+    /// Or ready to, or ending.
+    Running,
+    WaitingForDisk,
 }
 
 /// In bytes, within the limits of this process's cgroup and those above it.

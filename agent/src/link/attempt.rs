@@ -48,6 +48,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
     let (fixture_cache_bytes, counts) = (agent.options.fixture_cache_bytes, agent.counts.clone());
     let grace = if agent.options.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
     let (version, memory_bytes) = (agent.options.version, agent.options.memory_bytes);
+    let cores = agent.options.cores.clone();
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
         log::info!("job {}: started", lease.job);
@@ -62,6 +63,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
                 cache,
                 fixture_cache_bytes,
                 memory_bytes,
+                cores,
                 plan,
                 resume,
                 seed: assignment.seed,

@@ -32,6 +32,8 @@ pub struct Options {
     pub fixture_cache_bytes: u64,
     /// The most that a job may count on.
     pub memory_bytes: Option<u64>,
+    /// As the user has set them.
+    pub cores: Option<pgduel_model::Cores>,
     /// Exit after one task.
     pub once: bool,
     /// Exit after this long without a task.

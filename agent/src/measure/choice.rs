@@ -1,57 +1,21 @@
 //! From what a trial saw of a step to the method for its measure. `docs/method.md` gives the reasons.
 
-use super::method::{alternate, interleave, lockstep, pacer};
+use super::method::{alternate, interleave, lockstep, pacer, timeshare};
+use super::observation::{Observation, Seen};
 use pgduel_model::event::Choice;
-use pgduel_model::plan::{Method, Metric, Sampling, Step};
+use pgduel_model::plan::{Client, Method, Metric, Sampling, Step};
 
 /// Shorter steps get too few slices to gain from lockstep.
 const LOCKSTEP_FROM: f64 = 0.030;
 /// And shorter ones too few to gain from the pacer.
 const PACER_FROM: f64 = 0.1;
+/// Of a whole step. A shorter one gives the trial too few glimpses to go by.
+const TIMESHARE_FROM: f64 = 0.05;
+const DO_NOT_FIT: &str = "the servers of all arms do not fit in memory together";
+const SERVERS_CLOCK: &str =
+    "its value comes from the server, whose clocks go on while it is stopped";
 /// With shorter statements, the round trips that CPU time leaves out would matter.
 const LOCKSTEP_STATEMENT_FROM: f64 = 0.005;
-/// Less than this is a server's housekeeping, whatever the step's length.
-const HOUSEKEEPING: f64 = 0.002;
-/// Where sleeps cannot be counted, each statement is allowed this much for its round trip.
-const ROUND_TRIP: f64 = 0.000_2;
-
-/// One arm's step, run alone and undisturbed. Times are in seconds, over all repeats.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Observation {
-    pub wall: f64,
-    pub cpu: f64,
-    /// Ready to run, but waiting for a core.
-    pub queued: f64,
-    /// The CPU time of the server's other processes.
-    pub helpers: f64,
-    pub statements: u64,
-    /// Other than between statements; `None` where the system cannot tell.
-    pub sleeps: Option<u64>,
-}
-
-impl Observation {
-    /// The part of its time in which the backend neither ran nor wanted to. Other load must not dilute it.
-    pub(super) fn idle_share(&self) -> f64 {
-        let round_trips =
-            if self.sleeps.is_none() { ROUND_TRIP * self.statements as f64 } else { 0.0 };
-        let wanted = self.cpu + round_trips;
-        let idle = (self.wall - self.queued - wanted).max(0.0);
-        idle / (idle + wanted)
-    }
-
-    /// How some of the step's work would go on while its backend is stopped or waits its turn.
-    pub(super) fn escape(&self) -> Option<&'static str> {
-        let waits = self.sleeps != Some(0) && self.idle_share() > 0.02;
-        // Beside a backend that sleeps, a little housekeeping is no help.
-        let notable =
-            if waits { self.cpu.max(self.wall - self.queued - self.cpu) } else { self.cpu } / 4.0;
-        if self.helpers >= notable.max(HOUSEKEEPING) {
-            Some("other server processes do part of its work")
-        } else {
-            waits.then_some("its backend sleeps or waits")
-        }
-    }
-}
 
 /// What bears on the choice for every measure of a point.
 pub(super) struct Situation<'a> {
@@ -61,22 +25,80 @@ pub(super) struct Situation<'a> {
 }
 
 /// What rules out taking turns, whatever a trial would show.
-pub(super) fn must_alternate(step: &Step) -> Option<&'static str> {
+pub(super) fn must_alternate(step: &Step, sampling: &Sampling) -> Option<&'static str> {
     let is_memory =
         step.measure.as_ref().is_some_and(|measure| measure.metric == Metric::PeakMemory);
-    let of_client = step.client.as_ref().map(|_| "a client program drives it");
-    of_client.or(is_memory.then_some("it measures memory, which needs no turns"))
+    match (&step.client, sampling.method) {
+        (Some(_), None | Some(Method::Timeshare)) => {
+            (!suits_timeshare(step)).then_some("it ends by the clock")
+        }
+        (Some(_), Some(_)) => Some("a client program drives it"),
+        (None, _) => is_memory.then_some("it measures memory, which needs no turns"),
+    }
 }
 
-/// The choice, and what is wrong with the method that was asked for, if anything.
+/// Whether its value can be had from the wall time of an arm's turns.
+fn suits_timeshare(step: &Step) -> bool {
+    let suited =
+        if matches!(step.client, Some(Client::Pgbench(_))) { Metric::Tps } else { Metric::Time };
+    step.measure.as_ref().is_some_and(|measure| measure.metric == suited)
+}
+
+/// Whether timeshare is to be chosen, unless glimpses of the whole arms speak against it.
+pub(super) fn may_timeshare(step: &Step, seen: &[Seen], situation: &Situation) -> bool {
+    let backends = || seen.iter().filter_map(|arm| arm.backend);
+    let lacks_lockstep = !situation.can_stop_backends
+        && backends()
+            .all(|it| it.escape().is_none() && it.wall / step.repeat as f64 >= TIMESHARE_FROM);
+    let is_wanted = match situation.sampling.method {
+        None => step.client.is_some() || lacks_lockstep || backends().any(|it| it.has_helpers()),
+        Some(asked) => asked == Method::Timeshare,
+    };
+    is_wanted && suits_timeshare(step)
+}
+
+/// The choice, and what is wrong with the method that was asked for, if anything. `seen` is by arm.
 pub(super) fn choose(
+    step: &Step,
+    seen: &[Seen],
+    situation: &Situation,
+) -> (Choice, Option<&'static str>) {
+    if let Some(reason) = must_alternate(step, situation.sampling) {
+        return (alternate::choice(reason), Some(reason).filter(|_| step.client.is_some()));
+    }
+    let backends: Vec<_> = seen.iter().filter_map(|arm| arm.backend).collect();
+    if !may_timeshare(step, seen, situation) {
+        return for_one_backend(step, &backends, situation);
+    }
+    let (asked, arms) = (situation.sampling.method, || seen.iter().filter_map(|arm| arm.whole));
+    let length = arms().map(|arm| arm.seconds).fold(f64::INFINITY, f64::min);
+    let objection = arms()
+        .find_map(|arm| arm.objection())
+        .or((!situation.fits_in_memory).then_some(DO_NOT_FIT))
+        .or((length < TIMESHARE_FROM).then_some("it takes under 50 ms in all"));
+    let escape = backends.iter().find_map(Observation::escape);
+    match objection {
+        None => {
+            let reason = match (asked, &step.client) {
+                (Some(_), _) => "as asked",
+                (None, Some(_)) => "a client program drives it, without waiting",
+                (None, None) => escape.unwrap_or("lockstep needs Linux's scheduler statistics"),
+            };
+            let processes = arms().map(|arm| arm.processes).max().unwrap_or(0);
+            (timeshare::choice(situation.sampling.slice_seconds, length, processes, reason), None)
+        }
+        Some(_) if asked.is_none() && step.client.is_none() && escape.is_none() => {
+            for_one_backend(step, &backends, situation)
+        }
+        Some(reason) => (alternate::choice(reason), asked.and(objection)),
+    }
+}
+
+fn for_one_backend(
     step: &Step,
     arms: &[Observation],
     situation: &Situation,
 ) -> (Choice, Option<&'static str>) {
-    if let Some(reason) = must_alternate(step) {
-        return (alternate::choice(reason), Some(reason).filter(|_| step.client.is_some()));
-    }
     let metric = step.measure.as_ref().map(|measure| &measure.metric);
     let shortest = |length: &dyn Fn(&Observation) -> f64| {
         arms.iter().map(length).fold(f64::INFINITY, f64::min)
@@ -84,8 +106,7 @@ pub(super) fn choose(
     let one_repeat = shortest(&|arm| arm.wall / step.repeat as f64);
     let asked = situation.sampling.method;
 
-    let against_turns = (!situation.fits_in_memory)
-        .then_some("the servers of all arms do not fit in memory together");
+    let against_turns = (!situation.fits_in_memory).then_some(DO_NOT_FIT);
     let escape = arms.iter().find_map(Observation::escape);
     let against_lockstep = escape.or(match metric {
         _ if !situation.can_stop_backends => Some("turns need Linux's scheduler statistics"),
@@ -98,7 +119,7 @@ pub(super) fn choose(
             Some("it takes under 30 ms")
         }
         Some(Metric::Time) => None,
-        _ => Some("its value comes from the server, whose clocks go on while it is stopped"),
+        _ => Some(SERVERS_CLOCK),
     });
     let spans_steps = matches!(metric, Some(Metric::Result | Metric::Notice(_)))
         && step.repeat == 1
@@ -116,6 +137,10 @@ pub(super) fn choose(
         (Some(Method::Alternate), ..) => (alternate::choice("as asked"), None),
         (Some(Method::Interleave), _, objection) => (interleave("as asked"), objection),
         (Some(Method::Lockstep), None, _) => (lockstep("as asked"), against_turns),
+        (Some(Method::Timeshare), _, None) => (interleave(SERVERS_CLOCK), Some(SERVERS_CLOCK)),
+        (Some(Method::Timeshare), _, Some(reason)) => {
+            (alternate::choice(reason), Some(SERVERS_CLOCK))
+        }
         (Some(Method::Pacer), None, _) => (pacer("as asked"), None),
         (Some(Method::Pacer), Some(reason), _) => (alternate::choice(reason), Some(reason)),
         (None, None, _) if against_turns.is_some() && is_worth_pacing => (
@@ -131,7 +156,8 @@ pub(super) fn choose(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use Method::{Alternate, Interleave, Lockstep};
+    use crate::measure::glimpse::Glimpses;
+    use Method::{Alternate, Interleave, Lockstep, Timeshare};
     use pgduel_model::plan::{Better, Measure, Pairs};
 
     const BUSY: Observation = Observation {
@@ -167,6 +193,7 @@ mod tests {
         };
         let sampling = Sampling {
             pairs: Pairs::Exactly(6),
+            looks: Vec::new(),
             margin: 0.02,
             method: asked,
             timeout_seconds: 1.0,
@@ -177,20 +204,27 @@ mod tests {
         let mut situation =
             Situation { sampling: &sampling, can_stop_backends: true, fits_in_memory: true };
         adjust(&mut situation);
-        let (choice, objection) =
-            choose(&step, &[Observation { statements: seen.statements, ..BUSY }, seen], &situation);
+        let arms = [Observation { statements: seen.statements, ..BUSY }, seen].map(|it| {
+            let waits = (100.0 * (it.idle_share() - it.helpers / it.wall)) as usize;
+            let whole = Glimpses { seconds: it.wall, count: 100, waits, ..Glimpses::default() };
+            Seen { backend: Some(it), whole: Some(whole) }
+        });
+        let (choice, objection) = choose(&step, &arms, &situation);
         (choice, objection.is_some())
     }
 
     #[test]
-    fn any_arm_whose_work_escapes_rules_out_taking_turns() {
+    fn any_arm_whose_work_escapes_its_backend_rules_out_lockstep() {
         for (seen, method) in [
             (BUSY, Lockstep),
             // Steal lengthens the wall time, but the backend never sleeps.
             (Observation { cpu: 0.4, ..BUSY }, Lockstep),
             (Observation { cpu: 0.3, queued: 0.295, sleeps: Some(3), ..BUSY }, Lockstep),
             (Observation { cpu: 0.58, sleeps: Some(1), ..BUSY }, Alternate),
-            (Observation { helpers: 0.15, ..BUSY }, Alternate),
+            (Observation { helpers: 0.15, ..BUSY }, Timeshare),
+            // I/O workers that copy from the system's cache, and ones that wait for the disk.
+            (Observation { cpu: 0.55, helpers: 0.05, sleeps: Some(90), ..BUSY }, Timeshare),
+            (Observation { cpu: 0.2, helpers: 0.15, sleeps: Some(90), ..BUSY }, Alternate),
             (Observation { wall: 0.02, cpu: 0.02, ..BUSY }, Interleave),
             (Observation { cpu: 0.3, statements: 5000, ..BUSY }, Interleave),
         ] {
@@ -204,6 +238,11 @@ mod tests {
         assert_eq!(
             chosen(on_a_mac, Metric::Time, None, |it| it.can_stop_backends = false).0.pace.method,
             Interleave
+        );
+        let long = Observation { sleeps: None, ..BUSY };
+        assert_eq!(
+            chosen(long, Metric::Time, None, |it| it.can_stop_backends = false).0.pace.method,
+            Timeshare
         );
         let too_large =
             |seen, metric| chosen(seen, metric, None, |it| it.fits_in_memory = false).0.pace.method;
@@ -220,6 +259,9 @@ mod tests {
             (sleeping, Metric::Time, Interleave, (Interleave, true)),
             (BUSY, Metric::Notice("x".into()), Lockstep, (Interleave, true)),
             (BUSY, Metric::Time, Lockstep, (Lockstep, false)),
+            (BUSY, Metric::Time, Timeshare, (Timeshare, false)),
+            (sleeping, Metric::Time, Timeshare, (Alternate, true)),
+            (BUSY, Metric::Notice("x".into()), Timeshare, (Interleave, true)),
         ] {
             let (choice, objects) = chosen(seen, metric, Some(asked), |_| ());
             assert_eq!((choice.pace.method, objects), expected);

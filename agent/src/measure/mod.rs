@@ -2,15 +2,20 @@
 
 mod action;
 mod choice;
+mod clock;
 mod expect;
 mod footprint;
 mod forecast;
+mod glimpse;
 mod in_force;
 mod kept;
 mod meter;
 mod method;
+mod observation;
+mod placement;
 mod probe;
 mod profile;
+mod rehearsal;
 mod sample;
 mod sampler;
 mod solo;

@@ -1,8 +1,9 @@
 //! One arm's pass through the steps, on a cluster of its own.
 
-use super::{action, expect::Answers, in_force, meter::Meter};
-use crate::context::PointContext;
+use super::action::{self, Action};
+use super::{clock::Clock, expect::Answers, in_force, meter::Meter};
 use crate::postgres::{Cluster, Queries, Server, ServerSpec, Session};
+use crate::{context::PointContext, host::Pinned};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use pgduel_model::event::InForce;
@@ -10,6 +11,38 @@ use pgduel_model::plan::{Expect, Step};
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
+
+/// How soon a timeout or a cancel is noticed.
+const CHECK_EVERY: Duration = Duration::from_millis(200);
+
+/// Some repeats of a step, under way.
+pub(super) struct Progress {
+    step: usize,
+    repeats: RangeInclusive<u64>,
+    stretch: u64,
+    action: Option<Box<dyn Action>>,
+    pub clock: Clock,
+}
+
+impl Progress {
+    pub(super) fn program(&self) -> Option<Pid> {
+        self.action.as_ref()?.program()
+    }
+
+    pub(super) fn is_between_repeats(&self) -> bool {
+        self.action.is_none()
+    }
+}
+
+/// Pins a step's backends to one core, and `another` too.
+pub(super) fn share_one_core(
+    samples: &mut [Sample],
+    step: usize,
+    another: Option<Pid>,
+) -> Result<Option<Pinned>> {
+    let backends = samples.iter_mut().map(|sample| sample.backend(step)).chain(another.map(Ok));
+    Pinned::to_one_core(backends.collect::<Result<_>>()?, samples[0].context.task.cores.as_ref())
+}
 
 pub(crate) struct Sample<'a> {
     context: &'a PointContext<'a>,
@@ -58,6 +91,13 @@ impl<'a> Sample<'a> {
         ask().with_context(|| format!("arm {}", self.name))
     }
 
+    /// One that no step uses.
+    pub(super) fn open_session(&mut self) -> Result<Session> {
+        let mut session = self.cluster.server.open_session()?;
+        session.deadline = self.cluster.deadline;
+        Ok(session)
+    }
+
     /// Does something on a step's session, and blames that step and this arm for what goes wrong.
     pub(super) fn on<T>(
         &mut self,
@@ -101,17 +141,54 @@ impl<'a> Sample<'a> {
     pub(super) fn run_repeats(
         &mut self,
         step: usize,
-        mut repeats: RangeInclusive<u64>,
+        repeats: RangeInclusive<u64>,
         meter: &mut Meter,
     ) -> Result<()> {
+        let mut progress = self.begin(step, repeats, 1)?;
+        while self.advance(&mut progress, meter, Instant::now() + CHECK_EVERY)? {}
+        Ok(())
+    }
+
+    /// `stretch` says how much longer than its own time the step will take by the wall clock.
+    pub(super) fn begin(
+        &mut self,
+        step: usize,
+        repeats: RangeInclusive<u64>,
+        stretch: u64,
+    ) -> Result<Progress> {
         // Readies the step's session.
         self.on(step, |_| Ok(()))?;
+        Ok(Progress { step, repeats, stretch, action: None, clock: Clock::default() })
+    }
+
+    /// Goes on until the given time. True if there is more to do.
+    pub(super) fn advance(
+        &mut self,
+        progress: &mut Progress,
+        meter: &mut Meter,
+        until: Instant,
+    ) -> Result<bool> {
         let Self { context, arm, steps, cluster, .. } = self;
-        let ran = repeats.try_for_each(|repeat| {
-            let outcome = action::run(context, *arm, cluster, &steps[step], repeat, meter)?;
-            meter.add(&outcome)
-        });
-        ran.map_err(|error| self.blame(step, error))
+        let Progress { step: index, repeats, stretch, action, clock } = progress;
+        let step = &steps[*index];
+        let mut go_on = || loop {
+            let running = match action {
+                Some(running) => running,
+                None if Instant::now() >= until => return Ok(!RangeInclusive::is_empty(repeats)),
+                None => {
+                    let Some(repeat) = repeats.next() else { return Ok(false) };
+                    action.insert(action::start(
+                        context, *arm, cluster, step, repeat, *stretch, meter,
+                    )?)
+                }
+            };
+            let session = cluster.session(step.connection.as_deref())?;
+            let has_ended = running.wait(session, until)?;
+            session.check()?;
+            let Some(ended) = action.take_if(|_| has_ended) else { return Ok(true) };
+            meter.add(&ended.finish(clock)?)?;
+        };
+        go_on().map_err(|error| self.blame(*index, error))
     }
 
     /// What the sessions of the measured steps have ended up with.

@@ -7,9 +7,9 @@ use crate::fixture::{Fixtures, wal};
 use crate::postgres::ServerSpec;
 use crate::{context::PointContext, host, journal::Phase};
 use anyhow::{Result, bail};
-use pgduel_model::Concern;
 use pgduel_model::event::{Fault, InForce, Reading, Round};
 use pgduel_model::plan::{Method, Pace};
+use pgduel_model::{Concern, Cores};
 use std::cell::{Cell, RefCell};
 use std::{path::PathBuf, time::Instant};
 
@@ -29,8 +29,10 @@ pub(super) struct Sampler<'a> {
     /// The linked files that the last samples have written.
     written_links: RefCell<Vec<PathBuf>>,
     pacer: RefCell<Option<Pacer<'a>>>,
-    /// Lockstep adds pauses, which expose work that depends on the clock.
+    /// Turns get pauses, which expose work that depends on the clock.
     pub is_rehearsal: bool,
+    /// For each measure, once they are chosen.
+    pub cores: Vec<Option<Cores>>,
     /// For each measure.
     shares: Vec<Shares>,
     /// The seconds that each reset took, for one arm.
@@ -51,6 +53,7 @@ impl<'a> Sampler<'a> {
             written_links: RefCell::default(),
             pacer: RefCell::default(),
             is_rehearsal: false,
+            cores: Vec::new(),
             resets: RefCell::default(),
             in_force: vec![None; context.arms.len()].into(),
             answers: Answers::default(),
@@ -245,7 +248,7 @@ impl<'a> Sampler<'a> {
                 sample.allow(
                     self.context.point.sampling.timeout_seconds
                         * arms.len() as f64
-                        * if self.is_rehearsal { 3.0 } else { 1.0 },
+                        * if self.is_rehearsal { 4.0 } else { 1.0 },
                 )
             });
             self.context.journal.settle();
@@ -301,6 +304,7 @@ impl<'a> Sampler<'a> {
                 let aids = Aids {
                     shares: measure.map(|measure| &self.shares[measure]),
                     pacer: pacer.as_mut(),
+                    cores: measure.and_then(|measure| self.cores[measure].as_ref()),
                     is_rehearsal: self.is_rehearsal,
                 };
                 let taken = method::run(&pace, samples, step, aids)?;

@@ -2,42 +2,29 @@
 
 use super::choice::{self, Situation};
 use super::method::{self, alternate};
-use super::{footprint::Fit, sampler::Sampler, solo::Solos};
-use crate::{host, postgres::SqlError};
+use super::{footprint::Fit, observation::Seen, placement, rehearsal::rehearse};
+use super::{sampler::Sampler, solo::Solos};
+use crate::host;
 use anyhow::Result;
-use pgduel_model::event::{Choice, Round};
-use pgduel_model::{Concern, order, plan::Method};
+use pgduel_model::plan::{Method, Step};
+use pgduel_model::{Concern, event::Choice};
 
 /// A step that only just fails gets another trial, since one hiccup can do that. A real wait fails again.
 const NEAR_MISS: f64 = 0.15;
-/// Work that ends by the clock takes at most half as long in the rehearsal. Noise rarely gets below this, let alone three times.
-const SUSPECT_BELOW: f64 = 0.65;
-const TRIES: usize = 3;
 
 /// One choice for each measure.
 pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     let context = sampler.context;
     let sampling = &context.point.sampling;
-    if context.arms.len() == 1 || sampling.method == Some(Method::Alternate) {
-        let reason = if context.arms.len() == 1 { "there is one arm" } else { "as asked" };
-        return Ok(context.point.measures().map(|_| alternate::choice(reason)).collect());
-    }
     let steps: Vec<_> =
         context.point.workloads[0].steps.iter().filter(|step| step.measure.is_some()).collect();
-    let mut trial = if steps.iter().all(|step| choice::must_alternate(step).is_some()) {
-        Solos::empty(steps.len())
-    } else {
-        context.journal.stage(format!("{}: trial", context.label));
-        Solos::take(sampler)?
-    };
-    if trial
-        .seen
-        .iter()
-        .flatten()
-        .any(|seen| seen.escape().is_some() && seen.idle_share() < NEAR_MISS)
-    {
-        trial.keep_the_quicker(Solos::take(sampler)?);
+    if context.arms.len() == 1 || sampling.method == Some(Method::Alternate) {
+        let reason = if context.arms.len() == 1 { "there is one arm" } else { "as asked" };
+        let mut choices = vec![alternate::choice(reason); steps.len()];
+        place(sampler, &mut choices, &Solos::empty(steps.len()));
+        return Ok(choices);
     }
+    let mut trial = watch(sampler, &steps)?;
     let decide = |trial: &Solos, fits_in_memory| -> (Vec<_>, Vec<_>) {
         let situation =
             Situation { sampling, can_stop_backends: host::can_stop_backends(), fits_in_memory };
@@ -65,8 +52,8 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
         sampler.fixtures.link(context.workspace, files);
     }
 
-    let repeats: Vec<_> = steps.iter().map(|step| step.repeat as f64).collect();
-    let clocked = rehearse(sampler, &choices, &repeats, &mut trial)?;
+    place(sampler, &mut choices, &trial);
+    let clocked = rehearse(sampler, &choices, &steps, &mut trial)?;
     if sampler.has_read_from_disk.take() {
         context.journal.log(format!("{}: together, the arms read from the disk", context.label));
         (choices, objections) = decide(&trial, false);
@@ -76,7 +63,11 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
         (choices[measure], objections[measure]) =
             (alternate::choice(reason), sampling.method.map(|_| reason));
     }
-    for ((measure, choice), objection) in context.point.measures().zip(&choices).zip(objections) {
+    place(sampler, &mut choices, &trial);
+    for (index, ((measure, choice), objection)) in
+        context.point.measures().zip(&choices).zip(objections).enumerate()
+    {
+        placement::warn_of_few_cores(context, &measure.name, choice, &trial.seen[index]);
         let (Some(asked), Some(objection), name) = (sampling.method, objection, &measure.name)
         else {
             continue;
@@ -89,51 +80,46 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     Ok(choices)
 }
 
-/// Tries the methods that stop a backend, and a tight fit in memory. That also teaches lockstep the
-/// arms' lengths. Returns the measures that stopping shortens.
-fn rehearse(
-    sampler: &mut Sampler,
-    choices: &[Choice],
-    repeats: &[f64],
-    trial: &mut Solos,
-) -> Result<Vec<usize>> {
-    let mut suspects: Vec<_> = (0..choices.len())
-        .filter(|measure| choices[*measure].pace.method.gives_cpu_time())
-        .collect();
-    let layout = order::layout(&sampler.context.point.sampling, 0, false);
-    let round =
-        Round { order: (0..sampler.context.arms.len()).collect(), layout, ..Round::default() };
-    for attempt in 0..TRIES {
-        let tries_fit = attempt == 0 && sampler.is_tight;
-        if suspects.is_empty() && !tries_fit {
-            break;
-        } else if attempt > 0 {
-            trial.keep_the_quicker(Solos::take(sampler)?);
-        }
-        let is_tried = |measure: usize| {
-            suspects.contains(&measure)
-                || tries_fit && method::needs_all_servers(&choices[measure].pace)
-        };
-        let paces: Vec<_> =
-            (0..choices.len()).map(|it| is_tried(it).then_some(choices[it].pace)).collect();
-        sampler.is_rehearsal = true;
-        let taken = sampler.take(&round, attempt, &paces);
-        sampler.is_rehearsal = false;
-        let mut readings = match taken {
-            // Waiting for the disk, it may have timed out.
-            Err(_) if sampler.has_read_from_disk.get() => return Ok(Vec::new()),
-            Err(error) if SqlError::code_of(&error) == Some(SqlError::TIMEOUT) => break,
-            taken => taken?,
-        };
-        readings.retain(|reading| {
-            let seconds = if reading.plain.is_empty() { &reading.values } else { &reading.plain };
-            let mut arms = seconds.iter().zip(&trial.seen[reading.measure]);
-            suspects.contains(&reading.measure)
-                && arms.any(|(value, seen)| {
-                    value * repeats[reading.measure] < SUSPECT_BELOW * seen.cpu
-                })
-        });
-        suspects = readings.iter().map(|reading| reading.measure).collect();
+/// Watches each step's backend, and then the whole arm where timeshare may suit it.
+fn watch(sampler: &Sampler, steps: &[&Step]) -> Result<Solos> {
+    let context = sampler.context;
+    let sampling = &context.point.sampling;
+    if steps.iter().all(|step| choice::must_alternate(step, sampling).is_some()) {
+        return Ok(Solos::empty(steps.len()));
     }
-    Ok(suspects)
+    context.journal.stage(format!("{}: trial", context.label));
+    let of_clients: Vec<_> = steps.iter().map(|step| step.client.is_some()).collect();
+    let wanted = |trial: &Solos| -> Vec<_> {
+        let situation = Situation {
+            sampling,
+            can_stop_backends: host::can_stop_backends(),
+            fits_in_memory: true,
+        };
+        let measures = steps.iter().zip(&trial.seen);
+        measures.map(|(step, seen)| choice::may_timeshare(step, seen, &situation)).collect()
+    };
+    let any = |trial: &Solos, holds: fn(&Seen) -> bool| trial.seen.iter().flatten().any(holds);
+    let mut trial = Solos::take(sampler, &of_clients)?;
+    if any(&trial, |seen| {
+        seen.backend.is_some_and(|it| it.escape().is_some() && it.idle_share() < NEAR_MISS)
+    }) {
+        trial.keep_the_quicker(Solos::take(sampler, &of_clients)?);
+    }
+    let wholly = wanted(&trial);
+    if wholly.iter().zip(&of_clients).any(|(is_wanted, is_taken)| *is_wanted && !is_taken) {
+        trial.keep_the_quicker(Solos::take(sampler, &wholly)?);
+    }
+    if any(&trial, |seen| {
+        seen.whole.is_some_and(|it| it.waits_notably() && it.waiting_share() < NEAR_MISS)
+    }) {
+        trial.keep_the_quicker(Solos::take(sampler, &wholly)?);
+    }
+    Ok(trial)
+}
+
+fn place(sampler: &mut Sampler, choices: &mut [Choice], trial: &Solos) {
+    for (choice, seen) in choices.iter_mut().zip(&trial.seen) {
+        choice.cores = placement::cores(sampler.context, choice, seen, trial.may_pin);
+    }
+    sampler.cores = choices.iter().map(|choice| choice.cores.clone()).collect();
 }

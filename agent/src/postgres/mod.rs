@@ -13,7 +13,7 @@ pub(crate) use cluster::Cluster;
 pub(crate) use connection::{Connection, block_on};
 pub(crate) use error::{Lost, SqlError};
 pub(crate) use initdb::{initdb, initdb_options};
-pub(crate) use program::{Program, may_read_files};
+pub(crate) use program::{Program, Ran, RunningProgram, may_read_files};
 pub(crate) use queries::Queries;
 pub(crate) use server::{Server, ServerSpec, knows_setting};
 pub(crate) use session::{Reply, Session};

@@ -1,13 +1,14 @@
 //! An arm's own client programs, run against its server.
 
-use super::{server::Server, session::check_time};
-use crate::process::Kind;
+use super::server::Server;
+use crate::process::{Child, Kind};
 use crate::{files, installation::Installation};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::Pid;
 use pgduel_model::{Template, limits};
 use std::io::{BufRead, BufReader};
 use std::time::Instant;
-use std::{fs::File, path::PathBuf};
+use std::{fs::File, ops::Range, path::PathBuf, sync::mpsc::Receiver};
 
 pub(crate) struct Program<'a> {
     pub installation: &'a Installation,
@@ -19,8 +20,18 @@ pub(crate) struct Program<'a> {
     pub seed: Option<u64>,
 }
 
+/// It is ended when this is dropped.
+pub(crate) struct RunningProgram {
+    name: String,
+    child: Child,
+    log: PathBuf,
+    start: Instant,
+    ending: Receiver<Instant>,
+    end: Option<Instant>,
+}
+
 pub(crate) struct Ran {
-    pub seconds: f64,
+    pub time: Range<Instant>,
     /// The end of its standard error, and of its output if that was kept.
     pub messages: String,
 }
@@ -57,11 +68,14 @@ impl Server<'_> {
         Ok(folder)
     }
 
-    pub(crate) fn run_program(
-        &mut self,
-        program: &Program,
-        deadline: Option<Instant>,
-    ) -> Result<Ran> {
+    /// For a program that is not timed.
+    pub(crate) fn run_program(&mut self, program: &Program) -> Result<()> {
+        let mut running = self.start_program(program)?;
+        self.workspace.cancel.wait_for(|| Ok(running.wait(Instant::now()).then_some(())))?;
+        running.finish().map(drop)
+    }
+
+    pub(crate) fn start_program(&mut self, program: &Program) -> Result<RunningProgram> {
         let (workspace, folder) = (self.workspace, self.program_folder()?);
         let name = program.words.first().map_or("", String::as_str);
         limits::check_name(name).map_err(anyhow::Error::msg)?;
@@ -88,7 +102,28 @@ impl Server<'_> {
             &log,
             program.keeps_output,
         )?;
-        let (status, end) = child.wait_exactly(|| check_time(deadline, &workspace.cancel))?;
+        let (name, ending) = (name.to_owned(), child.ending());
+        Ok(RunningProgram { name, child, log, start, ending, end: None })
+    }
+}
+
+impl RunningProgram {
+    /// It leads a process group.
+    pub(crate) fn pid(&self) -> Pid {
+        self.child.pid()
+    }
+
+    /// True once it has ended.
+    pub(crate) fn wait(&mut self, until: Instant) -> bool {
+        let longest = until.saturating_duration_since(Instant::now());
+        self.end = self.end.or_else(|| self.ending.recv_timeout(longest).ok());
+        self.end.is_some()
+    }
+
+    pub(crate) fn finish(self) -> Result<Ran> {
+        let Self { name, mut child, log, start, end, .. } = self;
+        let (status, end) =
+            child.exit_status()?.zip(end).with_context(|| format!("{name} has not ended"))?;
         ensure!(status.success(), "{name} failed ({status}):\n{}", files::tail(&log, 15));
         // psql -f, and pgbench before 12, exit with 0 even so.
         let mut lines = BufReader::new(File::open(&log)?).split(b'\n').map_while(Result::ok);
@@ -101,6 +136,6 @@ impl Server<'_> {
         if let Some(line) = lines.find_map(trouble) {
             bail!("{name} met an error: {line}");
         }
-        Ok(Ran { seconds: (end - start).as_secs_f64(), messages: files::tail(&log, usize::MAX) })
+        Ok(Ran { time: start..end, messages: files::tail(&log, usize::MAX) })
     }
 }

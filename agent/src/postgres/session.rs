@@ -121,7 +121,15 @@ impl Session {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        check_time(self.deadline, &self.cancel)
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            bail!("timed out. If it needs longer, raise `timeout` under [sampling]");
+        }
+        self.cancel.check()
+    }
+
+    /// Whether it is the backend that waits for pgduel.
+    pub(crate) fn is_ready(&self) -> Result<bool> {
+        self.wait(Duration::ZERO)
     }
 
     /// Reads until the statement ends, which is at ReadyForQuery, or else until the given time.
@@ -152,12 +160,13 @@ impl Session {
         }
     }
 
-    /// Until the socket is ready. Only Linux waits for less than a millisecond.
-    fn wait(&self, longest: Duration) -> Result<()> {
+    /// True once the socket is ready. Only Linux waits for less than a millisecond.
+    fn wait(&self, longest: Duration) -> Result<bool> {
         let writing = if self.unsent.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
         let mut socket = [PollFd::new(&self.socket, PollFlags::IN | writing)];
         match poll(&mut socket, Some(&longest.try_into()?)) {
-            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+            Ok(ready) => Ok(ready > 0),
+            Err(rustix::io::Errno::INTR) => Ok(false),
             Err(error) => Err(error.into()),
         }
     }
@@ -223,13 +232,6 @@ impl Queries for Session {
     fn value(&mut self, sql: &str) -> Result<String> {
         Ok(self.execute(sql)?.first_value.flatten().unwrap_or_default())
     }
-}
-
-pub(super) fn check_time(deadline: Option<Instant>, cancel: &Cancel) -> Result<()> {
-    if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-        bail!("timed out. If it needs longer, raise `timeout` under [sampling]");
-    }
-    cancel.check()
 }
 
 fn fields<const N: usize>(mut fields: ErrorFields, types: [u8; N]) -> Result<[String; N]> {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
-use pgduel_model::plan::{Pairs, Plan, Point};
+use pgduel_model::plan::{Plan, Point};
 use pgduel_model::{bytes, describe_params};
 use pgduel_model::{event::Fault, plan::FEATURES};
 use serde::Serialize;
@@ -166,10 +166,7 @@ impl Preflight {
             }
         }
         self.warn_of(demand, host);
-        let rounds = match point.sampling.pairs {
-            Pairs::Exactly(pairs) => [pairs; 2],
-            Pairs::AtMost(most) => [most / 4, most],
-        };
+        let rounds = [point.sampling.all_looks()[0].pairs, point.sampling.pairs.most()];
         for (seconds, rounds) in self.seconds.iter_mut().zip(rounds) {
             *seconds = seconds.saturating_add(
                 (demand.fixture_seconds + rounds as f64 * demand.round_seconds).ceil() as u64,

@@ -5,7 +5,7 @@ mod stored_pace;
 
 pub use entry::{Entry, Fault, Filed};
 
-use crate::{Digest, plan::Pace};
+use crate::{Cores, Digest, plan::Pace};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -137,6 +137,9 @@ pub struct Choice {
     /// Follows from where this choice comes among the rounds.
     #[serde(skip)]
     pub overrule: Option<Overrule>,
+    /// Where whole arms are pinned, in the cross-check too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cores: Option<Cores>,
     pub reason: String,
 }
 
@@ -147,6 +150,7 @@ impl Choice {
             cross_check,
             distrusts_turns: false,
             overrule: None,
+            cores: None,
             reason: reason.to_owned(),
         }
     }

@@ -16,6 +16,7 @@ pub(super) fn serialize<S: Serializer>(pace: &Pace, serializer: S) -> Result<S::
     let method = match pace.method {
         Method::Alternate | Method::Interleave | Method::Lockstep => pace.method,
         Method::Pacer => Method::Alternate,
+        Method::Timeshare => Method::Interleave,
     };
     let exact_method = (method != pace.method).then_some(pace.method);
     Stored { nearest: Pace { method, ..*pace }, exact_method }.serialize(serializer)

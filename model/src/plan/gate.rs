@@ -22,7 +22,7 @@ impl Plan {
             return Err("--fail-if-worse needs an arm to compare: add --patch or --arm".into());
         }
         for sampling in self.points.iter_mut().map(|point| &mut point.sampling) {
-            let fewest = stats::fewest_to_trip(sampling.pairs, rows);
+            let fewest = stats::fewest_to_trip(sampling, rows);
             let (count, noun) = match sampling.layouts {
                 Some(layouts) => (layouts, "layouts"),
                 None => (sampling.pairs.most(), "pairs"),

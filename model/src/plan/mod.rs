@@ -2,9 +2,11 @@
 
 mod gate;
 mod increments;
+mod looks;
 mod workload;
 
 pub use gate::Gate;
+pub use looks::Look;
 pub use workload::*;
 
 use crate::{Digest, Params, Template, event::Warning, limits};
@@ -13,9 +15,10 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 
 const INITDB_OPTIONS: &str = "initdb";
 const PACER: &str = "pacer";
+const TIMESHARE: &str = "timeshare";
 
 /// What this release's agents can do that an earlier one would pass over in silence.
-pub const FEATURES: &[&str] = &[INITDB_OPTIONS, PACER];
+pub const FEATURES: &[&str] = &[INITDB_OPTIONS, PACER, TIMESHARE];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -142,6 +145,9 @@ pub struct Needs {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sampling {
     pub pairs: Pairs,
+    /// Under `Pairs::AtMost`. A plan without them has three, as in the first release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub looks: Vec<Look>,
     /// As a fraction: 0.02 is 2%.
     pub margin: f64,
     /// `None` leaves the choice to a trial.
@@ -169,13 +175,14 @@ pub enum Method {
     Interleave,
     Lockstep,
     Pacer,
+    Timeshare,
 }
 
 /// A method, with the length of its turns.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
     pub method: Method,
-    /// For lockstep and the pacer.
+    /// For lockstep, timeshare and the pacer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slice_seconds: Option<f64>,
     /// For interleave.
@@ -201,18 +208,19 @@ impl fmt::Display for Pace {
 }
 
 impl Method {
-    pub(crate) const CHOICES: [(&str, Option<Self>); 5] = [
+    pub(crate) const CHOICES: [(&str, Option<Self>); 6] = [
         ("auto", None),
         ("alternate", Some(Self::Alternate)),
         ("interleave", Some(Self::Interleave)),
         ("lockstep", Some(Self::Lockstep)),
         ("pacer", Some(Self::Pacer)),
+        ("timeshare", Some(Self::Timeshare)),
     ];
 
     /// Otherwise times are by the wall clock.
     pub fn gives_cpu_time(self) -> bool {
         match self {
-            Self::Alternate | Self::Interleave => false,
+            Self::Alternate | Self::Interleave | Self::Timeshare => false,
             Self::Lockstep | Self::Pacer => true,
         }
     }
@@ -272,6 +280,7 @@ impl Point {
             && self.workloads.iter().all(alike)
             && self.measures().count() <= limits::MEASURES
             && pairs_are_sound
+            && self.sampling.has_sound_looks()
             && self.increments.len() < arms
             && self.increments.iter().all(|[before, after]| before < after && *after < arms)
             && self
@@ -288,7 +297,11 @@ impl Point {
 impl Plan {
     pub(crate) fn features_used(&self) -> BTreeSet<String> {
         let asks_for = |method| self.points.iter().any(|it| it.sampling.method == Some(method));
-        let uses = [(INITDB_OPTIONS, !self.initdb.is_empty()), (PACER, asks_for(Method::Pacer))];
+        let uses = [
+            (INITDB_OPTIONS, !self.initdb.is_empty()),
+            (PACER, asks_for(Method::Pacer)),
+            (TIMESHARE, asks_for(Method::Timeshare)),
+        ];
         uses.into_iter().filter(|(_, is_used)| *is_used).map(|(name, _)| name.to_owned()).collect()
     }
 

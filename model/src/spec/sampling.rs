@@ -3,7 +3,7 @@
 use super::node::{Names, Node, Table, choose};
 use super::{Overrides, SpecError};
 use crate::limits;
-use crate::plan::{Method, Pairs, Sampling};
+use crate::plan::{Look, Method, Pairs, Sampling};
 
 const KEYS: [&str; 7] = ["margin", "pairs", "max_pairs", "method", "seed", "timeout", "slice"];
 const LONGEST_TIMEOUT_SECONDS: f64 = 30.0 * 86_400.0;
@@ -24,8 +24,10 @@ pub(super) fn read(
     if let Some(word) = &overrides.method {
         method = choose("method", word, &Method::CHOICES).map_err(SpecError::new)?;
     }
+    let pairs = spread(pairs(&table, overrides, names)?, layouts)?;
     Ok(Sampling {
-        pairs: spread(pairs(&table, overrides, names)?, layouts)?,
+        pairs,
+        looks: Look::planned(pairs),
         slice_seconds: table
             .read("slice", |node| node.seconds(limits::SLICE_SECONDS, "from 1ms to 1s", names))?,
         layouts,

@@ -1,7 +1,7 @@
 //! From pairs to a verdict, at the last completed look.
 
 use super::{Estimate, GateTest, logarithms, mean, median, signed_rank, significance};
-use crate::plan::{Better, Gate, Pairs, Sampling};
+use crate::plan::{Better, Gate, Look, Sampling};
 use serde::Serialize;
 
 /// Fewer pairs than this give no 95% interval.
@@ -51,17 +51,9 @@ pub struct Comparison {
     is_decided: bool,
 }
 
-/// When a point is judged, and the share of the 5% that each look spends.
-pub(super) fn looks(pairs: Pairs) -> Vec<(usize, f64)> {
-    match pairs {
-        Pairs::Exactly(pairs) => vec![(pairs, 0.05)],
-        Pairs::AtMost(most) => vec![(most / 4, 0.01), (most / 2, 0.015), (most, 0.025)],
-    }
-}
-
 /// How one measure's pairs are judged.
 pub(super) struct Rules {
-    pub looks: Vec<(usize, f64)>,
+    pub looks: Vec<Look>,
     pub better: Better,
     pub margin: f64,
     pub gate: Option<Gate>,
@@ -72,7 +64,7 @@ pub(super) struct Rules {
 impl Rules {
     pub(super) fn new(sampling: &Sampling, better: Better) -> Self {
         Self {
-            looks: looks(sampling.pairs),
+            looks: sampling.all_looks(),
             better,
             margin: sampling.margin,
             gate: sampling.gate,
@@ -147,8 +139,9 @@ impl Contrasts {
 
 impl Comparison {
     pub(super) fn new(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> Self {
-        let completed = rules.looks.iter().rfind(|(pairs, _)| *pairs <= samples[0].len());
-        let (pairs, alpha) = completed.copied().unwrap_or((samples[0].len(), rules.looks[0].1));
+        let completed = rules.looks.iter().rfind(|look| look.pairs <= samples[0].len());
+        let Look { pairs, alpha } =
+            completed.copied().unwrap_or(Look { pairs: samples[0].len(), ..rules.looks[0] });
         let samples = samples.map(|all| &all[..pairs]);
         let contrasts = Contrasts::new(samples, rules);
         let (units, slack) = (independent_units(&contrasts.values, layouts), contrasts.slack);
@@ -160,6 +153,7 @@ impl Comparison {
         let estimate = unrounded.map(|estimate| contrasts.shown(estimate.widened(slack)));
         let interval = estimate.and_then(|estimate| estimate.interval);
         let gate = rules.gate.filter(|_| completed.is_some()).and_then(|gate| {
+            let alpha = super::gate::level(&rules.looks, alpha);
             if contrasts.are_ratios {
                 return Some(GateTest::new(&units, slack, interval?, alpha, rules.better, gate));
             }

@@ -2,12 +2,14 @@
 //! ever set against that of the short turns right before it.
 
 use super::{Comparison, Estimate, Samples, Series, pair_deviation, rank_sum, signed_rank};
-use crate::plan::{Better, Sampling};
+use crate::plan::{Better, Method, Sampling};
 
 /// By how much short turns may worsen an arm's own values, in logs, before they are given up.
 const LARGEST_SLOWDOWN: f64 = 0.10;
 /// From here on, the cross-check is extended to find out.
 const DOUBTFUL_SLOWDOWN: f64 = 0.05;
+/// Stopping a whole server costs every arm up to this much, before any of the above counts.
+const TIMESHARE_SLOWDOWN: f64 = 0.15;
 /// Short turns cancel noise to below this SD, unless the arms react differently to the caches.
 const CANCELLED_NOISE: f64 = 0.025;
 const USUAL_LEVEL: f64 = 0.05;
@@ -58,7 +60,9 @@ impl Check {
                 &comparison
             }),
             slowdown: slowdowns().map(|it| it.value).reduce(f64::max),
-            credible_slowdown: credible.map(|it| it.value).fold(0.0, f64::max),
+            credible_slowdown: credible
+                .map(|it| it.value - series.usual_slowdown())
+                .fold(0.0, f64::max),
             comparison,
         }
     }
@@ -89,6 +93,10 @@ fn is_positive(estimate: &Estimate) -> bool {
 impl Series<'_> {
     fn worse_is_up(&self) -> f64 {
         if self.measure.better == Better::Lower { 1.0 } else { -1.0 }
+    }
+
+    fn usual_slowdown(&self) -> f64 {
+        if self.main.pace.method == Method::Timeshare { TIMESHARE_SLOWDOWN } else { 0.0 }
     }
 
     /// For the first so many cautious samples: how much worse the short turns before each were, in logs.
@@ -124,7 +132,7 @@ impl Series<'_> {
                 return shift.is_some_and(|it| self.worse_is_up() * it.value > DOUBTFUL_SLOWDOWN);
             };
             let all = [self.slowdowns(evidence, arm, usize::MAX), again].concat();
-            estimate.value > DOUBTFUL_SLOWDOWN
+            estimate.value - self.usual_slowdown() > DOUBTFUL_SLOWDOWN
                 && signed_rank::estimate(&all, STRICT_LEVEL).is_some_and(|it| is_positive(&it))
         };
         fresh.len() >= pairs

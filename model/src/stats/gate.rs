@@ -1,8 +1,8 @@
 //! Whether an arm is worse by more than a threshold: one-sided, with Holm's correction over the rows.
 
-use super::compare::{MIN_PAIRS_FOR_INTERVAL, looks};
+use super::compare::MIN_PAIRS_FOR_INTERVAL;
 use super::signed_rank;
-use crate::plan::{Better, Gate, Pairs};
+use crate::plan::{Better, Gate, Look, Sampling};
 use serde::Serialize;
 
 const FALSE_ALARMS: f64 = 0.05;
@@ -82,9 +82,17 @@ pub fn gate_outcomes(tests: &[Option<GateTest>], gate: Gate) -> Vec<GateOutcome>
     tests.iter().map(outcome).collect()
 }
 
+/// A look's share of the 5%. Holm's correction goes far into the tail, where looks hardly overlap,
+/// so the shares must not add up to more.
+pub(super) fn level(looks: &[Look], alpha: f64) -> f64 {
+    let sum: f64 = looks.iter().map(|look| look.alpha).sum();
+    alpha * (FALSE_ALARMS / sum).min(1.0)
+}
+
 /// With n pairs, no p-value is below 2^-n.
-pub(crate) fn fewest_to_trip(pairs: Pairs, rows: usize) -> usize {
-    let alpha = looks(pairs).last().map_or(FALSE_ALARMS, |(_, alpha)| *alpha);
+pub(crate) fn fewest_to_trip(sampling: &Sampling, rows: usize) -> usize {
+    let looks = sampling.all_looks();
+    let alpha = looks.last().map_or(FALSE_ALARMS, |last| level(&looks, last.alpha));
     ((rows as f64 / alpha).log2().ceil() as usize).max(MIN_PAIRS_FOR_INTERVAL)
 }
 
@@ -92,7 +100,7 @@ pub(crate) fn fewest_to_trip(pairs: Pairs, rows: usize) -> usize {
 mod tests {
     use super::{GateOutcome::*, *};
     use crate::{
-        plan::Sampling,
+        plan::Pairs,
         stats::{Comparison, compare::Rules},
     };
 

@@ -1,10 +1,10 @@
 //! Which round a point needs next.
 
-use super::compare::{MIN_PAIRS_FOR_INTERVAL, looks};
+use super::compare::MIN_PAIRS_FOR_INTERVAL;
 use super::cross_check::{DECIDING_PAIRS, pairs_to_test_an_overrule};
 use super::{Samples, Series};
 use crate::event::{Choice, Overrule, Round};
-use crate::plan::{Pace, Pairs, Point};
+use crate::plan::{Pace, Point, Sampling};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Next {
@@ -50,8 +50,8 @@ fn count(rounds: &[Round]) -> (usize, usize) {
     (rounds.iter().filter(is_main).count(), rounds.iter().filter(|round| round.cross_check).count())
 }
 
-fn is_look(pairs: Pairs, count: usize) -> bool {
-    looks(pairs).iter().any(|(look, _)| *look == count)
+fn is_look(sampling: &Sampling, count: usize) -> bool {
+    sampling.all_looks().iter().any(|look| look.pairs == count)
 }
 
 /// New choices, once the cross-check has overruled short turns at a look.
@@ -60,7 +60,7 @@ fn is_look(pairs: Pairs, count: usize) -> bool {
 /// starts afresh, since pairs that were singled out for differing would give an interval that is off.
 pub fn escalated(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<Vec<Choice>> {
     let (mains, checks) = count(rounds);
-    if !is_look(point.sampling.pairs, mains) || checks < mains.max(DECIDING_PAIRS) {
+    if !is_look(&point.sampling, mains) || checks < mains.max(DECIDING_PAIRS) {
         return None;
     }
     let mut escalated = choices.to_vec();
@@ -77,23 +77,23 @@ pub fn escalated(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<
 }
 
 /// Half as many as the main rounds, but enough for an interval by the first look, and spread among them.
-fn checks_due(pairs: Pairs, mains: usize) -> usize {
-    let first = looks(pairs)[0].0;
+fn checks_due(sampling: &Sampling, mains: usize) -> usize {
+    let first = sampling.all_looks()[0].pairs;
     let by_first = if first < MIN_PAIRS_FOR_INTERVAL { 0 } else { MIN_PAIRS_FOR_INTERVAL };
-    let half = if is_look(pairs, mains) { mains.div_ceil(2) } else { mains / 2 };
+    let half = if is_look(sampling, mains) { mains.div_ceil(2) } else { mains / 2 };
     half.max(mains.min(first) * by_first / first)
 }
 
 /// Where the cross-check raises doubt at a look, it gets as many rounds as the main series: chance
 /// doubts then fade. Those rounds, and the first fresh ones after an overrule, each get a companion.
 pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
-    let pairs = point.sampling.pairs;
+    let sampling = &point.sampling;
     let (mains, checks) = count(rounds);
     if choices.iter().any(|choice| choice.cross_check.is_some())
-        && checks < checks_due(pairs, mains)
+        && checks < checks_due(sampling, mains)
     {
         return Next::CrossCheck(checks);
-    } else if !is_look(pairs, mains) {
+    } else if !is_look(sampling, mains) {
         return Next::Main(mains);
     }
     let series = Series::all(point, choices, rounds);
@@ -105,10 +105,10 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
     let is_doubted = is_extending || judged.iter().any(|(_, judgement)| judgement.is_doubtful);
     let is_untested = |overrule: Overrule| {
         let fresh = rounds.iter().skip(overrule.after_rounds).filter(|it| it.cross_check);
-        fresh.count() < pairs_to_test_an_overrule(&point.sampling)
+        fresh.count() < pairs_to_test_an_overrule(sampling)
     };
     let undecided = || judged.iter().filter(|(_, judgement)| !judgement.standing().is_decided());
-    let can_take_more = |samples: &Samples| samples.len() < pairs.most();
+    let can_take_more = |samples: &Samples| samples.len() < sampling.pairs.most();
     if is_doubted && checks < mains.max(DECIDING_PAIRS)
         || choices.iter().filter_map(|it| it.overrule).any(is_untested)
     {

@@ -3,8 +3,9 @@
 use super::compare::Rules;
 use super::cross_check::Check;
 use super::{Comparison, rounding};
+use crate::Cores;
 use crate::event::{Choice, Reading, Round};
-use crate::plan::{Measure, Pace, Point, Step};
+use crate::plan::{Look, Measure, Method, Pace, Point, Step};
 
 /// Samples of one measure that were taken in one way.
 pub struct Samples {
@@ -29,7 +30,10 @@ pub struct Series<'a> {
     pub measure: &'a Measure,
     /// Why it was taken this way.
     pub reason: &'a str,
+    pub cores: Option<&'a Cores>,
     pub main: Samples,
+    /// Under timeshare: the factor by which all main samples have been brought to the cross-check's level.
+    pub scaled_by: Option<f64>,
     /// Taken more cautiously, to expose a bias of short turns. After an overrule, only the fresh pairs.
     pub cross_check: Option<Samples>,
     /// The cross-check that overruled short turns.
@@ -122,6 +126,8 @@ impl<'a> Series<'a> {
                     repeats: step.repeat,
                     measure,
                     reason: &choice.reason,
+                    cores: choice.cores.as_ref(),
+                    scaled_by: None,
                     main: gather(rounds, choice.pace, false)?,
                     plain: Samples::gather(arms, rounds, index, choice.pace, false, |it| &it.plain),
                     cross_check: choice.cross_check.and_then(|pace| gather(after, pace, true)),
@@ -130,12 +136,30 @@ impl<'a> Series<'a> {
                         .and_then(|overrule| gather(before, overrule.pace, true)),
                 };
                 series.is_withdrawn = series.is_overrule_refuted();
+                if choice.pace.method == Method::Timeshare {
+                    series.scale_to_cross_check();
+                }
                 // Between an overruling and the first fresh pair there is nothing to trust.
                 (series.cross_check.is_some() || !choice.distrusts_turns).then_some(series)
             };
         let measured =
             point.workloads[0].steps.iter().filter_map(|step| Some((step, step.measure.as_ref()?)));
         measured.zip(choices).enumerate().filter_map(series).collect()
+    }
+
+    /// Turns slow all arms. One factor for all undoes that, and changes no ratio.
+    fn scale_to_cross_check(&mut self) {
+        let mut factors = Vec::new();
+        for cautious in self.evidence.iter().chain(&self.cross_check) {
+            for (round, short) in cautious.neighbours.iter().enumerate() {
+                let arms = cautious.by_arm.iter().zip(short.iter().flatten());
+                factors.extend(arms.map(|(long, short)| long[round] / short));
+            }
+        }
+        self.scaled_by = super::median(&factors).filter(|factor| factor.is_normal());
+        for value in self.main.by_arm.iter_mut().flatten() {
+            *value *= self.scaled_by.unwrap_or(1.0);
+        }
     }
 
     /// At the point's own looks, or else on so many pairs and at that level.
@@ -148,7 +172,7 @@ impl<'a> Series<'a> {
         let values = arms.map(|arm| &*samples.by_arm[arm]);
         let mut rules = Rules::new(&self.point.sampling, self.measure.better);
         rules.gate.take_if(|_| arms[0] != 0 || look.is_some());
-        rules.looks = look.map_or(rules.looks, |look| vec![look]);
+        rules.looks = look.map_or(rules.looks, |(pairs, alpha)| vec![Look { pairs, alpha }]);
         if rounding::is_reading(self.measure) {
             rules.quantum = rounding::quantum(values, self.repeats);
         }

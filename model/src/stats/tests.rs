@@ -22,6 +22,7 @@ fn assert_close(estimate: Estimate, expected: [f64; 3]) {
 pub(super) fn sampling(pairs: Pairs) -> Sampling {
     Sampling {
         pairs,
+        looks: crate::plan::Look::planned(pairs),
         margin: 0.02,
         method: None,
         timeout_seconds: 1.0,
@@ -150,13 +151,8 @@ fn sample_as(
         needs: Default::default(),
         increments: vec![],
     };
-    let mut choices = vec![Choice {
-        distrusts_turns: false,
-        overrule: None,
-        pace: Pace::ALTERNATE,
-        cross_check: cross_check.then_some(Pace { slice_seconds: Some(0.064), ..Pace::ALTERNATE }),
-        reason: String::new(),
-    }];
+    let cautious = Pace { slice_seconds: Some(0.064), ..Pace::ALTERNATE };
+    let mut choices = vec![Choice::new(Pace::ALTERNATE, cross_check.then_some(cautious), "")];
     let mut rounds = Vec::new();
     while let Some((_, mut round)) = next_round(&point, &choices, &rounds).round(&point, 0, 0) {
         round.readings.push(Reading {

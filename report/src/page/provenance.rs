@@ -135,6 +135,8 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
     let checks =
         comparisons().filter_map(|row| Some(row.cross_check.as_ref()?.cautious.pace.to_string()));
     page.field("  check", &distinct(checks).join(" or "));
+    let cores = rows.iter().filter_map(|row| Some(row.subject.cores.as_ref()?.to_string()));
+    page.field("  cores", &distinct(cores).join("; "));
     let counts = || rows.iter().map(|row| row.samples.len());
     let extremes = distinct(
         [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),

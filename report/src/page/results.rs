@@ -227,6 +227,12 @@ pub(super) fn legend(page: &mut Page, report: &Report) {
     if uses(Method::Lockstep) {
         sentences.push("Under lockstep the arms take turns on one core, and values are the backend's CPU time.");
     }
+    if uses(Method::Timeshare) {
+        sentences.push(
+            "Under timeshare whole arms take turns, and each is charged the wall time of its own. Turns slow all \
+             arms, so their values are scaled by one factor to the level of the cross-check.",
+        );
+    }
     if uses(Method::Pacer) {
         sentences.push(
             "Under the pacer one arm runs at a time, in turns with a fixed query. Values are the backend's CPU time, \

@@ -15,8 +15,7 @@ fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
 }
 
 fn chosen(point: usize, pace: Pace, cross_check: Option<Pace>, distrusts_turns: bool) -> Event {
-    let choice =
-        Choice { pace, cross_check, distrusts_turns, overrule: None, reason: String::new() };
+    let choice = Choice { distrusts_turns, ..Choice::new(pace, cross_check, "") };
     Event::Chosen { point, choices: vec![choice] }
 }
 

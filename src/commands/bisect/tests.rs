@@ -53,13 +53,7 @@ impl Duel for Simulation {
         let mut plan = spec::plan("spec", text, &Overrides::default(), self)?;
         terms.apply(&mut plan)?;
         let point = &plan.points[0];
-        let choice = Choice {
-            pace: Pace::ALTERNATE,
-            cross_check: None,
-            distrusts_turns: false,
-            overrule: None,
-            reason: String::new(),
-        };
+        let choice = Choice::new(Pace::ALTERNATE, None, "");
         let mut taken = PointResults { choices: vec![choice], ..Default::default() };
         while let Some((_, mut round)) =
             stats::next_round(point, &taken.choices, &taken.rounds).round(point, 0, 0)

@@ -1,13 +1,11 @@
 //! What the scheduler knows of a process, and where it may run.
 
 use super::{process, stat};
-use crate::host::Usage;
-use anyhow::{Context, Result};
+use crate::host::{Activity, Usage};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
+use pgduel_model::CoreList;
 use std::time::{Duration, Instant};
-
-const THIS_THREAD: Pid = Pid::from_raw(0);
 
 /// Time on a CPU, and time waiting for one. Without CONFIG_PARAVIRT_TIME_ACCOUNTING, the first
 /// includes what the hypervisor steals.
@@ -81,40 +79,40 @@ pub(crate) fn wait_until_off_cpu(pid: Pid) {
     }
 }
 
-/// While this lives, the backends share one of the cores that pgduel may use, and the calling
-/// thread keeps to another, if there is one.
-pub(crate) struct OneCore {
-    allowed: CpuSet,
-    backends: Vec<Pid>,
+/// Those of its first thread. A kernel without CONFIG_PROC_CHILDREN lists none.
+pub(crate) fn children(pid: Pid) -> Vec<Pid> {
+    let listed = process(pid).and_then(|it| it.task_main_thread().ok()?.children().ok());
+    listed.into_iter().flatten().map(|child| Pid::from_raw(child as i32)).collect()
 }
 
-impl OneCore {
-    pub(crate) fn share(backends: Vec<Pid>) -> Result<Self> {
-        let this = Self { allowed: sched_getaffinity(THIS_THREAD)?, backends };
-        let cores: Vec<_> =
-            (0..CpuSet::count()).filter(|core| this.allowed.is_set(*core) == Ok(true)).collect();
-        let only = |core: usize| {
-            let mut set = CpuSet::new();
-            set.set(core).map(|()| set)
-        };
-        let (shared, own) =
-            super::cores::choose("/sys".as_ref(), &cores).context("pgduel may use no core")?;
-        for backend in &this.backends {
-            sched_setaffinity(*backend, &only(shared)?).map_err(|error| {
-                anyhow::anyhow!("cannot pin a backend to a core ({error}); try --method alternate")
-            })?;
+pub(crate) fn activity(pid: Pid) -> Activity {
+    let of_thread = |thread: procfs::process::Task| match thread.stat().ok()?.state {
+        'D' => Some(Activity::WaitingForDisk),
+        'S' => {
+            let nanoseconds = thread.schedstat().map_or(0, |it| it.sum_exec_runtime);
+            Some(Activity::Asleep(Duration::from_nanos(nanoseconds)))
         }
-        sched_setaffinity(THIS_THREAD, &only(own)?)?;
-        Ok(this)
-    }
+        _ => None,
+    };
+    let threads = process(pid).and_then(|it| it.tasks().ok()).into_iter().flatten().flatten();
+    let both = |one, other| match (one, other) {
+        (Activity::Asleep(one), Activity::Asleep(other)) => Activity::Asleep(one + other),
+        _ => Activity::max(one, other),
+    };
+    let all = threads.map(|thread| of_thread(thread).unwrap_or(Activity::Running));
+    all.reduce(both).unwrap_or(Activity::Running)
 }
 
-impl Drop for OneCore {
-    fn drop(&mut self) {
-        for pid in self.backends.iter().chain([&THIS_THREAD]) {
-            sched_setaffinity(*pid, &self.allowed).ok();
-        }
-    }
+/// For the calling thread.
+pub(crate) fn allowed_cores() -> Option<CoreList> {
+    let set = sched_getaffinity(Pid::from_raw(0)).ok()?;
+    Some((0..CpuSet::count()).filter(|core| set.is_set(*core) == Ok(true)).collect())
+}
+
+pub(crate) fn set_cores(pid: Pid, cores: &CoreList) -> nix::Result<()> {
+    let mut set = CpuSet::new();
+    cores.0.iter().try_for_each(|core| set.set(*core))?;
+    sched_setaffinity(pid, &set)
 }
 
 #[cfg(test)]

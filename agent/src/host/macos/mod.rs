@@ -2,10 +2,7 @@ mod noise;
 mod scheduling;
 
 pub(crate) use noise::Watch;
-pub(crate) use scheduling::{
-    OneCore, bytes_read_from_disk, can_stop_backends, exited_children_cpu, helpers_cpu,
-    is_throttled, private_memory, usage, wait_until_off_cpu,
-};
+pub(crate) use scheduling::*;
 
 use crate::{command, files::Extent};
 use anyhow::Result;

@@ -1,8 +1,8 @@
 //! macOS has no core pinning and no count of voluntary switches, and so no lockstep.
 
-use crate::host::Usage;
-use anyhow::Result;
-use nix::{libc, unistd::Pid};
+use crate::host::{Activity, Usage};
+use nix::{errno::Errno, libc, unistd::Pid};
+use pgduel_model::CoreList;
 use std::time::Duration;
 
 pub(crate) fn can_stop_backends() -> bool {
@@ -60,22 +60,37 @@ pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
     Some(rusage(pid)?.ri_phys_footprint)
 }
 
-/// The CPU time of a postmaster's other children, also of those that have exited.
-pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
+pub(crate) fn children(pid: Pid) -> Vec<Pid> {
     let mut pids = [0; 4096];
     // SAFETY: the buffer has the stated size.
     unsafe {
-        libc::proc_listchildpids(
-            postmaster.as_raw(),
-            pids.as_mut_ptr().cast(),
-            size_of_val(&pids) as i32,
+        libc::proc_listchildpids(pid.as_raw(), pids.as_mut_ptr().cast(), size_of_val(&pids) as i32)
+    };
+    pids.into_iter().take_while(|pid| *pid > 0).map(Pid::from_raw).collect()
+}
+
+/// A wait for the disk looks like any other sleep.
+pub(crate) fn activity(pid: Pid) -> Activity {
+    let mut info = std::mem::MaybeUninit::<libc::proc_taskinfo>::zeroed();
+    let size = size_of_val(&info) as i32;
+    // SAFETY: the buffer has the stated size, and all zeros are a valid proc_taskinfo.
+    let (written, info) = unsafe {
+        let buffer = info.as_mut_ptr().cast();
+        (
+            libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDTASKINFO, 0, buffer, size),
+            info.assume_init(),
         )
     };
-    let children = pids
-        .into_iter()
-        .take_while(|pid| *pid > 0)
-        .map(Pid::from_raw)
-        .filter(|pid| *pid != backend);
+    if written == size && info.pti_numrunning == 0 {
+        Activity::Asleep(from_ticks(info.pti_total_user + info.pti_total_system))
+    } else {
+        Activity::Running
+    }
+}
+
+/// The CPU time of a postmaster's other children, also of those that have exited.
+pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
+    let children = children(postmaster).into_iter().filter(|pid| *pid != backend);
     let living: Duration = children.filter_map(usage).map(|usage| usage.cpu).sum();
     living + exited_children_cpu(postmaster)
 }
@@ -91,10 +106,10 @@ pub(crate) fn bytes_read_from_disk(pid: Pid) -> Option<u64> {
 /// No counter here needs the process to be at rest.
 pub(crate) fn wait_until_off_cpu(_: Pid) {}
 
-pub(crate) struct OneCore;
+pub(crate) fn allowed_cores() -> Option<CoreList> {
+    None
+}
 
-impl OneCore {
-    pub(crate) fn share(_backends: Vec<Pid>) -> Result<Self> {
-        Ok(Self)
-    }
+pub(crate) fn set_cores(_: Pid, _: &CoreList) -> nix::Result<()> {
+    Err(Errno::ENOTSUP)
 }

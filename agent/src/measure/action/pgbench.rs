@@ -1,13 +1,13 @@
 //! Runs pgbench, and believes its TPS only if no transaction failed.
 
-use crate::measure::probe::Outcome;
-use crate::postgres::{Cluster, Program, Queries, Server};
-use crate::{context::PointContext, host};
+use super::{Action, program::Client};
+use crate::postgres::{Cluster, Program, Queries, Ran, Server};
+use crate::{context::PointContext, measure::clock::Clock};
 use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::Concern;
 use pgduel_model::plan::{Pgbench, PgbenchScript};
 use regex::Regex;
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
 const SCRIPT: &str = "pgbench-script.sql";
 
@@ -17,16 +17,29 @@ static SETS_SCALE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\\set(shell)?\s+scale\b|\bas\s+scale\b").expect("the pattern is valid")
 });
 
-pub(super) fn run(
+pub(super) fn start(
     context: &PointContext,
     arm: usize,
     cluster: &mut Cluster,
     pgbench: &Pgbench,
     repeat: u64,
-) -> Result<Outcome> {
-    let program = prepare(context, arm, &mut cluster.server, pgbench, repeat)?;
-    let ran = cluster.server.run_program(&program, cluster.deadline)?;
-    Ok(Outcome { seconds: ran.seconds, tps: Some(tps(&ran.messages)?), ..Outcome::default() })
+    stretch: u64,
+) -> Result<Box<dyn Action>> {
+    let stretched = Pgbench { seconds: pgbench.seconds * stretch, ..pgbench.clone() };
+    let program = prepare(context, arm, &mut cluster.server, &stretched, repeat)?;
+    let running = cluster.server.start_program(&program)?;
+    Ok(Box::new(Client { running, tps: |ran, clock| own_tps(ran, clock).map(Some) }))
+}
+
+/// pgbench's clock goes on while it is stopped, so its rate is taken over the arm's part of that time.
+fn own_tps(Ran { time, messages }: &Ran, clock: &Clock) -> Result<f64> {
+    let tps = tps(messages)?;
+    let count = |line: &str| {
+        line.strip_prefix("number of transactions actually processed: ")?.parse::<f64>().ok()
+    };
+    let count = messages.lines().find_map(count).context("pgbench counted no transactions")?;
+    let counted = Duration::try_from_secs_f64(count / tps)?.min(time.end - time.start);
+    Ok(tps * (counted.as_secs_f64() / clock.seconds(time.end - counted..time.end)))
 }
 
 fn prepare<'a>(
@@ -54,7 +67,8 @@ fn prepare<'a>(
         }
     };
     // The other half of the cores is for the backends.
-    let threads = pgbench.threads.unwrap_or(host::cores().div_ceil(2) as u64).min(pgbench.clients);
+    let threads =
+        pgbench.threads.unwrap_or(context.task.host.cores.div_ceil(2) as u64).min(pgbench.clients);
     let mut words = vec![
         "pgbench".into(),
         "--no-vacuum".into(),

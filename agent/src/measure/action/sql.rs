@@ -1,17 +1,75 @@
 //! A step of SQL, one statement at a time.
 
-use crate::measure::{meter::Meter, probe::Outcome};
+use super::Action;
+use crate::measure::{clock::Clock, meter::Meter, probe::Outcome};
 use crate::postgres::{Reply, Session};
 use anyhow::Result;
-use std::time::Instant;
+use nix::unistd::Pid;
+use std::{ops::Range, time::Instant};
 
-pub(super) fn run(session: &mut Session, repeat: u64, meter: &mut Meter) -> Result<Outcome> {
-    let (statements, mut reply) = (meter.statements(repeat)?, Reply::default());
-    meter.begin(session.pid());
-    let start = Instant::now();
-    for statement in &statements {
-        reply.extend(session.execute(statement)?);
+/// Those of one repeat.
+pub(in crate::measure) struct Statements {
+    unsent: std::vec::IntoIter<String>,
+    is_waiting: bool,
+    pub reply: Reply,
+}
+
+impl Statements {
+    pub(in crate::measure) fn new(meter: &Meter, repeat: u64) -> Result<Self> {
+        let unsent = meter.statements(repeat)?.into_iter();
+        Ok(Self { unsent, is_waiting: false, reply: Reply::default() })
     }
-    let seconds = start.elapsed().as_secs_f64();
-    session.check().map(|()| Outcome { seconds, reply, tps: None })
+
+    /// True once all have ended.
+    pub(in crate::measure) fn run(
+        &mut self,
+        session: &mut Session,
+        until: Instant,
+    ) -> Result<bool> {
+        loop {
+            if !self.is_waiting {
+                let Some(statement) = self.unsent.next() else { return Ok(true) };
+                session.send(&statement)?;
+                self.is_waiting = true;
+            }
+            let Some(reply) = session.poll(until)? else { return Ok(false) };
+            self.reply.extend(reply);
+            self.is_waiting = false;
+        }
+    }
+}
+
+struct Timed {
+    statements: Statements,
+    time: Range<Instant>,
+}
+
+pub(super) fn start(
+    session: &mut Session,
+    repeat: u64,
+    meter: &mut Meter,
+) -> Result<Box<dyn Action>> {
+    let statements = Statements::new(meter, repeat)?;
+    meter.begin(session.pid());
+    let now = Instant::now();
+    Ok(Box::new(Timed { statements, time: now..now }))
+}
+
+impl Action for Timed {
+    fn wait(&mut self, session: &mut Session, until: Instant) -> Result<bool> {
+        if !self.statements.is_waiting {
+            self.time.start = Instant::now();
+        }
+        let has_ended = self.statements.run(session, until)?;
+        self.time.end = Instant::now();
+        Ok(has_ended)
+    }
+
+    fn program(&self) -> Option<Pid> {
+        None
+    }
+
+    fn finish(self: Box<Self>, clock: &Clock) -> Result<Outcome> {
+        Ok(Outcome { seconds: clock.seconds(self.time), reply: self.statements.reply, tps: None })
+    }
 }

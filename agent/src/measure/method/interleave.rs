@@ -1,8 +1,10 @@
 //! The arms take turns at a step's repeats, in ABBA order, on one core where that can be asked for.
 
 use super::lockstep::CAUTIOUS_SLICE;
-use crate::host::OneCore;
-use crate::measure::{meter::Meter, sample::Sample};
+use crate::measure::{
+    meter::Meter,
+    sample::{self, Sample},
+};
 use anyhow::Result;
 use pgduel_model::event::Choice;
 use pgduel_model::plan::{Method, Pace};
@@ -31,9 +33,7 @@ pub(super) fn run(
     step: usize,
     repeats_a_turn: u64,
 ) -> Result<Vec<Option<f64>>> {
-    let _core = OneCore::share(
-        samples.iter_mut().map(|sample| sample.backend(step)).collect::<Result<_>>()?,
-    )?;
+    let _core = sample::share_one_core(samples, step, None)?;
     let repeat = samples[0].steps[step].repeat;
     let mut meters =
         samples.iter().map(|sample| Meter::new(&sample.steps[step])).collect::<Result<Vec<_>>>()?;

@@ -1,8 +1,10 @@
 //! The arms' backends share one core, and take turns in slices, in ABBA order. So they meet the same noise.
 
-use super::turn::Runner;
-use crate::host::OneCore;
-use crate::measure::{meter::Meter, sample::Sample};
+use super::{rota, turn::Runner};
+use crate::measure::{
+    meter::Meter,
+    sample::{self, Sample},
+};
 use anyhow::Result;
 use pgduel_model::plan::{Method, Pace};
 use pgduel_model::{event::Choice, stats::median};
@@ -75,9 +77,7 @@ pub(super) fn run(
     slices: &[Duration],
     stretch: u32,
 ) -> Result<Vec<Option<f64>>> {
-    let _core = OneCore::share(
-        samples.iter_mut().map(|sample| sample.backend(step)).collect::<Result<_>>()?,
-    )?;
+    let _core = sample::share_one_core(samples, step, None)?;
     let mut meters =
         samples.iter().map(|sample| Meter::new(&sample.steps[step])).collect::<Result<Vec<_>>>()?;
     for repeat in 1..=samples[0].steps[step].repeat {
@@ -90,16 +90,9 @@ pub(super) fn run(
         if repeat % 2 == 0 {
             running.reverse();
         }
-        while !running.is_empty() {
-            let turns = || running.iter().map(|at| slices[*at]);
-            let cycle = stretch * turns().max().unwrap_or_default();
-            std::thread::sleep(cycle.saturating_sub(turns().sum()));
-            for at in std::mem::take(&mut running) {
-                if samples[at].on(step, |session| runners[at].take_turn(session, slices[at]))? {
-                    running.insert(0, at);
-                }
-            }
-        }
+        rota::take_turns(running, slices, stretch, |at| {
+            samples[at].on(step, |session| runners[at].take_turn(session, slices[at]))
+        })?;
         for ((sample, meter), runner) in samples.iter_mut().zip(&mut meters).zip(&mut runners) {
             sample.on(step, |_| runner.finish(meter))?;
         }

@@ -1,16 +1,21 @@
 //! The ways of taking pairs. Each is one file, and one arm of each `match` here.
 
 pub(super) mod alternate;
+mod freezer;
 pub(super) mod interleave;
 pub(super) mod lockstep;
 pub(super) mod pacer;
+mod rota;
+pub(super) mod timeshare;
 mod turn;
 
 use super::sample::Sample;
+use crate::host::Pinned;
 use anyhow::{Context, Result};
 use lockstep::Shares;
 use pacer::Pacer;
-use pgduel_model::plan::{Method, Pace};
+use pgduel_model::Cores;
+use pgduel_model::plan::{Client, Method, Pace};
 use std::time::Duration;
 
 /// What one sample gave for one measure.
@@ -25,6 +30,7 @@ pub(super) struct Taken {
 pub(super) struct Aids<'a, 'b> {
     pub shares: Option<&'a Shares>,
     pub pacer: Option<&'a mut Pacer<'b>>,
+    pub cores: Option<&'a Cores>,
     pub is_rehearsal: bool,
 }
 
@@ -32,7 +38,15 @@ pub(super) struct Aids<'a, 'b> {
 pub(super) fn needs_all_servers(pace: &Pace) -> bool {
     match pace.method {
         Method::Alternate | Method::Pacer => false,
-        Method::Interleave | Method::Lockstep => true,
+        Method::Interleave | Method::Lockstep | Method::Timeshare => true,
+    }
+}
+
+/// Then the wall clock goes on while an arm stands still.
+pub(super) fn stops_arms(pace: &Pace) -> bool {
+    match pace.method {
+        Method::Alternate | Method::Interleave => false,
+        Method::Lockstep | Method::Pacer | Method::Timeshare => true,
     }
 }
 
@@ -47,16 +61,28 @@ pub(super) fn run(
     let plainly = |values: Vec<Option<f64>>| {
         values.into_iter().map(|value| Some(Taken { value: value?, speed: None })).collect()
     };
+    // pgbench runs for a given time, so no arm finishes early.
+    let is_pgbench = matches!(samples[0].steps[step].client, Some(Client::Pgbench(_)));
+    let shares = aids.shares.filter(|_| !is_pgbench);
+    let slices = |samples: &[Sample], seconds| -> Vec<_> {
+        let of = |arm| shares.map_or(Duration::from_secs_f64(seconds), |it| it.slice(arm, seconds));
+        samples.iter().map(|sample| of(sample.arm)).collect()
+    };
+    let _pinned = Pinned::new(samples.iter().map(Sample::postmaster).collect(), aids.cores)?;
     match pace.method {
         Method::Alternate => alternate::run(samples, step).map(plainly),
         Method::Interleave => {
             interleave::run(samples, step, pace.repeats_a_turn.context(NO_LENGTH)?).map(plainly)
         }
         Method::Lockstep => {
-            let (shares, seconds) = aids.shares.zip(pace.slice_seconds).context(NO_LENGTH)?;
-            let slices: Vec<_> = samples.iter().map(|it| shares.slice(it.arm, seconds)).collect();
+            let seconds = pace.slice_seconds.context(NO_LENGTH)?;
             let stretch = if aids.is_rehearsal { lockstep::rehearsal_stretch(seconds) } else { 1 };
-            lockstep::run(samples, step, &slices, stretch).map(plainly)
+            lockstep::run(samples, step, &slices(samples, seconds), stretch).map(plainly)
+        }
+        Method::Timeshare => {
+            let seconds = pace.slice_seconds.context(NO_LENGTH)?;
+            let stretch = if aids.is_rehearsal { timeshare::REHEARSAL_STRETCH } else { 1 };
+            timeshare::run(samples, step, &slices(samples, seconds), stretch).map(plainly)
         }
         Method::Pacer => {
             let (pacer, seconds) = aids.pacer.zip(pace.slice_seconds).context(NO_LENGTH)?;

@@ -3,9 +3,12 @@
 
 use super::turn::{Runner, cpu_time};
 use super::{Taken, lockstep::SHORTEST_SLICE};
-use crate::measure::{meter::Meter, sample::Sample};
+use crate::measure::{
+    meter::Meter,
+    sample::{self, Sample},
+};
 use crate::postgres::{self, Cluster, Server, ServerSpec};
-use crate::{context::PointContext, fixture, host::OneCore};
+use crate::{context::PointContext, fixture};
 use anyhow::{Context, Result};
 use pgduel_model::event::{Choice, Reading};
 use pgduel_model::plan::{Method, Pace};
@@ -66,7 +69,11 @@ impl<'a> Pacer<'a> {
         slice: Duration,
         pause: Duration,
     ) -> Result<Option<Taken>> {
-        let _core = OneCore::share(vec![sample.backend(step)?, self.0.session(None)?.pid()])?;
+        let _core = sample::share_one_core(
+            std::slice::from_mut(sample),
+            step,
+            Some(self.0.session(None)?.pid()),
+        )?;
         let mut meter = Meter::new(&sample.steps[step])?;
         let mut times = vec![self.time().context("the pacer")?];
         for repeat in 1..=sample.steps[step].repeat {

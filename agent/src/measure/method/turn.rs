@@ -2,8 +2,8 @@
 //! which the trial has shown to be all its time.
 
 use crate::host;
-use crate::measure::{meter::Meter, probe::Outcome};
-use crate::postgres::{Reply, Session};
+use crate::measure::{action::Statements, meter::Meter, probe::Outcome};
+use crate::postgres::Session;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -34,20 +34,18 @@ impl Drop for Held {
 pub(super) struct Runner {
     backend: Held,
     cpu_before: Duration,
-    statements: std::vec::IntoIter<String>,
-    is_waiting: bool,
-    reply: Reply,
+    statements: Statements,
 }
 
 impl Runner {
     pub(super) fn new(session: &mut Session, meter: &Meter, repeat: u64) -> Result<Self> {
-        let statements = meter.statements(repeat)?.into_iter();
+        let statements = Statements::new(meter, repeat)?;
         // An answer shows that whatever followed the last statement is over.
         session.execute("")?;
         let backend = Held(session.pid());
         backend.signal(Signal::SIGSTOP);
         let cpu_before = cpu_time(backend.0)?;
-        Ok(Self { backend, cpu_before, statements, is_waiting: false, reply: Reply::default() })
+        Ok(Self { backend, cpu_before, statements })
     }
 
     /// Runs for one slice. True if there is more to do.
@@ -55,23 +53,18 @@ impl Runner {
         session.check()?;
         let until = Instant::now() + slice;
         self.backend.signal(Signal::SIGCONT);
-        loop {
-            if !self.is_waiting {
-                let Some(statement) = self.statements.next() else { break };
-                session.send(&statement)?;
-                self.is_waiting = true;
-            }
-            let Some(reply) = session.poll(until)? else { break };
-            self.reply.extend(reply);
-            self.is_waiting = false;
-        }
+        let has_ended = self.statements.run(session, until)?;
         // Also when it has finished, or its work after the reply would slow the others.
         self.backend.signal(Signal::SIGSTOP);
-        Ok(self.is_waiting)
+        Ok(!has_ended)
     }
 
     pub(super) fn finish(&mut self, meter: &mut Meter) -> Result<()> {
         let seconds = (cpu_time(self.backend.0)? - self.cpu_before).as_secs_f64();
-        meter.add(&Outcome { seconds, reply: std::mem::take(&mut self.reply), tps: None })
+        meter.add(&Outcome {
+            seconds,
+            reply: std::mem::take(&mut self.statements.reply),
+            tps: None,
+        })
     }
 }

@@ -1,0 +1,62 @@
+//! Whole arms, server and client together, take turns in slices. Each is charged the wall time of its own.
+
+use super::{freezer::Freezer, lockstep::CAUTIOUS_SLICE, rota};
+use crate::measure::meter::Meter;
+use crate::measure::sample::{Progress, Sample};
+use anyhow::Result;
+use pgduel_model::event::Choice;
+use pgduel_model::plan::{Method, Pace};
+use std::time::{Duration, Instant};
+
+const SLICES_IN_A_STEP: f64 = 100.0;
+const SHORTEST_SLICE: f64 = 0.004;
+const USUAL_SLICE: f64 = 0.010;
+/// Each process must be woken to be stopped, and again to go on.
+const SLICE_FOR_A_PROCESS: f64 = 0.000_25;
+/// In a rehearsal each arm runs for one part in so many of the time.
+pub(super) const REHEARSAL_STRETCH: u32 = 4;
+
+pub(crate) fn choice(asked: Option<f64>, length: f64, processes: usize, reason: &str) -> Choice {
+    let for_processes = (SLICE_FOR_A_PROCESS * processes as f64).min(4.0 * CAUTIOUS_SLICE);
+    let seconds = (length / SLICES_IN_A_STEP).clamp(SHORTEST_SLICE, USUAL_SLICE).max(for_processes);
+    let slice_seconds = asked.or(Some((seconds * 1e3).round() / 1e3));
+    let pace = Pace { method: Method::Timeshare, slice_seconds, repeats_a_turn: None };
+    Choice::new(pace, Some(Pace::ALTERNATE), reason)
+}
+
+/// Each sample's value, given each one's slice. Pauses make every arm take at least `stretch` times as long.
+pub(super) fn run(
+    samples: &mut [Sample],
+    step: usize,
+    slices: &[Duration],
+    stretch: u32,
+) -> Result<Vec<Option<f64>>> {
+    let mut meters =
+        samples.iter().map(|sample| Meter::new(&sample.steps[step])).collect::<Result<Vec<_>>>()?;
+    // A rehearsal needs no full count of transactions.
+    let sharers = if stretch > 1 { 1 } else { samples.len() as u64 };
+    let mut arms = Vec::new();
+    for sample in samples.iter_mut() {
+        let progress = sample.begin(step, 1..=sample.steps[step].repeat, sharers)?;
+        let mut freezer = Freezer::new(sample.postmaster())?;
+        arms.push(Arm { frozen: freezer.freeze(None)?, freezer, progress });
+    }
+    rota::take_turns((0..samples.len()).collect(), slices, stretch, |at| {
+        let Arm { freezer, frozen, progress } = &mut arms[at];
+        let start = Instant::now();
+        progress.clock.paused(*frozen..start);
+        freezer.thaw(progress.program());
+        let has_more = samples[at].advance(progress, &mut meters[at], start + slices[at])?;
+        // Also when it has finished, or its housekeeping would slow the others.
+        *frozen = freezer.freeze(progress.program())?;
+        Ok(has_more)
+    })?;
+    drop(arms);
+    samples.iter_mut().zip(meters).map(|(sample, meter)| sample.conclude(step, &meter)).collect()
+}
+
+struct Arm {
+    freezer: Freezer,
+    frozen: Instant,
+    progress: Progress,
+}
