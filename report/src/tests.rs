@@ -199,7 +199,7 @@ fn pairs_of_a_point_come_from_one_attempt_and_one_host() {
 #[test]
 fn report_of_a_running_job_gives_no_interval_before_a_look() {
     let mut record = record(SPEC);
-    add(&mut record, State::Running, vec![("tux", linux()[..30].to_vec())]);
+    add(&mut record, State::Running, vec![("tux", linux()[..26].to_vec())]);
     add(&mut record, State::Queued, vec![]);
     add(&mut record, State::Queued, vec![]);
     let report = as_json(&record);

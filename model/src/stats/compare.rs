@@ -8,6 +8,8 @@ use serde::Serialize;
 pub(super) const MIN_PAIRS_FOR_INTERVAL: usize = 6;
 /// A rounding under this part of a value does not show in a table.
 const VISIBLE_ROUNDING: f64 = 0.001;
+/// A change with this p-value holds even among 50 rows.
+const PLAIN_CHANGE: f64 = 0.001;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -166,17 +168,22 @@ impl Comparison {
             contrasts.verdict(unrounded.map(|it| contrasts.shown(it)), rules.better);
         let is_gate_decided =
             rules.gate.is_none_or(|asked| gate.is_some_and(|test| test.is_decided(asked)));
+        let p_value = interval.map(|_| significance::p_value(&units, slack, alpha));
+        // So few pairs would miss a rare loss too often, so only a plain change ends there.
+        let is_early = rules.looks.last().is_some_and(|last| pairs < last.pairs / 4);
+        let is_plain = verdict != Verdict::Same && p_value.is_some_and(|p| p <= PLAIN_CHANGE);
         Self {
             pairs,
             alpha,
             change: estimate.filter(|_| contrasts.are_ratios),
             difference: estimate.filter(|_| !contrasts.are_ratios),
             verdict,
-            p_value: interval.map(|_| significance::p_value(&units, slack, alpha)),
+            p_value,
             tail: has_tail.then_some(contrasts.of_totals),
             rounding: (interval.is_some() && slack > VISIBLE_ROUNDING).then_some(rules.quantum),
             gate,
             is_decided: (verdict != Verdict::Unclear || if_exact != Verdict::Unclear)
+                && (is_plain || !is_early)
                 && is_gate_decided,
         }
     }

@@ -12,6 +12,8 @@ const DOUBTFUL_SLOWDOWN: f64 = 0.05;
 const TIMESHARE_SLOWDOWN: f64 = 0.15;
 /// Short turns cancel noise to below this SD, unless the arms react differently to the caches.
 const CANCELLED_NOISE: f64 = 0.025;
+/// At the usual level, one stray pair of six would hide a bias.
+const DOUBT_LEVEL: f64 = 0.1;
 const USUAL_LEVEL: f64 = 0.05;
 /// A false overrule costs a precise result, so it takes more than the usual.
 const STRICT_LEVEL: f64 = 0.01;
@@ -26,6 +28,8 @@ pub(super) fn pairs_to_test_an_overrule(sampling: &Sampling) -> usize {
 pub(super) struct Check {
     pub comparison: Comparison,
     pub is_apart: bool,
+
+    may_be_apart: bool,
     is_clearly_apart: bool,
     /// Of the arm that suffers more, in logs.
     pub slowdown: Option<f64>,
@@ -40,7 +44,7 @@ impl Check {
         arms: [usize; 2],
         main: &Comparison,
     ) -> Self {
-        let [comparison, strict] = [USUAL_LEVEL, STRICT_LEVEL]
+        let [lenient, comparison, strict] = [DOUBT_LEVEL, USUAL_LEVEL, STRICT_LEVEL]
             .map(|level| series.compare(cautious, arms, Some((cautious.len(), level))));
         let [reference, other] = arms.map(|arm| &series.main.by_arm[arm]);
         let is_noisy = pair_deviation(reference, other) > Some(CANCELLED_NOISE);
@@ -53,6 +57,7 @@ impl Check {
         let credible = slowdowns().filter(|it| is_noisy || is_positive(it));
         Self {
             is_apart: main.is_apart_from(&comparison),
+            may_be_apart: main.is_apart_from(&lenient),
             // Six layouts give no interval at the strict level.
             is_clearly_apart: main.is_apart_from(if strict.p_value.is_some() {
                 &strict
@@ -74,7 +79,7 @@ impl Check {
     }
 
     pub(super) fn doubts(&self) -> bool {
-        self.is_apart || self.credible_slowdown > DOUBTFUL_SLOWDOWN
+        self.may_be_apart || self.credible_slowdown > DOUBTFUL_SLOWDOWN
     }
 
     pub(super) fn bias_bound(&self, main: &Comparison) -> Option<f64> {

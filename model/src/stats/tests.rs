@@ -48,7 +48,9 @@ fn interval_agrees_with_scipy() {
         (48, Pairs::AtMost(48), 0.025, [0.026049478, -0.147493798, 0.246464798]),
     ] {
         let baseline: Vec<_> = values(count, 500).into_iter().rev().collect();
-        let comparison = compare(&baseline, &values(count, 1), pairs);
+        // As stored without looks, which gives three.
+        let rules = Rules::new(&Sampling { looks: Vec::new(), ..sampling(pairs) }, Better::Lower);
+        let comparison = Comparison::new([&baseline, &values(count, 1)], &[], &rules);
         assert_eq!(comparison.alpha, alpha);
         assert_close(comparison.change.unwrap(), expected);
     }
@@ -92,14 +94,13 @@ fn verdict_follows_the_interval_and_the_direction() {
 
 #[test]
 fn there_is_no_interval_before_a_look_or_under_six_pairs() {
-    for (count, pairs) in
-        [(5, Pairs::Exactly(5)), (11, Pairs::AtMost(48)), (19, Pairs::Exactly(20))]
+    for (count, pairs) in [(5, Pairs::Exactly(5)), (7, Pairs::AtMost(48)), (19, Pairs::Exactly(20))]
     {
         let comparison = compare(&vec![1.0; count], &vec![2.0; count], pairs);
         assert_eq!(comparison.change, Some(Estimate { value: 1.0, interval: None }));
         assert_eq!(comparison.verdict, Verdict::Unclear);
     }
-    assert_eq!(compare(&[1.0; 23], &[2.0; 23], Pairs::AtMost(48)).pairs, 12);
+    assert_eq!(compare(&[1.0; 23], &[2.0; 23], Pairs::AtMost(48)).pairs, 16);
 }
 
 /// `ratio` gives a pair's ratio from its round.
@@ -194,6 +195,19 @@ fn intervals_cover_the_truth_at_their_stated_rate() {
             || simulate(sampling(pairs), false, |_| (1.0 + change) * noise(&mut random, 0.1)).0;
         let covered = (0..2000).filter(|_| covers(&job(), change)).count();
         assert!((1885..=1970).contains(&covered), "{pairs:?} at {change}: {covered} of 2000");
+    }
+}
+
+#[test]
+fn only_a_plain_change_stops_at_the_first_of_six_looks() {
+    for (ratios, verdict, pairs) in [
+        ([1.09, 1.11], Verdict::Worse, 8),
+        ([1.01, 1.2], Verdict::Worse, 12),
+        ([1.01, 1.0101], Verdict::Same, 12),
+    ] {
+        let mut ratios = ratios.into_iter().cycle();
+        let row = simulate(sampling(Pairs::AtMost(48)), false, |_| ratios.next().unwrap()).0.main;
+        assert_eq!((row.verdict, row.pairs), (verdict, pairs));
     }
 }
 

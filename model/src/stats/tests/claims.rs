@@ -8,16 +8,16 @@ fn judged(metric: Metric, values: impl FnMut(&Round) -> [f64; 2]) -> Comparison 
 
 #[test]
 fn values_without_a_ratio_are_judged_by_their_differences() {
-    for (values, verdict, difference) in [
-        ([0.0, 5000.0], Verdict::Worse, 5000.0),
-        ([0.0, 0.0], Verdict::Same, 0.0),
-        ([-2.0, -3.0], Verdict::Better, -1.0),
+    for (values, verdict, difference, pairs) in [
+        ([0.0, 5000.0], Verdict::Worse, 5000.0, 8),
+        ([0.0, 0.0], Verdict::Same, 0.0, 12),
+        ([-2.0, -3.0], Verdict::Better, -1.0, 8),
     ] {
         let row = judged(Metric::Time, |_| values);
         let expected = Estimate { value: difference, interval: Some((difference, difference)) };
         assert_eq!(
             (row.change, row.difference, row.verdict, row.pairs),
-            (None, Some(expected), verdict, 12)
+            (None, Some(expected), verdict, pairs)
         );
     }
     let mut random = fastrand::Rng::with_seed(1);

@@ -76,10 +76,12 @@ fn bias_that_goes_unseen_lies_within_the_stated_bound() {
 }
 
 #[test]
-fn cross_check_takes_half_as_many_pairs_each_after_a_main_one() {
-    for (pairs, expected) in
-        [(Pairs::AtMost(48), "mmc".repeat(6)), (Pairs::Exactly(6), "mc".repeat(6))]
-    {
+fn cross_check_takes_half_as_many_pairs_but_six_at_least_each_after_a_main_one() {
+    for (pairs, expected) in [
+        (Pairs::Exactly(16), "mmc".repeat(8)),
+        (Pairs::AtMost(48), "mmcmcmc".repeat(2)),
+        (Pairs::Exactly(6), "mc".repeat(6)),
+    ] {
         let (judgement, rounds) = simulate(sampling(pairs), true, |_| 1.1);
         let kinds: String =
             rounds.iter().map(|round| if round.cross_check { 'c' } else { 'm' }).collect();
