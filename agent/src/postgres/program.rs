@@ -94,7 +94,8 @@ impl Server<'_> {
             ("PSQLRC", "/dev/null"),
         ]);
         command.envs(program.seed.map(|seed| ("PGBENCH_RANDOM_SEED", seed.to_string())));
-        let log = workspace.new_log("program");
+        // Under timeshare, every arm's program runs at once.
+        let log = workspace.new_log(&format!("program-{}", self.port));
         let start = Instant::now();
         let child = workspace.processes.spawn_logging(
             &mut command,
