@@ -116,6 +116,17 @@ postgres_tarball() {
   echo "$tarball"
 }
 
+# usage: released_pgduel COMMIT PROFILE    Prints the path of that commit's program, which it builds once.
+released_pgduel() {
+  local folder=$PROJECT/target/released/$1
+  if [[ ! -d $folder/source ]]; then
+    mkdir -p "$folder/source"
+    git -C "$PROJECT" archive "$1" | tar -x -C "$folder/source"
+  fi
+  PGDUEL_COMMIT=$1 cargo build --locked --profile "$2" --manifest-path "$folder/source/Cargo.toml" --target-dir "$folder/target" &&
+    echo "$folder/target/${2/dev/debug}/pgduel"
+}
+
 installed_postgres() {
   if [[ $OSTYPE == darwin* ]]; then
     brew --prefix postgresql@18
