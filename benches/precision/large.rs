@@ -59,7 +59,7 @@ pub(crate) fn paced_loop(lab: &Lab) {
 
 pub(crate) fn placeholders(lab: &Lab) {
     let options = format!(
-        "--set tables=200k,1M --set kind=table,placeholder --cflags=-O3 --patch {} --instrument {} --pairs 6",
+        "--set tables=200k,1M --set kind=table,placeholder --patch {} --instrument {} --pairs 6",
         example("direct-heap-scan"),
         example("scan-timer")
     );

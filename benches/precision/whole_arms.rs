@@ -63,17 +63,18 @@ pub(crate) fn more_work(lab: &Lab) {
 }
 
 pub(crate) fn identical(lab: &Lab) {
-    let steps = [
-        pgbench("select-only", "builtin = 'select-only'", 1),
-        measured("pg_dump", "program = ['pg_dump']"),
-        measured("psql", "program = ['psql', '-c', 'TABLE pgbench_accounts']"),
-        measured("parallel aggregate", &AGGREGATE.replace("= 8", "= 4")),
-        measured(
-            "sort",
-            "sql = 'SELECT aid FROM pgbench_accounts ORDER BY -aid OFFSET 1e6'\nrepeat = 2",
-        ),
-    ];
-    let spec = runs(20, &(PGBENCH.replace("scale=5", "scale=1") + &steps.concat()));
+    let short = |round: u32| {
+        [
+            ("counted pgbench", "program = ['pgbench', '-nS', '-c4', '-t500']"),
+            ("pg_dump", "program = ['pg_dump']"),
+            ("aggregate", &AGGREGATE.replace("= 8", "= 3")),
+        ]
+        .map(|(name, keys)| measured(&format!("{name} {round}"), keys))
+        .concat()
+    };
+    let steps =
+        [pgbench("select-only", "builtin = 'select-only'", 1), short(1), short(2), short(3)];
+    let spec = runs(10, &(PGBENCH.replace("scale=5", "scale=2") + &steps.concat()));
     let report = lab.run_text(&spec, "--pairs 6 --method timeshare");
     println!("  timeshare was used for {}", count(&report, |row| row["method"] == "timeshare"));
     let excluding = count(&report, |row| number(row, "low") > 0.0 || number(row, "high") < 0.0);

@@ -125,8 +125,16 @@ fn sample_as(
     metric: Metric,
     sampling: Sampling,
     cross_check: bool,
-    mut values: impl FnMut(&Round) -> [f64; 2],
+    values: impl FnMut(&Round) -> [f64; 2],
 ) -> (Judgement, Vec<Round>) {
+    let cautious = Pace { slice_seconds: Some(0.064), ..Pace::ALTERNATE };
+    let point = point(metric, sampling);
+    let (choices, rounds) =
+        take(&point, Choice::new(Pace::ALTERNATE, cross_check.then_some(cautious), ""), values);
+    (Series::all(&point, &choices, &rounds)[0].judge([0, 1]), rounds)
+}
+
+fn point(metric: Metric, sampling: Sampling) -> Point {
     let measure = Measure {
         name: "m".into(),
         metric,
@@ -144,29 +152,34 @@ fn sample_as(
         expect: None,
     };
     let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
-    let point = Point {
+    Point {
         params: Default::default(),
         setup: vec![],
         workloads,
         sampling,
         needs: Default::default(),
         increments: vec![],
-    };
-    let cautious = Pace { slice_seconds: Some(0.064), ..Pace::ALTERNATE };
-    let mut choices = vec![Choice::new(Pace::ALTERNATE, cross_check.then_some(cautious), "")];
-    let mut rounds = Vec::new();
-    while let Some((_, mut round)) = next_round(&point, &choices, &rounds).round(&point, 0, 0) {
+    }
+}
+
+fn take(
+    point: &Point,
+    choice: Choice,
+    mut values: impl FnMut(&Round) -> [f64; 2],
+) -> (Vec<Choice>, Vec<Round>) {
+    let (mut choices, mut rounds) = (vec![choice], Vec::new());
+    while let Some((_, mut round)) = next_round(point, &choices, &rounds).round(point, 0, 0) {
         round.readings.push(Reading {
             measure: 0,
             values: values(&round).into(),
             plain: Vec::new(),
         });
         rounds.push(round);
-        if let Some(cautious) = escalated(&point, &choices, &rounds) {
+        if let Some(cautious) = escalated(point, &choices, &rounds) {
             choices = cautious;
         }
     }
-    (Series::all(&point, &choices, &rounds)[0].judge([0, 1]), rounds)
+    (choices, rounds)
 }
 
 /// The ratio of two samples, each with one-sided heavy-tailed noise.

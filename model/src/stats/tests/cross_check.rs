@@ -90,6 +90,23 @@ fn cross_check_takes_half_as_many_pairs_but_six_at_least_each_after_a_main_one()
 }
 
 #[test]
+fn timeshare_is_allowed_its_usual_slowdown_and_is_scaled_to_the_undisturbed_level() {
+    let point = point(Metric::Time, sampling(Pairs::Exactly(12)));
+    let pace = Pace { method: crate::plan::Method::Timeshare, ..Pace::ALTERNATE };
+    for (slowdown, is_overruled) in [(1.2, false), (1.4, true)] {
+        let (choices, rounds) =
+            take(&point, Choice::new(pace, Some(Pace::ALTERNATE), ""), |round| {
+                [3.0, 6.0].map(|it| if round.cross_check { it } else { it * slowdown })
+            });
+        let series = Series::all(&point, &choices, &rounds).remove(0);
+        assert_eq!(series.judge([0, 1]).is_overruled, is_overruled);
+        assert!(
+            (series.main.by_arm[0][0] - 3.0).abs() + (series.main.by_arm[1][0] - 6.0).abs() < 1e-9
+        );
+    }
+}
+
+#[test]
 fn overrule_keeps_its_evidence_and_stands_only_if_fresh_pairs_bear_it_out() {
     for (fresh, stands) in [(0.8, true), (1.1, false)] {
         let (mut random, mut checks) = (fastrand::Rng::with_seed(3), 0);
