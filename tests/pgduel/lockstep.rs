@@ -1,9 +1,9 @@
 //! Lockstep, the pacer and pinning, which only Linux has.
 
 use crate::memory::LARGE;
-use crate::methods::{BUSY, block, row};
+use crate::methods::{BUSY, assert_alternates, block, row};
 use crate::support::*;
-use crate::timeshare::pgbench;
+use crate::timeshare::{pgbench, psql};
 use nix::sys::signal::Signal;
 
 /// What one arm's loop takes over the other's. Lockstep gives that even while other tests run.
@@ -195,4 +195,22 @@ fn work_that_ends_by_the_clock_is_not_paced() {
     let row = row(&step(&spin, ""), "--method pacer");
     assert_eq!(row["method"], "alternate", "{row}");
     assert!(row["warnings"].as_str().unwrap().contains("method-refused"), "{row}");
+}
+
+#[test]
+fn cold_read_alternates_though_the_kernel_reads_ahead() {
+    use std::{io::Write, os::unix::fs::PermissionsExt};
+    // The sandbox may be in memory.
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o644))
+        .tempfile_in("/var/tmp")
+        .unwrap();
+    file.write_all(&b"a line of text\n".repeat(2_000_000)).unwrap();
+    file.as_file().sync_all().unwrap();
+    let path = file.path().display();
+    let evict = format!(
+        "[[step]]\nsql = \"COPY (SELECT WHERE false) TO PROGRAM 'dd iflag=nocache count=0 if={path}'\"\n"
+    );
+    let read = psql(&format!("SELECT length(pg_read_binary_file('{path}'))"));
+    assert_alternates(&row(&(evict + &read), ""), "reads from the disk", 0.0);
 }

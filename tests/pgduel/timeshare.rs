@@ -10,7 +10,7 @@ pub(crate) fn pgbench(script: &str, options: &str) -> String {
     )
 }
 
-fn psql(sql: &str) -> String {
+pub(crate) fn psql(sql: &str) -> String {
     format!("[[step]]\nmeasure = 'm'\nprogram = ['psql', '-c', '''{sql} ''']\n")
 }
 

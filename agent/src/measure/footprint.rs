@@ -9,7 +9,7 @@ use std::path::PathBuf;
 /// The rest is for page tables, and for a sample that takes a little more than its trial.
 const USABLE: f64 = 0.95;
 /// Reading this much from a disk costs a backend about 1% of a second.
-const NOTABLE_READS_A_SECOND: f64 = 10e6;
+pub(super) const NOTABLE_READS_A_SECOND: f64 = 10e6;
 /// Less is what a start reads.
 const NOTABLE_READS: u64 = 32 << 20;
 

@@ -1,6 +1,6 @@
 //! Glimpses of a whole arm while it runs alone. They show whether it would go on by itself while stopped.
 
-use super::{meter::Meter, sample::Sample};
+use super::{footprint::NOTABLE_READS_A_SECOND, meter::Meter, sample::Sample};
 use crate::host::{self, Activity};
 use crate::postgres::{Queries, Session};
 use anyhow::Result;
@@ -14,6 +14,8 @@ const SHORTEST_GAP: Duration = Duration::from_millis(2);
 const GAP_OVER_COST: u32 = 4;
 /// A greater share of waits would show in a result. A single one may be chance.
 const NOTABLE_WAITS: f64 = 0.02;
+
+const READS: &str = "it reads from the disk";
 
 /// A worker has no client's port.
 const SERVER_SQL: &str = "SELECT count(client_port) AS clients, count(*) FILTER (WHERE client_port IS NULL) AS workers, \
@@ -48,12 +50,17 @@ pub(super) struct Glimpses {
 }
 
 impl Glimpses {
-    pub(super) fn waiting_share(&self) -> f64 {
+    fn waiting_share(&self) -> f64 {
         self.waits.saturating_sub(1) as f64 / self.count.max(1) as f64
     }
 
-    pub(super) fn waits_notably(&self) -> bool {
+    fn waits_notably(&self) -> bool {
         self.waiting_share() > NOTABLE_WAITS
+    }
+
+    /// By few waits, or by reading what may be a library at its first use.
+    pub(super) fn may_fail_by_chance(&self, near_miss: f64) -> bool {
+        self.obstacle == Some(READS) || self.waits_notably() && self.waiting_share() < near_miss
     }
 
     pub(super) fn objection(&self) -> Option<&'static str> {
@@ -70,7 +77,7 @@ impl Glimpses {
         // The connection that asks this counts too, in the place of the watcher's.
         let has_room = sample.fact(FREE_CONNECTIONS_SQL)?.parse::<u64>()? >= seen.clients;
         let mut watcher = has_room.then(|| sample.open_session()).transpose()?;
-        let mut meter = Meter::new(whole)?;
+        let (mut meter, read_before) = (Meter::new(whole)?, sample.bytes_read_from_disk()?);
         let mut progress = sample.begin(step, 1..=whole.repeat, 1)?;
         let (start, mut gap) = (Instant::now(), SHORTEST_GAP);
         while sample.advance(&mut progress, &mut meter, Instant::now() + gap)? {
@@ -89,7 +96,10 @@ impl Glimpses {
         }
         seen.seconds = start.elapsed().as_secs_f64();
         seen.value = sample.conclude(step, &meter)?.unwrap_or_default();
+        let read = sample.bytes_read_from_disk()?.saturating_sub(read_before);
         let obstacle = match &mut watcher {
+            // The kernel reads ahead, so no process need be seen waiting.
+            _ if read as f64 > NOTABLE_READS_A_SECOND * seen.seconds => Some(READS),
             None => Some("its clients take all connections, so that the trial cannot watch them"),
             Some(_) if host::children(postmaster).is_empty() => {
                 Some("this system does not list a process's children")

@@ -3,7 +3,7 @@
 use super::action::{self, Action};
 use super::{clock::Clock, expect::Answers, in_force, meter::Meter};
 use crate::postgres::{Cluster, Queries, Server, ServerSpec, Session};
-use crate::{context::PointContext, host::Pinned};
+use crate::{context::PointContext, host, host::Pinned};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use pgduel_model::event::InForce;
@@ -78,6 +78,15 @@ impl<'a> Sample<'a> {
     /// The postmaster, and the backends of the steps so far.
     pub(super) fn processes(&self) -> impl Iterator<Item = Pid> {
         self.cluster.processes()
+    }
+
+    /// By all of the server's processes so far. On Linux the postmaster's count includes its dead children.
+    pub(super) fn bytes_read_from_disk(&self) -> Result<u64> {
+        let all = host::children(self.postmaster()).into_iter().chain([self.postmaster()]);
+        self.context
+            .workspace
+            .account
+            .acting(|| Ok(all.filter_map(host::bytes_read_from_disk).sum()))
     }
 
     /// Asks on a connection of its own, which has gone again before any step is watched.

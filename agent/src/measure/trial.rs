@@ -109,9 +109,7 @@ fn watch(sampler: &Sampler, steps: &[&Step]) -> Result<Solos> {
     if wholly.iter().zip(&of_clients).any(|(is_wanted, is_taken)| *is_wanted && !is_taken) {
         trial.keep_the_quicker(Solos::take(sampler, &wholly)?);
     }
-    if any(&trial, |seen| {
-        seen.whole.is_some_and(|it| it.waits_notably() && it.waiting_share() < NEAR_MISS)
-    }) {
+    if any(&trial, |seen| seen.whole.is_some_and(|it| it.may_fail_by_chance(NEAR_MISS))) {
         trial.keep_the_quicker(Solos::take(sampler, &wholly)?);
     }
     Ok(trial)
