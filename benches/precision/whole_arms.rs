@@ -52,11 +52,11 @@ pub(crate) fn more_work(lab: &Lab) {
         let (report, seconds) = (lab.run_text(&spec, ""), start.elapsed().as_secs());
         let row = &rows(&report)[0];
         println!("  {}: {}, in {seconds} s", describe(row), row["verdict"]);
-        number(row, "high") < 0.0 && seconds <= 120
+        row["verdict"] == "worse" && seconds <= 120
     };
     let called = (0..10).filter(is_called).count();
     verdict(
-        format!("the interval shows the loss in {called} of 10 runs"),
+        format!("2% more work is worse in {called} of 10 runs"),
         called >= 9,
         "at least 9, in 2 minutes each",
     );
@@ -102,6 +102,8 @@ pub(crate) fn large_changes(lab: &Lab) {
         (lab.run_text(&spec, "--pairs 8"), lab.run_text(&spec, "--pairs 40 --method alternate"));
     for (auto, long) in rows(&auto).iter().zip(rows(&long)) {
         agree(&auto["measure"].to_string(), [auto, long]);
+        // The true ratio can drift between two jobs, and these pairs lie among the turns.
+        println!("    its own cross-check: {}", describe(&auto["cross_check"]));
     }
 }
 

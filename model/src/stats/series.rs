@@ -194,12 +194,15 @@ impl<'a> Series<'a> {
             .as_ref()
             .filter(|_| is_overruled)
             .map(|it| self.compare(it, arms, None));
+        let mut slowdowns = check.iter().chain(&evidence).filter_map(|it| it.slowdown);
+        // An overrule may rest on a slowdown that the first fresh pairs do not show yet.
+        let slowdown = if is_overruled { slowdowns.reduce(f64::max) } else { slowdowns.next() };
         Judgement {
             is_overruled,
             are_apart: check.as_ref().is_some_and(|check| check.is_apart),
             is_doubtful: !self.distrusts_turns && check.as_ref().is_some_and(Check::doubts),
             bias_bound: check.as_ref().and_then(|check| check.bias_bound(&main)),
-            slowdown: check.iter().chain(&evidence).find_map(|it| it.slowdown).map(f64::exp_m1),
+            slowdown: slowdown.map(f64::exp_m1),
             cross_check: standing.or(check.map(|check| check.comparison)),
             evidence: evidence.map(|evidence| evidence.comparison),
             plain: self.plain.as_ref().map(|plain| self.compare(plain, arms, None)),

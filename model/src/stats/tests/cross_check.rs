@@ -107,6 +107,22 @@ fn timeshare_is_allowed_its_usual_slowdown_and_is_scaled_to_the_undisturbed_leve
 }
 
 #[test]
+fn overrule_by_a_slowdown_names_that_slowdown() {
+    let mut checks = 0;
+    let (judgement, _) = sample(sampling(Pairs::Exactly(12)), true, |round| {
+        checks += usize::from(round.cross_check);
+        [if !round.cross_check {
+            1.2
+        } else if checks <= 12 {
+            1.0
+        } else {
+            1.1
+        }; 2]
+    });
+    assert!(judgement.is_overruled && (judgement.slowdown.unwrap() - 0.2).abs() < 1e-9);
+}
+
+#[test]
 fn overrule_keeps_its_evidence_and_stands_only_if_fresh_pairs_bear_it_out() {
     for (fresh, stands) in [(0.8, true), (1.1, false)] {
         let (mut random, mut checks) = (fastrand::Rng::with_seed(3), 0);
