@@ -54,6 +54,7 @@ pub(crate) enum Activity {
     Asleep(std::time::Duration),
     /// Or ready to, or ending.
     Running,
+    #[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS does not tell"))]
     WaitingForDisk,
 }
 
