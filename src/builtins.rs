@@ -3,15 +3,20 @@
 use crate::output::bad_input;
 use pgduel_model::did_you_mean;
 
-pub(crate) const ALL: [(&str, &str); 8] = [
+pub(crate) const ALL: [(&str, &str); 13] = [
+    ("analytics", include_str!("../benchmarks/analytics.toml")),
     ("backend-memory", include_str!("../benchmarks/backend-memory.toml")),
+    ("cold-scan", include_str!("../benchmarks/cold-scan.toml")),
     ("create-tables", include_str!("../benchmarks/create-tables.toml")),
     ("drop-tables", include_str!("../benchmarks/drop-tables.toml")),
     ("first-query", include_str!("../benchmarks/first-query.toml")),
     ("grant-revoke", include_str!("../benchmarks/grant-revoke.toml")),
     ("information-schema", include_str!("../benchmarks/information-schema.toml")),
+    ("oltp", include_str!("../benchmarks/oltp.toml")),
     ("pgbench-partitions", include_str!("../benchmarks/pgbench-partitions.toml")),
+    ("recovery", include_str!("../benchmarks/recovery.toml")),
     ("vacuum-scan", include_str!("../benchmarks/vacuum-scan.toml")),
+    ("wal-volume", include_str!("../benchmarks/wal-volume.toml")),
 ];
 
 /// Not listed, since it compares nothing of interest.

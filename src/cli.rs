@@ -1,6 +1,6 @@
 //! The command line. The comments here are its help.
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use pgduel_model::job::{JobId, Selector, parse_label};
 use pgduel_model::{CoreList, bytes};
 use pgduel_proto::Party;
@@ -293,15 +293,19 @@ pub(crate) struct GcOptions {
 }
 
 #[derive(Args, Clone, Default)]
+#[command(group = ArgGroup::new("quick").args(["sql", "queries"]).multiple(true))]
 pub(crate) struct JobOptions {
     /// A built-in benchmark's name, or with a `/` or a `.` in it, the path of a spec or of a job's export
-    #[arg(required_unless_present = "sql", conflicts_with_all = ["sql", "setup"])]
+    #[arg(required_unless_present = "quick", conflicts_with_all = ["quick", "setup"])]
     pub spec: Option<String>,
     /// In place of a spec: SQL to time, each a measure
     #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
     pub sql: Vec<String>,
-    /// With --sql: SQL that makes the data
-    #[arg(long, value_name = "SQL", allow_hyphen_values = true, requires = "sql")]
+    /// In place of a spec: a suite to time, as a folder of .sql files, a pattern or the files
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    pub queries: Vec<String>,
+    /// With --sql or --queries: SQL that makes the data
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true, requires = "quick")]
     pub setup: Vec<String>,
     #[command(flatten)]
     pub changes: Changes,
@@ -336,6 +340,9 @@ pub(crate) struct Changes {
     /// A server setting, in place of the spec's
     #[arg(long, value_name = "NAME=V", value_parser = assignment)]
     pub setting: Vec<(String, String)>,
+    /// Also count this in each measured step: wal-bytes, wal-records, buffers, reads, writes, temp-bytes, cpu, instructions or cycles
+    #[arg(long, value_name = "NAME")]
+    pub counter: Vec<String>,
     /// Compiler flags, in place of the spec's [default: -O2]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub cflags: Vec<String>,

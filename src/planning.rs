@@ -57,12 +57,24 @@ fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
 }
 
 fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
-    let JobOptions { spec, sql, setup, changes, .. } = options;
-    let Changes { base, patch, arm, instrument, set, setting, cflags, pairs, method, control } =
-        changes;
+    let JobOptions { spec, sql, queries, setup, changes, .. } = options;
+    let is_quick = spec.is_none();
+    let Changes {
+        base,
+        patch,
+        arm,
+        instrument,
+        set,
+        setting,
+        counter,
+        cflags,
+        pairs,
+        method,
+        control,
+    } = changes;
     let label = spec.unwrap_or_else(|| "sql".into());
-    let text = if !sql.is_empty() {
-        spec::quick(&setup, &sql, &set)
+    let text = if is_quick {
+        spec::Quick { setup, sql, queries, set: set.clone() }.spec()
     } else if label.contains(['/', '.']) {
         pgduel_source::read_text(Path::new(&label))?
     } else {
@@ -80,6 +92,7 @@ fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
         pairs,
         method,
         control,
+        counters: counter,
     };
-    Ok(spec::plan(&label, &text, &overrides, pinner)?)
+    Ok(Plan { loads_buffers: is_quick, ..spec::plan(&label, &text, &overrides, pinner)? })
 }

@@ -57,7 +57,8 @@ impl Reporting {
         }
         let Some(gate) = report.gate() else { return Ok(Exit::Done) };
         say(&gate.message);
-        Ok(if gate.tripped { Exit::Worse } else { Exit::Done })
+        let untripped = if report.has_failed_queries() { Exit::Failed } else { Exit::Done };
+        Ok(if gate.tripped { Exit::Worse } else { untripped })
     }
 }
 

@@ -86,6 +86,7 @@ impl Drop for Tracked {
 }
 
 /// The folder of records.
+#[derive(Clone)]
 pub(crate) struct Registry(pub PathBuf);
 
 impl Registry {
@@ -159,6 +160,11 @@ impl Child {
     pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         // From now on its id may be another's.
         Ok(self.handle.try_wait()?.inspect(|_| self.lifeline = None))
+    }
+
+    /// Kills the group that it leads. Call it before `exit_status`, while its id is its own.
+    pub(crate) fn kill_group(&self) {
+        killpg(self.pid(), Signal::SIGKILL).ok();
     }
 
     /// Gives the very moment of its end. Until `exit_status`, its id stays its own.

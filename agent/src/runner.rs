@@ -13,12 +13,14 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
     let _awake = workspace.stay_awake()?;
     journal.record(Event::Started(task.host.clone()));
     preflight::check(task, journal)?;
+    measure::counters::check_host(plan)?;
 
     let build = || build::all(task, workspace, journal);
     let arms = &task.unless_stopping(undisturbing(journal, cancel, Phase::Build, build))??;
     let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
     let pending = task.pending_points(&binaries);
     journal.record(Event::Built(binaries));
+    measure::counters::check_versions(plan, arms)?;
 
     let mut failures = Vec::new();
     for (place, &index) in pending.iter().enumerate() {

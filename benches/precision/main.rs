@@ -3,6 +3,7 @@
 mod hyperfine;
 mod large;
 mod parts;
+mod suites;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -13,7 +14,7 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 16] = [
+const PARTS: [(&str, Part); 18] = [
     ("grant", parts::grant),
     ("notice", parts::notice),
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
@@ -30,6 +31,8 @@ const PARTS: [(&str, Part); 16] = [
     ("timeshare-identical", whole_arms::identical),
     ("timeshare-changes", whole_arms::large_changes),
     ("timeshare-waits", whole_arms::waits),
+    ("suite", suites::hundred_queries),
+    ("counters", suites::cost_of_counters),
 ];
 
 /// Runs jobs in a folder that lasts, so that builds are made once.

@@ -84,6 +84,7 @@ pub struct PointResults {
     pub fixtures: Fixtures,
     pub choices: Vec<Choice>,
     pub rounds: Vec<Round>,
+    pub plans: Vec<crate::event::QueryPlans>,
     pub profiles: Vec<crate::profile::Profile>,
     pub end: Option<Result<(), String>>,
     /// Some of its entries are in a form that this release cannot read.
@@ -96,7 +97,7 @@ impl PointResults {
         let values = first.order.len() * self.choices.len();
         let as_first_made = |choice: &Choice| {
             let cross_check = choice.overrule.map(|it| it.pace).or(choice.cross_check);
-            Choice::new(choice.pace, cross_check, &choice.reason)
+            Choice { cross_check, distrusts_turns: false, overrule: None, ..choice.clone() }
         };
         Some(Unfinished {
             point,
@@ -158,8 +159,9 @@ impl TaskResults {
                 let fresh = PointResults { fixtures: fixtures.clone(), ..Default::default() };
                 self.points.insert(*point, fresh);
             }
-            Event::Chosen { point, choices } => {
+            Event::Chosen { point, choices, plans } => {
                 let point = self.points.entry(*point).or_default();
+                point.plans.extend_from_slice(plans);
                 let (earlier, after_rounds) =
                     (std::mem::replace(&mut point.choices, choices.clone()), point.rounds.len());
                 for (choice, earlier) in
@@ -211,5 +213,19 @@ impl TaskResults {
             fingerprints: fingerprints(&self.binaries),
             unfinished: self.unfinished.values().rev().take(MAX_RESUMED_POINTS).cloned().collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{CoreList, Cores, plan::Pace};
+
+    #[test]
+    fn unfinished_point_keeps_its_cores() {
+        let cores = Cores { server: CoreList::from_iter([1]), client: CoreList::from_iter([0]) };
+        let choices = vec![Choice { cores: Some(cores), ..Choice::new(Pace::ALTERNATE, None, "") }];
+        let point = PointResults { choices, rounds: vec![Round::default()], ..Default::default() };
+        assert_eq!(point.unfinished(0).unwrap().choices, point.choices);
     }
 }

@@ -57,6 +57,15 @@ pub fn code(mut statement: &str) -> &str {
     statement
 }
 
+/// Whether EXPLAIN may take a statement, as far as its start shows.
+pub fn has_plan(statement: &str) -> bool {
+    static PLANNED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?is)^(\(|(select|with|table|values|insert|update|delete|merge|execute|declare|refresh)\b|create\s+(\w+\s+){0,2}?(table|materialized)\s[^(]*\bas\b)")
+            .expect("the pattern is valid")
+    });
+    PLANNED.is_match(code(statement))
+}
+
 /// Where a COPY names the client as its other end, and whether it sends rows there.
 pub fn copy_with_client(statement: &str) -> Option<(std::ops::Range<usize>, bool)> {
     let mut at = statement.len() - code(statement).len();

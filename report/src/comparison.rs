@@ -2,7 +2,7 @@
 
 use super::{Place, Report};
 use pgduel_model::Cores;
-use pgduel_model::plan::{Better, Pace, Plan, Point, Sampling};
+use pgduel_model::plan::{Better, Member, Pace, Plan, Point, Sampling};
 use pgduel_model::stats::{self, GateOutcome, GateTest, Samples, Series, Verdict};
 use serde::Serialize;
 
@@ -12,6 +12,10 @@ pub(super) struct Subject {
     #[serde(flatten)]
     pub place: Place,
     pub measure: String,
+    #[serde(flatten)]
+    pub member: Option<Member>,
+    #[serde(skip)]
+    pub is_count: bool,
     pub unit: String,
     pub better: Better,
     #[serde(flatten)]
@@ -43,6 +47,11 @@ pub(super) struct Comparison {
     pub confidence: f64,
     pub margin: f64,
     pub verdict: Verdict,
+    /// For a count: whether it is the same in all samples of each arm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_differs: Option<bool>,
     /// With these, the interval is over the layouts' mean ratios, not over the pairs'.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layouts: Option<usize>,
@@ -120,7 +129,7 @@ pub(super) struct Change {
     pub change: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
-    /// In the measure's unit, where there is no ratio.
+    /// In the measure's unit, for a count or where there is no ratio.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -237,6 +246,8 @@ impl Rows<'_> {
         Subject {
             place: self.place.clone(),
             measure: measure.name.clone(),
+            member: measure.member.clone(),
+            is_count: measure.metric.is_count(),
             unit: measure.unit.clone(),
             better: measure.better,
             method_reason: match pace == self.series.main.pace {
@@ -266,12 +277,15 @@ impl Rows<'_> {
         let has_power = |check: &stats::Comparison| {
             judgement.bias_bound.map_or(check.p_value.is_some(), |bound| bound <= size)
         };
+        let is_count = self.series.measure.metric.is_count();
         Comparison {
             subject: self.subject(arms[1], standing.pace),
+            exact: is_count.then_some(judgement.standing().is_exact),
+            plan_differs: None,
             baseline: self.plan.arms[arms[0]].name.clone(),
             change: standing.change,
             confidence: stats::CONFIDENCE,
-            margin: self.sampling.margin,
+            margin: if is_count { 0.0 } else { self.sampling.margin },
             verdict: judgement.standing().verdict,
             layouts: self.sampling.layouts,
             cross_check: checked.map(|(samples, comparison)| CrossCheck {

@@ -1,7 +1,7 @@
 //! Warnings about what the statistics can and cannot claim.
 
 use super::comparison::CrossCheck;
-use super::{Change, Comparison, Report, grouped, number};
+use super::{Change, Comparison, Report, number};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::job::State;
@@ -13,10 +13,9 @@ impl Report {
         &self,
         is_affected: impl Fn(&Comparison) -> bool,
     ) -> Option<String> {
-        let names =
-            grouped(self.all_rows().filter(|row| is_affected(row)), |row| &*row.subject.measure);
-        let names: Vec<_> = names.into_iter().map(|(name, _)| name).collect();
-        (!names.is_empty()).then(|| names.join(", "))
+        crate::naming::list(
+            self.all_rows().filter(|row| is_affected(row)).map(|row| &*row.subject.measure),
+        )
     }
 
     fn all_rows(&self) -> impl Iterator<Item = &Comparison> {
@@ -31,15 +30,17 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
     let checked = |holds: fn(&CrossCheck) -> bool| {
         report.measures_with(|row| row.cross_check.as_ref().is_some_and(holds))
     };
-    let independent =
-        report.comparisons.iter().filter(|row| row.layouts.is_none() && row.p_value.is_some());
+    let independent = report
+        .comparisons
+        .iter()
+        .filter(|row| row.layouts.is_none() && !row.subject.is_count && row.p_value.is_some());
     let correlation = stats::notable_correlation(
         independent.map(|row| [&*row.change.baseline_samples, &*row.change.arm_samples]),
     );
     let mixed =
         report.scaling.iter().find(|curve| curve.slopes.iter().any(|slope| slope.mixes_clocks));
     let all = [
-        report.measures_with(|row| row.change.change.is_none()).map(|names| (Concern::NoRatio, format!(
+        report.measures_with(|row| row.change.change.is_none() && !row.subject.is_count).map(|names| (Concern::NoRatio, format!(
             "Some values of {names} are zero or negative, and so have no ratio. Those rows are judged by their differences."))),
         report.measures_with(Comparison::is_overruled).map(|names| (Concern::CrossCheckDisagrees, format!(
             "For {names}, the cross-check has overruled short turns, because {}. That happens when the arms evict each other from \
@@ -97,6 +98,7 @@ fn grounds(report: &Report) -> String {
 fn may_hide_a_change(row: &Comparison) -> bool {
     let (baseline, arm) = (&*row.change.baseline_samples, &*row.change.arm_samples);
     row.subject.unit.is_empty()
+        && !row.subject.is_count
         && !row.is_control
         && (row.change.low, row.change.high) == (Some(0.0), Some(0.0))
         && stats::median(baseline)

@@ -32,7 +32,8 @@ impl Report {
         let (tripped, undecided) =
             (self.named(GateOutcome::Tripped), self.named(GateOutcome::Undecided));
         let mut states = self.points.iter().map(|point| point.state).chain([self.state]);
-        let is_complete = states.all(|state| state == super::State::Done);
+        let is_complete =
+            states.all(|state| state == super::State::Done) && !self.has_failed_queries();
         let mut message = match (&tripped, &undecided) {
             (Some(rows), _) => {
                 format!("The gate has tripped. Worse by more than {threshold}: {rows}.")

@@ -24,7 +24,10 @@ pub(super) fn check(first: &JobRecord, other: &JobRecord) -> Result<(), String> 
                 || points_differ(|a, b| a.setup == b.setup),
             "setup",
         ),
-        (points_differ(|a, b| a.workloads == b.workloads), "steps or settings"),
+        (
+            a.loads_buffers != b.loads_buffers || points_differ(|a, b| a.workloads == b.workloads),
+            "steps or settings",
+        ),
     ];
     differences.into_iter().find(|(differs, _)| *differs).map_or(Ok(()), |(_, what)| {
         Err(format!(

@@ -14,6 +14,7 @@ mod number;
 mod page;
 mod profile;
 mod scaling;
+mod suite;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -62,6 +63,12 @@ pub struct Report {
     comparisons: Vec<Comparison>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     increments: Vec<Increment>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    summaries: Vec<suite::Summary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failures: Vec<suite::Failure>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    plans: Vec<suite::Plans>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gate: Option<Gate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -177,6 +184,9 @@ impl Report {
             measurements: Vec::new(),
             comparisons: Vec::new(),
             increments: Vec::new(),
+            summaries: Vec::new(),
+            failures: Vec::new(),
+            plans: Vec::new(),
             gate: None,
             profiles: Vec::new(),
             scaling: Vec::new(),
@@ -253,9 +263,9 @@ impl Report {
         };
         // Samples taken before a failure are the lucky ones, so they give no result.
         if let Some(results) = results.filter(|_| state != State::Failed) {
-            for series in Series::all(point, &results.choices, &results.rounds) {
-                self.add_series(plan, &place, &series, point);
-            }
+            let all = Series::all(point, &results.choices, &results.rounds);
+            all.iter().for_each(|series| self.add_series(plan, &place, series, point));
+            self.add_suites(plan, point, &place, results, &all);
             self.add_profiles(plan, point, &place, &results.profiles);
         }
         let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();

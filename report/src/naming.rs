@@ -55,3 +55,15 @@ impl Report {
         parts.into_iter().flatten().collect()
     }
 }
+
+/// Each name once, and of many only the first few; `None` if there is none.
+pub(super) fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    const LISTED: usize = 6;
+    let mut names = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(names));
+    let more = if names.len() > LISTED + 1 {
+        format!(" and {} more", names.drain(LISTED..).count())
+    } else {
+        String::new()
+    };
+    (!names.is_empty()).then(|| names.join(", ") + &more)
+}

@@ -1,5 +1,6 @@
 //! Numbers as a reader wants them.
 
+use pgduel_model::stats::Verdict;
 pub(super) use pgduel_model::stats::percent;
 
 const MB: f64 = 1024.0 * 1024.0;
@@ -7,6 +8,9 @@ const GB: f64 = 1024.0 * MB;
 
 /// Three significant digits with the unit; seconds and bytes move to the unit that fits.
 pub(super) fn value(value: f64, unit: &str) -> String {
+    if let Some(unit) = unit.strip_suffix("/tx") {
+        return self::value(value, unit) + "/tx";
+    }
     let (value, unit) = match value.abs() {
         size if unit == "bytes" && size >= GB => (value / GB, "GB"),
         size if unit == "bytes" && size >= MB => (value / MB, "MB"),
@@ -20,6 +24,23 @@ pub(super) fn value(value: f64, unit: &str) -> String {
         size => format!("{value:.*}", (2.0 - (size * 1.0005).log10().floor()).max(0.0) as usize),
     };
     format!("{digits} {unit}").trim_end().to_owned()
+}
+
+/// A count in full where it is whole, since its last digit may be the point.
+pub(super) fn count(count: f64) -> String {
+    if count.fract() == 0.0 && count.abs() < 1e15 {
+        format!("{}", count + 0.0)
+    } else {
+        value(count, "")
+    }
+}
+
+pub(super) fn verdict(verdict: Verdict, within: f64) -> String {
+    if verdict == Verdict::Same && within > 0.0 {
+        format!("within {}", margin(within))
+    } else {
+        verdict.to_string()
+    }
 }
 
 /// Two decimals, and no sign on a zero.

@@ -42,7 +42,8 @@ impl Slope {
 }
 
 fn on_one_clock<'a>(sizes: [&'a Measurement; 2]) -> Option<[&'a [f64]; 2]> {
-    let is_cpu_time = |size: &Measurement| size.subject.pace.method.gives_cpu_time();
+    let is_cpu_time =
+        |size: &Measurement| size.subject.is_count || size.subject.pace.method.gives_cpu_time();
     let wall = |size: &'a Measurement| match is_cpu_time(size) {
         true => size.wall_samples.as_deref(),
         false => Some(&*size.samples),
@@ -54,12 +55,13 @@ fn on_one_clock<'a>(sizes: [&'a Measurement; 2]) -> Option<[&'a [f64]; 2]> {
 }
 
 pub(super) fn of(measurements: &[Measurement]) -> Vec<Scaling> {
-    let sized = measurements.iter().flat_map(|measurement| {
-        let params = measurement.subject.place.params.iter();
-        params.filter_map(move |(name, value)| {
-            Some((name, value.integer().filter(|size| *size > 0)?, measurement))
-        })
-    });
+    let sized =
+        measurements.iter().filter(|it| it.subject.member.is_none()).flat_map(|measurement| {
+            let params = measurement.subject.place.params.iter();
+            params.filter_map(move |(name, value)| {
+                Some((name, value.integer().filter(|size| *size > 0)?, measurement))
+            })
+        });
     let curves = grouped(sized, |(over, _, Measurement { subject, .. })| {
         let mut place = subject.place.clone();
         place.params.shift_remove(*over);

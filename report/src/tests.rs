@@ -96,7 +96,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
             fixtures: Fixtures { made, reason: "shared".into(), ..Fixtures::default() },
         });
         let choice = Choice::new(plan::Pace::ALTERNATE, None, "as asked");
-        events.push(Event::Chosen { point, choices: vec![choice] });
+        events.push(Event::Chosen { point, choices: vec![choice], plans: Vec::new() });
         events.extend((0..12).map(|round| {
             let seconds = scale as f64 * (0.4 + f64::from(round) / 100.0);
             let values = vec![seconds, seconds * (1.0 - gain + f64::from(round % 5 - 2) / 200.0)];
@@ -254,7 +254,7 @@ fn overruled_turns_give_no_result_until_a_fresh_pair_has_come() {
     let Event::Chosen { choices, .. } = &events[3] else { panic!("the fourth is the choice") };
     let cross_check = Some(plan::Pace::ALTERNATE);
     let distrustful = Choice { distrusts_turns: true, cross_check, ..choices[0].clone() };
-    events.push(Event::Chosen { point: 0, choices: vec![distrustful] });
+    events.push(Event::Chosen { point: 0, choices: vec![distrustful], plans: Vec::new() });
     let mut record = record(SPEC);
     add(&mut record, State::Cancelled, vec![("tux", events)]);
     assert_eq!(as_json(&record)["comparisons"], json!([]));
@@ -269,6 +269,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     };
     let mut events = linux()[..17].to_vec();
     events[3] = Event::Chosen {
+        plans: Vec::new(),
         point: 0,
         choices: vec![Choice::new(slices(0.004), Some(slices(0.064)), "busy")],
     };

@@ -12,13 +12,17 @@ const FIXTURE_TOLERANCE: f64 = 1.1;
 /// The size of a change that has been called better or worse, with its baseline and its arm.
 fn called<'a>(report: &'a Report, comparison: &Comparison) -> Option<(f64, &'a Arm, &'a Arm)> {
     let host = report.hosts.iter().find(|host| host.name == comparison.subject.place.host)?;
-    let change = comparison.change.change.filter(|_| comparison.is_called())?;
+    let change = comparison
+        .change
+        .change
+        .filter(|_| comparison.is_called() && !comparison.subject.is_count)?;
     let arm = |name: &str| host.arms.iter().find(|arm| arm.name == name);
     Some((change.abs(), arm(&comparison.baseline)?, arm(&comparison.subject.arm)?))
 }
 
 fn betrays_bias(comparison: &Comparison) -> bool {
     comparison.is_control
+        && !comparison.subject.is_count
         && comparison.holds_among_rows == Some(true)
         && comparison.change.change.is_none_or(|change| change.abs() > comparison.margin)
 }
@@ -43,6 +47,12 @@ pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
     if report.points.iter().any(|point| point.placeholders) {
         let message = "The setup inserts rows into pg_class. These placeholders are not tables: they have no file, no columns and no row type.";
         warnings.push(Concern::Placeholders.warning(message));
+    }
+    if let Some(names) = crate::naming::list(report.failures.iter().map(|it| &*it.measure)) {
+        warnings.push(
+            Concern::QueryFailed
+                .warning(format!("These failed or timed out, and have no result: {names}.")),
+        );
     }
     if let Some(names) = report.measures_with(betrays_bias) {
         let message = format!(

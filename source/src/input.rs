@@ -36,6 +36,37 @@ pub fn expand_home(text: &str) -> PathBuf {
         .map_or(text.into(), |(rest, home)| home.join(rest))
 }
 
+/// The files that a path or a pattern stands for, by name. A folder stands for those in it that have
+/// the extension. Hidden files, such as an editor's, match only where the dot is written.
+pub(crate) fn matching(base: &Path, text: &str, extension: Option<&str>) -> Result<Vec<PathBuf>> {
+    let (given, escaped) =
+        (expand_home(text), |path: &Path| glob::Pattern::escape(&path.to_string_lossy()));
+    let path = base.join(&given);
+    let pattern = match path.metadata() {
+        Ok(found) if found.is_dir() => {
+            Path::new(&escaped(&path)).join(extension.map_or("*".into(), |it| format!("*.{it}")))
+        }
+        Ok(_) => return Ok(vec![path]),
+        Err(_) => Path::new(&escaped(base)).join(given),
+    };
+    let options = glob::MatchOptions {
+        case_sensitive: !path.is_dir(),
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+    };
+    let found = glob::glob_with(&pattern.to_string_lossy(), options)
+        .with_context(|| format!("cannot read the pattern {text}"))?;
+    let files = found.filter(|it| !it.as_ref().is_ok_and(|path| path.is_dir()));
+    let files = files.take(limits::BUNDLE_FILES + 1).collect::<Result<Vec<_>, _>>()?;
+    match files.len() {
+        0 => bail!("no file matches {}", pattern.display()),
+        count if count > limits::BUNDLE_FILES => {
+            bail!("{text} stands for over {} files", limits::BUNDLE_FILES)
+        }
+        _ => Ok(files),
+    }
+}
+
 /// Reads a spec or an SQL file.
 pub fn read_text(path: &Path) -> Result<String> {
     String::from_utf8(decoded(&read_limited(path, limits::SPEC_BYTES)?)).map_err(|error| {

@@ -288,6 +288,12 @@ impl Inputs for Pinner<'_> {
     fn sql_file(&mut self, path: &str) -> Result<String, String> {
         input::read_text(&self.path(path, Anchor::Spec)).map_err(describe)
     }
+
+    fn sql_files(&mut self, pattern: &str) -> Result<Vec<(String, String)>, String> {
+        let read = |path: PathBuf| Ok((path.display().to_string(), input::read_text(&path)?));
+        let paths = input::matching(&self.spec_folder, pattern, Some("sql"));
+        paths.and_then(|paths| paths.into_iter().map(read).collect()).map_err(describe)
+    }
 }
 
 fn describe(error: anyhow::Error) -> String {

@@ -12,6 +12,8 @@ use pgduel_model::plan::{Pairs, Source};
 use pgduel_source::Patched;
 use serde_json::json;
 
+const LISTED_MEASURES: usize = 8;
+
 pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {
     let prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
     let Prepared { plan, sources, .. } = &prepared;
@@ -74,7 +76,15 @@ fn text(
         lines.extend(source.iter().map(|source| format!("  source digest {}", source.digest())));
     }
     for (index, point) in plan.points.iter().enumerate() {
-        let measures: Vec<_> = point.measures().map(|measure| &*measure.name).collect();
+        let mut measures: Vec<_> =
+            point.measures().take(LISTED_MEASURES).map(|it| it.name.clone()).collect();
+        measures.extend(
+            point
+                .measures()
+                .count()
+                .checked_sub(LISTED_MEASURES + 1)
+                .map(|it| format!("and {} more", it + 1)),
+        );
         let pairs = match point.sampling.pairs {
             Pairs::Exactly(pairs) => format!("{pairs} pairs"),
             Pairs::AtMost(most) => {

@@ -7,6 +7,7 @@ mod bulk;
 mod cache;
 mod cleanup;
 mod commands;
+mod counters;
 mod faults;
 mod fleet;
 mod gate;
@@ -15,14 +16,18 @@ mod manual;
 mod memory;
 mod methods;
 mod mixed_fleets;
+mod pgbench;
 mod placeholders;
 mod pools;
 mod preflight;
 mod repeating;
+mod restarts;
 mod sampling;
 mod servers;
+mod shell;
 mod sources;
 mod store;
+mod suites;
 #[path = "../support/mod.rs"]
 #[allow(unused_imports, reason = "the quick tests use the rest")]
 mod support;

@@ -39,9 +39,21 @@ fn the_other_built_in_benchmarks_run() {
         ("backend-memory --set tables=20", vec!["fresh", "touched"]),
         ("information-schema --set tables=20", vec!["tables", "columns", "keys", "pg_dump"]),
         ("pgbench-partitions --set partitions=2 --set seconds=1", vec!["select-only"]),
+        ("recovery --set rows=100", vec!["recovery", "shutdown"]),
+        ("cold-scan --set rows=100", vec!["scan", "lookups"]),
+        (
+            "wal-volume --set rows=100",
+            vec!["INSERT", "UPDATE", "DELETE", "VACUUM", "INSERT: wal-bytes"],
+        ),
+        (
+            "oltp --set scale=1 --set seconds=1 --set clients=1",
+            vec!["throughput", "counted", "throughput: wal-bytes", "counted: p50"],
+        ),
+        ("analytics --set loans=1000", vec!["query: totals", "query: monthly"]),
     ] {
         let report = sandbox.json(&format!("run {job} --base {} --pairs 1", installation()));
-        assert_eq!(texts(&report["measurements"], "measure"), measures);
+        assert!(texts(&report["measurements"], "measure").starts_with(&measures), "{report}");
+        assert!(report.get("failures").is_none(), "{report}");
     }
 }
 

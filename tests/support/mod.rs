@@ -86,17 +86,49 @@ pub(crate) fn numbers(list: &Value) -> Vec<f64> {
     list.as_array().expect("a list").iter().map(|item| item.as_f64().expect("a number")).collect()
 }
 
+/// Each arm's median of a measure.
+pub(crate) fn medians_of(report: &Value, measure: &str) -> Vec<f64> {
+    let rows = report["measurements"].as_array().expect("a list").iter();
+    rows.filter(|row| row["measure"] == measure)
+        .map(|row| row["median"].as_f64().unwrap())
+        .collect()
+}
+
+/// The first comparison of a measure.
+#[track_caller]
+pub(crate) fn comparison<'a>(report: &'a Value, measure: &str) -> &'a Value {
+    let found = report["comparisons"]
+        .as_array()
+        .expect("a list")
+        .iter()
+        .find(|row| row["measure"] == measure);
+    found.unwrap_or_else(|| panic!("no row for {measure} in {report}"))
+}
+
+pub(crate) fn warns(report: &Value, code: &str) -> bool {
+    texts(&report["warnings"], "code").contains(&code)
+}
+
 pub(crate) struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
+        std::env::var("PGDUEL_TEST_SCRATCH")
+            .map_or_else(|_| Self::on_disk(), |folder| Self::within(&folder))
+    }
+
+    pub(crate) fn on_disk() -> Self {
+        Self::within("/var/tmp")
+    }
+
+    pub(crate) fn within(folder: &str) -> Self {
         // Not under `target`, which the user that servers run as may be unable to enter.
         let mut builder = tempfile::Builder::new();
         Self(
             builder
                 .prefix("pgduel-test-")
                 .permissions(Permissions::from_mode(0o755))
-                .tempdir_in(std::env::var("PGDUEL_TEST_SCRATCH").unwrap_or("/var/tmp".into()))
+                .tempdir_in(folder)
                 .unwrap(),
         )
     }

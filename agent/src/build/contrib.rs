@@ -15,7 +15,7 @@ static MAY_LOAD: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a Patched>) -> bool {
     let patches_it =
         |source: &Patched| source.changed_files().iter().any(|path| path.starts_with("contrib/"));
-    plan.points.iter().any(may_use) || sources.any(patches_it)
+    plan.has_shell() || plan.points.iter().any(may_use) || sources.any(patches_it)
 }
 
 fn may_use(point: &Point) -> bool {

@@ -4,6 +4,7 @@
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod page_cache;
 mod paths;
 mod pinning;
 mod topology;
@@ -12,6 +13,7 @@ mod topology;
 pub(crate) use linux::*;
 #[cfg(target_os = "macos")]
 pub(crate) use macos::*;
+pub(crate) use page_cache::cached_bytes;
 pub(crate) use paths::{has_program, pkg_config_path, search_path};
 pub use pinning::given_cores;
 pub(crate) use pinning::{Pinned, may_pin, split_cores};
@@ -81,6 +83,23 @@ pub(crate) fn memory() -> Option<Memory> {
         total: system.total_memory().min(limit),
         available: available.min(limit.saturating_sub(used)),
     })
+}
+
+/// The processes that have this `NAME=value`, as far as the caller may see.
+pub(crate) fn with_variable(variable: &str) -> Vec<nix::unistd::Pid> {
+    let wanted =
+        ProcessRefreshKind::nothing().without_tasks().with_environ(sysinfo::UpdateKind::Always);
+    let system = System::new_with_specifics(RefreshKind::nothing().with_processes(wanted));
+    let all = system.iter().flat_map(|system| system.processes().values());
+    let found = all.filter(|process| process.environ().iter().any(|it| it == variable));
+    found.map(|process| nix::unistd::Pid::from_raw(process.pid().as_u32() as i32)).collect()
+}
+
+/// What a CPU can count.
+#[derive(Clone, Copy)]
+pub(crate) enum CpuEvent {
+    Instructions,
+    Cycles,
 }
 
 pub(crate) fn cores() -> usize {

@@ -111,7 +111,12 @@ impl Installation {
                 inventory.add(&root.join("include"), |name| name.starts_with("pg_config"))?,
             ]);
             let programs = inventory.add(&root.join("bin"), |name| {
-                matches!(name, "postgres" | "initdb") || clients.contains(name)
+                // The folder may be /usr/bin.
+                let is_postgresqls =
+                    name.starts_with("pg") || name == "psql" || name.ends_with("db");
+                matches!(name, "postgres" | "initdb")
+                    || clients.contains(name)
+                    || is_postgresqls && clients.contains(pgduel_model::plan::ANY_PROGRAM)
             })?;
             let mut modules =
                 inventory.add(modules, |name| name.ends_with(".so") || name.ends_with(".dylib"))?;
@@ -133,6 +138,12 @@ impl Installation {
             };
             Ok(Self { root: root.to_owned(), binary, catalog, inventory })
         })
+    }
+
+    /// 9 for 9.6.
+    pub(crate) fn major_version(&self) -> u32 {
+        let digits = self.binary.version.split(|c: char| !c.is_ascii_digit()).next();
+        digits.and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX)
     }
 
     pub(crate) fn program(&self, name: &str) -> PathBuf {

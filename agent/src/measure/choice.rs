@@ -3,8 +3,7 @@
 use super::method::{alternate, interleave, lockstep, pacer, timeshare};
 use super::observation::{Observation, Seen};
 use pgduel_model::event::Choice;
-use pgduel_model::plan::{Client, Method, Metric, Sampling, Step};
-
+use pgduel_model::plan::{Client, Method, Metric, Point, Sampling, ServerVerb, Step};
 /// Shorter steps get too few slices to gain from lockstep.
 const LOCKSTEP_FROM: f64 = 0.030;
 /// And shorter ones too few to gain from the pacer.
@@ -20,15 +19,39 @@ const LOCKSTEP_STATEMENT_FROM: f64 = 0.005;
 /// What bears on the choice for every measure of a point.
 pub(super) struct Situation<'a> {
     pub sampling: &'a Sampling,
+    pub steps: &'a [Step],
     pub can_stop_backends: bool,
     pub fits_in_memory: bool,
 }
 
+impl<'a> Situation<'a> {
+    pub(super) fn of(point: &'a Point, fits_in_memory: bool) -> Self {
+        let (sampling, steps) = (&point.sampling, &point.workloads[0].steps);
+        Self {
+            sampling,
+            steps,
+            can_stop_backends: crate::host::can_stop_backends(),
+            fits_in_memory,
+        }
+    }
+}
+
 /// What rules out taking turns, whatever a trial would show.
-pub(super) fn must_alternate(step: &Step, sampling: &Sampling) -> Option<&'static str> {
+pub(super) fn must_alternate(step: &Step, situation: &Situation) -> Option<&'static str> {
+    let earlier = situation.steps.iter().take_while(|it| it.number < step.number);
+    let verbs: Vec<_> = earlier.filter_map(Step::server_verb).collect();
     let is_memory =
         step.measure.as_ref().is_some_and(|measure| measure.metric == Metric::PeakMemory);
-    match (&step.client, sampling.method) {
+    match (&step.client, situation.sampling.method) {
+        (Some(Client::Server(_)), _) => Some("it stops or starts the server"),
+        (Some(Client::Shell(_)), _) => Some("a shell may start anything"),
+        _ if verbs.contains(&ServerVerb::ColdStart) => Some("it follows a cold start"),
+        _ if verbs.last().is_some_and(|verb| !verb.leaves_it_running()) => {
+            Some("the server is stopped")
+        }
+        _ if step.extras.iter().any(|it| matches!(it.metric, Metric::Latency(_))) => {
+            Some("turns would stretch its latencies")
+        }
         (Some(_), None | Some(Method::Timeshare)) => {
             (!suits_timeshare(step)).then_some("it ends by the clock")
         }
@@ -63,7 +86,7 @@ pub(super) fn choose(
     seen: &[Seen],
     situation: &Situation,
 ) -> (Choice, Option<&'static str>) {
-    if let Some(reason) = must_alternate(step, situation.sampling) {
+    if let Some(reason) = must_alternate(step, situation) {
         return (alternate::choice(reason), Some(reason).filter(|_| step.client.is_some()));
     }
     let backends: Vec<_> = seen.iter().filter_map(|arm| arm.backend).collect();
@@ -158,7 +181,7 @@ mod tests {
     use super::*;
     use crate::measure::glimpse::Glimpses;
     use Method::{Alternate, Interleave, Lockstep, Timeshare};
-    use pgduel_model::plan::{Better, Measure, Pairs};
+    use pgduel_model::plan::{Measure, Pairs};
 
     const BUSY: Observation = Observation {
         wall: 0.6,
@@ -175,19 +198,14 @@ mod tests {
         asked: Option<Method>,
         adjust: fn(&mut Situation),
     ) -> (Choice, bool) {
-        let measure = Measure {
-            name: "m".into(),
-            metric,
-            unit: "s".into(),
-            better: Better::Lower,
-            optional: false,
-        };
+        let measure = Measure::new("m".into(), metric, "s");
         let step = Step {
             number: 1,
             sql: vec![],
             connection: None,
             repeat: seen.statements,
             measure: Some(measure),
+            extras: Vec::new(),
             client: None,
             expect: None,
         };
@@ -201,8 +219,12 @@ mod tests {
             layouts: None,
             gate: None,
         };
-        let mut situation =
-            Situation { sampling: &sampling, can_stop_backends: true, fits_in_memory: true };
+        let mut situation = Situation {
+            sampling: &sampling,
+            steps: &[],
+            can_stop_backends: true,
+            fits_in_memory: true,
+        };
         adjust(&mut situation);
         let arms = [Observation { statements: seen.statements, ..BUSY }, seen].map(|it| {
             let waits = (100.0 * (it.idle_share() - it.helpers / it.wall)) as usize;

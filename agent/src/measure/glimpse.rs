@@ -5,7 +5,8 @@ use crate::host::{self, Activity};
 use crate::postgres::{Queries, Session};
 use anyhow::Result;
 use nix::unistd::Pid;
-use pgduel_model::plan::{Client, PgbenchScript, Step};
+use pgduel_model::Template;
+use pgduel_model::plan::{Client, Step};
 use serde::Deserialize;
 use std::time::{Duration, Instant};
 
@@ -140,12 +141,12 @@ impl Glimpses {
 /// A client that sleeps is not seen while others keep the server busy.
 fn paces_itself(step: &Step) -> Option<&'static str> {
     let is_paced = match step.client.as_ref()? {
-        Client::Pgbench(pgbench) => match &pgbench.script {
-            PgbenchScript::Text(text) => {
-                String::from(text.clone()).to_lowercase().contains("\\sleep")
-            }
-            PgbenchScript::Builtin(_) => false,
-        },
+        Client::Pgbench(pgbench) => {
+            let sleeps =
+                |text: &Template| String::from(text.clone()).to_lowercase().contains("\\sleep");
+            pgbench.has_option("--rate") || pgbench.texts().any(sleeps)
+        }
+        Client::Shell(_) | Client::Server(_) => false,
         Client::Program(words) => {
             let words: Vec<_> = words.iter().cloned().map(String::from).collect();
             words.first().is_some_and(|name| name == "pgbench")

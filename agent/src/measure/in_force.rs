@@ -92,6 +92,9 @@ pub(super) fn read(
         let message = "Autovacuum is on, and may start within some samples and not others.";
         context.journal.warn(Concern::AutovacuumOn.warning(message));
     }
+    if context.task.plan.loads_buffers {
+        all.cluster.insert("buffers".into(), "loaded".into());
+    }
     if !context.task.plan.initdb.is_empty() {
         all.cluster.insert("initdb".into(), context.task.plan.initdb.join(" "));
     }

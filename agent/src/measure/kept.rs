@@ -16,7 +16,8 @@ pub(super) fn rounds(
     };
     let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
     let content = |made: &Fixture| (made.arms.clone(), made.pg_class_pages, made.live_rows);
-    let method = |choice: &Choice| (choice.pace.method, choice.cores.clone());
+    let method =
+        |choice: &Choice| (choice.pace.method, choice.cores.clone(), choice.failure.is_some());
     let change = if fingerprints(&binaries) != task.resume.fingerprints {
         "a server"
     } else if !earlier.fixtures.iter().map(content).eq(fixtures.facts.made.iter().map(content)) {

@@ -1,9 +1,13 @@
 //! Takes a point's pairs: a trial chooses each measure's method, then rounds run until the verdicts are settled.
 
 mod action;
+mod buffers;
 mod choice;
 mod clock;
+mod cold;
+pub(crate) mod counters;
 mod expect;
+mod extras;
 mod footprint;
 mod forecast;
 mod glimpse;
@@ -12,6 +16,7 @@ mod kept;
 mod meter;
 mod method;
 mod observation;
+mod pass;
 mod placement;
 mod probe;
 mod profile;
@@ -21,6 +26,7 @@ mod sampler;
 mod solo;
 mod spare_wal;
 mod summary;
+mod survey;
 mod suspension;
 mod trial;
 
@@ -48,16 +54,24 @@ pub(crate) fn take_pairs(
             "On macOS a backend's peak memory includes the shared buffers that it has touched.";
         journal.warn(Concern::MemoryIncludesBuffers.warning(message));
     }
+    let choose =
+        |sampler: &mut Sampler| survey::take(sampler).and_then(|()| trial::choose(sampler));
     let mut choices =
-        context.lock_machine(Use::Timing).and_then(|_lock| sampler.unsuspended(trial::choose))?;
+        context.lock_machine(Use::Timing).and_then(|_lock| sampler.persisting(choose))?;
+    extras::add_choices(point, &mut choices);
+    mark_failures(&sampler, &mut choices);
     let mut kept = kept::rounds(context, fixtures, &mut choices).into_iter();
-    journal.record(Event::Chosen { point: index, choices: choices.clone() });
+    let record = |choices: &[Choice], plans| {
+        journal.record(Event::Chosen { point: index, choices: choices.to_vec(), plans })
+    };
+    record(&choices, survey::plans(&sampler));
 
     let mut watch: Option<host::Watch> = None;
     let end_watch = |watch: &mut Option<host::Watch>| {
         watch.take().into_iter().for_each(|watch| journal.record(Event::Conditions(watch.finish())))
     };
     let mut rounds: Vec<Round> = Vec::new();
+    let mut has_values = vec![None; choices.len()];
     while let next = stats::next_round(point, &choices, &rounds)
         && let Some((number, mut round)) = next.round(point, context.task.seed, index)
     {
@@ -75,26 +89,29 @@ pub(crate) fn take_pairs(
                 || end_watch(&mut watch),
             )?;
             watch.get_or_insert_with(host::Watch::start);
-            round.readings = sampler.take_undisturbed(&round, number, &paces(&choices, &round))?;
+            let paces = paces(&sampler, &choices, &rounds, next);
+            round.readings = sampler.take_undisturbed(&round, number, &paces)?;
+            if mark_failures(&sampler, &mut choices) {
+                record(&choices, Vec::new());
+            }
+            for measure in (0..choices.len())
+                .filter(|it| paces[*it].is_some() && choices[*it].failure.is_none())
+            {
+                let has_one = round.readings.iter().any(|reading| reading.measure == measure);
+                ensure!(
+                    *has_values[measure].get_or_insert(has_one) == has_one,
+                    "an optional measure has a value in some samples only"
+                );
+            }
             if rounds.is_empty() {
                 round.in_force = sampler.in_force.borrow().iter().flatten().cloned().collect();
             }
         }
-        let measures = |round: &Round| {
-            round.readings.iter().map(|reading| reading.measure).collect::<Vec<_>>()
-        };
-        let kind = |round: &Round| (round.cross_check, round.is_companion);
-        let first = rounds.iter().find(|first| kind(first) == kind(&round));
-        ensure!(
-            first.is_none_or(|first| measures(first) == measures(&round)),
-            "an optional measure has a value in some samples only"
-        );
         journal.record(Event::Round { point: index, round: round.clone() });
         rounds.push(round);
         if let Some(cautious) = stats::escalated(point, &choices, &rounds) {
             choices = cautious;
-
-            journal.record(Event::Chosen { point: index, choices: choices.clone() });
+            record(&choices, Vec::new());
         }
     }
     end_watch(&mut watch);
@@ -105,12 +122,29 @@ pub(crate) fn take_pairs(
     if context.task.plan.profiles { profile::take(&sampler) } else { Ok(()) }
 }
 
-/// For each measure that a round takes.
-fn paces(choices: &[Choice], round: &Round) -> Vec<Option<Pace>> {
-    let pace = |choice: &Choice| match (round.cross_check, round.is_companion) {
-        (true, _) => choice.cross_check,
-        (_, true) => choice.cross_check.and(Some(choice.pace)),
-        (false, false) => Some(choice.pace),
+/// True if there are new ones.
+fn mark_failures(sampler: &Sampler, choices: &mut [Choice]) -> bool {
+    let mut are_new = false;
+    for ((step, _), choice) in sampler.context.point.measures_by_step().zip(choices) {
+        if let (Some(failure), None) = (sampler.failures.borrow().get(&step), &choice.failure) {
+            (choice.failure, choice.cross_check, are_new) = (Some(failure.clone()), None, true);
+        }
+    }
+    are_new
+}
+
+/// For each measure that the next round takes. A query that must run anyway is taken too.
+fn paces(sampler: &Sampler, choices: &[Choice], rounds: &[Round], next: Next) -> Vec<Option<Pace>> {
+    let point = sampler.context.point;
+    let pace = |choice: &Choice| match next {
+        Next::CrossCheck(_) => choice.cross_check,
+        Next::Companion(_) => choice.cross_check.and(Some(choice.pace)),
+        Next::Main(_) | Next::Stop => Some(choice.pace),
     };
-    choices.iter().map(pace).collect()
+    let all =
+        point.measures_by_step().zip(choices).zip(stats::needed(point, choices, rounds, next));
+    all.map(|(((step, _), choice), is_needed)| {
+        pace(choice).filter(|_| is_needed || !sampler.is_inert(step))
+    })
+    .collect()
 }

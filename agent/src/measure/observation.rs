@@ -95,7 +95,7 @@ pub(super) fn observe(sample: &mut Sample, step: usize) -> Result<Observation> {
                 seen.statements += 1;
                 host::wait_until_off_cpu(backend);
             }
-            meter.add(&Outcome { seconds: seen.wall, reply, tps: None })?;
+            meter.add(&Outcome { seconds: seen.wall, reply, ..Outcome::default() })?;
         }
         let after = at_rest()?;
         // As if the repeats that are not watched were like those that are.

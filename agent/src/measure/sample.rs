@@ -1,13 +1,15 @@
 //! One arm's pass through the steps, on a cluster of its own.
 
 use super::action::{self, Action};
-use super::{clock::Clock, expect::Answers, in_force, meter::Meter};
+use super::meter::{Means, Meter};
+use super::{buffers, clock::Clock, expect::Answers, in_force};
 use crate::postgres::{Cluster, Queries, Server, ServerSpec, Session};
 use crate::{context::PointContext, host, host::Pinned};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
+use pgduel_model::bytes;
 use pgduel_model::event::InForce;
-use pgduel_model::plan::{Expect, Step};
+use pgduel_model::plan::{Expect, ServerVerb, Step};
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
@@ -15,16 +17,24 @@ use std::time::{Duration, Instant};
 /// How soon a timeout or a cancel is noticed.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
+/// Where an error arose.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}")]
+pub(super) struct AtStep {
+    pub index: usize,
+    place: String,
+}
+
 /// Some repeats of a step, under way.
-pub(super) struct Progress {
+pub(super) struct Progress<'a> {
     step: usize,
     repeats: RangeInclusive<u64>,
     stretch: u64,
-    action: Option<Box<dyn Action>>,
+    action: Option<Box<dyn Action + 'a>>,
     pub clock: Clock,
 }
 
-impl Progress {
+impl Progress<'_> {
     pub(super) fn program(&self) -> Option<Pid> {
         self.action.as_ref()?.program()
     }
@@ -51,6 +61,14 @@ pub(crate) struct Sample<'a> {
     name: &'a str,
     pub steps: &'a [Step],
     cluster: Cluster<'a>,
+    allowance: Duration,
+    current_step: usize,
+    /// Of the last step that has ended.
+    pub means: Means,
+    /// As it was before the server last stopped.
+    in_force: InForce,
+    /// From a cold start on: the bytes that measured steps have read from the disk, and their seconds.
+    cold_reads: Option<(u64, f64)>,
 }
 
 impl<'a> Sample<'a> {
@@ -62,13 +80,33 @@ impl<'a> Sample<'a> {
     ) -> Result<Self> {
         let (name, steps) = (&context.arms[arm].name, &context.point.workloads[arm].steps);
         let cluster = Server::start(context.workspace, server).and_then(Cluster::of);
-        let cluster = cluster.with_context(|| format!("arm {name}"))?;
-        Ok(Self { context, answers, arm, name, steps, cluster })
+        let mut cluster = cluster.with_context(|| format!("arm {name}"))?;
+        if context.task.plan.loads_buffers {
+            buffers::load(&mut cluster.server)
+                .with_context(|| format!("arm {name}: cannot load the buffers"))?;
+        }
+        Ok(Self {
+            context,
+            answers,
+            arm,
+            name,
+            steps,
+            cluster,
+            allowance: Duration::ZERO,
+            current_step: 0,
+            means: Means::default(),
+            in_force: InForce::default(),
+            cold_reads: None,
+        })
     }
 
     /// Starts the clock of the sample's timeout.
-    pub(super) fn allow(&mut self, seconds: f64) {
-        self.cluster.deadline = Some(Instant::now() + Duration::from_secs_f64(seconds));
+    pub(super) fn allow(&mut self, time: Duration) {
+        (self.allowance, self.cluster.deadline) = (time, Some(Instant::now() + time));
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.cluster.is_running
     }
 
     pub(super) fn postmaster(&self) -> Pid {
@@ -107,27 +145,39 @@ impl<'a> Sample<'a> {
         Ok(session)
     }
 
-    /// Does something on a step's session, and blames that step and this arm for what goes wrong.
+    /// Does something for a step, and blames that step and this arm for what goes wrong.
+    pub(super) fn at<T>(
+        &mut self,
+        step: usize,
+        work: impl FnOnce(&mut Cluster) -> Result<T>,
+    ) -> Result<T> {
+        // Each query of a suite has the timeout to itself.
+        let previous = std::mem::replace(&mut self.current_step, step);
+        if previous != step && [previous, step].iter().any(|it| self.steps[*it].is_member()) {
+            self.allow(self.allowance);
+        }
+        work(&mut self.cluster).map_err(|error| self.blame(step, error))
+    }
+
+    /// The same, on that step's session.
     pub(super) fn on<T>(
         &mut self,
         step: usize,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let Step { connection, expect, .. } = &self.steps[step];
-        let outcome = self.cluster.session(connection.as_deref()).and_then(|session| {
+        self.at(step, |cluster| {
+            let session = cluster.session(connection.as_deref())?;
             session.hashes_rows = *expect == Some(Expect::Same);
             work(session)
-        });
-        outcome.map_err(|error| self.blame(step, error))
+        })
     }
 
     fn blame(&mut self, step: usize, error: anyhow::Error) -> anyhow::Error {
         let Step { measure, number, .. } = &self.steps[step];
         let measure = measure.as_ref().map(|it| format!(" ({})", it.name)).unwrap_or_default();
-        self.cluster
-            .server
-            .explain(error)
-            .context(format!("arm {}, step {number}{measure}", self.name))
+        let place = format!("arm {}, step {number}{measure}", self.name);
+        self.cluster.server.explain(error).context(AtStep { index: step, place })
     }
 
     pub(super) fn backend(&mut self, step: usize) -> Result<Pid> {
@@ -137,14 +187,26 @@ impl<'a> Sample<'a> {
     /// A whole step, undisturbed.
     pub(super) fn run(&mut self, step: usize) -> Result<Option<f64>> {
         let mut meter = Meter::new(&self.steps[step])?;
+        let is_cold = self.cold_reads.is_some()
+            && self.steps[step].measure.is_some()
+            && self.steps[step].server_verb().is_none();
+        let (before, start) =
+            (is_cold.then(|| self.bytes_read_from_disk()).transpose()?, Instant::now());
         self.run_repeats(step, 1..=self.steps[step].repeat, &mut meter)?;
+        if let Some(((bytes, seconds), before)) = self.cold_reads.zip(before) {
+            let seconds = seconds + start.elapsed().as_secs_f64();
+            self.cold_reads =
+                Some((bytes + self.bytes_read_from_disk()?.saturating_sub(before), seconds));
+        }
         self.conclude(step, &meter)
     }
 
     /// The step's value, once all its repeats have run.
     pub(super) fn conclude(&mut self, step: usize, meter: &Meter) -> Result<Option<f64>> {
         let checked = self.answers.check(step, self.name, &meter.answer);
-        checked.and_then(|()| meter.mean()).map_err(|error| self.blame(step, error))
+        self.means =
+            checked.and_then(|()| meter.means()).map_err(|error| self.blame(step, error))?;
+        Ok(self.means.values.first().copied().flatten())
     }
 
     pub(super) fn run_repeats(
@@ -164,16 +226,21 @@ impl<'a> Sample<'a> {
         step: usize,
         repeats: RangeInclusive<u64>,
         stretch: u64,
-    ) -> Result<Progress> {
-        // Readies the step's session.
-        self.on(step, |_| Ok(()))?;
+    ) -> Result<Progress<'a>> {
+        match self.steps[step].server_verb() {
+            // Readies the step's session.
+            None if self.is_running() => self.on(step, |_| Ok(()))?,
+            Some(ServerVerb::Stop | ServerVerb::Crash) => self.in_force = self.in_force()?,
+            Some(ServerVerb::ColdStart) => drop(self.cold_reads.get_or_insert_default()),
+            None | Some(ServerVerb::Start) => {}
+        }
         Ok(Progress { step, repeats, stretch, action: None, clock: Clock::default() })
     }
 
     /// Goes on until the given time. True if there is more to do.
     pub(super) fn advance(
         &mut self,
-        progress: &mut Progress,
+        progress: &mut Progress<'a>,
         meter: &mut Meter,
         until: Instant,
     ) -> Result<bool> {
@@ -191,9 +258,8 @@ impl<'a> Sample<'a> {
                     )?)
                 }
             };
-            let session = cluster.session(step.connection.as_deref())?;
-            let has_ended = running.wait(session, until)?;
-            session.check()?;
+            let has_ended = running.wait(cluster, until)?;
+            cluster.check()?;
             let Some(ended) = action.take_if(|_| has_ended) else { return Ok(true) };
             meter.add(&ended.finish(clock)?)?;
         };
@@ -202,7 +268,14 @@ impl<'a> Sample<'a> {
 
     /// What the sessions of the measured steps have ended up with.
     pub(super) fn in_force(&mut self) -> Result<InForce> {
+        if !self.is_running() {
+            return Ok(self.in_force.clone());
+        }
         let mut all = InForce::default();
+        if let Some((read, seconds)) = self.cold_reads.filter(|(_, seconds)| *seconds > 0.0) {
+            let [read, rate] = [read, (read as f64 / seconds) as u64].map(bytes::show);
+            all.cluster.insert("cold_reads".into(), format!("{read} at {rate}/s"));
+        }
         let measured = self.steps.iter().filter(|step| step.measure.is_some());
         let (of_clients, of_sql): (Vec<_>, Vec<_>) = measured.partition(|it| it.client.is_some());
         let mut read = |session: &mut Session| {

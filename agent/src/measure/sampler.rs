@@ -1,23 +1,26 @@
 //! Takes a round: passes through the steps with the servers up one at a time, or all together, as the
 //! measures' methods demand.
 
-use super::method::{self, Aids, Taken, lockstep::Shares, pacer, pacer::Pacer};
-use super::{expect::Answers, footprint, sample::Sample, spare_wal::SpareWal, suspension};
+use super::method::{self, lockstep::Shares, pacer, pacer::Pacer};
+use super::pass::{self, Values};
+use super::sample::{AtStep, Sample};
+use super::{cold, expect::Answers, footprint, spare_wal::SpareWal, survey::Survey, suspension};
 use crate::fixture::{Fixtures, wal};
 use crate::postgres::ServerSpec;
 use crate::{context::PointContext, host, journal::Phase};
 use anyhow::{Result, bail};
 use pgduel_model::event::{Fault, InForce, Reading, Round};
-use pgduel_model::plan::{Method, Pace};
+use pgduel_model::plan::{Method, Metric, Pace, ServerVerb};
 use pgduel_model::{Concern, Cores};
 use std::cell::{Cell, RefCell};
-use std::{path::PathBuf, time::Instant};
+use std::time::{Duration, Instant};
+use std::{collections::BTreeMap, path::PathBuf};
 
 /// How often a round is tried before what disturbs it counts as lasting.
 const TRIES: usize = 5;
 
-/// By measure, then by arm. `None` where an optional measure gave nothing.
-type Values = Vec<Vec<Option<Taken>>>;
+/// So that the errors of a thousand queries fit in one message.
+const FAILURE_BYTES: usize = 600;
 
 pub(super) struct Sampler<'a> {
     pub context: &'a PointContext<'a>,
@@ -28,13 +31,17 @@ pub(super) struct Sampler<'a> {
     pub has_read_from_disk: Cell<bool>,
     /// The linked files that the last samples have written.
     written_links: RefCell<Vec<PathBuf>>,
-    pacer: RefCell<Option<Pacer<'a>>>,
+    pub pacer: RefCell<Option<Pacer<'a>>>,
+    /// By arm.
+    pub surveys: Vec<Survey>,
+    /// By step: why a suite's query is no longer run, in any arm.
+    pub failures: RefCell<BTreeMap<usize, String>>,
     /// Turns get pauses, which expose work that depends on the clock.
     pub is_rehearsal: bool,
     /// For each measure, once they are chosen.
     pub cores: Vec<Option<Cores>>,
     /// For each measure.
-    shares: Vec<Shares>,
+    pub shares: Vec<Shares>,
     /// The seconds that each reset took, for one arm.
     pub resets: RefCell<Vec<f64>>,
     /// By arm, from its first sample.
@@ -52,6 +59,8 @@ impl<'a> Sampler<'a> {
             has_read_from_disk: Cell::default(),
             written_links: RefCell::default(),
             pacer: RefCell::default(),
+            surveys: Vec::new(),
+            failures: RefCell::default(),
             is_rehearsal: false,
             cores: Vec::new(),
             resets: RefCell::default(),
@@ -62,11 +71,49 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Does `work` again if pgduel was suspended during it, which spoils its times and its timeouts.
-    pub(super) fn unsuspended<T>(
+    /// Does `work` again without each query of a suite that fails in it.
+    pub(super) fn persisting<T>(
         &mut self,
         mut work: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        loop {
+            match self.unsuspended(&mut work) {
+                Err(error) => self.give_up_query(error)?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Gives the error back, unless it is that of a suite's query and others are left.
+    pub(super) fn give_up_query(&self, error: anyhow::Error) -> Result<()> {
+        let steps = &self.context.point.workloads[0].steps;
+        let query = error
+            .downcast_ref::<AtStep>()
+            .map(|at| at.index)
+            .filter(|index| steps[*index].is_member());
+        let left = self.steps().iter().filter(|(_, measure)| measure.is_some()).count();
+        let Some(query) = query.filter(|_| left > 1 && crate::fault::of(&error) == Fault::Job)
+        else {
+            return Err(error);
+        };
+        let message = format!(
+            "{:#}",
+            self.context.task.unless_stopping::<()>(Err(error))?.expect_err("it was given one")
+        );
+        self.context.journal.log(format!("{}: {message}", self.context.label));
+        self.failures
+            .borrow_mut()
+            .insert(query, pgduel_model::limits::clip(&message, FAILURE_BYTES));
+        Ok(())
+    }
+
+    /// Whether a step can be left out without changing the others.
+    pub(super) fn is_inert(&self, step: usize) -> bool {
+        self.surveys.iter().all(|survey| survey.inert.contains(&step))
+    }
+
+    /// Does `work` again if pgduel was suspended during it, which spoils its times and its timeouts.
+    fn unsuspended<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         for _ in 0..TRIES {
             let (outcome, was_suspended) = suspension::watching(|| work(self))?;
             if !was_suspended {
@@ -92,7 +139,7 @@ impl<'a> Sampler<'a> {
     ) -> Result<Vec<Reading>> {
         for _ in 0..TRIES {
             self.spare_wal.ran_out.set(false);
-            let readings = self.unsuspended(|sampler| sampler.take(round, rotation, paces))?;
+            let readings = self.persisting(|sampler| sampler.take(round, rotation, paces))?;
             if self.has_read_from_disk.take() {
                 let message =
                     "The arms' data did not stay in memory, so some samples read it from the disk.";
@@ -109,7 +156,7 @@ impl<'a> Sampler<'a> {
         }
         let message = "Some samples created WAL segments however many were made ahead, and their times include that.";
         self.context.journal.warn(Concern::WalCreated.warning(message));
-        self.unsuspended(|sampler| sampler.take(round, rotation, paces))
+        self.persisting(|sampler| sampler.take(round, rotation, paces))
     }
 
     /// Takes each measure that has a pace. `rotation` moves the arms on among the data folders.
@@ -119,6 +166,10 @@ impl<'a> Sampler<'a> {
         rotation: usize,
         paces: &[Option<Pace>],
     ) -> Result<Vec<Reading>> {
+        let is_given_up = |step| self.failures.borrow().contains_key(&step);
+        let measures = self.context.point.measures_by_step().zip(paces);
+        let paces: Vec<_> =
+            measures.map(|((step, _), pace)| pace.filter(|_| !is_given_up(step))).collect();
         let only = |is_chosen: fn(&Pace) -> bool| {
             let chosen: Vec<_> = paces.iter().map(|pace| pace.filter(is_chosen)).collect();
             chosen.iter().any(Option::is_some).then_some(chosen)
@@ -131,13 +182,19 @@ impl<'a> Sampler<'a> {
         }
         for paces in [only(|pace| pace.method == Method::Alternate), paced].into_iter().flatten() {
             for arm in &round.order {
-                self.pass(&[*arm], round.layout, None, &paces, &mut values)?;
+                self.with_samples(&[*arm], round.layout, None, |samples| {
+                    pass::run(self, samples, &paces, &mut values)
+                })?;
             }
         }
         if let Some(paces) = only(method::needs_all_servers) {
             self.pass_together(round, rotation, &paces, &mut values)?;
-            for (measure, _) in paces.iter().enumerate().filter(|(_, pace)| pace.is_some()) {
-                self.shares[measure].learn(values[measure].iter().map(|it| it.map(|it| it.value)));
+            for ((measure, shares), by_arm) in
+                self.context.point.measures().zip(&mut self.shares).zip(&values)
+            {
+                let length =
+                    |value: f64| if measure.metric == Metric::Tps { value.recip() } else { value };
+                shares.learn(by_arm.iter().map(|it| it.map(|it| length(it.value))));
             }
         }
         let mut readings = Vec::new();
@@ -178,7 +235,8 @@ impl<'a> Sampler<'a> {
         loop {
             self.written_links.take();
             let answers = self.answers.clone();
-            let outcome = self.pass(&round.order, round.layout, Some(rotation), paces, values);
+            let run = |samples: &mut [Sample]| pass::run(self, samples, paces, values);
+            let outcome = self.with_samples(&round.order, round.layout, Some(rotation), run);
             let Some(file) = self.written_links.take().pop() else { return outcome };
             self.answers = answers;
             self.context.task.cancel.check()?;
@@ -200,7 +258,12 @@ impl<'a> Sampler<'a> {
         journal.timed(Phase::Reset, || {
             let start = Instant::now();
             let folders = self.fixtures.reset(workspace, arms, rotation)?;
+            let later_steps = &self.context.point.workloads[0].steps[1..];
             for data in &folders {
+                if later_steps.iter().any(|step| step.server_verb() == Some(ServerVerb::ColdStart))
+                {
+                    cold::undo(self.context, data)?;
+                }
                 workspace.account.acting(|| wal::extend(data, self.spare_wal.segments.get()))?;
             }
             host::flush(&task.dir)?;
@@ -244,13 +307,10 @@ impl<'a> Sampler<'a> {
             let mut samples =
                 arms.iter().zip(&folders).enumerate().map(start).collect::<Result<Vec<_>>>()?;
             // Each is allowed its timeout, but waits for the others.
-            samples.iter_mut().for_each(|sample| {
-                sample.allow(
-                    self.context.point.sampling.timeout_seconds
-                        * arms.len() as f64
-                        * if self.is_rehearsal { 4.0 } else { 1.0 },
-                )
-            });
+            let times = arms.len() as f64 * if self.is_rehearsal { 4.0 } else { 1.0 };
+            let allowance =
+                Duration::from_secs_f64(times * self.context.point.sampling.timeout_seconds);
+            samples.iter_mut().for_each(|sample| sample.allow(allowance));
             self.context.journal.settle();
             let result = work(&mut samples);
             if self.is_tight && arms.len() > 1 {
@@ -277,42 +337,10 @@ impl<'a> Sampler<'a> {
         result
     }
 
-    /// The index of each step's measure.
-    pub(super) fn steps(&self) -> Vec<Option<usize>> {
-        let mut measures = 0..;
-        self.context.point.workloads[0]
-            .steps
-            .iter()
-            .map(|step| step.measure.as_ref().and_then(|_| measures.next()))
-            .collect()
-    }
-
-    /// One pass through the steps with these arms' servers up. A step without a pace runs whole, and gives no value.
-    fn pass(
-        &self,
-        arms: &[usize],
-        layout: Option<usize>,
-        rotation: Option<usize>,
-        paces: &[Option<Pace>],
-        values: &mut Values,
-    ) -> Result<()> {
-        self.with_samples(arms, layout, rotation, |samples| {
-            for (step, measure) in self.steps().into_iter().enumerate() {
-                let measure = measure.filter(|measure| paces[*measure].is_some());
-                let pace = measure.and_then(|it| paces[it]).unwrap_or(Pace::ALTERNATE);
-                let mut pacer = self.pacer.borrow_mut();
-                let aids = Aids {
-                    shares: measure.map(|measure| &self.shares[measure]),
-                    pacer: pacer.as_mut(),
-                    cores: measure.and_then(|measure| self.cores[measure].as_ref()),
-                    is_rehearsal: self.is_rehearsal,
-                };
-                let taken = method::run(&pace, samples, step, aids)?;
-                for (arm, value) in arms.iter().zip(taken) {
-                    measure.into_iter().for_each(|measure| values[measure][*arm] = value);
-                }
-            }
-            Ok(())
-        })
+    /// The steps that are still run, each with the index of its measure.
+    pub(super) fn steps(&self) -> Vec<(usize, Option<usize>)> {
+        let (mut measures, steps) = (0.., self.context.point.workloads[0].steps.iter());
+        let all = steps.map(|step| step.measure.as_ref().and_then(|_| measures.next())).enumerate();
+        all.filter(|(step, _)| !self.failures.borrow().contains_key(step)).collect()
     }
 }

@@ -29,7 +29,7 @@ impl Solos {
     /// `wholly` says for each measure whether to glimpse the whole arm, in place of watching the backend.
     pub(super) fn take(sampler: &Sampler, wholly: &[bool]) -> Result<Self> {
         let context = sampler.context;
-        let mut trial = Self::empty(context.point.measures().count());
+        let mut trial = Self::empty(wholly.len());
         let layout = order::layout(&context.point.sampling, 0, false);
         for arm in 0..context.arms.len() {
             let watch = |samples: &mut [Sample]| trial.watch(sampler, &mut samples[0], wholly);
@@ -43,11 +43,11 @@ impl Solos {
     fn watch(&mut self, sampler: &Sampler, sample: &mut Sample, wholly: &[bool]) -> Result<u64> {
         self.may_pin = host::may_pin(sample.postmaster());
         let all_shared: u64 = sample.fact(SHARED_BYTES_SQL)?.parse()?;
-        for (step, measure) in sampler.steps().into_iter().enumerate() {
-            match measure.filter(|_| {
-                choice::must_alternate(&sample.steps[step], &sampler.context.point.sampling)
-                    .is_none()
-            }) {
+        let situation = choice::Situation::of(sampler.context.point, true);
+        for (step, measure) in sampler.steps() {
+            match measure
+                .filter(|_| choice::must_alternate(&sample.steps[step], &situation).is_none())
+            {
                 Some(measure) if wholly[measure] => {
                     let whole = Glimpses::take(sample, step, sampler.context.arms.len())?;
                     self.seen[measure].push(Seen { whole: Some(whole), backend: None })
@@ -57,7 +57,9 @@ impl Solos {
                 None => drop(sample.run(step)?),
             }
         }
-        if sampler.fixtures.is_memory_scarce {
+        if !sample.is_running() {
+            return Ok(all_shared);
+        } else if sampler.fixtures.is_memory_scarce {
             // A dirty buffer reaches its file only in some samples.
             sample.fact("CHECKPOINT")?;
         }

@@ -2,11 +2,21 @@
 
 use crate::context::PointContext;
 use pgduel_model::event::{Choice, Round};
-use pgduel_model::stats::{Series, median};
+use pgduel_model::stats::{Series, Summary, median, summaries};
 
 pub(super) fn of(context: &PointContext, choices: &[Choice], rounds: &[Round]) -> String {
     let mut lines = vec![format!("{} is done", context.label)];
-    for series in Series::all(context.point, choices, rounds) {
+    let all = Series::all(context.point, choices, rounds);
+    for (index, arm) in context.arms.iter().enumerate().skip(1) {
+        for Summary { suite, comparison, .. } in summaries(&all, [0, index]) {
+            lines.extend(
+                comparison
+                    .change
+                    .map(|it| format!("  {suite}, {}: {it}, {}", arm.name, comparison.verdict)),
+            );
+        }
+    }
+    for series in all.iter().filter(|it| it.measure.member.is_none()) {
         let measure = series.measure;
         if let ([_], Some(value)) = (context.arms, median(&series.main.by_arm[0])) {
             lines.push(format!("  {}: {value:.3e} {}", measure.name, measure.unit));

@@ -4,7 +4,6 @@ use super::choice::{self, Situation};
 use super::method::{self, alternate};
 use super::{footprint::Fit, observation::Seen, placement, rehearsal::rehearse};
 use super::{sampler::Sampler, solo::Solos};
-use crate::host;
 use anyhow::Result;
 use pgduel_model::plan::{Method, Step};
 use pgduel_model::{Concern, event::Choice};
@@ -12,7 +11,7 @@ use pgduel_model::{Concern, event::Choice};
 /// A step that only just fails gets another trial, since one hiccup can do that. A real wait fails again.
 const NEAR_MISS: f64 = 0.15;
 
-/// One choice for each measure.
+/// One choice for each step that has a measure.
 pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     let context = sampler.context;
     let sampling = &context.point.sampling;
@@ -26,8 +25,7 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
     }
     let mut trial = watch(sampler, &steps)?;
     let decide = |trial: &Solos, fits_in_memory| -> (Vec<_>, Vec<_>) {
-        let situation =
-            Situation { sampling, can_stop_backends: host::can_stop_backends(), fits_in_memory };
+        let situation = Situation::of(context.point, fits_in_memory);
         steps
             .iter()
             .zip(&trial.seen)
@@ -83,18 +81,13 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
 /// Watches each step's backend, and then the whole arm where timeshare may suit it.
 fn watch(sampler: &Sampler, steps: &[&Step]) -> Result<Solos> {
     let context = sampler.context;
-    let sampling = &context.point.sampling;
-    if steps.iter().all(|step| choice::must_alternate(step, sampling).is_some()) {
+    let situation = Situation::of(context.point, true);
+    if steps.iter().all(|step| choice::must_alternate(step, &situation).is_some()) {
         return Ok(Solos::empty(steps.len()));
     }
     context.journal.stage(format!("{}: trial", context.label));
     let of_clients: Vec<_> = steps.iter().map(|step| step.client.is_some()).collect();
     let wanted = |trial: &Solos| -> Vec<_> {
-        let situation = Situation {
-            sampling,
-            can_stop_backends: host::can_stop_backends(),
-            fits_in_memory: true,
-        };
         let measures = steps.iter().zip(&trial.seen);
         measures.map(|(step, seen)| choice::may_timeshare(step, seen, &situation)).collect()
     };

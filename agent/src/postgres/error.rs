@@ -36,3 +36,11 @@ impl SqlError {
 #[derive(Debug, thiserror::Error)]
 #[error("the server crashed or closed the connection")]
 pub(crate) struct Lost;
+
+pub(super) fn check_deadline(deadline: Option<std::time::Instant>) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        deadline.is_none_or(|deadline| std::time::Instant::now() < deadline),
+        "timed out. If it needs longer, raise `timeout` under [sampling]"
+    );
+    Ok(())
+}

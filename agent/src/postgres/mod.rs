@@ -2,6 +2,7 @@
 
 mod cluster;
 mod connection;
+mod descendants;
 mod error;
 mod initdb;
 mod program;

@@ -1,13 +1,14 @@
-//! An arm's own client programs, run against its server.
+//! An arm's own client programs, and shells, run against its server.
 
-use super::server::Server;
+use super::{descendants::Descendants, server::Server};
 use crate::process::{Child, Kind};
-use crate::{files, installation::Installation};
+use crate::{files, host, installation::Installation};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
-use pgduel_model::{Template, limits};
+use pgduel_model::{Concern, Template, event::Warning, limits, plan::Shell};
 use std::io::{BufRead, BufReader};
 use std::time::Instant;
+use std::{collections::BTreeMap, env, process::Command};
 use std::{fs::File, ops::Range, path::PathBuf, sync::mpsc::Receiver};
 
 pub(crate) struct Program<'a> {
@@ -18,12 +19,16 @@ pub(crate) struct Program<'a> {
     pub keeps_output: bool,
     /// For pgbench's random numbers.
     pub seed: Option<u64>,
+    /// With these variables, the words are for `sh`.
+    pub shell: Option<&'a BTreeMap<String, String>>,
 }
 
 /// It is ended when this is dropped.
 pub(crate) struct RunningProgram {
     name: String,
     child: Child,
+    /// Of a shell.
+    descendants: Option<Descendants>,
     log: PathBuf,
     start: Instant,
     ending: Receiver<Instant>,
@@ -34,6 +39,16 @@ pub(crate) struct Ran {
     pub time: Range<Instant>,
     /// The end of its standard error, and of its output if that was kept.
     pub messages: String,
+    /// One that a shell has passed over.
+    error: Option<String>,
+}
+
+impl Ran {
+    pub(crate) fn caution(&self) -> Option<Warning> {
+        // Without numbers, it is the same in every sample.
+        let line = self.error.as_ref()?.replace(|c: char| c.is_ascii_digit(), "#");
+        Some(Concern::ShellError.warning(format!("A shell succeeded, but printed: {line}")))
+    }
 }
 
 /// All but pgbench without a script.
@@ -53,7 +68,36 @@ impl<'a> Program<'a> {
         counter: u64,
     ) -> Result<Self> {
         let words = words.iter().map(|word| word.render(counter)).collect::<Result<_, _>>()?;
-        Ok(Self { installation, words, keeps_output: false, seed: None })
+        Ok(Self { installation, words, keeps_output: false, seed: None, shell: None })
+    }
+
+    pub(crate) fn in_shell(
+        installation: &'a Installation,
+        shell: &'a Shell,
+        counter: u64,
+    ) -> Result<Self> {
+        let words = vec!["the shell".into(), "-c".into(), shell.script.render(counter)?];
+        Ok(Self {
+            installation,
+            words,
+            keeps_output: true,
+            seed: None,
+            shell: Some(&shell.environment),
+        })
+    }
+
+    fn command(&self, workspace: &crate::workspace::Workspace, name: &str) -> Result<Command> {
+        let Some(variables) = self.shell else {
+            limits::check_name(name).map_err(anyhow::Error::msg)?;
+            let path = self.installation.program(name);
+            ensure!(path.is_file(), "there is no program {}", path.display());
+            return Ok(workspace.account.command(path));
+        };
+        let (mut shell, others) =
+            (workspace.tool("/bin/sh"), host::search_path().unwrap_or_default());
+        let folders = [self.installation.program("")].into_iter().chain(env::split_paths(&others));
+        shell.envs(variables).env("PATH", env::join_paths(folders)?);
+        Ok(shell)
     }
 }
 
@@ -69,25 +113,26 @@ impl Server<'_> {
     }
 
     /// For a program that is not timed.
-    pub(crate) fn run_program(&mut self, program: &Program) -> Result<()> {
+    pub(crate) fn run_program(&mut self, program: &Program) -> Result<Ran> {
         let mut running = self.start_program(program)?;
         self.workspace.cancel.wait_for(|| Ok(running.wait(Instant::now()).then_some(())))?;
-        running.finish().map(drop)
+        running.finish()
     }
 
     pub(crate) fn start_program(&mut self, program: &Program) -> Result<RunningProgram> {
         let (workspace, folder) = (self.workspace, self.program_folder()?);
         let name = program.words.first().map_or("", String::as_str);
-        limits::check_name(name).map_err(anyhow::Error::msg)?;
-        let path = program.installation.program(name);
-        ensure!(path.is_file(), "there is no program {}", path.display());
-        let mut command = workspace.account.command(path);
+        let mut command = program.command(workspace, name)?;
+        let descendants = program.shell.map(|_| Descendants::of(&mut command, workspace));
         command
             .args(&program.words[1..])
             .current_dir(&folder)
             .env("HOME", &folder)
             .env("PGSYSCONFDIR", &folder);
-        command.env("PGHOST", &workspace.sockets).env("PGPORT", self.port.to_string());
+        command
+            .env("PGDATA", &self.data)
+            .env("PGHOST", &workspace.sockets)
+            .env("PGPORT", self.port.to_string());
         command.envs([
             ("PGUSER", super::USER),
             ("PGDATABASE", super::USER),
@@ -104,7 +149,7 @@ impl Server<'_> {
             program.keeps_output,
         )?;
         let (name, ending) = (name.to_owned(), child.ending());
-        Ok(RunningProgram { name, child, log, start, ending, end: None })
+        Ok(RunningProgram { name, child, descendants, log, start, ending, end: None })
     }
 }
 
@@ -122,7 +167,9 @@ impl RunningProgram {
     }
 
     pub(crate) fn finish(self) -> Result<Ran> {
-        let Self { name, mut child, log, start, end, .. } = self;
+        let Self { name, mut child, descendants, log, start, end, .. } = self;
+        child.kill_group();
+        let is_shell = { descendants }.is_some();
         let (status, end) =
             child.exit_status()?.zip(end).with_context(|| format!("{name} has not ended"))?;
         ensure!(status.success(), "{name} failed ({status}):\n{}", files::tail(&log, 15));
@@ -130,13 +177,14 @@ impl RunningProgram {
         let mut lines = BufReader::new(File::open(&log)?).split(b'\n').map_while(Result::ok);
         let trouble = |line: Vec<u8>| {
             let line = String::from_utf8_lossy(&line);
-            let is_abort = name == "pgbench" && line.contains(" aborted");
+            let is_abort = name == "pgbench" && line.contains(" aborted")
+                || is_shell && line.contains(": error: ");
             (is_abort || line.contains("ERROR:  ") || line.contains("FATAL:  "))
                 .then(|| limits::clip(&line, 400))
         };
-        if let Some(line) = lines.find_map(trouble) {
-            bail!("{name} met an error: {line}");
+        match lines.find_map(trouble) {
+            Some(line) if !is_shell => bail!("{name} met an error: {line}"),
+            error => Ok(Ran { time: start..end, messages: files::tail(&log, usize::MAX), error }),
         }
-        Ok(Ran { time: start..end, messages: files::tail(&log, usize::MAX) })
     }
 }

@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use pgduel_model::event::Fault;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use std::{process::Command, sync::mpsc::Receiver};
 
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long the postmaster gets to log why a backend died.
@@ -18,6 +19,8 @@ const POST_MORTEM: Duration = Duration::from_secs(2);
 /// Starting up, or shutting down.
 const CANNOT_CONNECT_NOW: &str = "57P03";
 const DISK_FULL: &str = "53100";
+/// Of postmaster.pid, from 0. It is there from version 10 on.
+const STATUS_LINE: usize = 7;
 const FIRST_PORT: usize = 5432;
 
 pub(crate) fn knows_setting(
@@ -46,6 +49,8 @@ pub(crate) struct Server<'a> {
     // Declared before the backends, so that it gets the chance to stop them itself.
     postmaster: Child,
     backends: Vec<Tracked>,
+    command: Command,
+    pub data: PathBuf,
     pub(super) workspace: &'a Workspace,
     pub(super) port: usize,
     pub(super) has_program_folder: bool,
@@ -80,6 +85,8 @@ impl<'a> Server<'a> {
         Ok(Self {
             postmaster,
             backends: Vec::new(),
+            command: postgres,
+            data: spec.data.to_owned(),
             workspace,
             port,
             has_program_folder: false,
@@ -196,11 +203,40 @@ impl<'a> Server<'a> {
         anyhow!("{error:#}. The server's log ends:\n{cause}{}", files::tail(&self.log, 12))
     }
 
+    pub(super) fn start_again(&mut self) -> Result<()> {
+        self.postmaster =
+            self.workspace.processes.spawn(&mut self.command, Kind::Postmaster, &self.log)?;
+        Ok(())
+    }
+
+    /// Whether it is still certain to refuse a connection.
+    pub(super) fn is_starting(&mut self) -> Result<bool> {
+        let read =
+            || Ok(std::fs::read_to_string(self.data.join("postmaster.pid")).unwrap_or_default());
+        let status = self.workspace.account.acting(read)?;
+        let says_so =
+            status.lines().nth(STATUS_LINE).is_some_and(|line| line.starts_with("starting"));
+        Ok((says_so || !self.workspace.account.acting(|| Ok(self.socket.exists()))?)
+            && self.postmaster.exit_status()?.is_none())
+    }
+
+    pub(super) fn ending(&self) -> Receiver<Instant> {
+        self.postmaster.ending()
+    }
+
+    pub(super) fn signal(&mut self, signal: Signal) -> Result<()> {
+        if self.postmaster.exit_status()?.is_none() {
+            kill(self.pid(), signal)?;
+        }
+        Ok(())
+    }
+
     /// Stops with a checkpoint, so that the data folder needs no recovery.
     pub(crate) fn stop_cleanly(mut self) -> Result<()> {
-        if self.postmaster.exit_status()?.is_none() {
-            kill(self.pid(), Signal::SIGINT)?;
-        }
+        self.signal(Signal::SIGINT).and_then(|()| self.await_clean_end())
+    }
+
+    pub(super) fn await_clean_end(&mut self) -> Result<()> {
         match self.workspace.cancel.wait_for(|| self.postmaster.exit_status())? {
             status if status.success() => Ok(()),
             status => Err(self.with_log(anyhow!("the server did not stop cleanly ({status})"))),

@@ -4,7 +4,7 @@
 use super::error::{Lost, SqlError};
 use super::queries::Queries;
 use crate::cancel::Cancel;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bytes::{Buf, BytesMut};
 use fallible_iterator::FallibleIterator;
 use nix::unistd::Pid;
@@ -30,6 +30,8 @@ pub(crate) struct Reply {
     /// Of all rows, in any order; only where the session hashes them.
     pub rows_hash: u64,
     pub notices: Vec<String>,
+    /// The first column, only for [`Session::lines`].
+    lines: Option<Vec<String>>,
     /// All notices, also those beyond the limit that were dropped.
     notice_bytes: usize,
 }
@@ -56,6 +58,9 @@ pub(crate) struct Session {
     /// When whatever it waits for has timed out.
     pub deadline: Option<Instant>,
     pub hashes_rows: bool,
+    /// No statement has yet warmed its backend's caches.
+    pub is_fresh: bool,
+    pub is_in_transaction: bool,
     unsent: BytesMut,
     unread: BytesMut,
     buffer: Vec<u8>,
@@ -74,6 +79,8 @@ impl Session {
             cancel: cancel.clone(),
             deadline: Some(deadline),
             hashes_rows: false,
+            is_fresh: true,
+            is_in_transaction: false,
             unsent: BytesMut::new(),
             unread: BytesMut::new(),
             buffer: vec![0; 1 << 16],
@@ -103,7 +110,13 @@ impl Session {
         self.finish()
     }
 
+    pub(crate) fn lines(&mut self, sql: &str) -> Result<Vec<String>> {
+        self.reply.lines = Some(Vec::new());
+        Ok(self.execute(sql)?.lines.unwrap_or_default())
+    }
+
     pub(crate) fn send(&mut self, sql: &str) -> Result<()> {
+        self.is_fresh &= sql.is_empty();
         frontend::query(sql, &mut self.unsent)?;
         self.write()
     }
@@ -121,10 +134,7 @@ impl Session {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            bail!("timed out. If it needs longer, raise `timeout` under [sampling]");
-        }
-        self.cancel.check()
+        super::error::check_deadline(self.deadline).and_then(|()| self.cancel.check())
     }
 
     /// Whether it is the backend that waits for pgduel.
@@ -189,15 +199,18 @@ impl Session {
     /// True at the end of a statement.
     fn receive(&mut self, message: Message) -> Result<bool> {
         match message {
-            Message::ReadyForQuery(_) => return Ok(true),
+            Message::ReadyForQuery(ready) => {
+                self.is_in_transaction = ready.status() != b'I';
+                return Ok(true);
+            }
             Message::BackendKeyData(key) => self.pid = key.process_id(),
             Message::DataRow(row) => {
-                if self.reply.first_value.is_none() {
+                if self.reply.first_value.is_none() || self.reply.lines.is_some() {
                     let range = row.ranges().next()?.flatten();
-                    self.reply.first_value =
-                        Some(range.map(|range| {
-                            String::from_utf8_lossy(&row.buffer()[range]).into_owned()
-                        }));
+                    let value = range
+                        .map(|range| String::from_utf8_lossy(&row.buffer()[range]).into_owned());
+                    self.reply.lines.iter_mut().for_each(|lines| lines.extend(value.clone()));
+                    self.reply.first_value.get_or_insert(value);
                 }
                 self.count_row(row.buffer());
             }

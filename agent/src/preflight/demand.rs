@@ -1,7 +1,7 @@
 //! What a point takes, worked out from its spec. `docs/figures.md` has the measurements behind the constants.
 
 use crate::files::Extent;
-use pgduel_model::plan::{Client, Method, Plan, Point, Settings, Share, Stage};
+use pgduel_model::plan::{Method, Plan, Point, Settings, Share, Stage, Step};
 use pgduel_model::{bytes, sql};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -86,12 +86,7 @@ impl Demand {
         let wal = settings().map(|all| size(all, "max_wal_size", MB, 1024 * MB)).max().unwrap_or(0);
         let wal = wal.min(folder_bytes - EMPTY_CLUSTER.bytes);
         let shared_bytes = settings().map(shared_memory).max().unwrap_or(0);
-        let pgbenches = || {
-            point.workloads[0].steps.iter().filter_map(|step| match &step.client {
-                Some(Client::Pgbench(pgbench)) => Some(pgbench),
-                _ => None,
-            })
-        };
+        let pgbenches = || point.workloads[0].steps.iter().filter_map(Step::pgbench);
         let (count, steps) = (files as f64, needs.sample_seconds.unwrap_or(0.0));
         let setup_seconds = made as f64 * RELATION_SECONDS + needs.setup_seconds;
         Self {

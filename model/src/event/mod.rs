@@ -23,6 +23,9 @@ pub enum Event {
     Chosen {
         point: usize,
         choices: Vec<Choice>,
+        /// Only in a point's first.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        plans: Vec<QueryPlans>,
     },
     Round {
         point: usize,
@@ -141,6 +144,20 @@ pub struct Choice {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cores: Option<Cores>,
     pub reason: String,
+    /// Why a suite's query is no longer run. Its earlier samples are the lucky ones, and do not count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+/// What EXPLAIN says of a measured step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueryPlans {
+    /// An index into the point's measures.
+    pub measure: usize,
+    /// Each different plan once, perhaps cut short.
+    pub texts: Vec<String>,
+    /// An index into those.
+    pub by_arm: Vec<usize>,
 }
 
 impl Choice {
@@ -152,6 +169,7 @@ impl Choice {
             overrule: None,
             cores: None,
             reason: reason.to_owned(),
+            failure: None,
         }
     }
 }

@@ -1,24 +1,25 @@
 //! A validated spec with every point spelled out and every input pinned.
 
+mod features;
 mod gate;
 mod increments;
 mod looks;
+mod measure;
 mod workload;
 
+pub use features::FEATURES;
 pub use gate::Gate;
 pub use looks::Look;
+pub use measure::*;
 pub use workload::*;
 
 use crate::{Digest, Params, Template, event::Warning, limits};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
-const INITDB_OPTIONS: &str = "initdb";
-const PACER: &str = "pacer";
-const TIMESHARE: &str = "timeshare";
-
-/// What this release's agents can do that an earlier one would pass over in silence.
-pub const FEATURES: &[&str] = &[INITDB_OPTIONS, PACER, TIMESHARE];
+pub(crate) const EXPLAIN_TIMERS: [&str; 2] = ["Planning Time", "Execution Time"];
+/// Among a plan's clients, for a shell that may run any of them.
+pub const ANY_PROGRAM: &str = "*";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -44,6 +45,9 @@ pub struct Plan {
     /// Each point ends with samples under a profiler.
     #[serde(default)]
     pub profiles: bool,
+    /// Each sample begins with the user's tables in shared buffers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub loads_buffers: bool,
     pub seed: Option<u64>,
     pub points: Vec<Point>,
     pub warnings: Vec<Warning>,
@@ -241,8 +245,16 @@ impl Pairs {
 }
 
 impl Point {
+    /// The steps' own measures, and then all their extras.
     pub fn measures(&self) -> impl Iterator<Item = &Measure> {
-        self.workloads[0].steps.iter().filter_map(|step| step.measure.as_ref())
+        self.measures_by_step().map(|(_, measure)| measure)
+    }
+
+    /// The same, each with the index of its step.
+    pub fn measures_by_step(&self) -> impl Iterator<Item = (usize, &Measure)> {
+        let steps = || self.workloads[0].steps.iter().enumerate();
+        let own = steps().filter_map(|(index, step)| Some((index, step.measure.as_ref()?)));
+        own.chain(steps().flat_map(|(index, step)| step.extras.iter().map(move |it| (index, it))))
     }
 
     /// The first integer param, which by convention says how large the point is.
@@ -261,16 +273,20 @@ impl Point {
     }
 
     pub fn sets_up_by_program(&self) -> bool {
-        self.setup.iter().any(|stage| !stage.program.is_empty())
+        self.setup.iter().any(Stage::has_client)
     }
 
     fn is_sound(&self, arms: usize) -> bool {
-        let shape =
-            |step: &Step| (step.number, step.repeat, step.measure.clone(), step.client.is_some());
+        let shape = |step: &Step| {
+            let kind = (step.client.as_ref().map(std::mem::discriminant), step.server_verb());
+            (step.number, step.repeat, step.measure.clone(), step.extras.clone(), kind)
+        };
         let alike = |workload: &Workload| {
             let baseline = &self.workloads[0];
             workload.steps.iter().map(shape).eq(baseline.steps.iter().map(shape))
-                && workload.steps.iter().all(|step| step.repeat > 0)
+                && workload.steps.iter().all(|step| {
+                    step.repeat > 0 && (step.measure.is_some() || step.extras.is_empty())
+                })
         };
         let pairs_are_sound = match self.sampling.pairs {
             Pairs::Exactly(pairs) => (1..=limits::PAIRS).contains(&pairs),
@@ -295,16 +311,6 @@ impl Point {
 }
 
 impl Plan {
-    pub(crate) fn features_used(&self) -> BTreeSet<String> {
-        let asks_for = |method| self.points.iter().any(|it| it.sampling.method == Some(method));
-        let uses = [
-            (INITDB_OPTIONS, !self.initdb.is_empty()),
-            (PACER, asks_for(Method::Pacer)),
-            (TIMESHARE, asks_for(Method::Timeshare)),
-        ];
-        uses.into_iter().filter(|(_, is_used)| *is_used).map(|(name, _)| name.to_owned()).collect()
-    }
-
     /// Every file that the plan refers to by hash.
     pub fn inputs(&self) -> Vec<Digest> {
         let archives = self.arms.iter().filter_map(|arm| match arm.source {
@@ -329,14 +335,17 @@ impl Plan {
     /// The names of the arms' programs that setups and steps run.
     pub fn clients(&self) -> BTreeSet<String> {
         let name = |words: &[Template]| words.first().cloned().map(String::from);
-        let stages = self.points.iter().flat_map(|point| &point.setup);
-        let workloads = self.points.iter().flat_map(|point| &point.workloads);
-        let of_steps =
-            workloads.flat_map(|it| &it.steps).filter_map(|step| match step.client.as_ref()? {
-                Client::Program(words) => name(words),
-                Client::Pgbench(_) => Some("pgbench".to_owned()),
-            });
-        stages.filter_map(|stage| name(&stage.program)).chain(of_steps).collect()
+        let of_steps = self.steps().filter_map(|step| match step.client.as_ref()? {
+            Client::Program(words) => name(words),
+            Client::Pgbench(_) => Some("pgbench".to_owned()),
+            Client::Shell(_) | Client::Server(_) => None,
+        });
+        let of_shells = self.has_shell().then(|| ANY_PROGRAM.to_owned());
+        self.stages()
+            .filter_map(|stage| name(&stage.program))
+            .chain(of_steps)
+            .chain(of_shells)
+            .collect()
     }
 
     pub fn to_json(&self) -> String {

@@ -1,5 +1,6 @@
 //! What a point runs.
 
+use super::Measure;
 use crate::Template;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -12,6 +13,8 @@ pub struct Stage {
     /// In place of SQL: one of the arm's programs, and its arguments.
     #[serde(default)]
     pub program: Vec<Template>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shell: Option<Shell>,
     pub times: u64,
     /// The order is free and transactions may be batched.
     pub bulk: bool,
@@ -39,6 +42,9 @@ pub struct Step {
     pub connection: Option<String>,
     pub repeat: u64,
     pub measure: Option<Measure>,
+    /// Counters and percentiles, from the same run as the measure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extras: Vec<Measure>,
     /// In place of SQL.
     #[serde(default)]
     pub client: Option<Client>,
@@ -52,6 +58,30 @@ pub enum Client {
     /// One of the arm's programs, and its arguments.
     Program(Vec<Template>),
     Pgbench(Pgbench),
+    Shell(Shell),
+    Server(ServerVerb),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shell {
+    pub script: Template,
+    /// Holds those values of params and vars that the shell could take for code.
+    pub environment: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ServerVerb {
+    Stop,
+    Crash,
+    Start,
+    ColdStart,
+}
+
+impl ServerVerb {
+    pub fn leaves_it_running(self) -> bool {
+        matches!(self, Self::Start | Self::ColdStart)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +91,12 @@ pub struct Pgbench {
     pub threads: Option<u64>,
     pub seconds: u64,
     pub protocol: String,
+    /// For each client, in place of `seconds`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transactions: Option<u64>,
+    /// Each is `--name` or `--name=value`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +104,31 @@ pub struct Pgbench {
 pub enum PgbenchScript {
     Text(Template),
     Builtin(String),
+    /// Each with its weight.
+    Mix(Vec<(PgbenchScript, u64)>),
+}
+
+impl Pgbench {
+    /// Each with its weight.
+    pub fn scripts(&self) -> Vec<(&PgbenchScript, u64)> {
+        match &self.script {
+            PgbenchScript::Mix(all) => {
+                all.iter().map(|(script, weight)| (script, *weight)).collect()
+            }
+            only => vec![(only, 1)],
+        }
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &Template> {
+        self.scripts().into_iter().filter_map(|(script, _)| match script {
+            PgbenchScript::Text(text) => Some(text),
+            PgbenchScript::Builtin(_) | PgbenchScript::Mix(_) => None,
+        })
+    }
+
+    pub fn has_option(&self, name: &str) -> bool {
+        self.args.iter().any(|word| word.split('=').next() == Some(name))
+    }
 }
 
 /// What a step's last statement must give.
@@ -80,41 +141,12 @@ pub enum Expect {
     Same,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Measure {
-    pub name: String,
-    pub metric: Metric,
-    pub unit: String,
-    pub better: Better,
-    pub optional: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Metric {
-    Time,
-    Result,
-    Notice(String),
-    Explain(String),
-    PeakMemory,
-    /// As pgbench reports it.
-    Tps,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Better {
-    Lower,
-    Higher,
-}
-
-impl std::fmt::Display for Better {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(if *self == Self::Lower { "lower" } else { "higher" })
-    }
-}
-
 impl Stage {
+    /// Whether a program or a shell runs it.
+    pub fn has_client(&self) -> bool {
+        !self.program.is_empty() || self.shell.is_some()
+    }
+
     /// The names of those that its text sets. It may name others, as in an UPDATE.
     pub fn settings_changed(&self) -> Vec<String> {
         crate::sql::names_set(&self.sql)
@@ -126,10 +158,27 @@ impl Step {
     pub fn settings_changed(&self) -> Vec<String> {
         match &self.client {
             Some(Client::Program(words)) => crate::sql::names_set(words),
-            Some(Client::Pgbench(Pgbench { script: PgbenchScript::Text(text), .. })) => {
-                crate::sql::names_set([text])
-            }
-            Some(Client::Pgbench(_)) | None => crate::sql::names_set(&self.sql),
+            Some(Client::Pgbench(pgbench)) => crate::sql::names_set(pgbench.texts()),
+            Some(Client::Shell(shell)) => crate::sql::names_set([&shell.script]),
+            Some(Client::Server(_)) | None => crate::sql::names_set(&self.sql),
         }
+    }
+
+    pub fn pgbench(&self) -> Option<&Pgbench> {
+        if let Some(Client::Pgbench(pgbench)) = &self.client { Some(pgbench) } else { None }
+    }
+
+    pub fn server_verb(&self) -> Option<ServerVerb> {
+        if let Some(Client::Server(verb)) = self.client { Some(verb) } else { None }
+    }
+
+    /// Whether it does as much as it can in a given time. Its counters are then for one transaction.
+    pub fn runs_for_a_time(&self) -> bool {
+        self.pgbench().is_some_and(|pgbench| pgbench.transactions.is_none())
+    }
+
+    /// Whether it is a measured query of a suite.
+    pub fn is_member(&self) -> bool {
+        self.measure.as_ref().is_some_and(|measure| measure.member.is_some())
     }
 }

@@ -23,6 +23,15 @@ impl SpecError {
         Self { depends_on_values: true, ..self }
     }
 
+    /// For a mistake in a file that the spec names.
+    pub(super) fn within(self, file: &str) -> Self {
+        Self { message: format!("{file}: {}", self.message), ..self }
+    }
+
+    pub(super) fn with_hint(self, hint: &str) -> Self {
+        Self { message: format!("{}. {hint}", self.message.trim_end_matches('.')), ..self }
+    }
+
     /// Puts the file, the line and a pointer into the message.
     pub(super) fn located(self, label: &str, text: &str) -> Self {
         let Some(span) = self.span else { return self };

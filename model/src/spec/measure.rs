@@ -3,7 +3,7 @@
 use super::node::{Names, Node, Table, choose};
 use super::{SpecError, workload::action};
 use crate::Value;
-use crate::plan::{Better, Client, Expect, Measure, Metric};
+use crate::plan::{Better, Client, EXPLAIN_TIMERS, Expect, Measure, Metric};
 
 type Result<T> = std::result::Result<T, SpecError>;
 
@@ -25,7 +25,7 @@ pub(super) fn measure(
             Err(node.error("pgbench's metric is always its TPS; remove `metric`"))
         }
         (metric, Some(_)) if metric != Metric::Time => {
-            Err(node.error("a program's only metric is `time`"))
+            Err(node.error("a program's only metric is `time`, as is a shell's or the server's"))
         }
         (Metric::Explain(_), _) if table.get("expect").is_some() => {
             Err(node.error("EXPLAIN gives no rows to `expect`; check them in another step"))
@@ -35,10 +35,11 @@ pub(super) fn measure(
     let is_pgbench = matches!(client, Some(Client::Pgbench(_)));
     let metric = given.unwrap_or(if is_pgbench { Metric::Tps } else { Metric::Time });
     let known_unit = match metric {
-        Metric::Time | Metric::Explain(_) => Some(("s", "seconds")),
+        _ if metric.is_count() => None,
+        Metric::Time | Metric::Explain(_) | Metric::Latency(_) => Some(("s", "seconds")),
         Metric::PeakMemory => Some(("bytes", "bytes")),
         Metric::Tps => Some(("tps", "transactions a second")),
-        Metric::Result | Metric::Notice(_) => None,
+        Metric::Result | Metric::Notice(_) | Metric::Counter(_) => None,
     };
     let unit = table.read("unit", |node| match (node.title(names)?, known_unit) {
         (unit, Some((known, words))) if unit != known => {
@@ -55,6 +56,7 @@ pub(super) fn measure(
             .read("better", |node| node.choice(&directions, names))?
             .unwrap_or(if is_pgbench { Better::Higher } else { Better::Lower }),
         optional: table.read("optional", Node::flag)?.unwrap_or(false),
+        member: None,
     }))
 }
 
@@ -75,8 +77,16 @@ fn metric(node: Node, names: &Names) -> Result<Metric> {
     let kind = action(node, &node.table(&keys)?, &keys)?;
     let text = kind.text(names)?;
     if kind.key == "explain" {
-        let timers = [("Planning Time", ()), ("Execution Time", ())];
-        choose("EXPLAIN timer", &text, &timers).map_err(|message| kind.error(message))?;
+        // EXPLAIN's fields have capitals. Whether another one exists shows only in a plan.
+        let is_typo =
+            |timer| strsim::osa_distance(&text.to_lowercase(), &str::to_lowercase(timer)) <= 2;
+        if !text.starts_with(|c: char| c.is_ascii_uppercase())
+            || EXPLAIN_TIMERS.into_iter().any(is_typo)
+        {
+            let hint = "\nAny other numeric field goes by its name in EXPLAIN's JSON, such as \"Shared Hit Blocks\".";
+            choose("EXPLAIN field", &text, &EXPLAIN_TIMERS.map(|timer| (timer, ())))
+                .map_err(|message| kind.error(message + hint))?;
+        }
         return Ok(Metric::Explain(text));
     }
     let pattern = regex::Regex::new(&text).map_err(|error| kind.error(error.to_string()))?;

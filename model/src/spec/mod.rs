@@ -2,21 +2,27 @@
 
 mod arms;
 mod error;
+mod extras;
 mod initdb;
 mod measure;
 mod needs;
 mod node;
 mod params;
+mod pgbench;
+mod pgbench_args;
 mod quick;
 mod resize;
 mod sampling;
 mod settings;
+mod shell;
+mod steps;
+mod suite;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 pub use error::SpecError;
-pub use quick::quick;
+pub use quick::{Quick, quick};
 pub use resize::resized;
 
 use crate::Concern;
@@ -52,6 +58,8 @@ pub struct Overrides {
     pub pairs: Option<usize>,
     pub method: Option<String>,
     pub control: bool,
+    /// For every measured step.
+    pub counters: Vec<String>,
 }
 
 /// What a relative path starts from.
@@ -76,6 +84,11 @@ pub trait Inputs {
     /// An error comes with the index of the path that is at fault.
     fn patches(&mut self, paths: &[(&str, Anchor)]) -> Result<Patches, (usize, String)>;
     fn sql_file(&mut self, path: &str) -> Result<String, String>;
+
+    /// The paths and texts of the files that a folder, a pattern or a plain path stands for, in order.
+    fn sql_files(&mut self, pattern: &str) -> Result<Vec<(String, String)>, String> {
+        Ok(vec![(pattern.to_owned(), self.sql_file(pattern)?)])
+    }
 }
 
 /// Makes a plan. `label` names the spec in errors, and is the default for its `name`.
@@ -110,7 +123,7 @@ fn read(
     let mut warnings = Vec::new();
 
     let mut points = Vec::new();
-    let mut reader = workload::Reader::new(&root, &grid, inputs);
+    let mut reader = workload::Reader::new(&root, &grid, overrides, inputs);
     for params in grid.points() {
         points.push(point(
             &root,
@@ -140,6 +153,7 @@ fn read(
         fresh_fixtures: fixture.read("cache", Node::flag)? == Some(false),
         initdb: initdb::read(&fixture, &constants)?,
         profiles: false,
+        loads_buffers: false,
         requires: Default::default(),
         pgduel_version: None,
         seed: sampling::seed(&root, &constants)?,
@@ -197,7 +211,7 @@ fn point(
             "nothing is measured{at}: add a [[step]] with `measure = \"NAME\"`"
         )));
     }
-    Ok(point)
+    steps::check_timeout(root, &point).map(|()| point)
 }
 
 fn read_build(build: &Table, overrides: &Overrides, constants: &Names) -> Result<Build, SpecError> {

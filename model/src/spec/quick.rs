@@ -1,4 +1,4 @@
-//! The spec that `--setup` and `--sql` stand for.
+//! The spec that `--setup`, `--sql` and `--queries` stand for.
 
 use crate::param::parse_integer;
 use toml::{Table, Value};
@@ -6,47 +6,67 @@ use toml::{Table, Value};
 /// Leaves room for the other columns of a table.
 const NAME_CHARACTERS: usize = 40;
 
-/// Each query is a measure. A `--set` whose name the SQL uses declares that param.
+/// A job without a spec.
+#[derive(Clone, Debug, Default)]
+pub struct Quick {
+    pub setup: Vec<String>,
+    /// Each is a measure.
+    pub sql: Vec<String>,
+    /// The files, folders or patterns of one suite.
+    pub queries: Vec<String>,
+    /// One whose name the SQL uses declares that param.
+    pub set: Vec<(String, String)>,
+}
+
+/// [`Quick::spec`] for SQL alone.
 pub fn quick(setup: &[String], queries: &[String], set: &[(String, String)]) -> String {
-    let table = |entries: Vec<(&str, Value)>| {
-        Value::Table(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
-    };
-    let expressions = || {
-        setup
-            .iter()
-            .chain(queries)
-            .flat_map(|sql| sql.split("${").skip(1))
-            .filter_map(|rest| rest.split('}').next())
-    };
-    let is_used = |name: &String| {
-        expressions().any(|expression| {
-            expression.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
-        })
-    };
-    let params: Table = set
-        .iter()
-        .filter(|(name, _)| is_used(name))
-        .map(|(name, list)| (name.clone(), first_value(list)))
-        .collect();
-    let stages = setup.iter().map(|sql| table(vec![("sql", sql.clone().into())]));
-    let steps = queries.iter().enumerate().map(|(index, sql)| {
-        let name =
-            if queries.len() > 1 { format!("{}. {}", index + 1, title(sql)) } else { title(sql) };
-        table(vec![("measure", name.into()), ("sql", sql.clone().into())])
-    });
-    let entries = [
-        ("params", params.into()),
-        ("setup", Value::Array(stages.collect())),
-        ("step", Value::Array(steps.collect())),
-    ];
-    entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect::<Table>().to_string()
+    Quick { setup: setup.to_vec(), sql: queries.to_vec(), set: set.to_vec(), ..Quick::default() }
+        .spec()
+}
+
+fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
+    entries.into_iter().map(|(key, value)| (key.into(), value)).collect()
+}
+
+fn literal(text: &str) -> Value {
+    text.replace("${", "${$}{").into()
+}
+
+impl Quick {
+    pub fn spec(&self) -> String {
+        let used = self.set.iter().filter(|(name, _)| self.uses(name));
+        let params: Table = used.map(|(name, list)| (name.clone(), first_value(list))).collect();
+        let stages: Vec<_> =
+            self.setup.iter().map(|sql| table([("sql", sql.clone().into())])).collect();
+        let step = |(sql, number): (&String, usize)| {
+            let name =
+                if self.sql.len() > 1 { format!("{number}. {}", title(sql)) } else { title(sql) };
+            table([("measure", name.into()), ("sql", sql.clone().into())])
+        };
+        let mut steps: Vec<_> = self.sql.iter().zip(1..).map(step).collect();
+        if !self.queries.is_empty() {
+            let paths = Value::Array(self.queries.iter().map(|path| literal(path)).collect());
+            steps.push(table([("measure", "query".into()), ("queries", paths)]));
+        }
+        table([("params", params.into()), ("setup", stages.into()), ("step", steps.into())])
+            .to_string()
+    }
+
+    fn uses(&self, name: &str) -> bool {
+        let texts = self.setup.iter().chain(&self.sql);
+        let expressions =
+            texts.flat_map(|sql| sql.split("${").skip(1)).filter_map(|rest| rest.split('}').next());
+        let mut words =
+            expressions.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        words.any(|word| word == name)
+    }
 }
 
 /// An integer if all the values are, and otherwise text.
 fn first_value(list: &str) -> Value {
     let integers: Option<Vec<_>> = list.split(',').map(parse_integer).collect();
     let first = list.split(',').next().unwrap_or_default();
-    integers.map_or_else(|| first.replace("${", "${$}{").into(), |integers| integers[0].into())
+    integers.map_or_else(|| literal(first), |integers| integers[0].into())
 }
 
 fn title(sql: &str) -> String {

@@ -1,46 +1,32 @@
-//! `[[setup]]` and `[[step]]`.
+//! `[[setup]]`, and what it has in common with `[[step]]`.
 
-use super::measure::{expect, measure};
 use super::node::{Names, Node, Table};
-use super::{Inputs, SpecError, params::Grid};
-use crate::plan::{Client, Measure, Pgbench, PgbenchScript, Stage, Step};
+use super::{Inputs, Overrides, SpecError, params::Grid};
+use crate::plan::Stage;
 use crate::{Template, limits, sql};
 
-const STAGE_KEYS: [&str; 7] = ["sql", "file", "each", "program", "count", "repeat", "when"];
-const STEP_KEYS: [&str; 13] = [
-    "measure",
-    "sql",
-    "file",
-    "program",
-    "pgbench",
-    "expect",
-    "connection",
-    "repeat",
-    "metric",
-    "unit",
-    "better",
-    "optional",
-    "when",
-];
-
-const PGBENCH_KEYS: [&str; 7] =
-    ["script", "file", "builtin", "clients", "threads", "seconds", "protocol"];
-const PGBENCH_BUILTINS: [&str; 3] = ["tpcb-like", "simple-update", "select-only"];
-const PGBENCH_PROTOCOLS: [&str; 3] = ["simple", "extended", "prepared"];
+const STAGE_KEYS: [&str; 8] =
+    ["sql", "file", "each", "program", "shell", "count", "repeat", "when"];
 
 type Result<T> = std::result::Result<T, SpecError>;
 
 /// Spells out the stages and steps, point by point.
 pub(super) struct Reader<'a> {
-    root: &'a Table<'a>,
+    pub root: &'a Table<'a>,
     pub grid: &'a Grid,
-    inputs: &'a mut dyn Inputs,
+    pub overrides: &'a Overrides,
+    pub inputs: &'a mut dyn Inputs,
     bytes_so_far: u64,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(root: &'a Table<'a>, grid: &'a Grid, inputs: &'a mut dyn Inputs) -> Self {
-        Self { root, grid, inputs, bytes_so_far: 0 }
+    pub(super) fn new(
+        root: &'a Table<'a>,
+        grid: &'a Grid,
+        overrides: &'a Overrides,
+        inputs: &'a mut dyn Inputs,
+    ) -> Self {
+        Self { root, grid, overrides, inputs, bytes_so_far: 0 }
     }
 
     pub(super) fn setup(&mut self, names: &Names) -> Result<Vec<Stage>> {
@@ -49,30 +35,8 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Only the action and `expect` see `own`, the names with the arm's vars.
-    pub(super) fn steps(&mut self, common: &Names, own: &Names) -> Result<Vec<Step>> {
-        let steps = self.sections("step", &STEP_KEYS, common, |reader, number, node, table| {
-            reader.step(number, node, table, common, own)
-        })?;
-        let mut seen = Vec::new();
-        for step in &steps {
-            let Some(Measure { name, .. }) = &step.measure else { continue };
-            let error = |message| {
-                let section = self.root.sections("step")[step.number - 1];
-                Err(section.child("measure").unwrap_or(section).error(message))
-            };
-            if seen.contains(&name) {
-                return error(format!("two steps are measured as `{name}`"));
-            } else if seen.len() == limits::MEASURES {
-                return error(format!("a point has at most {} measures", limits::MEASURES));
-            }
-            seen.push(name);
-        }
-        Ok(steps)
-    }
-
     /// The sections whose `when` holds. The others are read too, so that their typos show.
-    fn sections<T>(
+    pub(super) fn sections<T>(
         &mut self,
         key: &str,
         keys: &[&str],
@@ -91,40 +55,7 @@ impl<'a> Reader<'a> {
         Ok(kept)
     }
 
-    fn step(
-        &mut self,
-        number: usize,
-        node: Node,
-        table: &Table,
-        common: &Names,
-        own: &Names,
-    ) -> Result<Step> {
-        let times =
-            table.read("repeat", |node| Ok(node.integer(1..=limits::REPEAT, common)? as u64))?;
-        let action = action(node, table, &["sql", "file", "program", "pgbench"])?;
-        let (sql, client) = match action.key {
-            "program" => (Vec::new(), Some(Client::Program(self.program(action, own, times)?))),
-            "pgbench" => (Vec::new(), Some(Client::Pgbench(self.pgbench(action, own, times)?))),
-            _ => (self.scripts(action, own, times)?, None),
-        };
-        let for_sql = ["connection", "expect"].iter().find_map(|key| table.get(key));
-        if let Some(node) = for_sql.filter(|_| client.is_some()) {
-            return Err(
-                node.key_error(format!("`{}` goes with SQL, not with `{}`", node.key, action.key))
-            );
-        }
-        Ok(Step {
-            number,
-            sql,
-            connection: table.read("connection", |node| node.title(common))?,
-            repeat: times.unwrap_or(1),
-            measure: measure(table, client.as_ref(), common)?,
-            expect: table.read("expect", |node| expect(node, own, times.is_some()))?,
-            client,
-        })
-    }
-
-    fn program(
+    pub(super) fn program(
         &mut self,
         action: Node,
         names: &Names,
@@ -144,31 +75,8 @@ impl<'a> Reader<'a> {
         words.into_iter().map(word).collect()
     }
 
-    fn pgbench(&mut self, node: Node, names: &Names, times: Option<u64>) -> Result<Pgbench> {
-        let table = node.table(&PGBENCH_KEYS)?;
-        let one_of = |node: Node, words: [&str; 3]| {
-            node.choice(&words.map(|word| (word, word)), names).map(str::to_owned)
-        };
-        let count = |key, most| table.read(key, |node| Ok(node.integer(1..=most, names)? as u64));
-        let script = match action(node, &table, &["script", "file", "builtin"])? {
-            builtin if builtin.key == "builtin" => {
-                PgbenchScript::Builtin(one_of(builtin, PGBENCH_BUILTINS)?)
-            }
-            text => PgbenchScript::Text(self.template(text, names, times)?.0),
-        };
-        Ok(Pgbench {
-            script,
-            clients: count("clients", limits::PGBENCH_CLIENTS)?.unwrap_or(1),
-            threads: count("threads", limits::PGBENCH_CLIENTS)?,
-            seconds: count("seconds", 30 * 86_400)?.unwrap_or(5),
-            protocol: table
-                .read("protocol", |node| one_of(node, PGBENCH_PROTOCOLS))?
-                .unwrap_or_else(|| "simple".into()),
-        })
-    }
-
     fn stage(&mut self, number: usize, node: Node, table: &Table, names: &Names) -> Result<Stage> {
-        let action = action(node, table, &["sql", "file", "each", "program"])?;
+        let action = action(node, table, &["sql", "file", "each", "program", "shell"])?;
         let bulk = action.key == "each";
         let (counter, other) = if bulk { ("count", "repeat") } else { ("repeat", "count") };
         if let Some(node) = table.get(other) {
@@ -181,15 +89,24 @@ impl<'a> Reader<'a> {
         if bulk && times.is_none() {
             return Err(action.key_error("`each` needs a `count`"));
         }
-        let (sql, program) = match action.key {
-            "program" => (Vec::new(), self.program(action, names, times)?),
-            _ => (self.scripts(action, names, times)?, Vec::new()),
+        let mut stage = Stage {
+            number,
+            sql: Vec::new(),
+            program: Vec::new(),
+            shell: None,
+            times: times.unwrap_or(1),
+            bulk,
         };
-        Ok(Stage { number, sql, program, times: times.unwrap_or(1), bulk })
+        match action.key {
+            "program" => stage.program = self.program(action, names, times)?,
+            "shell" => stage.shell = Some(self.shell(action, names, times)?),
+            _ => stage.sql = self.scripts(action, names, times)?,
+        }
+        Ok(stage)
     }
 
     /// An item's text, or that of the file that it names; and that text for the first `i`.
-    fn template(
+    pub(super) fn template(
         &mut self,
         item: Node,
         names: &Names,
@@ -202,6 +119,17 @@ impl<'a> Reader<'a> {
                 .map_err(|cause| item.error(cause).of_values())?,
             _ => item.string()?.to_owned(),
         };
+        self.template_from(item, &source, names, times)
+    }
+
+    /// The same for a text that the item stands for.
+    pub(super) fn template_from(
+        &mut self,
+        item: Node,
+        source: &str,
+        names: &Names,
+        times: Option<u64>,
+    ) -> Result<(Template, String)> {
         let source = source.replace("\r\n", "\n");
         let template = item.template_of(&source, names, times.is_some())?;
         template.render(times.unwrap_or(1).max(1)).map_err(|error| item.template_error(error))?;
@@ -217,7 +145,7 @@ impl<'a> Reader<'a> {
         Ok((template, first))
     }
 
-    fn scripts(
+    pub(super) fn scripts(
         &mut self,
         action: Node,
         names: &Names,

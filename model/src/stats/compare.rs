@@ -38,8 +38,10 @@ pub struct Comparison {
     pub alpha: f64,
     /// arm / baseline - 1. `None` if a value is zero or negative.
     pub change: Option<Estimate>,
-    /// arm - baseline, where there is no ratio.
+    /// arm - baseline, for a count or where there is no ratio.
     pub difference: Option<Estimate>,
+    /// A count that is the same in all samples of each arm.
+    pub is_exact: bool,
     pub verdict: Verdict,
     /// Against no change, over all looks. `None` without an interval.
     pub p_value: Option<f64>,
@@ -61,6 +63,7 @@ pub(super) struct Rules {
     pub gate: Option<Gate>,
     /// The step in which the values are rounded; 0 for exact ones.
     pub quantum: f64,
+    pub is_count: bool,
 }
 
 impl Rules {
@@ -71,6 +74,7 @@ impl Rules {
             margin: sampling.margin,
             gate: sampling.gate,
             quantum: 0.0,
+            is_count: false,
         }
     }
 }
@@ -87,8 +91,8 @@ struct Contrasts {
 }
 
 impl Contrasts {
-    fn new([baseline, arm]: [&[f64]; 2], &Rules { margin, quantum, .. }: &Rules) -> Self {
-        match log_ratios(baseline, arm) {
+    fn new([baseline, arm]: [&[f64]; 2], &Rules { margin, quantum, is_count, .. }: &Rules) -> Self {
+        match log_ratios(baseline, arm).filter(|_| !is_count) {
             Some(values) => {
                 let least = [baseline, arm]
                     .into_iter()
@@ -141,6 +145,16 @@ impl Contrasts {
 
 impl Comparison {
     pub(super) fn new(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> Self {
+        // Sampling ends once a count is known as closely as a time would be.
+        let mut comparison = Self::by_ranks(samples, layouts, rules);
+        if rules.is_count {
+            super::counts::complete(&mut comparison, samples, rules);
+            comparison.is_decided |= comparison.is_exact && rules.gate.is_none();
+        }
+        comparison
+    }
+
+    fn by_ranks(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> Self {
         let completed = rules.looks.iter().rfind(|look| look.pairs <= samples[0].len());
         let Look { pairs, alpha } =
             completed.copied().unwrap_or(Look { pairs: samples[0].len(), ..rules.looks[0] });
@@ -177,6 +191,7 @@ impl Comparison {
             alpha,
             change: estimate.filter(|_| contrasts.are_ratios),
             difference: estimate.filter(|_| !contrasts.are_ratios),
+            is_exact: false,
             verdict,
             p_value,
             tail: has_tail.then_some(contrasts.of_totals),

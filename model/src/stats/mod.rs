@@ -1,6 +1,7 @@
 //! The statistics. `docs/method.md` gives the reasons.
 
 mod compare;
+mod counts;
 mod cross_check;
 mod gate;
 mod rank_sum;
@@ -9,6 +10,7 @@ mod schedule;
 mod series;
 mod signed_rank;
 mod significance;
+mod suite;
 #[cfg(test)]
 mod tests;
 
@@ -17,9 +19,10 @@ pub(crate) use gate::fewest_to_trip;
 pub use gate::{GateOutcome, GateTest, gate_outcomes};
 pub use rank_sum::{HOST_DRIFT, exponent, with_drift};
 pub use rounding::quantum;
-pub use schedule::{Next, escalated, next_round};
+pub use schedule::{Next, escalated, needed, next_round};
 pub use series::{Judgement, Samples, Series};
 pub use significance::{discovery_limit, holm_limit, notable_correlation};
+pub use suite::{Summary, summaries};
 
 /// The guarantee over all looks at one comparison.
 pub const CONFIDENCE: f64 = 0.95;

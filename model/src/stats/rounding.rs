@@ -47,10 +47,11 @@ pub(super) fn is_reading(measure: &Measure) -> bool {
     // A rate, such as ms/call, is no count either.
     let is_continuous = unit.contains('/') || unit.split([' ', '-', '_']).any(is_known);
     match measure.metric {
-        Metric::Explain(_) => true,
+        Metric::Explain(_) => !measure.metric.is_count(),
+        Metric::Latency(_) => true,
         Metric::Notice(_) => is_continuous || unit.is_empty(),
         Metric::Result => is_continuous,
-        Metric::Time | Metric::PeakMemory | Metric::Tps => false,
+        Metric::Time | Metric::PeakMemory | Metric::Tps | Metric::Counter(_) => false,
     }
 }
 

@@ -2,9 +2,13 @@
 
 use super::compare::MIN_PAIRS_FOR_INTERVAL;
 use super::cross_check::{DECIDING_PAIRS, pairs_to_test_an_overrule};
-use super::{Samples, Series};
+use super::{CONFIDENCE, Judgement, Samples, Series, Verdict, summaries};
 use crate::event::{Choice, Overrule, Round};
 use crate::plan::{Pace, Point, Sampling};
+use std::collections::BTreeSet;
+
+/// With fewer, ranks cannot tell one query's change from chance among a hundred.
+const PAIRS_AMONG_MANY: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Next {
@@ -64,10 +68,14 @@ pub fn escalated(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<
         return None;
     }
     let mut escalated = choices.to_vec();
-    for series in Series::all(point, choices, rounds).iter().filter(|it| !it.distrusts_turns) {
-        if let Some(check) = &series.cross_check
-            && point.matches().any(|arms| series.judge(arms).is_overruled)
-        {
+    let all = Series::all(point, choices, rounds);
+    let is_overruled =
+        |series: &&Series| point.matches().any(|arms| series.judge(arms).is_overruled);
+    let trusting = || all.iter().filter(|it| !it.distrusts_turns);
+    // The measures of one step come from one run, and so go together.
+    let steps: BTreeSet<_> = trusting().filter(is_overruled).map(|series| series.step).collect();
+    for series in trusting().filter(|series| steps.contains(&series.step)) {
+        if let Some(check) = &series.cross_check {
             let choice = &mut escalated[series.index];
             (choice.cross_check, choice.distrusts_turns) = (Some(Pace::ALTERNATE), true);
             choice.overrule = Some(Overrule { pace: check.pace, after_rounds: rounds.len() });
@@ -84,6 +92,63 @@ fn checks_due(sampling: &Sampling, mains: usize) -> usize {
     half.max(mains.min(first) * by_first / first)
 }
 
+/// One series for two arms.
+struct Row<'a> {
+    series: &'a Series<'a>,
+    judgement: Judgement,
+    /// More samples could change its verdict, or are what its suite's summary waits for.
+    is_open: bool,
+    is_summary_open: bool,
+}
+
+fn rows<'a>(point: &Point, all: &'a [Series<'a>]) -> Vec<Row<'a>> {
+    let mut rows = Vec::new();
+    for arms in point.matches() {
+        let summaries = summaries(all, arms);
+        for series in all {
+            let judgement = series.judge(arms);
+            let (own, suite) = (judgement.standing(), series.measure.suite());
+            let open_summary =
+                summaries.iter().find(|it| Some(it.suite) == suite && !it.comparison.is_decided());
+            let may_be_chance = suite.is_some()
+                && own.verdict != Verdict::Same
+                && own.pairs < PAIRS_AMONG_MANY
+                && own.p_value.is_none_or(|p| p * all.len() as f64 > 1.0 - CONFIDENCE);
+            let is_awaited =
+                open_summary.is_some_and(|it| it.rounds == series.standing(&judgement).len());
+            let is_open = !own.is_decided() || may_be_chance || is_awaited;
+            rows.push(Row { series, judgement, is_open, is_summary_open: open_summary.is_some() });
+        }
+    }
+    rows
+}
+
+/// For each measure, whether the next round has a use for it. Only a suite's queries can do without.
+pub fn needed(point: &Point, choices: &[Choice], rounds: &[Round], next: Next) -> Vec<bool> {
+    if point.workloads.len() == 1 || point.measures().all(|it| it.member.is_none()) {
+        return vec![true; choices.len()];
+    }
+    let all = Series::all(point, choices, rounds);
+    let is_needed = |Row { series, judgement, is_open, is_summary_open }: &&Row| match next {
+        Next::Main(_) => {
+            *is_open || *is_summary_open || !is_look(&point.sampling, series.main.len())
+        }
+        _ if series.distrusts_turns || judgement.is_doubtful || judgement.is_overruled => true,
+        _ => {
+            let checks = series.cross_check.as_ref().map_or(0, Samples::len);
+            choices[series.index].cross_check.is_some()
+                && checks < checks_due(&point.sampling, series.main.len())
+        }
+    };
+    let rows = rows(point, &all);
+    let wanted: BTreeSet<_> = rows.iter().filter(is_needed).map(|row| row.series.step).collect();
+    let sampled: BTreeSet<_> = all.iter().map(|series| series.step).collect();
+    let needs = |(step, measure): (usize, &crate::plan::Measure)| {
+        measure.member.is_none() || wanted.contains(&step) || !sampled.contains(&step)
+    };
+    point.measures_by_step().map(needs).collect()
+}
+
 /// Where the cross-check raises doubt at a look, it gets as many rounds as the main series: chance
 /// doubts then fade. Those rounds, and the first fresh ones after an overrule, each get a companion.
 pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
@@ -97,17 +162,15 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
         return Next::Main(mains);
     }
     let series = Series::all(point, choices, rounds);
-    let judged = series
-        .iter()
-        .flat_map(|series| point.matches().map(move |arms| (series, series.judge(arms))));
-    let judged: Vec<_> = judged.collect();
+    let rows = rows(point, &series);
     let is_extending = rounds.iter().rev().take_while(|it| !is_main(it)).any(|it| it.is_companion);
-    let is_doubted = is_extending || judged.iter().any(|(_, judgement)| judgement.is_doubtful);
+    let is_doubted = is_extending || rows.iter().any(|row| row.judgement.is_doubtful);
     let is_untested = |overrule: Overrule| {
         let fresh = rounds.iter().skip(overrule.after_rounds).filter(|it| it.cross_check);
         fresh.count() < pairs_to_test_an_overrule(sampling)
     };
-    let undecided = || judged.iter().filter(|(_, judgement)| !judgement.standing().is_decided());
+    let undecided =
+        || rows.iter().filter(|row| row.is_open).map(|row| (row.series, &row.judgement));
     let can_take_more = |samples: &Samples| samples.len() < sampling.pairs.most();
     if is_doubted && checks < mains.max(DECIDING_PAIRS)
         || choices.iter().filter_map(|it| it.overrule).any(is_untested)
@@ -118,7 +181,7 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Next {
         .any(|(series, it)| it.is_overruled && series.cross_check.iter().any(can_take_more))
     {
         Next::CrossCheck(checks)
-    } else if undecided().any(|(series, it)| !it.is_overruled && can_take_more(&series.main)) {
+    } else if mains < sampling.pairs.most() && undecided().any(|(_, it)| !it.is_overruled) {
         Next::Main(mains)
     } else {
         Next::Stop

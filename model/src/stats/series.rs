@@ -5,7 +5,7 @@ use super::cross_check::Check;
 use super::{Comparison, rounding};
 use crate::Cores;
 use crate::event::{Choice, Reading, Round};
-use crate::plan::{Look, Measure, Method, Pace, Point, Step};
+use crate::plan::{Look, Measure, Method, Pace, Point};
 
 /// Samples of one measure that were taken in one way.
 pub struct Samples {
@@ -13,7 +13,7 @@ pub struct Samples {
     /// By arm, then by round.
     pub by_arm: Vec<Vec<f64>>,
     /// By round.
-    layouts: Vec<Option<usize>>,
+    pub(super) layouts: Vec<Option<usize>>,
     /// By round of a cross-check: each arm's value in the short turns that came right before, if any did.
     pub(super) neighbours: Vec<Option<Vec<f64>>>,
 }
@@ -27,6 +27,8 @@ pub struct Series<'a> {
     /// Fresh pairs have not borne the overrule out.
     pub is_withdrawn: bool,
     repeats: u64,
+    /// The index of the step that it is read off.
+    pub step: usize,
     pub measure: &'a Measure,
     /// Why it was taken this way.
     pub reason: &'a str,
@@ -78,7 +80,8 @@ impl Samples {
         pick: fn(&Reading) -> &[f64],
     ) -> Option<Self> {
         let values = |round: &Round| {
-            let reading = round.readings.iter().find(|reading| reading.measure == measure)?;
+            let reading = &round.readings
+                [round.readings.binary_search_by_key(&measure, |it| it.measure).ok()?];
             (pick(reading).len() == arms).then(|| pick(reading).to_vec())
         };
         let mut samples = Self {
@@ -111,7 +114,7 @@ impl<'a> Series<'a> {
     /// The series of every measure that has samples.
     pub fn all(point: &'a Point, choices: &'a [Choice], rounds: &[Round]) -> Vec<Self> {
         let series =
-            |(index, ((step, measure), choice)): (usize, ((&Step, &'a Measure), &'a Choice))| {
+            |(index, ((step, measure), choice)): (usize, ((usize, &'a Measure), &'a Choice))| {
                 let arms = point.workloads.len();
                 let gather = |rounds, pace, cross_check| {
                     Samples::gather(arms, rounds, index, pace, cross_check, |it| &it.values)
@@ -123,7 +126,8 @@ impl<'a> Series<'a> {
                     index,
                     distrusts_turns: choice.distrusts_turns,
                     is_withdrawn: false,
-                    repeats: step.repeat,
+                    repeats: point.workloads[0].steps[step].repeat,
+                    step,
                     measure,
                     reason: &choice.reason,
                     cores: choice.cores.as_ref(),
@@ -142,9 +146,8 @@ impl<'a> Series<'a> {
                 // Between an overruling and the first fresh pair there is nothing to trust.
                 (series.cross_check.is_some() || !choice.distrusts_turns).then_some(series)
             };
-        let measured =
-            point.workloads[0].steps.iter().filter_map(|step| Some((step, step.measure.as_ref()?)));
-        measured.zip(choices).enumerate().filter_map(series).collect()
+        let measures = point.measures_by_step().zip(choices).enumerate();
+        measures.filter(|(_, (_, choice))| choice.failure.is_none()).filter_map(series).collect()
     }
 
     /// Turns slow all arms. One factor for all undoes that, and changes no ratio.
@@ -173,10 +176,16 @@ impl<'a> Series<'a> {
         let mut rules = Rules::new(&self.point.sampling, self.measure.better);
         rules.gate.take_if(|_| arms[0] != 0 || look.is_some());
         rules.looks = look.map_or(rules.looks, |(pairs, alpha)| vec![Look { pairs, alpha }]);
+        rules.is_count = self.measure.metric.is_count();
         if rounding::is_reading(self.measure) {
             rules.quantum = rounding::quantum(values, self.repeats);
         }
         Comparison::new(values, &samples.layouts, &rules)
+    }
+
+    /// The samples that a judgement's standing result comes from.
+    pub(super) fn standing(&self, judgement: &Judgement) -> &Samples {
+        self.cross_check.as_ref().filter(|_| judgement.is_overruled).unwrap_or(&self.main)
     }
 
     /// The first arm is the reference: the baseline, or the one with a patch less.

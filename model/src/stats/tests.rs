@@ -136,6 +136,7 @@ fn sample_as(
 
 fn point(metric: Metric, sampling: Sampling) -> Point {
     let measure = Measure {
+        member: None,
         name: "m".into(),
         metric,
         unit: "s".into(),
@@ -143,6 +144,7 @@ fn point(metric: Metric, sampling: Sampling) -> Point {
         optional: false,
     };
     let step = Step {
+        extras: Vec::new(),
         number: 1,
         sql: vec![],
         connection: None,

@@ -2,20 +2,24 @@
 
 use crate::page::{Block, Grid, Page};
 
+const CODE_WIDTH: usize = 120;
+
 pub(super) fn render(page: &Page) -> String {
     let blocks = page.blocks.iter().map(|block| match block {
         Block::Title(title) => format!("# {}\n", escape(title)),
         Block::Heading(heading) => format!("## {}\n", escape(heading)),
         Block::Paragraph(paragraph) => format!("{}\n", escape(paragraph)),
         Block::Bullet(item) => format!("- {}\n", escape(item)),
-        Block::Verbatim(message) => {
-            let lines = message.lines().map(|line| line.replace(char::is_control, " "));
-            lines.map(|line| format!("    {line}\n")).collect()
-        }
+        Block::Verbatim(message) => verbatim(message),
+        Block::Beside(both) => verbatim(&super::text::beside(both, CODE_WIDTH)),
         Block::Fields(fields) => fields.iter().map(field).collect(),
         Block::Table(grid) => table(grid),
     });
     blocks.collect::<Vec<_>>().join("\n")
+}
+
+fn verbatim(text: &str) -> String {
+    text.lines().map(|line| format!("    {}\n", line.replace(char::is_control, " "))).collect()
 }
 
 fn field((name, value): &(&str, String)) -> String {

@@ -29,10 +29,29 @@ pub(crate) fn render(page: &Page) -> String {
                 fields.iter().map(|(name, value)| wrapped(&format!("{name:<9} "), value)).collect()
             }
             Block::Table(grid) => table(grid),
+            Block::Beside(both) => beside(both, WIDTH),
         });
         previous = Some(block);
     }
     text
+}
+
+/// In two columns, each with half the width.
+pub(super) fn beside(both: &[(String, String); 2], width: usize) -> String {
+    let mut table = Table::new(both.iter().map(|(title, _)| format!("<{title}")));
+    let folded = |line: &str| {
+        let (line, column) = (ascii(line), width / 2 - 2);
+        let indent = " ".repeat((line.len() - line.trim_start().len() + 2).min(column / 2));
+        let lines =
+            textwrap::wrap(&line, textwrap::Options::new(column).subsequent_indent(&indent));
+        lines.into_iter().map(String::from).collect::<Vec<_>>()
+    };
+    let [left, right] =
+        both.each_ref().map(|(_, text)| text.lines().flat_map(folded).collect::<Vec<_>>());
+    for at in 0..left.len().max(right.len()) {
+        table.row([&left, &right].map(|lines| lines.get(at).map_or("", String::as_str)));
+    }
+    table.render()
 }
 
 fn underlined(text: &str, rule: &str) -> String {

@@ -1,9 +1,12 @@
 //! The report as headings, paragraphs and tables, which text, Markdown and HTML each draw in their way.
 
+mod counts;
+mod plans;
 mod profile;
 mod provenance;
 mod results;
 mod sections;
+mod suites;
 mod summary;
 
 use super::number;
@@ -25,6 +28,8 @@ pub(super) enum Block {
     /// Names with their values. A name that starts with a space belongs to the one before.
     Fields(Vec<(&'static str, String)>),
     Table(Grid),
+    /// Two texts of many lines, each with its title.
+    Beside([(String, String); 2]),
 }
 
 pub(super) struct Grid {

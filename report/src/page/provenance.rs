@@ -126,7 +126,8 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
     for ((_, reason), rows) in
         grouped(&rows, |row| (row.subject.pace.method, &row.subject.method_reason))
     {
-        let measures = distinct(rows.iter().map(|row| row.subject.measure.clone())).join(", ");
+        let measures =
+            crate::naming::list(rows.iter().map(|row| &*row.subject.measure)).unwrap_or_default();
         let paces = distinct(rows.iter().map(|row| row.subject.pace.to_string())).join(" or ");
         page.field("method", &format!("{measures}: {paces} ({reason})"));
     }

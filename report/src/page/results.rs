@@ -1,38 +1,51 @@
 //! The tables of one host.
 
-use super::{Page, Row};
+use super::{Page, counts};
 use crate::{Change, Comparison, Host, Measurement, Report, Subject, grouped, number};
-use pgduel_model::plan::{Better, Method};
-use pgduel_model::stats::{self, Verdict};
+use pgduel_model::plan::Method;
+use pgduel_model::stats;
 
 /// Longer names of arms give way to "base" and "arm" in a column's heading.
 const LONGEST_HEADING: usize = 9;
 
+pub(super) fn arm_headings(row: &Comparison) -> [&str; 2] {
+    let names = [&*row.baseline, &row.subject.arm];
+    if names.iter().all(|name| name.len() <= LONGEST_HEADING) { names } else { ["base", "arm"] }
+}
+
+/// Those that are in no suite.
 pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
-    let comparisons = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
+    let own = |subject: &Subject| subject.place.host == host.name && subject.member.is_none();
+    let with_pages = |subject: &Subject, cells| [vec![pages(report, subject)], cells].concat();
+    let comparisons = report.comparisons.iter().filter(|row| own(&row.subject));
     for (_, rows) in grouped(comparisons, |row| (&row.subject.measure, &row.subject.arm)) {
         let Comparison { subject, baseline, .. } = rows[0];
-        page.paragraph(&title(subject, &format!("{} against {baseline}", subject.arm)));
-        let fit = baseline.len().max(subject.arm.len()) <= LONGEST_HEADING;
-        let (baseline, arm) = if fit { (&**baseline, &*subject.arm) } else { ("base", "arm") };
+        page.paragraph(&title(
+            &subject.measure,
+            subject,
+            &format!("{} against {baseline}", subject.arm),
+        ));
+        let [baseline, arm] = arm_headings(rows[0]);
+        if subject.is_count {
+            counts::table(page, &[baseline, arm], &rows, |_| Vec::new());
+            continue;
+        }
         let headings =
             ["pages", baseline, arm, "change", "95% interval", "<verdict"].map(String::from);
-        page.table(
-            &headings,
-            &rows.iter().map(|row| comparison_row(report, row)).collect::<Vec<_>>(),
-        );
+        let rows = rows.iter().map(|row| {
+            (&row.subject.place.params, with_pages(&row.subject, comparison_cells(row)))
+        });
+        page.table(&headings, &rows.collect::<Vec<_>>());
     }
-    if host.arms.len() == 1 {
-        let measurements =
-            report.measurements.iter().filter(|row| row.subject.place.host == host.name);
-        for (_, rows) in grouped(measurements, |row| &row.subject.measure) {
-            page.paragraph(&title(&rows[0].subject, &rows[0].subject.arm));
-            let headings = ["pages", "median", "min", "max", "samples"].map(String::from);
-            page.table(
-                &headings,
-                &rows.iter().map(|row| measurement_row(report, row)).collect::<Vec<_>>(),
-            );
-        }
+    let measurements =
+        report.measurements.iter().filter(|row| host.arms.len() == 1 && own(&row.subject));
+    for (measure, rows) in grouped(measurements, |row| &row.subject.measure) {
+        page.paragraph(&title(measure, &rows[0].subject, &rows[0].subject.arm));
+        let headings = ["pages", "median", "min", "max", "samples"].map(String::from);
+        let rows = rows.iter().map(|row| {
+            (&row.subject.place.params, with_pages(&row.subject, measurement_cells(row)))
+        });
+        page.table(&headings, &rows.collect::<Vec<_>>());
     }
 }
 
@@ -63,6 +76,10 @@ pub(super) fn increments(page: &mut Page, report: &Report, host: &Host) {
 pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
     let rows = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
     let checked = rows.filter_map(|row| Some((row, row.cross_check.as_ref()?)));
+    // Of a suite's queries, only those that it speaks against.
+    let checked = checked.filter(|(row, check)| {
+        row.subject.member.is_none() || check.is_apart || row.is_overruled()
+    });
     for (arm, checked) in grouped(checked, |(row, _)| &row.subject.arm) {
         page.paragraph(&format!("Cross-check of {arm}, with longer turns"));
         let rows = checked.iter().map(|(row, check)| {
@@ -114,9 +131,13 @@ pub(super) fn without_pacer(page: &mut Page, report: &Report, host: &Host) {
     }
 }
 
-fn title(subject: &Subject, arms: &str) -> String {
-    let better = if subject.better == Better::Lower { "lower" } else { "higher" };
-    format!("{}: {arms} ({better} is better)", subject.measure)
+pub(super) fn title(lead: &str, subject: &Subject, arms: &str) -> String {
+    let unit = if subject.is_count && !subject.unit.is_empty() {
+        format!("{}; ", subject.unit)
+    } else {
+        String::new()
+    };
+    format!("{lead}: {arms} ({unit}{} is better)", subject.better)
 }
 
 /// The size of pg_class in the baseline's fixture.
@@ -157,39 +178,33 @@ impl Change {
 
 impl Comparison {
     pub(crate) fn verdict_text(&self) -> String {
-        match self.verdict {
-            Verdict::Same => format!("within {}", number::margin(self.margin)),
-            verdict => verdict.to_string(),
-        }
+        number::verdict(self.verdict, self.margin)
     }
 }
 
-fn comparison_row<'a>(report: &Report, row: &'a Comparison) -> Row<'a> {
+pub(super) fn comparison_cells(row: &Comparison) -> Vec<String> {
     let median = |samples| {
         stats::median(samples)
             .map(|value| number::value(value, &row.subject.unit))
             .unwrap_or_default()
     };
-    let cells = vec![
-        pages(report, &row.subject),
+    let doubt =
+        if row.subject.member.is_some() && row.holds_among_rows == Some(false) { "?" } else { "" };
+    let plan = if row.plan_differs == Some(true) { " *" } else { "" };
+    vec![
         median(&row.change.baseline_samples),
         median(&row.change.arm_samples),
         row.change.estimate_text(),
         row.change.interval_text(),
-        row.verdict_text(),
-    ];
-    (&row.subject.place.params, cells)
+        format!("{}{doubt}{plan}", row.verdict_text()),
+    ]
 }
 
-fn measurement_row<'a>(report: &Report, row: &'a Measurement) -> Row<'a> {
+pub(super) fn measurement_cells(row: &Measurement) -> Vec<String> {
     let extreme = |pick: fn(f64, f64) -> f64| row.samples.iter().copied().fold(row.median, pick);
-    let mut cells = vec![pages(report, &row.subject)];
-    cells.extend(
-        [row.median, extreme(f64::min), extreme(f64::max)]
-            .map(|value| number::value(value, &row.subject.unit)),
-    );
-    cells.push(row.samples.len().to_string());
-    (&row.subject.place.params, cells)
+    let values = [row.median, extreme(f64::min), extreme(f64::max)]
+        .map(|it| number::value(it, &row.subject.unit));
+    values.into_iter().chain([row.samples.len().to_string()]).collect()
 }
 
 pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
@@ -214,7 +229,7 @@ pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
 
 pub(super) fn legend(page: &mut Page, report: &Report) {
     let mut sentences = Vec::new();
-    if !report.measurements.is_empty() {
+    if report.measurements.iter().any(|row| row.subject.member.is_none()) {
         sentences.push("Pages are the size of pg_class, the measure of bloat.");
     }
     if !report.comparisons.is_empty() {
@@ -223,6 +238,20 @@ pub(super) fn legend(page: &mut Page, report: &Report) {
              match the medians. Each row's interval, in percent, is exact (signed-rank) and holds for that row alone.",
         );
     }
+    let any = |holds: fn(&Comparison) -> bool| report.comparisons.iter().any(holds);
+    let marks = [
+        (
+            any(|row| row.subject.is_count),
+            "A count shows each arm's least value, since background work only adds, and has no margin.",
+        ),
+        (
+            any(|row| row.subject.member.is_some() && row.holds_among_rows == Some(false)),
+            "A ? marks a verdict that chance could give among so many rows.",
+        ),
+        (any(|row| row.plan_differs == Some(true)), "A * marks a row whose plans differ."),
+    ];
+    sentences
+        .extend(marks.into_iter().filter_map(|(applies, sentence)| applies.then_some(sentence)));
     let uses = |method| report.measurements.iter().any(|row| row.subject.pace.method == method);
     if uses(Method::Lockstep) {
         sentences.push("Under lockstep the arms take turns on one core, and values are the backend's CPU time.");

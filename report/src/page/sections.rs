@@ -1,6 +1,6 @@
 //! What a report says, in order.
 
-use super::{Block, Page, profile, provenance, results, summary};
+use super::{Block, Page, plans, profile, provenance, results, suites, summary};
 use crate::{Calibration, Host, Report, grouped};
 use pgduel_model::describe_params;
 use pgduel_model::event::Warning;
@@ -49,10 +49,12 @@ impl Page {
                 self.heading(&format!("Host {}, {}", host.label(), host.state));
             }
             results::measures(&mut self, report, host);
+            suites::write(&mut self, report, host);
             results::increments(&mut self, report, host);
             results::cross_checks(&mut self, report, host);
             results::without_pacer(&mut self, report, host);
             results::scaling(&mut self, report, host);
+            plans::write(&mut self, report, host);
             profile::write(&mut self, report, host);
             unfinished(&mut self, report, host);
         }

@@ -16,7 +16,7 @@ fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
 
 fn chosen(point: usize, pace: Pace, cross_check: Option<Pace>, distrusts_turns: bool) -> Event {
     let choice = Choice { distrusts_turns, ..Choice::new(pace, cross_check, "") };
-    Event::Chosen { point, choices: vec![choice] }
+    Event::Chosen { point, choices: vec![choice], plans: Vec::new() }
 }
 
 /// A job of 12 pairs at each of so many points.

@@ -148,9 +148,9 @@ impl Duel for Duels<'_> {
         }
         let report = Report::of(&record);
         let points = record.plan.points.iter().zip(results.points.values());
-        Ok(points
-            .flat_map(|(point, taken)| Row::all(job, point, taken, report.warnings()))
-            .collect())
+        let rows = points.flat_map(|(point, taken)| Row::all(job, point, taken, report.warnings()));
+        let followed = terms.like.map(|row| &row.measure).or(measure.as_ref());
+        Ok(rows.filter(|row| followed.is_none_or(|name| *name == row.measure)).collect())
     }
 }
 
@@ -159,7 +159,10 @@ fn keep_measure(plan: &mut Plan, name: &str) -> Result<()> {
     let names: Vec<_> = plan.points[0].measures().map(|measure| measure.name.clone()).collect();
     let workloads = plan.points.iter_mut().flat_map(|point| &mut point.workloads);
     for step in workloads.flat_map(|workload| &mut workload.steps) {
-        step.measure.take_if(|measure| measure.name != name);
+        step.extras.retain(|extra| extra.name == name);
+        // An extra is read beside its step's own measure.
+        step.measure.take_if(|measure| measure.name != name && step.extras.is_empty());
+        step.measure.iter_mut().chain(&mut step.extras).for_each(|measure| measure.member = None);
     }
     plan.points.retain(|point| point.measures().next().is_some());
     if plan.points.is_empty() {

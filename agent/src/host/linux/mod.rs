@@ -1,6 +1,8 @@
+mod cpu_events;
 mod noise;
 mod scheduling;
 
+pub(crate) use cpu_events::CpuEvents;
 pub(crate) use noise::Watch;
 pub(crate) use scheduling::*;
 

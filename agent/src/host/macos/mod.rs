@@ -89,6 +89,18 @@ pub(crate) fn flush(path: &Path) -> Result<()> {
 /// macOS cannot be asked to drop one file from its cache.
 pub(crate) fn forget(_: &std::fs::File) {}
 
+pub(crate) enum CpuEvents {}
+
+impl CpuEvents {
+    pub(crate) fn start(_: super::CpuEvent, _: &[Pid]) -> Result<Self> {
+        anyhow::bail!("only Linux offers it")
+    }
+
+    pub(crate) fn read(&mut self) -> Result<f64> {
+        match *self {}
+    }
+}
+
 pub(crate) fn reload(_program: &Path) -> Result<()> {
     Ok(())
 }

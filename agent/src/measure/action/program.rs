@@ -1,36 +1,37 @@
-//! A step that runs one of the arm's own programs.
+//! A step that runs one of the arm's own programs, or a shell.
 
 use super::Action;
 use crate::context::PointContext;
 use crate::measure::{clock::Clock, probe::Outcome};
-use crate::postgres::{Cluster, Program, Ran, RunningProgram, Session};
+use crate::postgres::{Cluster, Program, Ran, RunningProgram};
 use anyhow::Result;
 use nix::unistd::Pid;
-use pgduel_model::Template;
 use std::time::Instant;
 
-pub(super) struct Client {
+/// `read` gives all of the outcome but its time.
+pub(super) struct Client<Read> {
     pub running: RunningProgram,
-    pub tps: fn(&Ran, &Clock) -> Result<Option<f64>>,
+    pub read: Read,
 }
 
-pub(super) fn start(
-    context: &PointContext,
-    arm: usize,
+pub(super) fn start<'a>(
+    context: &'a PointContext,
     cluster: &mut Cluster,
-    words: &[Template],
-    repeat: u64,
-) -> Result<Box<dyn Action>> {
-    let program = Program::of(&context.arms[arm].installation, words, repeat)?;
-    Ok(Box::new(Client { running: cluster.server.start_program(&program)?, tps: |_, _| Ok(None) }))
+    program: &Program,
+) -> Result<Box<dyn Action + 'a>> {
+    let read = |ran: &Ran, _: &Clock| {
+        ran.caution().into_iter().for_each(|warning| context.journal.warn(warning));
+        Ok(Outcome::default())
+    };
+    Ok(Box::new(Client { running: cluster.server.start_program(program)?, read }))
 }
 
-impl Action for Client {
-    fn wait(&mut self, session: &mut Session, until: Instant) -> Result<bool> {
+impl<Read: FnOnce(&Ran, &Clock) -> Result<Outcome>> Action for Client<Read> {
+    fn wait(&mut self, cluster: &mut Cluster, until: Instant) -> Result<bool> {
         let has_ended = self.running.wait(until);
-        if has_ended {
+        if has_ended && cluster.is_running {
             // A crash of the server says more than its client's complaint.
-            session.execute("")?;
+            cluster.session(None)?.execute("")?;
         }
         Ok(has_ended)
     }
@@ -41,7 +42,6 @@ impl Action for Client {
 
     fn finish(self: Box<Self>, clock: &Clock) -> Result<Outcome> {
         let ran = self.running.finish()?;
-        let tps = (self.tps)(&ran, clock)?;
-        Ok(Outcome { seconds: clock.seconds(ran.time), tps, ..Outcome::default() })
+        Ok(Outcome { seconds: clock.seconds(ran.time.clone()), ..(self.read)(&ran, clock)? })
     }
 }

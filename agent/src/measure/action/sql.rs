@@ -2,9 +2,9 @@
 
 use super::Action;
 use crate::measure::{clock::Clock, meter::Meter, probe::Outcome};
-use crate::postgres::{Reply, Session};
+use crate::postgres::{Cluster, Reply, Session};
 use anyhow::Result;
-use nix::unistd::Pid;
+
 use std::{ops::Range, time::Instant};
 
 /// Those of one repeat.
@@ -39,24 +39,27 @@ impl Statements {
     }
 }
 
-struct Timed {
+struct Timed<'a> {
+    connection: Option<&'a str>,
     statements: Statements,
     time: Range<Instant>,
 }
 
-pub(super) fn start(
-    session: &mut Session,
+pub(super) fn start<'a>(
+    cluster: &mut Cluster,
+    connection: Option<&'a str>,
     repeat: u64,
     meter: &mut Meter,
-) -> Result<Box<dyn Action>> {
+) -> Result<Box<dyn Action + 'a>> {
     let statements = Statements::new(meter, repeat)?;
-    meter.begin(session.pid());
+    meter.begin(cluster.session(connection)?.pid());
     let now = Instant::now();
-    Ok(Box::new(Timed { statements, time: now..now }))
+    Ok(Box::new(Timed { connection, statements, time: now..now }))
 }
 
-impl Action for Timed {
-    fn wait(&mut self, session: &mut Session, until: Instant) -> Result<bool> {
+impl Action for Timed<'_> {
+    fn wait(&mut self, cluster: &mut Cluster, until: Instant) -> Result<bool> {
+        let session = cluster.session(self.connection)?;
         if !self.statements.is_waiting {
             self.time.start = Instant::now();
         }
@@ -65,11 +68,11 @@ impl Action for Timed {
         Ok(has_ended)
     }
 
-    fn program(&self) -> Option<Pid> {
-        None
-    }
-
     fn finish(self: Box<Self>, clock: &Clock) -> Result<Outcome> {
-        Ok(Outcome { seconds: clock.seconds(self.time), reply: self.statements.reply, tps: None })
+        Ok(Outcome {
+            seconds: clock.seconds(self.time),
+            reply: self.statements.reply,
+            ..Outcome::default()
+        })
     }
 }

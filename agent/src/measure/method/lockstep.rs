@@ -48,6 +48,7 @@ impl Shares {
         Self { history: vec![Vec::new(); arms] }
     }
 
+    /// From the arms' times.
     pub(crate) fn learn(&mut self, values: impl Iterator<Item = Option<f64>>) {
         let Some(values) =
             values.map(|value| value.filter(|value| *value > 0.0)).collect::<Option<Vec<_>>>()

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use lockstep::Shares;
 use pacer::Pacer;
 use pgduel_model::Cores;
-use pgduel_model::plan::{Client, Method, Pace};
+use pgduel_model::plan::{Method, Pace};
 use std::time::Duration;
 
 /// What one sample gave for one measure.
@@ -28,7 +28,7 @@ pub(super) struct Taken {
 
 /// What the methods keep from round to round.
 pub(super) struct Aids<'a, 'b> {
-    pub shares: Option<&'a Shares>,
+    pub shares: &'a Shares,
     pub pacer: Option<&'a mut Pacer<'b>>,
     pub cores: Option<&'a Cores>,
     pub is_rehearsal: bool,
@@ -61,14 +61,17 @@ pub(super) fn run(
     let plainly = |values: Vec<Option<f64>>| {
         values.into_iter().map(|value| Some(Taken { value: value?, speed: None })).collect()
     };
-    // pgbench runs for a given time, so no arm finishes early.
-    let is_pgbench = matches!(samples[0].steps[step].client, Some(Client::Pgbench(_)));
-    let shares = aids.shares.filter(|_| !is_pgbench);
+    // Where it runs for a given time, no arm finishes early.
+    let shares = Some(aids.shares).filter(|_| !samples[0].steps[step].runs_for_a_time());
     let slices = |samples: &[Sample], seconds| -> Vec<_> {
         let of = |arm| shares.map_or(Duration::from_secs_f64(seconds), |it| it.slice(arm, seconds));
         samples.iter().map(|sample| of(sample.arm)).collect()
     };
-    let _pinned = Pinned::new(samples.iter().map(Sample::postmaster).collect(), aids.cores)?;
+    // A server that a step starts would take over the client's cores.
+    let cores = aids
+        .cores
+        .filter(|_| samples[0].is_running() && samples[0].steps[step].server_verb().is_none());
+    let _pinned = Pinned::new(samples.iter().map(Sample::postmaster).collect(), cores)?;
     match pace.method {
         Method::Alternate => alternate::run(samples, step).map(plainly),
         Method::Interleave => {

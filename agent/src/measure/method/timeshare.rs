@@ -55,8 +55,8 @@ pub(super) fn run(
     samples.iter_mut().zip(meters).map(|(sample, meter)| sample.conclude(step, &meter)).collect()
 }
 
-struct Arm {
+struct Arm<'a> {
     freezer: Freezer,
     frozen: Instant,
-    progress: Progress,
+    progress: Progress<'a>,
 }

@@ -64,7 +64,7 @@ impl Runner {
         meter.add(&Outcome {
             seconds,
             reply: std::mem::take(&mut self.statements.reply),
-            tps: None,
+            ..Outcome::default()
         })
     }
 }

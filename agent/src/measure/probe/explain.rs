@@ -1,23 +1,96 @@
-//! One of the server's own timers, from EXPLAIN ANALYZE of the last statement.
+//! A number from EXPLAIN ANALYZE of the last statement.
 
-use super::outcome::{Found, Outcome, Probe, quoted};
-use anyhow::Result;
+use super::outcome::{Found, Outcome, Probe};
+use anyhow::{Result, bail};
+use pgduel_model::did_you_mean;
+use serde_json::Value;
+
+/// Each costs time, or is missing from some version, so it is given only for a field with one of these words.
+const OPTIONS: [(&str, &[&str]); 4] = [
+    ("BUFFERS", &["Blocks", "I/O"]),
+    ("WAL", &["WAL "]),
+    ("MEMORY", &["Memory Used", "Memory Allocated"]),
+    ("SERIALIZE", &["Serialization."]),
+];
+const NEEDS_TIMING: [&str; 4] =
+    ["Actual Total Time", "Actual Startup Time", "Timing.", "Serialization.Time"];
 
 pub(super) struct Explain<'a> {
-    pub timer: &'a str,
+    pub field: &'a str,
+    pub is_time: bool,
 }
 
 impl Probe for Explain<'_> {
     fn prepare(&self, statements: &mut [String]) {
+        let has = |words: &[&str]| words.iter().any(|word| self.field.contains(word));
+        let options =
+            OPTIONS.iter().filter(|(_, words)| has(words)).map(|(option, _)| format!("{option}, "));
+        let (options, timing) =
+            (options.collect::<String>(), if has(&NEEDS_TIMING) { "ON" } else { "OFF" });
         if let Some(last) = statements.last_mut() {
-            last.insert_str(0, "EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ");
+            last.insert_str(
+                0,
+                &format!("EXPLAIN (ANALYZE, {options}TIMING {timing}, FORMAT JSON) "),
+            );
         }
     }
 
     fn end(&mut self, outcome: &Outcome) -> Result<Found> {
         let text = outcome.reply.first_value.clone().flatten().unwrap_or_default();
-        let plans: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
-        let seconds = plans[0][self.timer].as_f64().map(|milliseconds| milliseconds / 1e3);
-        Ok(seconds.ok_or_else(|| format!("EXPLAIN gave no {}, but {}", self.timer, quoted(&text))))
+        let found = find(&serde_json::from_str::<Value>(&text).unwrap_or_default()[0], self.field)?;
+        Ok(found.map(|number| if self.is_time { number / 1e3 } else { number }))
+    }
+}
+
+/// At that path; else in the top node, which includes those below it; else wherever it alone is.
+fn find(output: &Value, field: &str) -> Result<Found> {
+    let mut all = Vec::new();
+    list_numbers(output, "", &mut all);
+    let at = |path: &str| all.iter().find(|(own, _)| own == path).map(|(_, number)| *number);
+    if let Some(number) = at(field).or(at(&format!("Plan.{field}"))) {
+        return Ok(Ok(number));
+    }
+    let found: Vec<_> =
+        all.iter().filter(|(path, _)| path.ends_with(&format!(".{field}"))).collect();
+    match &found[..] {
+        [] => {
+            let names: indexmap::IndexSet<_> =
+                all.iter().filter_map(|(path, _)| path.rsplit('.').next()).collect();
+            Ok(Err(format!("EXPLAIN gave no {field}{}", did_you_mean(field, names))))
+        }
+        [(_, number)] => Ok(Ok(*number)),
+        [(first, _), (second, _), ..] => bail!(
+            "several nodes have {field}. Name one by its path, such as `{first}` or `{second}`."
+        ),
+    }
+}
+
+fn list_numbers(value: &Value, path: &str, all: &mut Vec<(String, f64)>) {
+    let mut below = |key: &str, inner| {
+        list_numbers(inner, format!("{path}.{key}").trim_start_matches('.'), all)
+    };
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, inner)| below(key, inner)),
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, inner)| below(&index.to_string(), inner))
+        }
+        _ => all.extend(value.as_f64().map(|number| (path.to_owned(), number))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn field_is_found_by_its_name_only_where_that_is_clear() {
+        let output = serde_json::json!({
+            "Plan": { "Rows": 1, "Plans": [{ "Rows": 2, "Fetches": 3, "Batches": 4 }, { "Batches": 5 }] },
+            "Planning": { "Rows": 6 },
+        });
+        let find = |field| super::find(&output, field);
+        let found = ["Rows", "Fetches", "Planning.Rows", "Plan.Plans.1.Batches"]
+            .map(|it| find(it).unwrap().unwrap());
+        assert_eq!(found, [1.0, 3.0, 6.0, 5.0]);
+        assert!(find("Batches").unwrap_err().to_string().contains("`Plan.Plans.0.Batches`"));
+        assert!(find("Fetchs").unwrap().unwrap_err().contains("did you mean `Fetches`"));
     }
 }

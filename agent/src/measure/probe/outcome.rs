@@ -10,7 +10,11 @@ pub(crate) struct Outcome {
     /// By the clock of the method that ran it.
     pub seconds: f64,
     pub reply: Reply,
+    /// These three are pgbench's.
     pub tps: Option<f64>,
+    pub transactions: u64,
+    /// In microseconds.
+    pub latencies: Option<hdrhistogram::Histogram<u64>>,
 }
 
 /// A value, or else what came in its place. An optional measure may go without.
@@ -26,10 +30,10 @@ pub(crate) trait Probe {
     fn end(&mut self, outcome: &Outcome) -> Result<Found>;
 }
 
-pub(super) fn number(text: &str) -> Option<f64> {
+pub(crate) fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-pub(super) fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     format!("{:?}", limits::clip(text, 200))
 }

@@ -11,7 +11,7 @@ use pgduel_model::Concern;
 use pgduel_model::event::Event;
 use pgduel_model::profile::{Profile, Stacks};
 use pgduel_model::{order, plan::Step};
-use std::time::Instant;
+use std::{collections::BTreeMap, time::Instant};
 use tool::Recording;
 
 /// For each arm and measure. A share of 5% is then known to about 0.3 points.
@@ -44,41 +44,42 @@ fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
             || !context.point.workloads[0].steps.iter().any(has_client),
         "`sample` cannot follow the backends of a program or of pgbench"
     );
-    let (steps, layout) = (sampler.steps(), order::layout(&context.point.sampling, 0, false));
-    let seconds: Vec<_> = sampler.with_samples(&[0], layout, None, |samples| {
-        let timed = |step| {
-            let start = Instant::now();
-            samples[0].run(step).map(|_| start.elapsed().as_secs_f64())
+    let layout = order::layout(&context.point.sampling, 0, false);
+    // Each with its measure, if it can be profiled, and its seconds.
+    let steps: Vec<_> = sampler.with_samples(&[0], layout, None, |samples| {
+        let timed = |(step, measure): (usize, Option<usize>)| {
+            let (start, sample) = (Instant::now(), &mut samples[0]);
+            let measure = measure
+                .filter(|_| sample.is_running() && sample.steps[step].server_verb().is_none());
+            sample.run(step).map(|_| (step, measure, start.elapsed().as_secs_f64()))
         };
-        (0..steps.len()).map(timed).collect::<Result<_>>()
+        sampler.steps().into_iter().map(timed).collect::<Result<_>>()
     })?;
-    let measured = || steps.iter().zip(&seconds).filter_map(|(measure, it)| measure.and(Some(*it)));
+    let measured = || steps.iter().filter_map(|(_, measure, seconds)| measure.and(Some(*seconds)));
+    ensure!(measured().count() > 0, "a server cannot be profiled as it stops or starts");
     let shortest = measured().fold(f64::MAX, f64::min);
     let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MAX_ROUNDS);
-    let mut all = vec![vec![Stacks::new(); measured().count()]; context.arms.len()];
+    let mut all = BTreeMap::<_, Stacks>::new();
     for round in 0..rounds as usize {
         for arm in order::of_round(context.task.seed, context.index, round, context.arms.len()) {
             sampler.with_samples(&[arm], layout, None, |samples| {
                 let sample = &mut samples[0];
-                for (step, measure) in steps.iter().enumerate() {
-                    let rate = (WANTED_STACKS / rounds / seconds[step]).clamp(1.0, HIGHEST_RATE);
+                for &(step, measure, seconds) in &steps {
+                    let Some(measure) = measure else {
+                        sample.run(step)?;
+                        continue;
+                    };
+                    let rate = (WANTED_STACKS / rounds / seconds).clamp(1.0, HIGHEST_RATE);
                     let pids = [sample.backend(step)?, sample.postmaster()];
                     let timeout = context.point.sampling.timeout_seconds;
-                    let recording = measure
-                        .map(|_| Recording::start(context.workspace, pids, rate as u32, timeout));
-                    let recording = recording.transpose()?;
+                    let recording =
+                        Recording::start(context.workspace, pids, rate as u32, timeout)?;
                     sample.run(step)?;
-                    if let Some((recording, measure)) = recording.zip(*measure) {
-                        recording.finish(&mut all[arm][measure])?;
-                    }
+                    recording.finish(all.entry((arm, measure)).or_default())?;
                 }
                 Ok(())
             })?;
         }
     }
-    let of_arm = |(arm, measures): (usize, &Vec<Stacks>)| {
-        let all = measures.iter().enumerate();
-        all.map(|(measure, stacks)| Profile::new(measure, arm, stacks)).collect::<Vec<_>>()
-    };
-    Ok(all.iter().enumerate().flat_map(of_arm).collect())
+    Ok(all.iter().map(|((arm, measure), stacks)| Profile::new(*measure, *arm, stacks)).collect())
 }

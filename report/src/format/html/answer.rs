@@ -4,10 +4,21 @@ use crate::{Comparison, Report, grouped, number};
 use pgduel_model::job::State;
 use pgduel_model::stats::Verdict;
 
+const MAX_SUMMARIES: usize = 3;
+
 pub(super) fn of(report: &Report) -> String {
     let rows = report.comparisons.iter().filter(|row| !row.is_control);
     let by_arm = grouped(rows, |row| &row.subject.arm);
     let mut sentences: Vec<_> = by_arm.iter().map(|(_, rows)| sentence(rows)).collect();
+    for summary in report.summaries.iter().filter(|it| !it.is_control).take(MAX_SUMMARIES) {
+        let suite = report.caption(&summary.measure, &summary.place.params, None)
+            + &report.host_suffix(&summary.place.host);
+        sentences.push(format!(
+            "The geometric mean of {suite} for {} is {}.",
+            summary.arm,
+            summary.text()
+        ));
+    }
     if sentences.is_empty() && !report.measurements.is_empty() {
         let arm = &report.hosts[0].arms[0].name;
         sentences.push(format!("Only {arm} was measured, so there is no verdict."));

@@ -50,7 +50,12 @@ impl Report {
 }
 
 pub(super) fn changes(report: &Report) -> Markup {
-    let rows = || report.comparisons.iter().filter(|row| row.change.change.is_some());
+    let rows = || {
+        report
+            .comparisons
+            .iter()
+            .filter(|row| row.change.change.is_some() && row.subject.member.is_none())
+    };
     let over = report.scaling.first().map(|curve| &*curve.over);
     let over = over.filter(|name| rows().all(|row| size_of(&row.subject, name).is_some()));
     let charts = grouped(rows(), |row| {
@@ -184,7 +189,7 @@ pub(super) fn pairs(report: &Report) -> Markup {
 }
 
 fn pair_chart(report: &Report, row: &Comparison) -> Option<Chart> {
-    let (change, estimate) = (&row.change, row.change.change?);
+    let (change, estimate) = (&row.change, row.change.change.filter(|_| !row.subject.is_count)?);
     let pairs = change.baseline_samples.iter().zip(&change.arm_samples);
     let show = |value: &f64| number::value(*value, &row.subject.unit);
     let values: Vec<_> = pairs

@@ -60,6 +60,9 @@ fn blocks(page: &Page) -> Markup {
                     @for (name, value) in fields { dt { (name.trim()) } dd { (value) } }
                 },
                 Block::Table(grid) => (table(grid)),
+                Block::Beside(both) => div.figures {
+                    @for (title, text) in both { figure { figcaption { (title) } pre { (text) } } }
+                },
             }
         }
     }
@@ -73,8 +76,8 @@ fn table(grid: &Grid) -> Markup {
             tbody { @for cells in grid.cells() { tr {
                 @for (cell, (heading, is_text)) in cells.iter().zip(&columns) {
                     td.number[!is_text]
-                        .better[heading == "verdict" && cell == "better"]
-                        .worse[heading == "verdict" && cell == "worse"] { (cell) }
+                        .better[heading == "verdict" && cell.trim_end_matches(" *") == "better"]
+                        .worse[heading == "verdict" && cell.trim_end_matches(" *") == "worse"] { (cell) }
                 }
             } } }
         } }

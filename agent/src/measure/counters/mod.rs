@@ -1,0 +1,151 @@
+//! Counters: read before a step and after it, and never while it runs.
+
+mod statistics;
+
+use super::probe::{number, quoted};
+use crate::host::{self, CpuEvent, CpuEvents};
+use crate::postgres::{Cluster, Queries};
+use crate::{build::Built, fault::Blame};
+use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
+use pgduel_model::event::Fault;
+use pgduel_model::plan::{Counter, Metric, Plan, Step};
+use statistics::Observer;
+
+fn of(step: &Step) -> impl Iterator<Item = (&str, &Counter)> {
+    step.extras.iter().filter_map(|it| {
+        if let Metric::Counter(counter) = &it.metric { Some((&*it.name, counter)) } else { None }
+    })
+}
+
+fn cpu_event(counter: &Counter) -> Option<CpuEvent> {
+    match counter {
+        Counter::Instructions => Some(CpuEvent::Instructions),
+        Counter::Cycles => Some(CpuEvent::Cycles),
+        _ => None,
+    }
+}
+
+/// Refuses those that this host lacks.
+pub(crate) fn check_host(plan: &Plan) -> Result<()> {
+    let events =
+        plan.steps().flat_map(of).filter_map(|(name, counter)| Some((name, cpu_event(counter)?)));
+    for (name, event) in events.take(2) {
+        let refusal = || {
+            format!(
+                "this host cannot count `{name}`. Most virtual machines cannot, and kernel.perf_event_paranoid must be at most 2"
+            )
+        };
+        CpuEvents::start(event, &[Pid::this()]).with_context(refusal).blame(Fault::Host)?;
+    }
+    Ok(())
+}
+
+/// Refuses those that an arm's version lacks.
+pub(crate) fn check_versions(plan: &Plan, arms: &[Built]) -> Result<()> {
+    for (name, counter) in plan.steps().flat_map(of) {
+        let first = statistics::first_version(counter);
+        for Built { name: arm, installation, .. } in arms {
+            let version = &installation.binary.version;
+            ensure!(
+                installation.major_version() >= first,
+                "the counter `{name}` needs PostgreSQL {first}, but arm {arm} is {version}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// One arm's counters, as they stood before a step.
+pub(super) struct Counting<'a> {
+    step: &'a Step,
+    observer: Observer,
+    /// For each of the step's counters.
+    before: Vec<f64>,
+    cpu_events: Vec<Option<CpuEvents>>,
+}
+
+/// Each reading moves the counters that come after it here, and so lies outside theirs.
+#[derive(Clone, Copy, PartialEq)]
+enum Layer {
+    Own,
+    Statistics,
+    Cpu,
+}
+
+impl<'a> Counting<'a> {
+    /// `None` for a step that has no counter.
+    pub(super) fn begin(
+        cluster: &mut Cluster,
+        step: &'a Step,
+        version: u32,
+    ) -> Result<Option<Self>> {
+        let count = of(step).count();
+        if count == 0 {
+            return Ok(None);
+        }
+        let observer = Observer::open(cluster, step, version)?;
+        let mut counting = Self {
+            step,
+            observer,
+            before: Vec::new(),
+            cpu_events: (0..count).map(|_| None).collect(),
+        };
+        counting.before = counting.read(cluster, [Layer::Own, Layer::Statistics, Layer::Cpu])?;
+        Ok(Some(counting))
+    }
+
+    /// How much each has grown.
+    pub(super) fn end(mut self, cluster: &mut Cluster) -> Result<Vec<f64>> {
+        self.observer.await_clients(cluster)?;
+        let after = self.read(cluster, [Layer::Cpu, Layer::Statistics, Layer::Own])?;
+        Ok(after.iter().zip(&self.before).map(|(after, before)| after - before).collect())
+    }
+
+    fn read(&mut self, cluster: &mut Cluster, order: [Layer; 3]) -> Result<Vec<f64>> {
+        let mut values = vec![0.0; self.cpu_events.len()];
+        for layer in order {
+            let layer_of = |counter: &Counter| match counter {
+                Counter::Sql(_) => Layer::Own,
+                Counter::Cpu | Counter::Instructions | Counter::Cycles => Layer::Cpu,
+                _ => Layer::Statistics,
+            };
+            let own: Vec<_> = of(self.step)
+                .enumerate()
+                .filter(|(_, (_, counter))| layer_of(counter) == layer)
+                .collect();
+            if own.iter().any(|(_, (_, counter))| statistics::comes_late(counter)) {
+                self.observer.flush(cluster, self.step, layer == Layer::Statistics)?;
+            }
+            for (index, (name, counter)) in own {
+                values[index] = self
+                    .value(cluster, index, counter)
+                    .with_context(|| format!("the counter `{name}`"))?;
+            }
+        }
+        Ok(values)
+    }
+
+    fn value(&mut self, cluster: &mut Cluster, index: usize, counter: &Counter) -> Result<f64> {
+        let (postmaster, observer) = (cluster.server.pid(), self.observer.pid());
+        let text = match (counter, cpu_event(counter), &mut self.cpu_events[index]) {
+            (.., Some(counting)) => return counting.read(),
+            (_, Some(event), place) => {
+                let children =
+                    host::children(postmaster).into_iter().filter(|pid| *pid != observer);
+                let all: Vec<_> = children.chain([postmaster]).collect();
+                return place.insert(CpuEvents::start(event, &all)?).read();
+            }
+            (Counter::Cpu, ..) => {
+                cluster.processes().for_each(host::wait_until_off_cpu);
+                let own = host::usage(postmaster).context("the server has gone")?.cpu;
+                return Ok((own + host::helpers_cpu(postmaster, observer)).as_secs_f64());
+            }
+            (Counter::Sql(sql), ..) => {
+                cluster.session(self.step.connection.as_deref())?.value(sql)?
+            }
+            _ => self.observer.read(counter)?,
+        };
+        number(&text).with_context(|| format!("{} is not a number", quoted(&text)))
+    }
+}

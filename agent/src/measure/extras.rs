@@ -1,0 +1,67 @@
+//! A step's counters and percentiles, from the very run that gives its measure.
+
+use super::{counters::Counting, sample::Sample};
+use crate::context::PointContext;
+use anyhow::Result;
+use pgduel_model::plan::{Metric, Point};
+use pgduel_model::{Concern, event::Choice};
+
+/// With fewer transactions beyond a percentile, a pair's SD is over about 4%.
+const FEWEST_BEYOND: f64 = 50.0;
+
+/// From the choices for the steps' own measures to those for all.
+pub(super) fn add_choices(point: &Point, choices: &mut Vec<Choice>) {
+    let measured = point.workloads[0].steps.iter().filter(|step| step.measure.is_some());
+    for (step, own) in measured.zip(choices.clone()) {
+        let cross_check = |metric: &Metric| own.cross_check.filter(|_| !metric.is_count());
+        choices.extend(
+            step.extras
+                .iter()
+                .map(|it| Choice { cross_check: cross_check(&it.metric), ..own.clone() }),
+        );
+    }
+}
+
+/// Reads them around `run`. They are by sample, and then by extra.
+pub(super) fn around<T>(
+    context: &PointContext,
+    samples: &mut [Sample],
+    index: usize,
+    run: impl FnOnce(&mut [Sample]) -> Result<T>,
+) -> Result<(T, Vec<Vec<Option<f64>>>)> {
+    let mut countings = Vec::new();
+    for sample in samples.iter_mut() {
+        let (step, version) =
+            (&sample.steps[index], context.arms[sample.arm].installation.major_version());
+        countings.push(sample.at(index, |cluster| Counting::begin(cluster, step, version))?);
+    }
+    let outcome = run(samples)?;
+    let mut all = Vec::new();
+    for (sample, counting) in samples.iter_mut().zip(countings) {
+        let (step, transactions) = (&sample.steps[index], sample.means.transactions);
+        let mut counts = sample
+            .at(index, |cluster| counting.map(|it| it.end(cluster)).transpose())?
+            .into_iter()
+            .flatten();
+        let units = if step.runs_for_a_time() { transactions } else { step.repeat };
+        let mut values = Vec::new();
+        for (extra, mean) in step.extras.iter().zip(&sample.means.values[1..]) {
+            values.push(if let Metric::Counter(_) = extra.metric {
+                counts.next().map(|it| it / units as f64)
+            } else {
+                *mean
+            });
+            if let Metric::Latency(percent) = extra.metric
+                && transactions as f64 * (1.0 - percent / 100.0) < FEWEST_BEYOND
+            {
+                let message = format!(
+                    "Under {FEWEST_BEYOND} transactions of a sample lie beyond {}, so it is noisy.",
+                    extra.name
+                );
+                context.journal.warn(Concern::FewTransactions.warning(message));
+            }
+        }
+        all.push(values);
+    }
+    Ok((outcome, all))
+}

@@ -1,0 +1,58 @@
+//! What a plan needs that an earlier agent would pass over in silence.
+
+use super::{Client, Method, Metric, PgbenchScript, Plan, Stage, Step};
+use std::collections::BTreeSet;
+
+/// In the first release.
+const EARLIER_MEASURES: usize = 64;
+
+macro_rules! features {
+    ($($name:literal $is_used:expr;)*) => {
+        /// Those that this release's agents have.
+        pub const FEATURES: &[&str] = &[$($name),*];
+        const USES: &[fn(&Plan) -> bool] = &[$($is_used),*];
+    };
+}
+
+features! {
+    "initdb" |plan| !plan.initdb.is_empty();
+    "pacer" |plan| plan.asks_for(Method::Pacer);
+    "timeshare" |plan| plan.asks_for(Method::Timeshare);
+    "shell" Plan::has_shell;
+    "server-steps" |plan| plan.steps().any(|step| step.server_verb().is_some());
+    "counters" |plan| plan.steps().any(|step| !step.extras.is_empty());
+    "pgbench-options" |plan| plan.steps().filter_map(Step::pgbench).any(|it| {
+        it.transactions.is_some() || !it.args.is_empty() || matches!(it.script, PgbenchScript::Mix(_))
+    });
+    "suites" |plan| {
+        plan.steps().any(Step::is_member) || plan.points.iter().any(|it| it.measures().count() > EARLIER_MEASURES)
+    };
+    "explain-fields" |plan| plan.steps().flat_map(|step| &step.measure).any(|it| {
+        matches!(&it.metric, Metric::Explain(field) if !super::EXPLAIN_TIMERS.contains(&&**field))
+    });
+}
+
+impl Plan {
+    pub(crate) fn features_used(&self) -> BTreeSet<String> {
+        let used = FEATURES.iter().zip(USES).filter(|(_, is_used)| is_used(self));
+        used.map(|(name, _)| (*name).to_owned()).collect()
+    }
+
+    fn asks_for(&self, method: Method) -> bool {
+        self.points.iter().any(|point| point.sampling.method == Some(method))
+    }
+
+    /// Of all points and arms.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.points.iter().flat_map(|point| &point.workloads).flat_map(|workload| &workload.steps)
+    }
+
+    pub fn stages(&self) -> impl Iterator<Item = &Stage> {
+        self.points.iter().flat_map(|point| &point.setup)
+    }
+
+    pub fn has_shell(&self) -> bool {
+        self.stages().any(|stage| stage.shell.is_some())
+            || self.steps().any(|step| matches!(step.client, Some(Client::Shell(_))))
+    }
+}

@@ -1,0 +1,100 @@
+//! The further measures of a step: `counters`, and pgbench's `latency`.
+
+use super::SpecError;
+use super::node::{Names, Node, Table, choose};
+use crate::plan::{Counter, Measure, Metric, Step};
+
+type Result<T> = std::result::Result<T, SpecError>;
+
+/// Each with its unit.
+const COUNTERS: [(&str, (&Counter, &str)); 9] = [
+    ("wal-bytes", (&Counter::WalBytes, "bytes")),
+    ("wal-records", (&Counter::WalRecords, "records")),
+    ("buffers", (&Counter::Buffers, "blocks")),
+    ("reads", (&Counter::Reads, "blocks")),
+    ("writes", (&Counter::Writes, "blocks")),
+    ("temp-bytes", (&Counter::TempBytes, "bytes")),
+    ("cpu", (&Counter::Cpu, "s")),
+    ("instructions", (&Counter::Instructions, "")),
+    ("cycles", (&Counter::Cycles, "")),
+];
+
+/// `typed` are the command line's counters, which go with every step that can have them.
+pub(super) fn read(
+    step: &Step,
+    table: &Table,
+    typed: &[String],
+    names: &Names,
+) -> Result<Vec<Measure>> {
+    let (counters, latency) =
+        (table.get("counters"), table.get("pgbench").and_then(|it| it.child("latency")));
+    let Some(own) = &step.measure else {
+        let unused = |node: Node| {
+            node.key_error(format!("`{}` has no effect without `measure = \"NAME\"`", node.key))
+        };
+        return counters.or(latency).map(unused).map_or(Ok(Vec::new()), Err);
+    };
+    if step.server_verb().is_some() {
+        let refusal = |node: Node| {
+            node.key_error(
+                "counters are read from a running server, so they do not go with `server`",
+            )
+        };
+        return counters.map(refusal).map_or(Ok(Vec::new()), Err);
+    }
+    let mut all = Vec::new();
+    for item in latency.map(Node::items).unwrap_or_default() {
+        all.push(percentile(item, step, names)?);
+    }
+    for item in counters.map(Node::items).unwrap_or_default() {
+        all.push(match item.is_table() {
+            true => by_sql(item, names)?,
+            false => known(&item.text(names)?).map_err(|cause| item.error(cause))?,
+        });
+    }
+    for word in typed.iter().flat_map(|list| list.split(',')) {
+        let counter = known(word).map_err(|cause| SpecError::new(format!("--counter: {cause}")))?;
+        if !all.contains(&counter) {
+            all.push(counter);
+        }
+    }
+    for extra in &mut all {
+        extra.name = format!("{}: {}", own.name, extra.name);
+        if step.runs_for_a_time() && matches!(extra.metric, Metric::Counter(_)) {
+            extra.unit += "/tx";
+        }
+    }
+    Ok(all)
+}
+
+fn known(word: &str) -> std::result::Result<Measure, String> {
+    let (counter, unit) = choose("counter", word, &COUNTERS)?;
+    Ok(Measure::new(word.to_owned(), Metric::Counter(counter.clone()), unit))
+}
+
+fn by_sql(item: Node, names: &Names) -> Result<Measure> {
+    let table = item.table(&["name", "sql", "unit"])?;
+    let (Some(name), Some(sql)) = (table.get("name"), table.get("sql")) else {
+        return Err(item.error("a counter of your own needs a `name` and `sql`"));
+    };
+    let text = sql.text(names)?;
+    if crate::sql::split(&text).map_err(|error| sql.error(error.to_string()))?.len() != 1 {
+        return Err(sql.error("a counter's `sql` is one query, which gives a number"));
+    }
+    let unit = table.read("unit", |node| node.title(names))?.unwrap_or_default();
+    Ok(Measure::new(name.title(names)?, Metric::Counter(Counter::Sql(text)), &unit))
+}
+
+fn percentile(item: Node, step: &Step, names: &Names) -> Result<Measure> {
+    if step.pgbench().is_some_and(|it| it.has_option("--latency-limit")) {
+        return Err(item.error(
+            "--latency-limit drops the slowest transactions, so it does not go with `latency`",
+        ));
+    }
+    let percent =
+        item.scalar(names)?.to_string().parse::<f64>().ok().filter(|it| (1.0..=100.0).contains(it));
+    let percent = percent.ok_or_else(|| {
+        item.error("`latency` lists percentiles from 1 to 100, such as [50, 99.9]")
+    })?;
+    Ok(Measure::new(format!("p{percent}"), Metric::Latency(percent), "s"))
+}

@@ -1,0 +1,150 @@
+//! `[[step]]`.
+
+use super::measure::{expect, measure};
+use super::node::{Names, Node, Table};
+use super::workload::{Reader, action};
+use super::{SpecError, extras};
+use crate::limits;
+use crate::plan::{Client, Metric, Point, ServerVerb, Step};
+use std::collections::HashSet;
+
+const ACTIONS: [&str; 7] = ["sql", "file", "queries", "program", "pgbench", "shell", "server"];
+const OTHER_KEYS: [&str; 10] = [
+    "measure",
+    "expect",
+    "connection",
+    "repeat",
+    "metric",
+    "counters",
+    "unit",
+    "better",
+    "optional",
+    "when",
+];
+const VERBS: [(&str, ServerVerb); 4] = [
+    ("stop", ServerVerb::Stop),
+    ("crash", ServerVerb::Crash),
+    ("start", ServerVerb::Start),
+    ("cold-start", ServerVerb::ColdStart),
+];
+
+type Result<T> = std::result::Result<T, SpecError>;
+
+impl Reader<'_> {
+    /// Only the action and `expect` see `own`, the names with the arm's vars.
+    pub(super) fn steps(&mut self, common: &Names, own: &Names) -> Result<Vec<Step>> {
+        let keys = [&ACTIONS[..], &OTHER_KEYS].concat();
+        let read = |reader: &mut Self, number, node: Node, table: &Table| {
+            reader.step(number, node, table, common, own)
+        };
+        let steps = self.sections("step", &keys, common, read)?.concat();
+        check_names(self.root, &steps)?;
+        check_server(self.root, &steps).map(|()| steps)
+    }
+
+    /// One, or else one for each query of a suite.
+    fn step(
+        &mut self,
+        number: usize,
+        node: Node,
+        table: &Table,
+        common: &Names,
+        own: &Names,
+    ) -> Result<Vec<Step>> {
+        let times =
+            table.read("repeat", |node| Ok(node.integer(1..=limits::REPEAT, common)? as u64))?;
+        let action = action(node, table, &ACTIONS)?;
+        let (sql, client) = match action.key {
+            "program" => (Vec::new(), Some(Client::Program(self.program(action, own, times)?))),
+            "pgbench" => (Vec::new(), Some(Client::Pgbench(self.pgbench(action, own, times)?))),
+            "shell" => (Vec::new(), Some(Client::Shell(self.shell(action, own, times)?))),
+            "server" => (Vec::new(), Some(Client::Server(action.choice(&VERBS, common)?))),
+            "queries" => (Vec::new(), None),
+            _ => (self.scripts(action, own, times)?, None),
+        };
+        let for_sql = ["connection", "expect"].iter().find_map(|key| table.get(key));
+        if let Some(node) = for_sql.filter(|_| client.is_some()) {
+            return Err(
+                node.key_error(format!("`{}` goes with SQL, not with `{}`", node.key, action.key))
+            );
+        }
+        let mut step = Step {
+            number,
+            sql,
+            connection: table.read("connection", |node| node.title(common))?,
+            repeat: times.unwrap_or(1),
+            measure: measure(table, client.as_ref(), common)?,
+            extras: Vec::new(),
+            expect: table.read("expect", |node| expect(node, own, times.is_some()))?,
+            client,
+        };
+        step.extras = extras::read(&step, table, &self.overrides.counters, common)?;
+        if action.key == "queries" { self.suite(&step, action, own, times) } else { Ok(vec![step]) }
+    }
+}
+
+fn error_at(root: &Table, step: &Step, key: &str, message: String) -> SpecError {
+    let section = root.sections("step")[step.number - 1];
+    section.child(key).unwrap_or(section).error(message)
+}
+
+fn check_names(root: &Table, steps: &[Step]) -> Result<()> {
+    let mut seen = HashSet::new();
+    for step in steps {
+        for name in step.measure.iter().chain(&step.extras).map(|it| &it.name) {
+            let message = if !seen.insert(name) {
+                format!("two steps are measured as `{name}`")
+            } else if seen.len() > limits::MEASURES {
+                format!("a point has at most {} measures", limits::MEASURES)
+            } else {
+                continue;
+            };
+            return Err(error_at(root, step, "measure", message));
+        }
+    }
+    Ok(())
+}
+
+/// Follows the server through the steps.
+fn check_server(root: &Table, steps: &[Step]) -> Result<()> {
+    let mut is_running = true;
+    for step in steps {
+        let has_counters = step.extras.iter().any(|it| matches!(it.metric, Metric::Counter(_)));
+        let needs_it = step.client.is_none() || step.pgbench().is_some() || has_counters;
+        let mistake = match step.server_verb() {
+            Some(ServerVerb::ColdStart) => None,
+            Some(_) if step.repeat > 1 => {
+                Some("of the server's steps, only `cold-start` can be repeated")
+            }
+            Some(ServerVerb::Start) => {
+                is_running.then_some("the server is running here; first `stop` or `crash` it")
+            }
+            Some(_) => (!is_running).then_some("the server is already stopped here"),
+            None => (needs_it && !is_running)
+                .then_some("the server is stopped here; add a step with `server = \"start\"`"),
+        };
+        if let Some(message) = mistake {
+            return Err(error_at(root, step, "server", message.into()));
+        }
+        is_running = step.server_verb().map_or(is_running, ServerVerb::leaves_it_running);
+    }
+    Ok(())
+}
+
+/// Refuses steps that are sure to time out.
+pub(super) fn check_timeout(root: &Table, point: &Point) -> Result<()> {
+    let timeout = point.sampling.timeout_seconds;
+    for workload in &point.workloads {
+        let mut seconds = 0;
+        for step in workload.steps.iter().filter(|step| step.runs_for_a_time()) {
+            seconds += step.repeat * step.pgbench().map_or(0, |it| it.seconds);
+            if seconds as f64 >= timeout {
+                let message = format!(
+                    "pgbench would run for {seconds} s, but a sample may take only {timeout} s. Raise `timeout` under [sampling]."
+                );
+                return Err(error_at(root, step, "pgbench", message));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! `queries`: a step for each file.
+
+use super::node::{Names, Node};
+use super::{SpecError, workload::Reader};
+use crate::plan::{Measure, Member, Step};
+use crate::{limits, sql};
+use std::path::Path;
+
+impl Reader<'_> {
+    /// Copies of `model`, each with one query.
+    pub(super) fn suite(
+        &mut self,
+        model: &Step,
+        node: Node,
+        names: &Names,
+        times: Option<u64>,
+    ) -> Result<Vec<Step>, SpecError> {
+        let mut steps = Vec::new();
+        for item in if node.is_table() { node.entries()? } else { node.items() } {
+            let files = match node.is_table() {
+                true => vec![(format!("{}.sql", item.key), item.string()?.to_owned())],
+                false => self
+                    .inputs
+                    .sql_files(&item.text(names)?)
+                    .map_err(|cause| item.error(cause).of_values())?,
+            };
+            for (path, text) in files {
+                let (script, first) =
+                    self.template_from(item, &text, names, times).map_err(|it| it.within(&path))?;
+                match sql::split(&first) {
+                    Ok(statements) if !statements.is_empty() => {}
+                    Ok(_) => return Err(item.error(format!("{path} holds no statement"))),
+                    Err(error) => return Err(item.error(format!("{path}: {error}"))),
+                }
+                let stem = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
+                let query = limits::clip(&stem.replace(char::is_control, " "), limits::TITLE_BYTES);
+                let own = model.measure.as_ref().map_or("", |it| &it.name);
+                let member = |measure: &Measure| Measure {
+                    name: format!("{own}: {query}{}", &measure.name[own.len()..]),
+                    member: Some(Member { suite: measure.name.clone(), query: query.clone() }),
+                    ..measure.clone()
+                };
+                steps.push(Step {
+                    sql: vec![script],
+                    measure: model.measure.as_ref().map(member),
+                    extras: model.extras.iter().map(member).collect(),
+                    ..model.clone()
+                });
+            }
+        }
+        if steps.is_empty() { Err(node.error("`queries` holds no query")) } else { Ok(steps) }
+    }
+}
