@@ -3,8 +3,10 @@
 use crate::{Lab, describe, number, parts::runs, rows, verdict};
 use std::time::Instant;
 
-const TABLE: &str = "[[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 300000) n; VACUUM ANALYZE t'\n\
-    [[step]]\nsql = 'SET max_parallel_workers_per_gather = 0; SELECT count(*) FROM t'\n";
+fn table(rows: usize) -> String {
+    format!("[[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, {rows}) n; VACUUM ANALYZE t'\n\
+    [[step]]\nsql = 'SET max_parallel_workers_per_gather = 0; SELECT count(*) FROM t'\n")
+}
 
 pub(crate) fn hundred_queries(lab: &Lab) {
     for query in 1..=100 {
@@ -13,7 +15,7 @@ pub(crate) fn hundred_queries(lab: &Lab) {
             format!("SELECT n % {query}, count(*) FROM t GROUP BY 1"),
         );
     }
-    let spec = runs(1, &format!("{TABLE}[[step]]\nmeasure = 'query'\nqueries = 'suite'"));
+    let spec = runs(1, &format!("{}[[step]]\nmeasure = 'query'\nqueries = 'suite'", table(135_000)));
     // Builds the server, which is not part of the ten minutes.
     lab.run_text(&runs(1, &crate::support::step("SELECT", "")), "--pairs 1");
     let start = Instant::now();
@@ -37,6 +39,7 @@ pub(crate) fn hundred_queries(lab: &Lab) {
 
 /// All steps do the same. They have counters or none in ABBA order, and neighbours make a pair.
 pub(crate) fn cost_of_counters(lab: &Lab) {
+        const STEPS: usize = 200;
     let sql = "sql = 'SELECT n % 7, count(*) FROM t GROUP BY 1'";
     let counters = "counters = ['wal-bytes', 'wal-records', 'buffers', 'reads', 'writes', 'temp-bytes', 'cpu']";
     let step = |number: usize| {
@@ -45,7 +48,8 @@ pub(crate) fn cost_of_counters(lab: &Lab) {
             if matches!(number % 4, 1 | 2) { counters } else { "" }
         )
     };
-    let spec = format!("{TABLE}{}", (0..80).map(step).collect::<String>());
+        // Short steps lie close together, so they meet the same noise. They also show a fixed cost best.
+    let spec = table(20_000) + &(0..STEPS).map(step).collect::<String>();
     let report = lab.run_text(&spec, "--pairs 40");
     let samples = |number| {
         let row = report["measurements"]
@@ -56,7 +60,7 @@ pub(crate) fn cost_of_counters(lab: &Lab) {
         crate::support::numbers(&row.unwrap()["samples"])
     };
     let [plain, counted] = [[0, 3], [1, 2]].map(|places| {
-        (0..80).filter(|it| places.contains(&(it % 4))).flat_map(samples).collect::<Vec<_>>()
+        (0..STEPS).filter(|it| places.contains(&(it % 4))).flat_map(samples).collect::<Vec<_>>()
     });
     let logs: Vec<_> =
         plain.iter().zip(&counted).map(|(plain, counted)| (counted / plain).ln()).collect();

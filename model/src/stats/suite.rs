@@ -1,7 +1,7 @@
 //! A suite's geometric mean. Its queries meet the same noise, so the unit is a round, not a query.
 
 use super::compare::Rules;
-use super::{Comparison, Samples, Series, logarithms, mean};
+use super::{Comparison, Estimate, Samples, Series, logarithms, mean};
 use indexmap::IndexMap;
 
 pub struct Summary<'a> {
@@ -11,6 +11,14 @@ pub struct Summary<'a> {
     /// As many as its least sampled query has.
     pub(super) rounds: usize,
     pub comparison: Comparison,
+}
+
+impl Summary<'_> {
+    /// A suite is run for this one figure, so a verdict alone is not enough.
+    pub(super) fn is_settled(&self, margin: f64) -> bool {
+        let is_narrow = |it: Estimate| (it.high - it.low) / 2.0 <= (margin / 2.0).max(it.value.abs() / 10.0);
+        self.comparison.is_decided() && self.comparison.change.is_none_or(is_narrow)
+    }
 }
 
 /// For each suite among a point's series, but for those of counts.
