@@ -10,7 +10,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 pub(crate) const CALIBRATION: &str = "calibration";
 
 const SOURCES: &str = "A SOURCE is an installation (a folder with bin/postgres), a source folder, \
-                       REPO#REF for a git path or URL, a tarball's path or URL, or release:18.6.";
+                       REPO#REF for a git path or URL, a REF of the checkout that you are in, a tarball's path or URL, or release:18.6.";
 
 /// A/B benchmarks for PostgreSQL patches, with honest intervals
 #[derive(Parser)]
@@ -109,6 +109,9 @@ pub(crate) enum Command {
         /// The number that `run` or `submit` printed, and `jobs` lists
         #[arg(value_name = "JOB", required = true)]
         jobs: Vec<JobId>,
+        /// Compare the other arms with this one
+        #[arg(long, value_name = "ARM")]
+        baseline: Option<String>,
         #[command(flatten)]
         gate: GateOptions,
         #[command(flatten)]
@@ -296,7 +299,7 @@ pub(crate) struct GcOptions {
 #[command(group = ArgGroup::new("quick").args(["sql", "queries"]).multiple(true))]
 pub(crate) struct JobOptions {
     /// A built-in benchmark's name, or with a `/` or a `.` in it, the path of a spec or of a job's export
-    #[arg(required_unless_present = "quick", conflicts_with_all = ["quick", "setup"])]
+    #[arg(required_unless_present = "quick", conflicts_with_all = ["quick", "setup", "setup_file"])]
     pub spec: Option<String>,
     /// In place of a spec: SQL to time, each a measure
     #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
@@ -307,6 +310,9 @@ pub(crate) struct JobOptions {
     /// With --sql or --queries: SQL that makes the data
     #[arg(long, value_name = "SQL", allow_hyphen_values = true, requires = "quick")]
     pub setup: Vec<String>,
+    /// With --sql or --queries: a dump in any format, or a psql script. It runs first, and then VACUUM ANALYZE
+    #[arg(long, value_name = "FILE", requires = "quick")]
+    pub setup_file: Vec<String>,
     #[command(flatten)]
     pub changes: Changes,
     /// Add an arm for each patch of a series, with the patches before it, and show what each adds
@@ -325,9 +331,21 @@ pub(crate) struct Changes {
     /// The first arm's source; with --arm, or if the spec has no arm, a new first arm named `base`
     #[arg(long, value_name = "SOURCE")]
     pub base: Option<String>,
-    /// Add the arm `patched`: the baseline plus these, in order. Each is a diff, a mail, an archive, a folder or a URL; FILE#2 is its second diff
+    /// Add the arm `patched`: the baseline plus these, in order. Each is a diff, a mail, an archive, a folder, a URL, commits as [REPO#]A..B, or - for standard input; FILE#2 is its second diff
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub patch: Vec<String>,
+    /// Add an arm: the baseline plus these files, folders or ranges of commits
+    #[arg(long, value_name = "NAME=PATCH[,PATCH]", value_parser = assignment)]
+    pub variant: Vec<(String, String)>,
+    /// Take the base and the patch from cfbot's branch for this commitfest entry
+    #[arg(long, value_name = "N")]
+    pub commitfest: Option<u32>,
+    /// An arm for each value of a setting, in place of the base arm; the first is the baseline
+    #[arg(long, value_name = "NAME=V1,V2", value_parser = assignment)]
+    pub vary: Vec<(String, String)>,
+    /// An arm with this extension, built by PGXS, in place of the base arm; the first is the baseline
+    #[arg(long, value_name = "NAME=SOURCE", value_parser = assignment)]
+    pub extension: Vec<(String, String)>,
     /// Arms in order, in place of the spec's; the first is the baseline
     #[arg(long, value_name = "NAME=SOURCE", value_parser = assignment)]
     pub arm: Vec<(String, String)>,
@@ -346,6 +364,12 @@ pub(crate) struct Changes {
     /// Compiler flags, in place of the spec's [default: -O2]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub cflags: Vec<String>,
+    /// One more option for configure, or for Meson
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
+    pub configure: Vec<String>,
+    /// Build with Meson, not with configure and make
+    #[arg(long)]
+    pub meson: bool,
     /// Take exactly N pairs a point, instead of stopping once the verdicts are clear
     #[arg(long, value_name = "N")]
     pub pairs: Option<usize>,
@@ -355,6 +379,17 @@ pub(crate) struct Changes {
     /// Add a second copy of the baseline, to see whether the run can be trusted
     #[arg(long)]
     pub control: bool,
+}
+
+impl Changes {
+    pub(crate) fn makes_arms(&self) -> bool {
+        let lists = [&self.arm, &self.variant, &self.vary, &self.extension];
+        self.base.is_some()
+            || self.control
+            || self.commitfest.is_some()
+            || !self.patch.is_empty()
+            || lists.iter().any(|it| !it.is_empty())
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

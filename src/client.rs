@@ -75,7 +75,7 @@ impl Client {
             plan.points.iter_mut().for_each(|point| point.sampling.looks.clear());
         }
         let plan = files.add(plan.to_json().as_bytes()).context("cannot write the plan")?;
-        self.upload(files, prepared.plan.inputs().into_iter().chain([plan])).await?;
+        self.upload(files, prepared.plan.uploads(local).into_iter().chain([plan])).await?;
         let job = self
             .rpc
             .submit(SubmitRequest { plan_sha256: plan.to_string(), selectors, local })

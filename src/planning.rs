@@ -6,7 +6,7 @@ use crate::{
     cli::{Changes, GateOptions, JobOptions},
     repeating,
 };
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use pgduel_model::plan::Plan;
 use pgduel_model::spec::{self, Overrides};
 use pgduel_source::{Cache, Patched, Pinner};
@@ -53,46 +53,70 @@ fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
         plan.set_gate(threshold, count).map_err(bad_input)?;
     }
     let sources = plan.arms.iter().map(|arm| cache.prepare(arm)).collect::<Result<_, _>>()?;
+    for extension in plan.arms.iter().flat_map(|arm| &arm.extensions) {
+        cache.prepare_extension(extension)?;
+    }
     Ok(Prepared { plan, cache, sources })
 }
 
 fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
-    let JobOptions { spec, sql, queries, setup, changes, .. } = options;
-    let is_quick = spec.is_none();
-    let Changes {
-        base,
-        patch,
-        arm,
-        instrument,
-        set,
-        setting,
-        counter,
-        cflags,
-        pairs,
-        method,
-        control,
-    } = changes;
-    let label = spec.unwrap_or_else(|| "sql".into());
-    let text = if is_quick {
-        spec::Quick { setup, sql, queries, set: set.clone() }.spec()
-    } else if label.contains(['/', '.']) {
-        pgduel_source::read_text(Path::new(&label))?
-    } else {
-        builtins::spec(&label)?.to_owned()
+    let JobOptions { spec, sql, queries, setup, setup_file, changes, .. } = options;
+    for (option, texts, meant) in
+        [("--setup", &setup, "--setup-file"), ("--sql", &sql, "--queries")]
+    {
+        if let Some(path) = texts.iter().find(|text| looks_like_a_file(text)) {
+            bail!("{option} takes SQL. For a file, write {meant} {path}");
+        }
+    }
+    let text = match spec.as_deref() {
+        None => {
+            spec::Quick { setup_files: setup_file, setup, sql, queries, set: changes.set.clone() }
+                .spec()
+        }
+        Some(path) if path.contains(['/', '.']) => pgduel_source::read_text(Path::new(path))?,
+        Some(name) => builtins::spec(name)?.to_owned(),
     };
-    let cflags = (!cflags.is_empty()).then(|| cflags.join(" "));
-    let overrides = Overrides {
-        arms: arm,
-        base,
-        patches: patch,
-        instrument,
-        params: set,
-        settings: setting,
-        cflags,
-        pairs,
-        method,
-        control,
-        counters: counter,
+    let plan =
+        spec::plan(spec.as_deref().unwrap_or("sql"), &text, &overrides(changes, pinner)?, pinner)?;
+    Ok(Plan { loads_buffers: spec.is_none(), ..plan })
+}
+
+/// No statement is one word with a dot or a slash in it.
+fn looks_like_a_file(text: &str) -> bool {
+    let is_word = text.chars().all(|c| c.is_alphanumeric() || "._-/~".contains(c));
+    Path::new(text).is_file() || is_word && text.contains(['.', '/'])
+}
+
+fn overrides(mut changes: Changes, pinner: &mut Pinner) -> Result<Overrides> {
+    if let Some(entry) = changes.commitfest {
+        let (base, range) = pinner.commitfest(entry).map_err(anyhow::Error::msg)?;
+        changes.base = changes.base.or(changes.arm.is_empty().then_some(base));
+        changes.patch.insert(0, range);
+    }
+    ensure!(
+        changes.vary.len() < 2,
+        "--vary takes one setting. For more, write the arms in a spec."
+    );
+    let variant = |(name, list): (String, String)| {
+        let is_one = pgduel_source::expand_home(&list).exists();
+        (name, if is_one { vec![list] } else { list.split(',').map(str::to_owned).collect() })
     };
-    Ok(Plan { loads_buffers: is_quick, ..spec::plan(&label, &text, &overrides, pinner)? })
+    Ok(Overrides {
+        arms: changes.arm,
+        base: changes.base,
+        patches: changes.patch,
+        variants: changes.variant.into_iter().map(variant).collect(),
+        vary: changes.vary.pop(),
+        extensions: changes.extension,
+        instrument: changes.instrument,
+        params: changes.set,
+        settings: changes.setting,
+        counters: changes.counter,
+        cflags: (!changes.cflags.is_empty()).then(|| changes.cflags.join(" ")),
+        configure: changes.configure,
+        meson: changes.meson,
+        pairs: changes.pairs,
+        method: changes.method,
+        control: changes.control,
+    })
 }

@@ -70,6 +70,16 @@ pub(crate) fn plan(
         plan.warnings.retain(|earlier| earlier.code != warning.code);
         plan.warnings.push(warning);
     }
+    let extensions =
+        plan.arms.iter().flat_map(|arm| &arm.extensions).map(|it| (&it.origin, it.digest));
+    if let Some((name, _)) = extensions
+        .chain(plan.data().map(|it| (&it.name, it.digest)))
+        .find(|(_, it)| !cache.files().has(*it))
+    {
+        bail!(
+            "an export holds no data and no extension, and this folder's cache lacks {name}. Run the job's own command instead."
+        );
+    }
     plan.points.iter_mut().for_each(|point| point.sampling.gate = None);
     Ok(plan)
 }

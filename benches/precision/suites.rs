@@ -4,8 +4,10 @@ use crate::{Lab, describe, number, parts::runs, rows, verdict};
 use std::time::Instant;
 
 fn table(rows: usize) -> String {
-    format!("[[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, {rows}) n; VACUUM ANALYZE t'\n\
-    [[step]]\nsql = 'SET max_parallel_workers_per_gather = 0; SELECT count(*) FROM t'\n")
+    format!(
+        "[[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, {rows}) n; VACUUM ANALYZE t'\n\
+    [[step]]\nsql = 'SET max_parallel_workers_per_gather = 0; SELECT count(*) FROM t'\n"
+    )
 }
 
 pub(crate) fn hundred_queries(lab: &Lab) {
@@ -15,7 +17,8 @@ pub(crate) fn hundred_queries(lab: &Lab) {
             format!("SELECT n % {query}, count(*) FROM t GROUP BY 1"),
         );
     }
-    let spec = runs(1, &format!("{}[[step]]\nmeasure = 'query'\nqueries = 'suite'", table(135_000)));
+    let spec =
+        runs(1, &format!("{}[[step]]\nmeasure = 'query'\nqueries = 'suite'", table(135_000)));
     // Builds the server, which is not part of the ten minutes.
     lab.run_text(&runs(1, &crate::support::step("SELECT", "")), "--pairs 1");
     let start = Instant::now();
@@ -39,7 +42,7 @@ pub(crate) fn hundred_queries(lab: &Lab) {
 
 /// All steps do the same. They have counters or none in ABBA order, and neighbours make a pair.
 pub(crate) fn cost_of_counters(lab: &Lab) {
-        const STEPS: usize = 200;
+    const STEPS: usize = 200;
     let sql = "sql = 'SELECT n % 7, count(*) FROM t GROUP BY 1'";
     let counters = "counters = ['wal-bytes', 'wal-records', 'buffers', 'reads', 'writes', 'temp-bytes', 'cpu']";
     let step = |number: usize| {
@@ -48,7 +51,7 @@ pub(crate) fn cost_of_counters(lab: &Lab) {
             if matches!(number % 4, 1 | 2) { counters } else { "" }
         )
     };
-        // Short steps lie close together, so they meet the same noise. They also show a fixed cost best.
+    // Short steps lie close together, so they meet the same noise. They also show a fixed cost best.
     let spec = table(20_000) + &(0..STEPS).map(step).collect::<String>();
     let report = lab.run_text(&spec, "--pairs 40");
     let samples = |number| {

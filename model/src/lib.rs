@@ -19,6 +19,7 @@ pub mod stats;
 mod suggest;
 mod template;
 mod text;
+mod turning;
 mod url;
 
 pub use concern::Concern;

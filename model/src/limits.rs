@@ -9,6 +9,8 @@ pub const BUNDLE_BYTES: u64 = 64 * MIB;
 pub const BUNDLE_FILES: usize = 1000;
 pub const BUNDLE_DEPTH: usize = 8;
 pub const UPLOAD_BYTES: u64 = 512 * MIB;
+/// A dump, or another file of a setup.
+pub const DATA_BYTES: u64 = 64 * 1024 * MIB;
 pub const IMPORT_BYTES: u64 = 4096 * MIB;
 pub const UNPACKED_BYTES: u64 = 2048 * MIB;
 pub const UNPACKED_FILES: usize = 100_000;
@@ -22,7 +24,7 @@ pub const HOSTS: usize = 256;
 pub(crate) const LAYOUTS: std::ops::RangeInclusive<i64> = 6..=99;
 pub(crate) const SLICE_SECONDS: std::ops::RangeInclusive<f64> = 0.001..=1.0;
 pub(crate) const NAME_BYTES: usize = 64;
-pub(crate) const TITLE_BYTES: usize = 200;
+pub const TITLE_BYTES: usize = 200;
 pub(crate) const PGBENCH_CLIENTS: i64 = 10_000;
 pub(crate) const REPEAT: i64 = 1_000_000;
 

@@ -3,6 +3,8 @@
 use regex::Regex;
 use std::sync::LazyLock;
 
+const END_OF_DATA: &str = "\\.";
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SqlError {
     #[error("`{0}` is a psql command; only SQL is supported")]
@@ -87,7 +89,37 @@ pub fn copy_with_client(statement: &str) -> Option<(std::ops::Range<usize>, bool
     None
 }
 
-/// The statements of a script, without their semicolons. As in psql, only the `--` comments before a
+/// A `COPY FROM STDIN` that brings its rows, as in psql: the command, and the rows.
+pub fn inline_data(statement: &str) -> Option<(&str, &str)> {
+    let mut at = copy_with_client(statement).filter(|(_, sends)| !sends)?.0.end;
+    while !statement[at..].starts_with(';') {
+        at += Some(&statement[at..])
+            .filter(|rest| !rest.is_empty())
+            .and_then(|rest| token(rest).ok())?
+            .0;
+    }
+    let (_, rows) = statement[at..].split_once('\n')?;
+    Some((&statement[..at], rows.strip_suffix(END_OF_DATA)?))
+}
+
+/// From the semicolon of a `COPY FROM STDIN` to the end of its rows.
+fn length_of_data(statement: &str, rest: &str) -> Option<usize> {
+    copy_with_client(statement).filter(|(_, sends)| !sends)?;
+    let mut ends = rest.match_indices("\n\\.").map(|(at, mark)| at + mark.len());
+    ends.find(|end| rest[*end..].is_empty() || rest[*end..].starts_with('\n'))
+}
+
+/// Whether a setup's file holds what only psql understands.
+pub fn needs_psql(script: &str) -> bool {
+    let takes_rows =
+        |statement: &&str| copy_with_client(statement).is_some_and(|(_, sends)| !sends);
+    split(script).map_or_else(
+        |error| matches!(error, SqlError::Backslash(_)),
+        |all| all.iter().any(takes_rows),
+    )
+}
+
+/// The statements of a script, without their semicolons. A `COPY FROM STDIN` keeps its rows. As in psql, only the `--` comments before a
 /// statement are dropped, for others may be hints.
 pub(crate) fn split(script: &str) -> Result<Vec<&str>, SqlError> {
     if script.contains('\0') {
@@ -101,6 +133,9 @@ pub(crate) fn split(script: &str) -> Result<Vec<&str>, SqlError> {
         let (length, counts) = token(&script[at..])?;
         let text = &script[at..at + length];
         if text == ";" && nesting.is_top() {
+            let rows = start.and_then(|start| length_of_data(&script[start..at], &script[at..]));
+            // The line's end stands in for the semicolon.
+            at += rows.unwrap_or(0);
             statements
                 .extend(start.filter(|_| has_code).map(|start| script[start..at].trim_ascii_end()));
             (nesting, start, has_code) = (Nesting::default(), None, false);
@@ -234,6 +269,19 @@ mod tests {
         "BEGIN",
         "SELECT 'é' AS größe",
     ];
+
+    #[test]
+    fn copy_keeps_its_rows_whatever_they_hold() {
+        let statements = split(
+            "COPY t FROM stdin (DELIMITER ';'); \n1;it's\n\\N;--\n\\.\nCOPY t FROM stdin;\n\\.",
+        )
+        .unwrap();
+        let parts: Vec<_> = statements.into_iter().map(|it| inline_data(it).unwrap()).collect();
+        assert_eq!(
+            parts,
+            [("COPY t FROM stdin (DELIMITER ';')", "1;it's\n\\N;--\n"), ("COPY t FROM stdin", "")]
+        );
+    }
 
     #[test]
     fn what_cannot_be_sent_is_named() {

@@ -93,7 +93,7 @@ impl Files {
         let first =
             chunks.message().await?.ok_or_else(|| Status::invalid_argument("no file was sent"))?;
         let (digest, size): (Digest, _) = (parse(&first.sha256)?, first.size);
-        if size > limits::UPLOAD_BYTES {
+        if size > limits::DATA_BYTES {
             return Err(Status::invalid_argument(too_large()));
         }
         admit(size)?;
@@ -129,7 +129,7 @@ impl Partial<'_> {
 
 impl Write for Partial<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.size + bytes.len() as u64 > limits::UPLOAD_BYTES {
+        if self.size + bytes.len() as u64 > limits::DATA_BYTES {
             return Err(io::Error::other(too_large()));
         }
         let written = self.file.write(bytes)?;
@@ -144,7 +144,7 @@ impl Write for Partial<'_> {
 }
 
 fn too_large() -> String {
-    format!("the file is over the limit of {}", limits::mib(limits::UPLOAD_BYTES))
+    format!("the file is over the limit of {}", limits::mib(limits::DATA_BYTES))
 }
 
 fn cannot_store(error: io::Error) -> Status {

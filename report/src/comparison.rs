@@ -185,6 +185,7 @@ impl Report {
         let is_overruled = comparisons.iter().any(Comparison::is_overruled);
         let trusted = series.cross_check.as_ref().filter(|_| is_overruled).unwrap_or(&series.main);
         self.comparisons.extend(comparisons);
+        self.between.extend(point.between.iter().map(|arms| rows.compare(*arms)));
         self.increments.extend(point.increments.iter().map(|arms| {
             let arm = &plan.arms[arms[1]];
             let patch = arm.patches[..arm.own_patches].last().map(|patch| patch.name.clone());

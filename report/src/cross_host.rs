@@ -34,8 +34,11 @@ fn sources(host: &Host) -> Option<Vec<String>> {
     binaries
         .map(|binary| {
             binary.map(|it| {
-                it.source_digest.map_or(format!("version {}", it.version), |digest| {
+                let own = it.source_digest.map_or(format!("version {}", it.version), |digest| {
                     format!("source digest {digest}")
+                });
+                it.extensions.iter().fold(own, |text, it| {
+                    format!("{text} and extension {}", it.source_digest.short())
                 })
             })
         })

@@ -19,7 +19,10 @@ impl Report {
     }
 
     fn all_rows(&self) -> impl Iterator<Item = &Comparison> {
-        self.comparisons.iter().chain(self.increments.iter().map(|it| &it.comparison))
+        self.comparisons
+            .iter()
+            .chain(&self.between)
+            .chain(self.increments.iter().map(|it| &it.comparison))
     }
 }
 

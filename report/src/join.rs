@@ -17,7 +17,10 @@ pub(super) fn check(first: &JobRecord, other: &JobRecord) -> Result<(), String> 
     let differences = [
         (names(a) != names(b), "arms"),
         (patches(a) != patches(b), "patches"),
-        (a.build != b.build, "build options"),
+        (
+            !a.arms.iter().map(|arm| a.build_of(arm)).eq(b.arms.iter().map(|arm| b.build_of(arm))),
+            "build options",
+        ),
         (points_differ(|a, b| a.params == b.params), "params"),
         (
             (a.share, &a.initdb) != (b.share, &b.initdb)

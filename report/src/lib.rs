@@ -63,6 +63,9 @@ pub struct Report {
     comparisons: Vec<Comparison>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     increments: Vec<Increment>,
+    /// Of two arms of which neither is the baseline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    between: Vec<Comparison>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     summaries: Vec<suite::Summary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -184,6 +187,7 @@ impl Report {
             measurements: Vec::new(),
             comparisons: Vec::new(),
             increments: Vec::new(),
+            between: Vec::new(),
             summaries: Vec::new(),
             failures: Vec::new(),
             plans: Vec::new(),

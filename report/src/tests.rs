@@ -71,6 +71,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
         file_system: "some-fs".into(),
     };
     let binary = |arm: &str| Binary {
+        extensions: Vec::new(),
         version: "18.6".into(),
         binary_sha256: Digest::of(arm),
         fingerprint: Digest::of(arm),

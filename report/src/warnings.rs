@@ -72,7 +72,7 @@ pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
         let message = "The arms' fixtures differ by over 10% in pg_class pages, which is part of any change shown.";
         warnings.push(Concern::FixturesDiffer.warning(message));
     }
-    for warning in report.hosts.iter().flat_map(|host| build_warnings(host, plan.runs_programs())) {
+    for warning in report.hosts.iter().flat_map(|host| build_warnings(host, plan)) {
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
@@ -86,7 +86,13 @@ pub(super) fn differ_in_size<'a>(fixtures: impl IntoIterator<Item = &'a Fixture>
     extremes.is_some_and(|(least, most)| *most as f64 > *least as f64 * FIXTURE_TOLERANCE)
 }
 
-fn build_warnings(host: &Host, runs_programs: bool) -> Vec<Warning> {
+fn build_warnings(host: &Host, plan: &Plan) -> Vec<Warning> {
+    let runs_programs = plan.runs_programs();
+    let is_meant = |name: &str| {
+        plan.arms
+            .iter()
+            .any(|arm| arm.name == name && plan.build_of(arm) != plan.build_of(&plan.arms[0]))
+    };
     let mut warnings = Vec::new();
     let built =
         host.arms.iter().filter_map(|Arm { name, binary, .. }| Some((name, binary.as_ref()?)));
@@ -105,6 +111,7 @@ fn build_warnings(host: &Host, runs_programs: bool) -> Vec<Warning> {
     for (arm, binary) in others {
         if (&binary.compiler, &binary.cflags, &binary.configure)
             != (&first.compiler, &first.cflags, &first.configure)
+            && !is_meant(arm)
         {
             warnings.push(Concern::BuildsDiffer.warning(format!(
                 "{arm} and {baseline} were built with different compilers or flags, which is part of any change shown."

@@ -56,6 +56,8 @@ pub(super) fn decompressor<'a, R: BufRead + 'a>(
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(input)),
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::read::MultiBzDecoder::new(input)),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
+        [0x04, 0x22, 0x4d, 0x18, ..] => Box::new(lz4_flex::frame::FrameDecoder::new(input)),
         _ => return Ok(Err(input)),
     }))
 }
@@ -68,7 +70,9 @@ fn decompress(path: &Path) -> Result<Box<dyn Read>> {
     match decompressor(BufReader::new(File::open(path)?))? {
         Ok(decompressed) => Ok(decompressed),
         Err(file) if is_tar(file.buffer()) => Ok(Box::new(file)),
-        Err(_) => bail!("it is not a tar file, plain or compressed with gzip, bzip2 or xz"),
+        Err(_) => {
+            bail!("it is not a tar file, plain or compressed with gzip, bzip2, xz, lz4 or zstd")
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Tarballs and patches from the web.
 
 use anyhow::{Context, Result, ensure};
-use pgduel_model::{Digest, without_secrets};
+use pgduel_model::{Digest, limits, without_secrets};
 use pgduel_proto::Files;
 use std::time::Duration;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -19,7 +19,9 @@ fn get(url: &str) -> Result<ureq::Body> {
 }
 
 pub(super) fn file(url: &str, files: &Files) -> Result<Digest> {
-    let download = || anyhow::Ok(files.add(get(url)?.into_reader())?);
+    let download = || {
+        anyhow::Ok(files.add(get(url)?.into_with_config().limit(limits::UPLOAD_BYTES).reader())?)
+    };
     download().with_context(|| format!("cannot download {}", without_secrets(url)))
 }
 

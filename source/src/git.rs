@@ -3,7 +3,8 @@
 use super::reference::References;
 
 use anyhow::{Context, Result, ensure};
-use std::io::{self, Write};
+use pgduel_model::limits;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -57,6 +58,50 @@ impl Repository {
         (is_bare || folder.join(".git").exists()).then(|| Self(folder.to_owned()))
     }
 
+    /// The checkout that the current folder is in.
+    pub(super) fn here() -> Option<(Self, PathBuf)> {
+        let folder = std::env::current_dir().ok()?;
+        folder.ancestors().find_map(|top| Some((Self::at(top)?, top.to_owned())))
+    }
+
+    /// Oldest first, each with its parents. One more than the limit at most.
+    pub(super) fn commits_between(
+        &self,
+        from: &str,
+        to: &str,
+    ) -> Result<Vec<(Commit, Vec<String>)>> {
+        let most = format!("--max-count={}", limits::BUNDLE_FILES + 1);
+        let listing = output(self.git().args([
+            "rev-list",
+            "--format=%H %P%x00%s",
+            "--reverse",
+            &most,
+            &format!("{from}..{to}"),
+            "--",
+        ]))?;
+        let commit = |(hashes, subject): (&str, &str)| {
+            let mut hashes = hashes.split_whitespace().map(str::to_owned);
+            (
+                Commit { hash: hashes.next().unwrap_or_default(), subject: subject.to_owned() },
+                hashes.collect(),
+            )
+        };
+        Ok(listing.lines().filter_map(|line| line.split_once('\0')).map(commit).collect())
+    }
+
+    pub(super) fn merge_base(&self, one: &str, other: &str) -> Result<String> {
+        output(self.git().args(["merge-base", one, other]))
+            .context("the two ends have no commit in common")
+    }
+
+    /// By a command that no configuration of the user's changes.
+    pub(super) fn diff(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+        let mut diff = Vec::new();
+        let arguments =
+            ["diff-tree", "-p", "--binary", "--no-renames", "--ignore-submodules", from, to, "--"];
+        self.stream(&arguments, limits::PATCH_BYTES, &mut diff).map(|()| diff)
+    }
+
     /// Our own bare repository, made if need be.
     pub(super) fn private(folder: &Path) -> Result<Self> {
         std::fs::create_dir_all(folder)?;
@@ -100,8 +145,9 @@ impl Repository {
         ]))
     }
 
-    /// Brings a ref of a remote into this private repository, and returns its commit.
-    pub(super) fn fetch(&self, url: &str, reference: &str) -> Result<String> {
+    /// Brings a ref of a remote into this private repository, with so much of its history or else all.
+    /// Returns its commit.
+    pub(super) fn fetch(&self, url: &str, reference: &str, depth: Option<u32>) -> Result<String> {
         let fetch = |options: &[&str], specs: &[&str]| {
             output(
                 self.git().args(["fetch", "--quiet"]).args(options).args(["--", url]).args(specs),
@@ -111,7 +157,9 @@ impl Repository {
         let reference = References::listed(&listing).spell_out(reference)?;
         // A ref of its own, since FETCH_HEAD is shared with other processes.
         let own = format!("refs/pgduel/{}", pgduel_model::Digest::of(&reference));
-        if fetch(&["--depth=1"], &[&format!("+{reference}:{own}")]).is_ok() {
+        // git takes the largest depth for "all".
+        let depth = format!("--depth={}", depth.unwrap_or(i32::MAX as u32));
+        if fetch(&[&depth], &[&format!("+{reference}:{own}")]).is_ok() {
             return self.parse(&own);
         }
         // A short hash or `master~3` needs the history. A ref that the remote has dropped must go here too.
@@ -126,17 +174,18 @@ impl Repository {
         self.parse(&reference)
     }
 
-    pub(super) fn archive(&self, commit: &str, mut to: impl Write) -> Result<()> {
-        let mut child = self
-            .git()
-            .args(["archive", "--format=tar", commit])
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot run git")?;
-        let copied = io::copy(&mut child.stdout.take().expect("stdout is piped"), &mut to);
+    pub(super) fn archive(&self, commit: &str, to: impl Write) -> Result<()> {
+        self.stream(&["archive", "--format=tar", commit], 2 * limits::UNPACKED_BYTES, to)
+    }
+
+    fn stream(&self, arguments: &[&str], limit: u64, mut to: impl Write) -> Result<()> {
+        let mut child =
+            self.git().args(arguments).stdout(Stdio::piped()).spawn().context("cannot run git")?;
+        let copied =
+            io::copy(&mut child.stdout.take().expect("stdout is piped").take(limit + 1), &mut to);
         let status = child.wait()?;
-        copied?;
-        ensure!(status.success(), "git archive failed ({status})");
+        ensure!(copied? <= limit, "it is over the limit of {}", limits::mib(limit));
+        ensure!(status.success(), "git {} failed ({status})", arguments[0]);
         Ok(())
     }
 

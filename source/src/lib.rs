@@ -4,7 +4,9 @@
 //! applies the patches, and so arrives at the same content.
 
 mod archive;
+mod branch;
 mod bundle;
+mod data;
 mod deprecated;
 mod download;
 mod git;
@@ -15,16 +17,17 @@ mod reference;
 mod tree;
 
 use anyhow::{Context, Result, anyhow};
+pub use data::unpack_dump;
 pub use deprecated::forward_log;
 pub use git::{Commit, history};
 pub use input::{expand_home, read_text};
 use pgduel_model::Concern;
-use pgduel_model::plan::{Arm, Source};
+use pgduel_model::plan::{Arm, Extension, Source};
 use pgduel_model::{Digest, limits};
 use pgduel_proto::Files;
 pub use pin::Pinner;
 use std::path::{Path, PathBuf};
-use tree::Tree;
+use tree::{Kind, Tree};
 pub use tree::{Manifest, Patched};
 
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +71,7 @@ impl Cache {
             Some(commit) => format!("{origin} ({})", limits::clip(commit, 7).trim_end_matches('.')),
             None => origin.clone(),
         };
-        let mut patched = Patched::new(self.tree(*digest, origin)?);
+        let mut patched = Patched::new(self.tree(*digest, origin, Kind::Postgres)?);
         for (count, patch) in (1..).zip(&arm.patches) {
             let text = input::read_limited(&self.files.path(patch.digest), limits::PATCH_BYTES)?;
             let fuzzed =
@@ -98,7 +101,11 @@ impl Cache {
         Ok(Some(patched))
     }
 
-    fn tree(&self, archive: Digest, origin: &str) -> Result<Tree, SourceError> {
+    pub fn prepare_extension(&self, extension: &Extension) -> Result<Patched, SourceError> {
+        self.tree(extension.digest, &extension.origin, Kind::Extension).map(Patched::new)
+    }
+
+    fn tree(&self, archive: Digest, origin: &str, kind: Kind) -> Result<Tree, SourceError> {
         let folder = self.root.join("sources").join(archive.to_string());
         if !folder.exists() {
             let partial = Files::open(self.root.join("sources"))
@@ -114,7 +121,7 @@ impl Cache {
                     )),
                 },
             )?;
-            Tree::adopt(partial.path())
+            Tree::adopt(partial.path(), kind)
                 .map_err(|error| SourceError::Refused(format!("{origin} {error:#}")))?;
             // After a power loss, a source that has its name must also have its content. macOS flushes everything.
             let flushed =
@@ -127,6 +134,7 @@ impl Cache {
                 return Err(anyhow!(error).context("cannot keep an unpacked source").into());
             }
         }
-        Ok(Tree::open(&folder)?)
+        let tree = Some(Tree::open(&folder)?).filter(|tree| tree.is(kind));
+        tree.ok_or_else(|| SourceError::Refused(format!("{origin} {}", kind.refusal())))
     }
 }

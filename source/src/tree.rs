@@ -10,6 +10,37 @@ use std::path::{Path, PathBuf};
 /// Every file's hash, by its path.
 pub type Manifest = BTreeMap<String, Digest>;
 
+/// What a source must be.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Postgres,
+    Extension,
+}
+
+impl Kind {
+    pub(super) fn is_in(self, folder: &Path) -> bool {
+        match self {
+            Self::Postgres => {
+                folder.join("configure").is_file() && folder.join("src/backend").is_dir()
+            }
+            Self::Extension => {
+                !Self::Postgres.is_in(folder)
+                    && ["Makefile", "GNUmakefile", "makefile"]
+                        .iter()
+                        .any(|it| folder.join(it).is_file())
+            }
+        }
+    }
+
+    /// Continues "the source ...".
+    pub(super) fn refusal(self) -> &'static str {
+        match self {
+            Self::Postgres => "is not PostgreSQL's source: it has no configure and src/backend",
+            Self::Extension => "is no extension's source: it needs a Makefile for PGXS",
+        }
+    }
+}
+
 pub(super) struct Tree {
     root: PathBuf,
     manifest: Manifest,
@@ -17,21 +48,19 @@ pub(super) struct Tree {
 
 impl Tree {
     /// Turns `folder/unpacked` into `folder/tree` and its manifest. Errors continue "the source ...".
-    pub(super) fn adopt(folder: &Path) -> Result<()> {
+    pub(super) fn adopt(folder: &Path, kind: Kind) -> Result<()> {
         let unpacked = folder.join("unpacked");
-        let is_source =
-            |path: &PathBuf| path.join("configure").is_file() && path.join("src/backend").is_dir();
+        let is_source = |path: &PathBuf| kind.is_in(path);
         let inner = fs::read_dir(&unpacked)?
             .flatten()
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         let found = std::iter::once(unpacked.clone())
             .chain(inner.map(|entry| entry.path()))
             .find(is_source);
-        let found =
-            found.context("is not PostgreSQL's source: it has no configure and src/backend")?;
+        let found = found.context(kind.refusal())?;
         // Its objects might be reused though they were compiled with other flags.
         ensure!(
-            !found.join("config.status").exists(),
+            kind == Kind::Extension || !found.join("config.status").exists(),
             "has been built in. Run `make distclean` there first."
         );
         let root = folder.join("tree");
@@ -55,6 +84,10 @@ impl Tree {
         }
         fs::write(folder.join("manifest.json"), serde_json::to_vec(&manifest)?)?;
         Ok(fs::set_permissions(folder, Permissions::from_mode(0o755))?)
+    }
+
+    pub(super) fn is(&self, kind: Kind) -> bool {
+        kind.is_in(&self.root)
     }
 
     pub(super) fn open(folder: &Path) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::cli::JobOptions;
-use crate::output::{Exit, Format, print, print_json, printable};
+use crate::output::{Exit, Format, bad_input, print, print_json, printable};
 use crate::planning::{self, Hosts, Prepared};
 use anyhow::Result;
 use pgduel_agent::Preflight;
@@ -17,6 +17,7 @@ const LISTED_MEASURES: usize = 8;
 pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {
     let prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
     let Prepared { plan, sources, .. } = &prepared;
+    pgduel_agent::check_settings(plan).map_err(bad_input)?;
     let preflight = Preflight::here(plan, &context.target.dir)?;
     let mut warnings: Vec<_> = plan
         .warnings
@@ -62,9 +63,12 @@ fn text(
             Source::Archive { origin, commit, .. } => {
                 let commit =
                     commit.as_ref().map(|commit| format!(" (commit {commit})")).unwrap_or_default();
-                format!("arm {}: {origin}{commit}, built with {}", arm.name, plan.build.cflags)
+                let build = plan.build_of(arm);
+                let system = if build.system.is_make() { "" } else { "Meson and " };
+                format!("arm {}: {origin}{commit}, built with {system}{}", arm.name, build.cflags)
             }
         });
+        lines.extend(arm.extensions.iter().map(|it| format!("  extension {}", it.origin)));
         for patch in &arm.patches {
             lines.push(format!("  patch {} (sha256 {})", patch.name, patch.digest.short()));
             lines.extend(patch.diffs.iter().map(|diff| format!("    {diff}")));

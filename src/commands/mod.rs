@@ -9,6 +9,7 @@ mod gc;
 mod manuals;
 mod read;
 mod run;
+mod run_lock;
 mod serve;
 mod transfer;
 
@@ -92,7 +93,9 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::List => list(context.format),
         Command::Show { name } => show(context.format, &name),
         Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,
-        Command::Report { jobs, gate, .. } => signals.or(read::report(&context, &jobs, gate)).await,
+        Command::Report { jobs, baseline, gate, .. } => {
+            signals.or(read::report(&context, &jobs, baseline, gate)).await
+        }
         Command::Logs { job } => signals.or(read::logs(&context, job)).await,
     }
 }

@@ -4,9 +4,9 @@ use super::Context;
 use crate::cli::GateOptions;
 use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
 use anyhow::Result;
-use pgduel_model::event::timestamp;
 use pgduel_model::job::JobId;
 use pgduel_model::results::JobRecord;
+use pgduel_model::{Concern, event::timestamp};
 use pgduel_proto::wire::JobStatus;
 use pgduel_report::{self as report, Report, Table};
 use serde_json::json;
@@ -20,17 +20,28 @@ pub(super) async fn jobs(context: &Context, limit: usize) -> Result<Exit> {
         jobs.truncate(limit);
         say(&format!("these are the newest {limit} jobs; raise --limit for more"));
     }
+    let waiting = if context.target.credentials.is_none() {
+        super::run_lock::waiting(&context.target.dir)
+    } else {
+        Vec::new()
+    };
     if context.format == Format::Json {
-        return print_json(&jobs.iter().map(status_json).collect());
+        // Last, so that the first is still the newest job.
+        let unnumbered = waiting.iter().map(|run| {
+            let mut object = status_json(run);
+            object["job"] = json!(null);
+            object
+        });
+        return print_json(&jobs.iter().map(status_json).chain(unnumbered).collect());
     }
     let mut table = Table::new(["job", "<name", "<state", "<submitted", "<hosts"]);
-    for job in &jobs {
+    for job in waiting.iter().chain(&jobs) {
         let hosts = job.tasks.iter().map(|task| match &*task.waiting {
             "" => task.host.clone(),
             why => format!("{} (waiting: {why})", task.host),
         });
         table.row([
-            &job.job.to_string(),
+            &if job.job == 0 { "-".into() } else { job.job.to_string() },
             &job.name,
             &job.state,
             &timestamp(job.submitted_at),
@@ -61,13 +72,30 @@ pub(super) fn status_json(job: &JobStatus) -> serde_json::Value {
     with(object, "error", &job.error)
 }
 
-pub(super) async fn report(context: &Context, jobs: &[JobId], gate: GateOptions) -> Result<Exit> {
+pub(super) async fn report(
+    context: &Context,
+    jobs: &[JobId],
+    baseline: Option<String>,
+    gate: GateOptions,
+) -> Result<Exit> {
     let mut records: Vec<JobRecord> = Vec::new();
     for job in jobs {
         if records.iter().all(|record| record.job.id != *job) {
             records.push(
                 context.target.repeatably(async |mut client| client.record(*job).await).await?,
             );
+        }
+    }
+    if let Some(arm) = baseline {
+        for record in &mut records {
+            // The control says this only beside the arm that it is a copy of.
+            let distrust = Report::of(record)
+                .warnings()
+                .iter()
+                .find(|it| it.code == Concern::ControlDiffers.code())
+                .cloned();
+            record.turn_to(&arm).map_err(bad_input)?;
+            record.plan.warnings.extend(distrust);
         }
     }
     if let Some(threshold) = gate.fail_if_worse {

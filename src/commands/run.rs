@@ -1,12 +1,12 @@
 //! `run`: a coordinator, an agent and a client in one process, talking over the fleet's own protocol.
 
-use super::{Context, Signals};
+use super::{Context, Signals, run_lock::RunLock};
 use crate::cli::{HostOptions, JobOptions};
 use crate::client::Client;
 use crate::output::{Exit, bad_input, say};
 use crate::planning::{self, Hosts};
 use crate::progress::Display;
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use pgduel_agent::{Agent, Options};
 use pgduel_coordinator::Role;
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
@@ -14,8 +14,7 @@ use pgduel_model::plan::Plan;
 use pgduel_model::results::{JobRecord, TaskResults};
 use pgduel_proto::wire::JobRef;
 use pgduel_report::Report;
-use std::fs::{self, File};
-use std::path::Path;
+
 use std::time::Duration;
 use tokio::sync::oneshot;
 
@@ -39,7 +38,7 @@ pub(super) async fn resume(
 ) -> Result<Exit> {
     let start =
         async |client: &mut Client| Ok(client.rpc.resume(JobRef::from(job)).await.map(|_| job)?);
-    report(context, locally(context, &host, &mut signals, start).await?)
+    report(context, locally(context, &host, &mut signals, &format!("resume {job}"), start).await?)
 }
 
 fn report(context: &Context, (record, interruption): Ending) -> Result<Exit> {
@@ -72,8 +71,10 @@ pub(super) async fn run_adjusted(
     };
     adjust(&mut prepared.plan)?;
     pgduel_agent::check_tools(&prepared.plan)?;
-    locally(context, host, signals, async |client| client.submit(&prepared, Vec::new(), true).await)
-        .await
+    locally(context, host, signals, &prepared.plan.name, async |client| {
+        client.submit(&prepared, Vec::new(), true).await
+    })
+    .await
 }
 
 pub(super) fn given_cores(host: &HostOptions) -> Result<Option<pgduel_model::Cores>> {
@@ -85,11 +86,12 @@ async fn locally(
     context: &Context,
     host: &HostOptions,
     signals: &mut Signals,
+    name: &str,
     start: impl AsyncFnOnce(&mut Client) -> Result<JobId>,
 ) -> Result<Ending> {
     let open = async {
         anyhow::Ok((
-            lock_folder(&context.target.dir).await?,
+            RunLock::take(&context.target.dir, name).await?,
             context.target.local().open(Role::Run).await?,
         ))
     };
@@ -120,6 +122,7 @@ async fn locally(
         // If the agent is turned away, as on a full disk, `start` is too, and says why.
         tokio::time::timeout(Duration::from_secs(5), linked.wait_for(|linked| *linked)).await.ok();
         let job = start(&mut client).await?;
+        lock.announce(job, name);
         say(&format!("job {job}"));
         let interruption = tokio::select! {
             followed = follow(client.clone(), job) => followed.map(|()| None)?,
@@ -171,16 +174,4 @@ pub(super) fn exit_code(record: &JobRecord) -> Exit {
         }
     }
     if record.is_complete() { Exit::Done } else { Exit::Failed }
-}
-
-async fn lock_folder(dir: &Path) -> Result<File> {
-    let open = || fs::create_dir_all(dir).and_then(|()| File::create(dir.join("run.lock")));
-    let lock = open().with_context(|| {
-        format!("cannot use {} (choose another place with --dir)", dir.display())
-    })?;
-    if lock.try_lock().is_ok() {
-        return Ok(lock);
-    }
-    say("waiting for another `pgduel run` in this folder to end");
-    Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
 }

@@ -1,5 +1,6 @@
 //! Real builds of PostgreSQL, at -O0. They take minutes, so one test walks through all that needs them.
 
+mod branches;
 mod causes;
 mod folders;
 mod sharing;
@@ -169,6 +170,7 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
 
         builder.shares_by_evidence();
         builder.bisects();
+        builder.takes_branches_variants_and_extensions();
         if nix::unistd::Uid::effective().is_root() {
             builder.profiles(&example("one-scan-grant"));
         }
@@ -187,4 +189,11 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
             ""
         );
     });
+}
+
+#[test]
+fn meson_builds_a_second_arm_incrementally_with_the_callers_variables() {
+    let builder = Builder(Sandbox::new());
+    builder.0.shell(&format!("TARBALL='{}'\n{MAKE_PATCHES}", tarball()));
+    builder.builds_with_meson();
 }

@@ -2,12 +2,15 @@
 
 mod access;
 mod as_root;
+mod branches;
 mod builds;
 mod bulk;
 mod cache;
 mod cleanup;
 mod commands;
 mod counters;
+mod dumps;
+mod extensions;
 mod faults;
 mod fleet;
 mod gate;
@@ -34,5 +37,6 @@ mod support;
 mod surface;
 mod timeshare;
 mod truth;
+mod variants;
 mod web;
 mod workloads;

@@ -15,7 +15,10 @@ static MAY_LOAD: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a Patched>) -> bool {
     let patches_it =
         |source: &Patched| source.changed_files().iter().any(|path| path.starts_with("contrib/"));
-    plan.has_shell() || plan.points.iter().any(may_use) || sources.any(patches_it)
+    let is_opaque = plan.has_shell() || plan.stages().any(|stage| stage.script.is_some());
+    // An extension may require one of contrib's.
+    let has_extensions = plan.arms.iter().any(|arm| !arm.extensions.is_empty());
+    is_opaque || has_extensions || plan.points.iter().any(may_use) || sources.any(patches_it)
 }
 
 fn may_use(point: &Point) -> bool {

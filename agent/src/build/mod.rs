@@ -1,7 +1,11 @@
 //! Turns each arm into an installation: a given one, a cached build, or a new one.
 
+mod cache;
 mod contrib;
 mod make;
+mod meson;
+mod pgxs;
+mod site;
 mod system;
 mod toolchain;
 mod trees;
@@ -9,14 +13,17 @@ mod trees;
 pub use toolchain::{can_link_layouts, check_tools};
 
 use crate::{fault::Blame, installation::Installation, task::Task};
-use crate::{files, host, journal::Journal, workspace::Workspace};
+use crate::{files, journal::Journal, workspace::Workspace};
 use anyhow::{Context, Result};
+use cache::Slot;
 use make::Make;
+use meson::Meson;
+use pgduel_model::event::Fault;
 use pgduel_model::plan::{Arm, Source};
-use pgduel_model::{Digest, event::Fault};
 use pgduel_source::Patched;
+use site::Site;
 use std::path::{Path, PathBuf};
-use std::{fs, time::Instant};
+use std::time::Instant;
 use system::BuildSystem;
 use toolchain::Recipe;
 use trees::Trees;
@@ -49,16 +56,18 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         .for_each(|warning| journal.warn(warning.clone()));
     let has_contrib = contrib::is_needed(&task.plan, sources.iter().flatten());
     let clients = task.plan.clients();
+    let recipe = |arm: &Arm| {
+        Recipe::new(task.plan.build_of(arm), has_contrib, &workspace.account).blame(Fault::Host)
+    };
     let install = |arm: &Arm, source: Option<&Patched>| match (source, &arm.source) {
         (Some(source), _) => {
-            let recipe = Recipe::new(&task.plan.build, has_contrib, &workspace.account)
-                .blame(Fault::Host)?;
+            let recipe = recipe(arm)?;
             let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
             let mut installation = Installation::built(&root, &clients, &workspace.account)?;
             installation.binary.source_digest = Some(source.digest());
+            installation.binary.configure = recipe.options();
             installation.binary.compiler = recipe.compiler_version;
             installation.binary.cflags = recipe.cflags;
-            installation.binary.configure = recipe.configure.join(" ");
             Ok(installation)
         }
         (None, Source::Installation { path }) => {
@@ -67,8 +76,13 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
     };
     let build = |(arm, source): (&Arm, Option<Patched>)| {
-        let installation =
-            install(arm, source.as_ref()).with_context(|| format!("arm {}", arm.name))?;
+        let extend = |base| match arm.extensions.is_empty() {
+            true => Ok(base),
+            false => pgxs::extend(task, workspace, journal, &recipe(arm)?, arm, &base),
+        };
+        let installation = install(arm, source.as_ref())
+            .and_then(extend)
+            .with_context(|| format!("arm {}", arm.name))?;
         Ok(Built { name: arm.name.clone(), installation, source })
     };
     task.plan.arms.iter().zip(sources).map(build).collect()
@@ -81,12 +95,9 @@ fn cached_or_new(
     workspace: &Workspace,
     journal: &Journal,
 ) -> Result<PathBuf> {
-    // Of one length for every build, so that no arm has longer paths than another.
-    let key = Digest::of_value(&(recipe, recipe.layouts, recipe.has_contrib, source.digest()))
-        .to_string()[..32]
-        .to_owned();
-    let installed = workspace.home.join("builds").join(&key);
-    if installed.exists() {
+    let slot = Slot::of(workspace, &(recipe, recipe.layouts, recipe.has_contrib, source.digest()));
+    let installed = slot.path.clone();
+    if slot.is_filled() {
         journal.log(format!("arm {arm}: using the cached build in {}", installed.display()));
         return Ok(installed);
     }
@@ -95,9 +106,10 @@ fn cached_or_new(
     journal.stage(&stage);
     // Every arm is built at this one path, since paths end up in the binaries.
     let tree = workspace.scratch("build");
-    let log = workspace.new_log(&format!("build-{key}"));
-    let system: &dyn BuildSystem =
-        &Make { workspace, journal, recipe, stage, tree: &tree, log: &log };
+    let log = slot.new_log();
+    let site = Site { workspace, journal, recipe, stage, tree: &tree, log: &log };
+    workspace.remove(&site.staging())?;
+    let system: &dyn BuildSystem = if recipe.system.is_make() { &Make(site) } else { &Meson(site) };
     let trees = Trees::new(workspace, recipe);
     let nearest = trees.copy_nearest(system, source, &tree)?;
     let is_incremental = nearest.is_some();
@@ -111,13 +123,7 @@ fn cached_or_new(
         })?;
         system.build(source)?;
     }
-    let staged = system.install(source)?;
-    workspace.account.acting(|| {
-        fs::create_dir_all(workspace.home.join("builds"))?;
-        // After a power loss, a build that has its name must also have its content.
-        host::flush(&staged)?;
-        Ok(fs::rename(&staged, &installed)?)
-    })?;
+    slot.fill(&system.install(source)?)?;
     if !is_incremental || gains_contrib {
         trees.keep(source, &tree)?
     } else {

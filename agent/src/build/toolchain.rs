@@ -2,13 +2,17 @@
 
 use crate::{account::Account, command, host};
 use anyhow::{Result, bail};
-use pgduel_model::plan::{Build, Plan, Source};
+use pgduel_model::plan::{Build, BuildSystem, Plan, Source};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 /// Raise this when the same inputs start to give another build, so that caches are not reused.
 const REVISION: u32 = 2;
 /// Lets the linker shuffle single functions.
 const FOR_LAYOUTS: &str = "-ffunction-sections";
+
+/// These reach a build from pgduel's own environment, as do CC and PKG_CONFIG_PATH.
+const VARIABLES: [&str; 3] = ["CPPFLAGS", "LDFLAGS", "SDKROOT"];
 
 /// Everything but the source that decides what a build gives.
 #[derive(Serialize)]
@@ -24,6 +28,10 @@ pub(crate) struct Recipe {
     pub compiler: String,
     pub compiler_version: String,
     pub pkg_config_path: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<&'static str, String>,
+    #[serde(skip_serializing_if = "BuildSystem::is_make")]
+    pub system: BuildSystem,
 }
 
 impl Recipe {
@@ -41,11 +49,36 @@ impl Recipe {
             },
             configure: build.configure.clone(),
             layouts: build.layouts,
-            has_contrib,
+            // Meson always builds it.
+            has_contrib: has_contrib || !build.system.is_make(),
+            system: build.system,
+            variables: VARIABLES
+                .into_iter()
+                .filter_map(|name| {
+                    Some((name, std::env::var(name).ok().filter(|it| !it.is_empty())?))
+                })
+                .collect(),
             compiler_version: banner.lines().next().unwrap_or_default().to_owned(),
             pkg_config_path: host::pkg_config_path(),
             compiler,
         })
+    }
+
+    pub(super) fn environment(&self) -> impl Iterator<Item = (&str, &str)> {
+        let path = self.pkg_config_path.as_deref().map(|path| ("PKG_CONFIG_PATH", path));
+        self.variables.iter().map(|(name, value)| (*name, value.as_str())).chain(path)
+    }
+
+    /// For the report.
+    pub(super) fn options(&self) -> String {
+        let system = (!self.system.is_make()).then(|| "meson".to_owned());
+        let variables = self.variables.iter().map(|(name, value)| format!("{name}={value}"));
+        system
+            .into_iter()
+            .chain(self.configure.clone())
+            .chain(variables)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -69,24 +102,35 @@ pub fn can_link_layouts() -> bool {
 
 /// Names every program that this host lacks for the plan's builds.
 pub fn check_tools(plan: &Plan) -> Result<()> {
-    if plan.arms.iter().all(|arm| matches!(arm.source, Source::Installation { .. })) {
-        return Ok(());
+    let mut needed = indexmap::IndexSet::new();
+    for arm in &plan.arms {
+        let (build, is_built) = (plan.build_of(arm), matches!(arm.source, Source::Archive { .. }));
+        let compiler = compiler(build).split_whitespace().next().unwrap_or_default().to_owned();
+        let tools = [
+            (is_built && build.system.is_make() || !arm.extensions.is_empty(), &["make"][..]),
+            (is_built && !build.system.is_make(), &["meson", "ninja"]),
+            (is_built, &["bison", "flex", "perl"]),
+            (!arm.patches.is_empty(), &["patch"]),
+        ];
+        needed.extend(
+            (is_built || !arm.extensions.is_empty())
+                .then(|| (format!("a C compiler ({compiler})"), compiler)),
+        );
+        let tools =
+            tools.into_iter().filter(|(is_needed, _)| *is_needed).flat_map(|(_, tools)| tools);
+        needed.extend(tools.map(|tool| (tool.to_string(), tool.to_string())));
     }
-    let compiler = compiler(&plan.build);
-    let compiler = compiler.split_whitespace().next().unwrap_or_default();
-    let has_patches = plan.patch_digests().next().is_some();
-    let needed = [compiler, "make", "bison", "flex", "perl"]
+    let missing: Vec<_> = needed
         .into_iter()
-        .chain(has_patches.then_some("patch"));
-    let describe = |tool: &str| {
-        if tool == compiler { format!("a C compiler ({tool})") } else { tool.to_owned() }
-    };
-    let missing: Vec<_> = needed.filter(|tool| !host::has_program(tool)).map(describe).collect();
+        .filter(|(_, tool)| !host::has_program(tool))
+        .map(|(name, _)| name)
+        .collect();
     if !missing.is_empty() {
         bail!(
-            "building PostgreSQL needs programs that are not on PATH: {}. {}",
+            "building PostgreSQL needs programs that are not on PATH: {}. {}{}",
             missing.join(", "),
-            host::INSTALL_TOOLS_HINT
+            host::INSTALL_TOOLS_HINT,
+            if plan.build.system.is_make() { "" } else { " meson" }
         );
     }
     plan.build.layouts.map_or(Ok(()), |_| host::shuffling_linker(1).map(drop))

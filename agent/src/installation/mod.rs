@@ -14,12 +14,14 @@ pub(crate) struct Installation {
     pub binary: Binary,
     /// Covers what initdb reads and the compile-time sizes.
     pub catalog: Digest,
+    pub folders: Folders,
     inventory: Inventory,
 }
 
-struct Folders {
-    share: PathBuf,
-    modules: PathBuf,
+#[derive(Clone)]
+pub(crate) struct Folders {
+    pub share: PathBuf,
+    pub modules: PathBuf,
     libraries: PathBuf,
 }
 
@@ -85,7 +87,9 @@ impl Installation {
         clients: &BTreeSet<String>,
         account: &Account,
     ) -> Result<Self> {
-        let [share, modules, libraries] = ["share", "lib", "lib"].map(|name| root.join(name));
+        // As its own pg_config would give them.
+        let real = root.canonicalize()?;
+        let [share, modules, libraries] = ["share", "lib", "lib"].map(|name| real.join(name));
         Self::inspect(root, &Folders { share, modules, libraries }, clients, account)
     }
 
@@ -135,8 +139,9 @@ impl Installation {
                 compiler: String::new(),
                 cflags: String::new(),
                 configure: String::new(),
+                extensions: Vec::new(),
             };
-            Ok(Self { root: root.to_owned(), binary, catalog, inventory })
+            Ok(Self { root: root.to_owned(), binary, catalog, folders: folders.clone(), inventory })
         })
     }
 

@@ -61,6 +61,7 @@ pub(crate) struct Session {
     /// No statement has yet warmed its backend's caches.
     pub is_fresh: bool,
     pub is_in_transaction: bool,
+    rows_to_copy: Option<String>,
     unsent: BytesMut,
     unread: BytesMut,
     buffer: Vec<u8>,
@@ -81,6 +82,7 @@ impl Session {
             hashes_rows: false,
             is_fresh: true,
             is_in_transaction: false,
+            rows_to_copy: None,
             unsent: BytesMut::new(),
             unread: BytesMut::new(),
             buffer: vec![0; 1 << 16],
@@ -117,7 +119,9 @@ impl Session {
 
     pub(crate) fn send(&mut self, sql: &str) -> Result<()> {
         self.is_fresh &= sql.is_empty();
-        frontend::query(sql, &mut self.unsent)?;
+        let (command, rows) = pgduel_model::sql::inline_data(sql).unzip();
+        self.rows_to_copy = rows.map(str::to_owned);
+        frontend::query(command.unwrap_or(sql), &mut self.unsent)?;
         self.write()
     }
 
@@ -224,9 +228,16 @@ impl Session {
                 let fields = fields(error.fields(), *b"CSMDH")?;
                 self.error = Some(SqlError::new(fields.each_ref().map(String::as_str)));
             }
-            Message::CopyInResponse(_) => {
-                frontend::copy_fail("pgduel sends no COPY data", &mut self.unsent)?
-            }
+            Message::CopyInResponse(_) => match self.rows_to_copy.take() {
+                Some(rows) => {
+                    frontend::CopyData::new(rows.as_bytes())?.write(&mut self.unsent);
+                    frontend::copy_done(&mut self.unsent);
+                }
+                None => frontend::copy_fail(
+                    "pgduel sends no COPY data but the lines after the statement, up to one with \\.",
+                    &mut self.unsent,
+                )?,
+            },
             _ => {}
         }
         Ok(false)

@@ -76,7 +76,16 @@ impl Demand {
         let files = relations
             .saturating_sub(count_created(point, |statement| HAS_NO_FILE.is_match(statement)));
         let folder_bytes = (relations.saturating_mul(RELATION_BYTES))
-            .saturating_add(needs.disk_bytes)
+            .saturating_add(
+                needs.disk_bytes.max(
+                    point
+                        .setup
+                        .iter()
+                        .flat_map(Stage::data)
+                        .map(|file| file.bytes)
+                        .fold(0, u64::saturating_add),
+                ),
+            )
             .saturating_add(EMPTY_CLUSTER.bytes);
         let fixtures = fewest_fixtures(plan, point);
         let is_one_at_a_time =
@@ -137,6 +146,7 @@ fn fewest_fixtures(plan: &Plan, point: &Point) -> u64 {
         .collect();
     match plan.share {
         Share::Always => 1,
+        Share::Auto if plan.varied.is_some() => 1,
         Share::Never => kinds.len() as u64,
         Share::Auto => {
             (0..kinds.len()).filter(|arm| !kinds[..*arm].contains(&kinds[*arm])).count() as u64

@@ -2,8 +2,10 @@
 
 mod demand;
 mod largest;
+mod settings;
 
 pub(crate) use demand::Demand;
+pub use settings::check_settings;
 
 use crate::{account::Account, files::Extent, fixture_cache::FixtureCache, host, workspace};
 use crate::{fault::Blame, journal::Journal, task::Task};

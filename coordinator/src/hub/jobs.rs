@@ -25,7 +25,11 @@ impl Hub {
             .store
             .plan(digest)
             .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
-        if let Some(input) = plan.inputs().into_iter().find(|input| !self.store.files.has(*input)) {
+        if let Some(input) = plan
+            .uploads(origin == Origin::Run)
+            .into_iter()
+            .find(|input| !self.store.files.has(*input))
+        {
             return Err(Status::invalid_argument(format!(
                 "the input {input} has not been uploaded"
             )));

@@ -107,6 +107,18 @@ pub struct Binary {
     pub compiler: String,
     pub cflags: String,
     pub configure: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<BuiltExtension>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuiltExtension {
+    pub source: String,
+    pub commit: Option<String>,
+    /// Of the source's paths and content.
+    pub source_digest: Digest,
+    /// The default version of each extension that it installs.
+    pub versions: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

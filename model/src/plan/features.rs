@@ -1,6 +1,6 @@
 //! What a plan needs that an earlier agent would pass over in silence.
 
-use super::{Client, Method, Metric, PgbenchScript, Plan, Stage, Step};
+use super::{BuildSystem, Client, Method, Metric, PgbenchScript, Plan, Stage, Step};
 use std::collections::BTreeSet;
 
 /// In the first release.
@@ -27,6 +27,13 @@ features! {
     "suites" |plan| {
         plan.steps().any(Step::is_member) || plan.points.iter().any(|it| it.measures().count() > EARLIER_MEASURES)
     };
+    "data-files" |plan| plan.data().next().is_some();
+    "copy-data" |plan| plan.steps().any(|step| {
+        crate::sql::statements(&step.sql, 1).is_ok_and(|all| all.iter().any(|it| crate::sql::inline_data(it).is_some()))
+    });
+    "extensions" |plan| plan.arms.iter().any(|arm| !arm.extensions.is_empty());
+    "build-options" |plan| plan.build.system == BuildSystem::Meson || plan.arms.iter().any(|arm| arm.build.is_some());
+    "setup-timeout" |plan| plan.stages().any(|stage| stage.timeout_seconds.is_some());
     "explain-fields" |plan| plan.steps().flat_map(|step| &step.measure).any(|it| {
         matches!(&it.metric, Metric::Explain(field) if !super::EXPLAIN_TIMERS.contains(&&**field))
     });

@@ -13,7 +13,15 @@ impl Plan {
         for (index, arm) in self.arms.iter().enumerate() {
             let extends = arm.source == baseline.source && arm.patches.starts_with(common);
             let added = if extends { arm.own_patches.saturating_sub(common.len()) } else { 0 };
-            if added > 0 && self.points.iter().any(|it| it.workloads[index] != it.workloads[0]) {
+            if added > 0 && (&arm.build, &arm.extensions) != (&baseline.build, &baseline.extensions)
+            {
+                return Err(format!(
+                    "arm {} has a build of its own, which --each-patch would credit to its first patch",
+                    arm.name
+                ));
+            } else if added > 0
+                && self.points.iter().any(|it| it.workloads[index] != it.workloads[0])
+            {
                 return Err(format!(
                     "arm {} has settings or vars of its own, which --each-patch would credit to its first patch",
                     arm.name
@@ -45,7 +53,7 @@ impl Plan {
         let mut plan = self.clone();
         for point in &mut plan.points {
             point.workloads = arms.iter().map(|(own, _)| point.workloads[*own].clone()).collect();
-            point.increments = increments.clone();
+            (point.increments, point.between) = (increments.clone(), Vec::new());
         }
         plan.arms = arms.into_iter().map(|(_, arm)| arm).collect();
         plan.to_json().parse()

@@ -1,5 +1,6 @@
 //! A validated spec with every point spelled out and every input pinned.
 
+mod data;
 mod features;
 mod gate;
 mod increments;
@@ -7,6 +8,7 @@ mod looks;
 mod measure;
 mod workload;
 
+pub use data::{DataFile, Script, ScriptKind};
 pub use features::FEATURES;
 pub use gate::Gate;
 pub use looks::Look;
@@ -48,6 +50,9 @@ pub struct Plan {
     /// Each sample begins with the user's tables in shared buffers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub loads_buffers: bool,
+    /// The setting that `--vary` gives each arm another value of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub varied: Option<String>,
     pub seed: Option<u64>,
     pub points: Vec<Point>,
     pub warnings: Vec<Warning>,
@@ -65,6 +70,19 @@ pub struct Arm {
     pub skipped: Vec<Skipped>,
     /// A second copy of the baseline, which shows what the method makes of no change.
     pub is_control: bool,
+    /// In place of the plan's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<Extension>,
+}
+
+/// A source for PGXS, as a tar archive.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Extension {
+    pub digest: Digest,
+    pub origin: String,
+    pub commit: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,6 +125,22 @@ pub struct Build {
     pub configure: Vec<String>,
     /// How many times to link the server, each time with its functions in another order.
     pub layouts: Option<usize>,
+    #[serde(default, skip_serializing_if = "BuildSystem::is_make")]
+    pub system: BuildSystem,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BuildSystem {
+    #[default]
+    Make,
+    Meson,
+}
+
+impl BuildSystem {
+    pub fn is_make(&self) -> bool {
+        *self == Self::Make
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -129,6 +163,9 @@ pub struct Point {
     /// Arms to compare besides each with the baseline: the second has one patch more than the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub increments: Vec<[usize; 2]>,
+    /// More arms to compare with each other, the reference first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub between: Vec<[usize; 2]>,
 }
 
 /// What the spec tells the preflight, beyond what its setup shows.
@@ -264,7 +301,9 @@ impl Point {
 
     /// Every two arms that are compared, the reference first.
     pub(crate) fn matches(&self) -> impl Iterator<Item = [usize; 2]> {
-        (1..self.workloads.len()).map(|arm| [0, arm]).chain(self.increments.iter().copied())
+        (1..self.workloads.len())
+            .map(|arm| [0, arm])
+            .chain(self.increments.iter().chain(&self.between).copied())
     }
 
     /// Whether the setup writes rows into pg_class that have no relation behind them.
@@ -298,7 +337,18 @@ impl Point {
             && pairs_are_sound
             && self.sampling.has_sound_looks()
             && self.increments.len() < arms
-            && self.increments.iter().all(|[before, after]| before < after && *after < arms)
+            && self.between.len() <= 2 * arms
+            && self.setup.iter().flat_map(Stage::data).all(DataFile::has_plain_name)
+            && self
+                .setup
+                .iter()
+                .flat_map(|stage| stage.timeout_seconds)
+                .all(|it| (0.0..=1e9).contains(&it))
+            && self
+                .increments
+                .iter()
+                .chain(&self.between)
+                .all(|[before, after]| before < after && *after < arms)
             && self
                 .sampling
                 .slice_seconds
@@ -317,10 +367,27 @@ impl Plan {
             Source::Archive { digest, .. } => Some(digest),
             Source::Installation { .. } => None,
         });
-        let mut digests: Vec<_> = archives.chain(self.patch_digests()).collect();
+        let extensions = self.arms.iter().flat_map(|arm| &arm.extensions).map(|it| it.digest);
+        let data = self.data().map(|file| file.digest);
+        let mut digests: Vec<_> =
+            archives.chain(self.patch_digests()).chain(extensions).chain(data).collect();
         digests.sort();
         digests.dedup();
         digests
+    }
+
+    /// Those that a coordinator must hold. The agent of a `run` has the data in its cache already.
+    pub fn uploads(&self, is_run: bool) -> Vec<Digest> {
+        let kept: BTreeSet<_> = self.data().filter(|_| is_run).map(|file| file.digest).collect();
+        self.inputs().into_iter().filter(|input| !kept.contains(input)).collect()
+    }
+
+    pub fn data(&self) -> impl Iterator<Item = &DataFile> {
+        self.stages().flat_map(Stage::data)
+    }
+
+    pub fn build_of<'a>(&'a self, arm: &'a Arm) -> &'a Build {
+        arm.build.as_ref().unwrap_or(&self.build)
     }
 
     pub fn patch_digests(&self) -> impl Iterator<Item = Digest> {
@@ -341,11 +408,10 @@ impl Plan {
             Client::Shell(_) | Client::Server(_) => None,
         });
         let of_shells = self.has_shell().then(|| ANY_PROGRAM.to_owned());
-        self.stages()
-            .filter_map(|stage| name(&stage.program))
-            .chain(of_steps)
-            .chain(of_shells)
-            .collect()
+        let of_stage = |stage: &Stage| {
+            stage.script.as_ref().map(|it| it.kind.program().to_owned()).or(name(&stage.program))
+        };
+        self.stages().filter_map(of_stage).chain(of_steps).chain(of_shells).collect()
     }
 
     pub fn to_json(&self) -> String {
@@ -365,7 +431,10 @@ impl FromStr for Plan {
         plan.arms.iter().try_for_each(|arm| limits::check_name(&arm.name))?;
         let sound = (1..=limits::ARMS).contains(&plan.arms.len())
             && (1..=limits::POINTS).contains(&plan.points.len())
-            && plan.arms.iter().all(|arm| arm.own_patches <= arm.patches.len())
+            && plan.arms.iter().all(|arm| {
+                arm.own_patches <= arm.patches.len()
+                    && plan.build_of(arm).layouts == plan.build.layouts
+            })
             && plan.name.len() <= limits::TITLE_BYTES
             && plan.points.iter().all(|point| {
                 point.is_sound(plan.arms.len()) && point.sampling.layouts == plan.build.layouts

@@ -1,6 +1,6 @@
 //! What a point runs.
 
-use super::Measure;
+use super::{DataFile, Measure, Script};
 use crate::Template;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -15,6 +15,13 @@ pub struct Stage {
     pub program: Vec<Template>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shell: Option<Shell>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<Script>,
+    /// In the folder where it runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<DataFile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<f64>,
     pub times: u64,
     /// The order is free and transactions may be batched.
     pub bulk: bool,
@@ -144,7 +151,11 @@ pub enum Expect {
 impl Stage {
     /// Whether a program or a shell runs it.
     pub fn has_client(&self) -> bool {
-        !self.program.is_empty() || self.shell.is_some()
+        !self.program.is_empty() || self.shell.is_some() || self.script.is_some()
+    }
+
+    pub fn data(&self) -> impl Iterator<Item = &DataFile> {
+        self.script.iter().map(|script| &script.file).chain(&self.files)
     }
 
     /// The names of those that its text sets. It may name others, as in an UPDATE.

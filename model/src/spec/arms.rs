@@ -1,4 +1,4 @@
-//! `[[arm]]`, and the options that add or replace arms.
+//! `[[arm]]`.
 
 use super::node::{Names, Node, Table};
 use super::{Anchor, Inputs, Overrides, Patches, SpecError, params::check_variable_name};
@@ -51,15 +51,23 @@ impl Located {
 pub(super) struct ArmDraft<'a> {
     pub name: String,
     pub settings: Vec<Node<'a>>,
-    is_control: bool,
-    span: Option<Range<usize>>,
-    source: Option<Located>,
-    patches: Vec<Located>,
-    vars: Vec<Node<'a>>,
+    /// From `--vary`.
+    pub varied: Option<(String, String)>,
+    pub is_control: bool,
+    pub span: Option<Range<usize>>,
+    pub source: Option<Located>,
+    pub patches: Vec<Located>,
+    pub extensions: Vec<Located>,
+    pub vars: Vec<Node<'a>>,
+    pub table: Table<'a>,
 }
 
 impl<'a> ArmDraft<'a> {
-    fn typed(name: &str, source: Option<&String>) -> Self {
+    pub(super) fn renamed(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), span: None, ..self.clone() }
+    }
+
+    pub(super) fn typed(name: &str, source: Option<&String>) -> Self {
         Self {
             name: name.to_owned(),
             source: source.map(|text| Located::typed(text)),
@@ -68,7 +76,16 @@ impl<'a> ArmDraft<'a> {
     }
 
     fn read(node: Node<'a>, constants: &Names) -> Result<Self, SpecError> {
-        let table = node.table(&["name", "source", "patches", "settings", "vars"])?;
+        let table = node.table(&[
+            "name",
+            "source",
+            "patches",
+            "settings",
+            "vars",
+            "cflags",
+            "configure",
+            "extensions",
+        ])?;
         let name = table.get("name").ok_or_else(|| node.error("an arm needs a `name`"))?;
         let vars = table.entries("vars")?;
         vars.iter().try_for_each(|var| check_variable_name(*var))?;
@@ -78,8 +95,11 @@ impl<'a> ArmDraft<'a> {
             source: table.read("source", |source| Located::read(source, constants))?,
             patches: Located::list(table.get("patches"), constants)?,
             settings: table.entries("settings")?,
+            extensions: Located::list(table.get("extensions"), constants)?,
             vars,
+            varied: None,
             is_control: false,
+            table,
         })
     }
 
@@ -116,38 +136,7 @@ pub(super) fn read<'a>(
     let sections = root.sections("arm").into_iter();
     let mut drafts =
         sections.map(|node| ArmDraft::read(node, constants)).collect::<Result<Vec<_>, _>>()?;
-    let is_replaced = !overrides.arms.is_empty();
-    if is_replaced {
-        drafts = overrides
-            .arms
-            .iter()
-            .map(|(name, source)| ArmDraft::typed(name, Some(source)))
-            .collect();
-    }
-    match (&overrides.base, drafts.first_mut()) {
-        (Some(base), Some(first)) if !is_replaced => first.source = Some(Located::typed(base)),
-        (Some(base), _) => drafts.insert(0, ArmDraft::typed("base", Some(base))),
-        (None, None) => drafts.push(ArmDraft::typed("installed", None)),
-        (None, Some(_)) => {}
-    }
-    if !overrides.patches.is_empty() {
-        let mut patched = ArmDraft { name: "patched".into(), span: None, ..drafts[0].clone() };
-        patched.patches.extend(overrides.patches.iter().map(|path| Located::typed(path)));
-        if drafts.iter().any(|draft| draft.name == patched.name) {
-            return Err(SpecError::new(
-                "--patch adds an arm named `patched`, but there is one already; rename that one",
-            ));
-        }
-        drafts.push(patched);
-    }
-    if overrides.control {
-        drafts.push(ArmDraft {
-            name: "control".into(),
-            is_control: true,
-            span: None,
-            ..drafts[0].clone()
-        });
-    }
+    super::typed_arms::apply(&mut drafts, overrides)?;
     if drafts.len() > limits::ARMS {
         return Err(SpecError::new(format!(
             "there are {} arms; the limit is {}",
@@ -165,6 +154,15 @@ pub(super) fn read<'a>(
     Ok(drafts)
 }
 
+/// Of a few arms every two, and of many each with the one before.
+pub(super) fn between(drafts: &[ArmDraft]) -> Vec<[usize; 2]> {
+    const FEW: usize = 4;
+    let arms: Vec<_> = (1..drafts.len()).filter(|arm| !drafts[*arm].is_control).collect();
+    let all = arms.iter().flat_map(|later| arms.iter().map(|earlier| [*earlier, *later]));
+    all.filter(|[earlier, later]| earlier < later && (arms.len() <= FEW || earlier + 1 == *later))
+        .collect()
+}
+
 /// The spec's list and the command line's are a series each.
 fn read_patches(
     paths: &[Located],
@@ -173,10 +171,7 @@ fn read_patches(
 ) -> Result<(), SpecError> {
     for list in paths.chunk_by(|a, b| a.anchor() == b.anchor()) {
         let named: Vec<_> = list.iter().map(|path| (&*path.text, path.anchor())).collect();
-        let read = inputs.patches(&named).map_err(|(index, cause)| list[index].error(cause))?;
-        all.applied.extend(read.applied);
-        all.skipped.extend(read.skipped);
-        all.warnings.extend(read.warnings);
+        all.extend(inputs.patches(&named).map_err(|(index, cause)| list[index].error(cause))?);
     }
     Ok(())
 }
@@ -217,7 +212,12 @@ pub(super) fn pin(
                 draft.name, patch.name
             )));
         }
+        let extension = |given: &Located| {
+            inputs.extension(&given.text, given.anchor()).map_err(|cause| given.error(cause))
+        };
         arms.push(Arm {
+            extensions: draft.extensions.iter().map(extension).collect::<Result<_, _>>()?,
+            build: None,
             name: draft.name.clone(),
             own_patches,
             source,

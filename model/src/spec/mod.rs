@@ -1,6 +1,8 @@
 //! Reads a spec and the command line's overrides into a [`Plan`].
 
 mod arms;
+mod build;
+mod data;
 mod error;
 mod extras;
 mod initdb;
@@ -19,6 +21,7 @@ mod steps;
 mod suite;
 #[cfg(test)]
 mod tests;
+mod typed_arms;
 mod workload;
 
 pub use error::SpecError;
@@ -26,10 +29,12 @@ pub use quick::{Quick, quick};
 pub use resize::resized;
 
 use crate::Concern;
-use crate::plan::{Arm, Build, Patch, Plan, Point, Share, Skipped, Source, Workload};
+use crate::plan::{
+    Arm, DataFile, Extension, Patch, Plan, Point, Script, Share, Skipped, Source, Workload,
+};
 use crate::{Params, event::Warning, limits};
 use arms::{ArmDraft, Located};
-use node::{Names, Node, Table};
+use node::{Node, Table};
 
 const KEYS: [&str; 11] = [
     "name",
@@ -60,6 +65,15 @@ pub struct Overrides {
     pub control: bool,
     /// For every measured step.
     pub counters: Vec<String>,
+    /// Each an arm's name, and what it adds to the baseline.
+    pub variants: Vec<(String, Vec<String>)>,
+    /// A setting, and a list of its values.
+    pub vary: Option<(String, String)>,
+    /// Each an arm's name, and its extension's source.
+    pub extensions: Vec<(String, String)>,
+    /// After the spec's.
+    pub configure: Vec<String>,
+    pub meson: bool,
 }
 
 /// What a relative path starts from.
@@ -70,11 +84,19 @@ pub enum Anchor {
 }
 
 /// What a list of patch files comes to.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Patches {
     pub applied: Vec<Patch>,
     pub skipped: Vec<Skipped>,
     pub warnings: Vec<Warning>,
+}
+
+impl Patches {
+    pub fn extend(&mut self, more: Self) {
+        self.applied.extend(more.applied);
+        self.skipped.extend(more.skipped);
+        self.warnings.extend(more.warnings);
+    }
 }
 
 /// Finds the things that a spec names. Errors are messages for the user.
@@ -88,6 +110,24 @@ pub trait Inputs {
     /// The paths and texts of the files that a folder, a pattern or a plain path stands for, in order.
     fn sql_files(&mut self, pattern: &str) -> Result<Vec<(String, String)>, String> {
         Ok(vec![(pattern.to_owned(), self.sql_file(pattern)?)])
+    }
+
+    /// A setup's file for psql or pg_restore. Unless `always`, `None` for one of plain SQL.
+    fn script(&mut self, path: &str, always: bool) -> Result<Option<Script>, String> {
+        if always { Err(format!("{path} is not at hand")) } else { Ok(None) }
+    }
+
+    fn data_files(&mut self, pattern: &str) -> Result<Vec<DataFile>, String> {
+        Err(format!("{pattern} is not at hand"))
+    }
+
+    fn extension(&mut self, source: &str, _: Anchor) -> Result<Extension, String> {
+        Err(format!("{source} is not at hand"))
+    }
+
+    /// Whether a source was given by its Meson build folder.
+    fn has_met_meson(&self) -> bool {
+        false
     }
 }
 
@@ -118,8 +158,9 @@ fn read(
     let grid = params::Grid::read(&root, overrides, text)?;
     let constants = grid.constants();
     let drafts = arms::read(&root, overrides, &constants)?;
-    let build_table = root.table("build", &["cflags", "configure", "instrument", "layouts"])?;
-    let build = read_build(&build_table, overrides, &constants)?;
+    let build_table =
+        root.table("build", &["cflags", "configure", "instrument", "layouts", "system"])?;
+    let build = build::read(&build_table, overrides, &constants)?;
     let mut warnings = Vec::new();
 
     let mut points = Vec::new();
@@ -154,6 +195,7 @@ fn read(
         initdb: initdb::read(&fixture, &constants)?,
         profiles: false,
         loads_buffers: false,
+        varied: overrides.vary.as_ref().map(|(name, _)| name.to_lowercase()),
         requires: Default::default(),
         pgduel_version: None,
         seed: sampling::seed(&root, &constants)?,
@@ -162,7 +204,18 @@ fn read(
         arms: arms::pin(&drafts, &instrument, inputs, &mut warnings)?,
         warnings,
     };
+    if inputs.has_met_meson() && build_table.get("system").is_none() {
+        plan.build.system = crate::plan::BuildSystem::Meson;
+    }
+    build::complete(&mut plan, &drafts, &constants)?;
     plan.requires = plan.features_used();
+    if plan.arms.len() == 1
+        && let Some(name) = settings::swept(&plan, overrides)
+    {
+        let message =
+            format!("The values of {name} are points of one arm, so they get no verdict.");
+        plan.warnings.push(Concern::NothingCompared.warning(message));
+    }
     let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
     if let Some(arm) = plan.arms.iter().find(|arm| installed(arm) && plan.build.layouts.is_some()) {
         return Err(SpecError::new(format!(
@@ -170,8 +223,15 @@ fn read(
             arm.name
         )));
     }
-    if overrides.cflags.is_some() && plan.arms.iter().any(installed) {
-        let message = "--cflags has no effect on an installation.";
+    let typed = [
+        ("--cflags", overrides.cflags.is_some()),
+        ("--configure", !overrides.configure.is_empty()),
+        ("--meson", overrides.meson),
+    ];
+    for (option, _) in
+        typed.iter().filter(|(_, is_given)| *is_given && plan.arms.iter().any(installed))
+    {
+        let message = format!("{option} has no effect on an installation.");
         plan.warnings.push(Concern::CflagsUnused.warning(message));
     }
     plan.to_json().parse().map_err(SpecError::new)
@@ -202,6 +262,7 @@ fn point(
         sampling: sampling::read(root, overrides, &common, layouts)?,
         needs: needs::read(root, reader.grid, &common)?,
         increments: Vec::new(),
+        between: arms::between(drafts),
         params,
     };
     if point.measures().next().is_none() {
@@ -212,29 +273,6 @@ fn point(
         )));
     }
     steps::check_timeout(root, &point).map(|()| point)
-}
-
-fn read_build(build: &Table, overrides: &Overrides, constants: &Names) -> Result<Build, SpecError> {
-    let mut configure = Vec::new();
-    for node in build.get("configure").map(Node::items).unwrap_or_default() {
-        let argument = node.text(constants)?;
-        let (option, _) = argument.split_once('=').unwrap_or((&argument, ""));
-        let moves_files =
-            option.starts_with("--") && (option.ends_with("prefix") || option.ends_with("dir"));
-        if option == "CFLAGS" {
-            return Err(node.error("give compiler flags as `cflags`"));
-        } else if moves_files || option.ends_with("-depend") || option.ends_with("-rpath") {
-            return Err(node.error(format!("pgduel sets {option} itself")));
-        }
-        configure.push(argument);
-    }
-    let cflags = build.read("cflags", |node| node.text(constants))?;
-    Ok(Build {
-        cflags: overrides.cflags.clone().or(cflags).unwrap_or_else(|| "-O2".into()),
-        layouts: build
-            .read("layouts", |node| Ok(node.integer(limits::LAYOUTS, constants)? as usize))?,
-        configure,
-    })
 }
 
 fn default_name(label: &str) -> String {

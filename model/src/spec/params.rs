@@ -22,6 +22,12 @@ impl Grid {
             declared
                 .insert(node.key.to_owned(), checked(node.key, values).map_err(|e| node.error(e))?);
         }
+        for (name, list) in &overrides.params {
+            if overrides.settings.iter().any(|(_, value)| value.contains(&format!("${{{name}}}"))) {
+                let first = list.split(',').next().unwrap_or_default();
+                declared.entry(name.clone()).or_insert_with(|| vec![Value::Text(first.to_owned())]);
+            }
+        }
         let mut grid = Self { chosen: declared.clone(), declared };
         let mut set = IndexMap::<&str, Vec<&str>>::new();
         for (name, list) in &overrides.params {
@@ -51,8 +57,14 @@ impl Grid {
         root: &Table,
         spec: &str,
     ) -> Result<Vec<Value>, String> {
-        let unknown =
-            || format!("the spec has no such param{}", did_you_mean(name, self.declared.keys()));
+        let hint = if name.contains('_') {
+            "\nFor a setting of the server, use --setting or --vary."
+        } else {
+            ""
+        };
+        let unknown = || {
+            format!("the spec has no such param{}{hint}", did_you_mean(name, self.declared.keys()))
+        };
         let declared = self.declared.get(name).ok_or_else(unknown)?;
         let parse = |text: &&str| {
             declared[0].parse_like(text).map_err(|wanted| format!("`{text}` is not {wanted}"))

@@ -9,6 +9,8 @@ const NAME_CHARACTERS: usize = 40;
 /// A job without a spec.
 #[derive(Clone, Debug, Default)]
 pub struct Quick {
+    /// For psql or pg_restore. They come before the SQL of `setup`.
+    pub setup_files: Vec<String>,
     pub setup: Vec<String>,
     /// Each is a measure.
     pub sql: Vec<String>,
@@ -36,8 +38,12 @@ impl Quick {
     pub fn spec(&self) -> String {
         let used = self.set.iter().filter(|(name, _)| self.uses(name));
         let params: Table = used.map(|(name, list)| (name.clone(), first_value(list))).collect();
-        let stages: Vec<_> =
-            self.setup.iter().map(|sql| table([("sql", sql.clone().into())])).collect();
+        let files = self.setup_files.iter().map(|path| table([("script", literal(path))]));
+        // A dump brings no statistics and no visibility map, and autovacuum is off.
+        let analysis = self.setup_files.first().map(|_| "VACUUM ANALYZE".to_owned());
+        let sql =
+            analysis.iter().chain(&self.setup).map(|sql| table([("sql", sql.clone().into())]));
+        let stages: Vec<_> = files.chain(sql).collect();
         let step = |(sql, number): (&String, usize)| {
             let name =
                 if self.sql.len() > 1 { format!("{number}. {}", title(sql)) } else { title(sql) };

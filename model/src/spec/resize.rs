@@ -16,6 +16,14 @@ impl Inputs for NoInputs {
         Ok(Patches::default())
     }
 
+    fn extension(&mut self, _: &str, _: Anchor) -> Result<crate::plan::Extension, String> {
+        Ok(crate::plan::Extension {
+            digest: crate::Digest::of_value(&()),
+            origin: String::new(),
+            commit: None,
+        })
+    }
+
     fn sql_file(&mut self, _: &str) -> Result<String, String> {
         Err("a plan does not keep the spec's files".into())
     }

@@ -32,18 +32,14 @@ pub(super) fn read(
             .read("slice", |node| node.seconds(limits::SLICE_SECONDS, "from 1ms to 1s", names))?,
         layouts,
         margin: table.read("margin", |node| margin(node, names))?.unwrap_or(0.02),
-        timeout_seconds: table
-            .read("timeout", |node| {
-                node.seconds(
-                    0.001..=LONGEST_TIMEOUT_SECONDS,
-                    "of up to 30 days, such as \"10m\"",
-                    names,
-                )
-            })?
-            .unwrap_or(600.0),
+        timeout_seconds: table.read("timeout", |node| timeout(node, names))?.unwrap_or(600.0),
         method,
         gate: None,
     })
+}
+
+pub(super) fn timeout(node: Node, names: &Names) -> Result<f64, SpecError> {
+    node.seconds(0.001..=LONGEST_TIMEOUT_SECONDS, "of up to 30 days, such as \"10m\"", names)
 }
 
 fn pairs(table: &Table, overrides: &Overrides, names: &Names) -> Result<Pairs, SpecError> {

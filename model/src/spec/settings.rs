@@ -24,6 +24,23 @@ const RESERVED: [&str; 12] = [
     "unix_socket_permissions",
 ];
 
+/// No setting of the server's own is a list of numbers or switches.
+static SEVERAL: LazyLock<regex::Regex> = LazyLock::new(|| {
+    regex::Regex::new(r"(?i)^(-?[\d.]+\s*[a-z]{0,3}|on|off|true|false)(,\s*(-?[\d.]+\s*[a-z]{0,3}|on|off|true|false))+$").expect("the pattern is valid")
+});
+
+/// A `--setting` whose value differs between the points.
+pub(super) fn swept<'a>(plan: &crate::plan::Plan, overrides: &'a Overrides) -> Option<&'a str> {
+    overrides.settings.iter().map(|(name, _)| name.as_str()).find(|name| {
+        let values: Vec<_> = plan
+            .points
+            .iter()
+            .map(|point| point.workloads[0].settings.get(&name.to_lowercase()))
+            .collect();
+        values.iter().any(|value| *value != values[0])
+    })
+}
+
 pub(super) fn read(
     root: &Table,
     arm: &ArmDraft,
@@ -39,8 +56,21 @@ pub(super) fn read(
     for node in &arm.settings {
         add(&mut own, node.key, *node, names)?;
     }
+    if let Some((name, value)) = &arm.varied {
+        let name =
+            checked(name, value).map_err(|cause| SpecError::new(format!("--vary: {cause}")))?;
+        own.insert(name, Setting { value: unquoted(value), optional: false });
+    }
     for (name, value) in &overrides.settings {
-        let value = unquoted(value);
+        if SEVERAL.is_match(value) && !name.contains('.') {
+            return Err(SpecError::new(format!(
+                "--setting takes one value. For an arm with each, write --vary {name}={value}"
+            )));
+        }
+        let with_param = |value: String, (param, given)| {
+            value.replace(&format!("${{{param}}}"), &format!("{given}"))
+        };
+        let value = unquoted(&names.values.iter().fold(value.clone(), with_param));
         let name =
             checked(name, &value).map_err(|cause| SpecError::new(format!("--setting: {cause}")))?;
         let message = format!("Arm {} keeps its own {name}, despite --setting.", arm.name);

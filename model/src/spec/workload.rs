@@ -5,8 +5,10 @@ use super::{Inputs, Overrides, SpecError, params::Grid};
 use crate::plan::Stage;
 use crate::{Template, limits, sql};
 
-const STAGE_KEYS: [&str; 8] =
-    ["sql", "file", "each", "program", "shell", "count", "repeat", "when"];
+const STAGE_KEYS: [&str; 11] = [
+    "sql", "file", "each", "program", "shell", "script", "files", "count", "repeat", "timeout",
+    "when",
+];
 
 type Result<T> = std::result::Result<T, SpecError>;
 
@@ -76,7 +78,7 @@ impl<'a> Reader<'a> {
     }
 
     fn stage(&mut self, number: usize, node: Node, table: &Table, names: &Names) -> Result<Stage> {
-        let action = action(node, table, &["sql", "file", "each", "program", "shell"])?;
+        let action = action(node, table, &["sql", "file", "each", "program", "shell", "script"])?;
         let bulk = action.key == "each";
         let (counter, other) = if bulk { ("count", "repeat") } else { ("repeat", "count") };
         if let Some(node) = table.get(other) {
@@ -94,10 +96,18 @@ impl<'a> Reader<'a> {
             sql: Vec::new(),
             program: Vec::new(),
             shell: None,
+            script: if ["file", "script"].contains(&action.key) {
+                self.script(action, names)?
+            } else {
+                None
+            },
+            files: self.data_files(table, names)?,
+            timeout_seconds: table.read("timeout", |node| super::sampling::timeout(node, names))?,
             times: times.unwrap_or(1),
             bulk,
         };
         match action.key {
+            _ if stage.script.is_some() => {}
             "program" => stage.program = self.program(action, names, times)?,
             "shell" => stage.shell = Some(self.shell(action, names, times)?),
             _ => stage.sql = self.scripts(action, names, times)?,

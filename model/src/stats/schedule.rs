@@ -108,8 +108,9 @@ fn rows<'a>(point: &Point, all: &'a [Series<'a>]) -> Vec<Row<'a>> {
         for series in all {
             let judgement = series.judge(arms);
             let (own, suite) = (judgement.standing(), series.measure.suite());
-            let open_summary =
-                summaries.iter().find(|it| Some(it.suite) == suite && !it.is_settled(point.sampling.margin));
+            let open_summary = summaries
+                .iter()
+                .find(|it| Some(it.suite) == suite && !it.is_settled(point.sampling.margin));
             let may_be_chance = suite.is_some()
                 && own.verdict != Verdict::Same
                 && own.pairs < PAIRS_AMONG_MANY

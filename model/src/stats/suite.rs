@@ -16,7 +16,9 @@ pub struct Summary<'a> {
 impl Summary<'_> {
     /// A suite is run for this one figure, so a verdict alone is not enough.
     pub(super) fn is_settled(&self, margin: f64) -> bool {
-        let is_narrow = |it: Estimate| (it.high - it.low) / 2.0 <= (margin / 2.0).max(it.value.abs() / 10.0);
+        let is_narrow = |it: Estimate| {
+            it.interval.is_some_and(|(low, high)| high - low <= margin.max(it.value.abs() / 5.0))
+        };
         self.comparison.is_decided() && self.comparison.change.is_none_or(is_narrow)
     }
 }

@@ -155,6 +155,7 @@ fn point(metric: Metric, sampling: Sampling) -> Point {
     };
     let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
     Point {
+        between: Vec::new(),
         params: Default::default(),
         setup: vec![],
         workloads,

@@ -24,6 +24,14 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         for patch in &arm.patches {
             page.field("  patch", &format!("{} (sha256 {})", patch.name, patch.sha256.short()));
         }
+        let extensions = report
+            .hosts
+            .iter()
+            .flat_map(|host| &host.arms[index].binary)
+            .flat_map(|it| &it.extensions);
+        for text in distinct(extensions.map(extension)) {
+            page.field("  with", &text);
+        }
         for skipped in &arm.skipped {
             page.field("  skipped", &format!("{}: {}", skipped.name, skipped.reason));
         }
@@ -48,6 +56,14 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         page.field("fixture", &distinct(sharing.chain(origin)).join("; "));
         method(page, report, host);
     }
+}
+
+fn extension(built: &pgduel_model::event::BuiltExtension) -> String {
+    let versions: String =
+        built.versions.iter().map(|(name, version)| format!("{name} {version}, ")).collect();
+    let commit =
+        built.commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default();
+    format!("{versions}from {}{commit} (sha256 {})", built.source, built.source_digest.short())
 }
 
 fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {

@@ -17,8 +17,11 @@ pub(super) fn arm_headings(row: &Comparison) -> [&str; 2] {
 pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
     let own = |subject: &Subject| subject.place.host == host.name && subject.member.is_none();
     let with_pages = |subject: &Subject, cells| [vec![pages(report, subject)], cells].concat();
-    let comparisons = report.comparisons.iter().filter(|row| own(&row.subject));
-    for (_, rows) in grouped(comparisons, |row| (&row.subject.measure, &row.subject.arm)) {
+    let comparisons =
+        report.comparisons.iter().chain(&report.between).filter(|row| own(&row.subject));
+    for (_, rows) in
+        grouped(comparisons, |row| (&row.subject.measure, &row.subject.arm, &row.baseline))
+    {
         let Comparison { subject, baseline, .. } = rows[0];
         page.paragraph(&title(
             &subject.measure,

@@ -15,9 +15,10 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
     let key = |subject: &Subject| {
         (subject.member.clone().map(|it| it.suite).unwrap_or_default(), subject.place.clone())
     };
-    let comparisons = report.comparisons.iter().filter(|row| own(&row.subject));
-    for (((suite, place), arm), mut rows) in
-        grouped(comparisons, |row| (key(&row.subject), &row.subject.arm))
+    let comparisons =
+        report.comparisons.iter().chain(&report.between).filter(|row| own(&row.subject));
+    for (((suite, place), arm, reference), mut rows) in
+        grouped(comparisons, |row| (key(&row.subject), &row.subject.arm, &row.baseline))
     {
         rows.sort_by(|a, b| b.loss().total_cmp(&a.loss()));
         let lead = report.caption(&suite, &place.params, None);
@@ -31,11 +32,9 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
             counts::table(page, &["<query", baseline, own], &rows, |row| vec![query(&row.subject)]);
             continue;
         }
-        if let Some(summary) = report
-            .summaries
-            .iter()
-            .find(|it| (&it.measure, &it.place, &it.arm) == (&suite, &place, arm))
-        {
+        if let Some(summary) = report.summaries.iter().find(|it| {
+            (&it.measure, &it.place, &it.arm, &it.baseline) == (&suite, &place, arm, reference)
+        }) {
             page.paragraph(&format!(
                 "The geometric mean of {} queries: {}.",
                 summary.queries,

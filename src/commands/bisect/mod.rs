@@ -28,10 +28,7 @@ pub(super) async fn bisect(
     signals: Signals,
 ) -> Result<Exit> {
     let changes = &options.changes;
-    if changes.base.is_some()
-        || changes.control
-        || !(changes.arm.is_empty() && changes.patch.is_empty())
-    {
+    if changes.makes_arms() {
         return Err(bad_input(
             "bisect makes its own arms: give no --base, --arm, --patch or --control. --instrument patches every commit.",
         ));

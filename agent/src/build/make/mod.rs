@@ -1,33 +1,31 @@
-//! Runs configure and make, and explains their failures.
+//! Runs configure and make.
 
 mod staleness;
 
+use super::site::{PREFIX, Site};
 use super::system::{BuildSystem, Change};
 use super::toolchain::Recipe;
-use crate::{files, host, installation, journal::Journal, workspace::Workspace};
+use crate::{files, host};
 use anyhow::{Result, bail};
-use pgduel_model::{Digest, limits};
 use pgduel_source::{Manifest, Patched};
 use staleness::Reach;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Instant, SystemTime};
 
-/// Nothing is ever there, so a moved installation cannot fall back on another's files.
-/// With "pgsql" in it, PostgreSQL adds no `postgresql` folder under lib and share.
-const PREFIX: &str = "/nonexistent/pgsql";
+/// Today's compilers default to C23, where `bool` is a keyword, and refuse what they used to warn of.
+/// Sources from 18 on are ready for that.
+const FOR_OLD_SOURCES: &str = "-std=gnu11 -Wno-error=implicit-function-declaration -Wno-error=implicit-int -Wno-error=incompatible-pointer-types -Wno-error=int-conversion";
+const MODERN_FROM: u32 = 18;
 
-const STAGING: &str = "install";
+pub(super) struct Make<'a>(pub Site<'a>);
 
-pub(super) struct Make<'a> {
-    pub workspace: &'a Workspace,
-    pub journal: &'a Journal,
-    pub recipe: &'a Recipe,
-    pub stage: String,
-    pub tree: &'a Path,
-    pub log: &'a Path,
+/// As configure gives it.
+fn major_version(source: &Patched) -> Option<u32> {
+    let configure = fs::read_to_string(source.base_folder().join("configure")).ok()?;
+    let version = configure.lines().find_map(|line| line.strip_prefix("PACKAGE_VERSION='"))?;
+    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 /// About how many files a whole build compiles, for the progress bar.
@@ -59,22 +57,22 @@ impl BuildSystem for Make<'_> {
     }
 
     fn build(&self, source: &Patched) -> Result<()> {
-        self.configure()?;
-        self.compile(count_objects(&source.manifest(), self.recipe))
+        self.configure(source)?;
+        self.compile(count_objects(&source.manifest(), self.0.recipe))
     }
 
     fn rebuild(&self, source: &Patched, changes: &[Change], built_at: SystemTime) -> Result<()> {
-        let account = &self.workspace.account;
+        let (account, tree) = (&self.0.workspace.account, self.0.tree);
         let age = built_at.elapsed().unwrap_or_default();
         std::thread::sleep(staleness::MAKE_TICK.saturating_sub(age));
         let paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
-        account.acting(|| source.update(self.tree, &paths))?;
+        account.acting(|| source.update(tree, &paths))?;
         if reach_of(changes) == Some(Reach::Header) {
-            account.acting(|| staleness::outdate_untracked_products(self.tree))?;
+            account.acting(|| staleness::outdate_untracked_products(tree))?;
         }
         let began = SystemTime::now();
         self.compile(0)?;
-        if account.acting(|| staleness::outdate_stale_links(self.tree, began))? {
+        if account.acting(|| staleness::outdate_stale_links(tree, began))? {
             self.compile(0)?;
         }
         Ok(())
@@ -82,25 +80,41 @@ impl BuildSystem for Make<'_> {
 
     fn install(&self, source: &Patched) -> Result<PathBuf> {
         self.make("install", || ())?;
-        let installed = self.workspace.scratch(STAGING).join(PREFIX.trim_start_matches('/'));
-        host::finish_relocation(|tool| self.workspace.account.command(tool), &installed, PREFIX)?;
-        self.link_layouts(source.digest(), &installed).map(|()| installed)
+        let site = &self.0;
+        site.finish(source.digest(), &site.tree.join("src/backend/postgres"), |options| {
+            let linker = format!("CC={} {options}", site.recipe.compiler);
+            site.run(
+                "linking a layout",
+                site.tool("make").args(host::MAKE_RELOCATABLE).args([
+                    "-C",
+                    "src/backend",
+                    "postgres",
+                    &linker,
+                ]),
+                || (),
+            )
+        })
     }
 }
 
 impl Make<'_> {
-    fn configure(&self) -> Result<()> {
-        let recipe = self.recipe;
-        let mut configure = self.workspace.tool("/bin/sh");
+    fn configure(&self, source: &Patched) -> Result<()> {
+        let (site, recipe) = (&self.0, self.0.recipe);
+        let is_old = major_version(source).is_some_and(|version| version < MODERN_FROM);
+        let cflags = if is_old {
+            format!("{FOR_OLD_SOURCES} {}", recipe.cflags)
+        } else {
+            recipe.cflags.clone()
+        };
+        let mut configure = site.tool("/bin/sh");
         // Without --enable-depend, a changed header would rebuild nothing.
         configure.args(["./configure", &format!("--prefix={PREFIX}"), "--enable-depend"]);
         configure
-            .args([format!("CC={}", recipe.compiler), format!("CFLAGS={}", recipe.cflags)])
+            .args([format!("CC={}", recipe.compiler), format!("CFLAGS={cflags}")])
             .args(&recipe.configure);
-        configure.envs(recipe.pkg_config_path.as_ref().map(|path| ("PKG_CONFIG_PATH", path)));
-        self.run("configure", configure, || ())?;
+        site.run("configure", &mut configure, || ())?;
         // configure only warns of a misspelt option. Doing without what an old version lacks is harmless.
-        let warnings = files::tail(self.log, 3);
+        let warnings = files::tail(site.log, 3);
         let mut unknown = warnings
             .lines()
             .filter_map(|line| line.split_once("unrecognized options: "))
@@ -117,83 +131,26 @@ impl Make<'_> {
     fn compile(&self, expected_objects: u64) -> Result<()> {
         let (start, mut compiled) = (Instant::now(), 0);
         let mut log =
-            BufReader::new(File::options().read(true).append(true).create(true).open(self.log)?);
+            BufReader::new(File::options().read(true).append(true).create(true).open(self.0.log)?);
         self.make("all", || {
             let lines = (&mut log).lines().map_while(Result::ok);
             compiled += lines.filter(|line| line.contains(" -c ")).count() as u64;
             if expected_objects > 0 {
                 let done = compiled.min(expected_objects);
-                self.journal.count(&self.stage, done, expected_objects, start);
+                self.0.journal.count(&self.0.stage, done, expected_objects, start);
             }
         })
     }
 
     fn make(&self, goal: &str, mut meanwhile: impl FnMut()) -> Result<()> {
-        let folders = if self.recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
+        let folders = if self.0.recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
         for folder in folders {
-            let mut make = self.workspace.tool("make");
+            let mut make = self.0.tool("make");
             make.arg(format!("-j{}", host::cores()))
                 .args(host::MAKE_RELOCATABLE)
-                .args(["-C", folder, goal])
-                .env("DESTDIR", self.workspace.scratch(STAGING));
-            self.run("make", make, &mut meanwhile)?;
+                .args(["-C", folder, goal]);
+            self.0.run("make", make.env("DESTDIR", self.0.staging()), &mut meanwhile)?;
         }
         Ok(())
     }
-
-    /// Links the server again for each layout, into the installation's `bin`.
-    fn link_layouts(&self, source: Digest, installed: &Path) -> Result<()> {
-        let recipe = self.recipe;
-        let (server, account) = (self.tree.join("src/backend/postgres"), &self.workspace.account);
-        let mut seeds = fastrand::Rng::with_seed(u64::from_str_radix(&source.short(), 16)?);
-        for layout in 0..recipe.layouts.unwrap_or(0) {
-            account.acting(|| Ok(fs::remove_file(&server)?)).ok();
-            let mut make = self.workspace.tool("make");
-            let linker = format!(
-                "CC={} {}",
-                recipe.compiler,
-                host::shuffling_linker(seeds.u32(1..1 << 31))?
-            );
-            make.args(host::MAKE_RELOCATABLE).args(["-C", "src/backend", "postgres", &linker]);
-            self.run("linking a layout", make, || ())?;
-            // Moved, so that a tree that is kept links its ordinary server anew.
-            account.acting(|| {
-                Ok(fs::rename(
-                    &server,
-                    installed.join("bin").join(installation::server_name(Some(layout))),
-                )?)
-            })?;
-        }
-        Ok(())
-    }
-
-    fn run(&self, name: &str, mut command: Command, meanwhile: impl FnMut()) -> Result<()> {
-        if self.workspace.run(command.current_dir(self.tree), self.log, meanwhile)? {
-            return Ok(());
-        }
-        let log = fs::read(self.log).unwrap_or_default();
-        let error = first_error(&String::from_utf8_lossy(&log))
-            .unwrap_or_else(|| files::tail(self.log, 10));
-        bail!("{name} failed. The whole log is {}\n{error}", self.log.display())
-    }
-}
-
-/// The first error with the lines that explain it, without the other compile commands around it.
-fn first_error(log: &str) -> Option<String> {
-    let is_noise =
-        |line: &&str| line.contains(" -c ") || line.starts_with("make") && !line.contains("***");
-    let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
-    let find =
-        |marks: &[&str]| lines.iter().position(|line| marks.iter().any(|mark| line.contains(mark)));
-    // A generator script dies in its own words, just before make gives up.
-    let start = find(&["error:", "undefined reference", "No space left"])
-        .or_else(|| Some(find(&["***"])?.saturating_sub(3)))?;
-    Some(
-        lines[start..]
-            .iter()
-            .take(5)
-            .map(|line| limits::clip(line, 300))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    )
 }

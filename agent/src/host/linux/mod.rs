@@ -30,6 +30,10 @@ pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = Some("/dev/shm");
 /// Makes an installation's programs and modules load its own libpq, wherever it is moved.
 pub(crate) const MAKE_RELOCATABLE: &[&str] = &["rpathdir=$$ORIGIN/../lib"];
 
+/// The same for Meson: its options, and those of the linker.
+pub(crate) const MESON_RELOCATABLE: (&[&str], &str) =
+    (&["-Drpath=false"], "-Wl,-rpath,$ORIGIN/../lib");
+
 pub(crate) fn finish_relocation(
     _: impl Fn(&str) -> Command,
     _installation: &Path,

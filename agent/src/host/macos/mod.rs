@@ -27,6 +27,7 @@ pub(crate) const SIGNALS_ORPHANS: bool = false;
 pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = None;
 
 pub(crate) const MAKE_RELOCATABLE: &[&str] = &[];
+pub(crate) const MESON_RELOCATABLE: (&[&str], &str) = (&[], "");
 
 /// Programs name their libraries by absolute path, and SIP strips DYLD_LIBRARY_PATH.
 pub(crate) fn finish_relocation(

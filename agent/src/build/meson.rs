@@ -1,0 +1,111 @@
+//! Runs Meson and ninja, which track all dependencies themselves.
+
+use super::site::{PREFIX, Site};
+use super::system::{BuildSystem, Change};
+use crate::{command, files, host};
+use anyhow::{Result, ensure};
+use pgduel_source::Patched;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+/// Within the tree, so that the two are kept and copied as one.
+const FOLDER: &str = "pgduel-build";
+const SERVER: &str = "src/backend/postgres";
+/// What configure gives by default. Meson would take whatever the host happens to have.
+const OPTIONS: [&str; 6] = [
+    "--buildtype=plain",
+    "--libdir=lib",
+    "--auto-features=disabled",
+    "-Dicu=enabled",
+    "-Dreadline=enabled",
+    "-Dzlib=enabled",
+];
+
+pub(super) struct Meson<'a>(pub Site<'a>);
+
+impl BuildSystem for Meson<'_> {
+    fn cost_of(&self, changes: &[Change]) -> Option<u8> {
+        let cost = |Change { path, is_added_or_deleted }: &Change| match path.rsplit('.').next() {
+            // A built tree would keep the old defaults, and a new header could hide another.
+            _ if path.ends_with("meson_options.txt") || path == "meson.build" => None,
+            Some("h") if *is_added_or_deleted => None,
+            Some("c") => Some(1),
+            _ => Some(2),
+        };
+        changes.iter().try_fold(0, |most, change| Some(cost(change)?.max(most)))
+    }
+
+    fn has_built_contrib(&self, _: &Path) -> bool {
+        true
+    }
+
+    fn build(&self, source: &Patched) -> Result<()> {
+        let (site, recipe) = (&self.0, self.0.recipe);
+        ensure!(
+            source.has("meson.build"),
+            "this source has no meson.build. Meson builds PostgreSQL from 16 on."
+        );
+        let given = recipe.variables.get("LDFLAGS").map_or("", String::as_str);
+        let mut setup = site.tool("meson");
+        setup
+            .args(["setup", FOLDER, "--prefix", PREFIX])
+            .args(OPTIONS)
+            .args(host::MESON_RELOCATABLE.0);
+        setup.args(recipe.configure.iter().filter(|option| !option.starts_with("CC=")));
+        setup.envs([
+            ("CC", &recipe.compiler),
+            ("CFLAGS", &recipe.cflags),
+            ("LDFLAGS", &format!("{given} {}", host::MESON_RELOCATABLE.1)),
+        ]);
+        site.run("meson setup", &mut setup, || ())?;
+        self.compile()
+    }
+
+    fn rebuild(&self, source: &Patched, changes: &[Change], _: SystemTime) -> Result<()> {
+        let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
+        self.0.workspace.account.acting(|| source.update(self.0.tree, &paths))?;
+        self.compile()
+    }
+
+    fn install(&self, source: &Patched) -> Result<PathBuf> {
+        let (site, folder) = (&self.0, self.0.tree.join(FOLDER));
+        let mut install = site.tool("meson");
+        install
+            .args(["install", "-C", FOLDER, "--no-rebuild", "--quiet"])
+            .env("DESTDIR", site.staging());
+        site.run("meson install", &mut install, || ())?;
+        site.finish(source.digest(), &folder.join(SERVER), |options| {
+            let mut ninja = site.workspace.account.command("ninja");
+            let link =
+                command::output(ninja.current_dir(&folder).args(["-t", "commands", "-s", SERVER]))?;
+            site.run(
+                "linking a layout",
+                site.tool("/bin/sh")
+                    .current_dir(&folder)
+                    .args(["-c", &format!("{link} {options}")]),
+                || (),
+            )
+        })
+    }
+}
+
+impl Meson<'_> {
+    fn compile(&self) -> Result<()> {
+        let (site, start) = (&self.0, Instant::now());
+        let show = || {
+            let line = files::tail(site.log, 1);
+            let counts =
+                line.strip_prefix('[').and_then(|rest| rest.split_once(']')?.0.split_once('/'));
+            if let Some((Ok(done), Ok(total))) =
+                counts.map(|(done, total)| (done.parse(), total.parse()))
+            {
+                site.journal.count(&site.stage, done, total, start);
+            }
+        };
+        site.run(
+            "ninja",
+            site.tool("ninja").args(["-C", FOLDER, &format!("-j{}", host::cores())]),
+            show,
+        )
+    }
+}

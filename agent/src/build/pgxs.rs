@@ -1,0 +1,198 @@
+//! Builds extensions against an installation, and installs them in a copy of it. The copy has links
+//! in place of most files, and the original is never written.
+
+use super::{cache::Slot, site::Site, toolchain::Recipe};
+use crate::installation::{Folders, Installation};
+use crate::{command, files, host, journal::Journal, task::Task, workspace::Workspace};
+use anyhow::{Context, Result, ensure};
+use pgduel_model::{Digest, event::BuiltExtension, plan::Arm};
+use pgduel_source::Patched;
+use regex::Regex;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, os::unix::fs::symlink, sync::LazyLock};
+
+/// For each extension, the versions that it installs.
+const LABEL: &str = "extensions.json";
+/// These find the installation's other folders from where they really are, so a link will not do.
+const SELF_LOCATING: [&str; 5] = ["postgres", "initdb", "pg_config", "pg_ctl", "pg_upgrade"];
+static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^\s*default_version\s*=?\s*'?([^'\s]+)").expect("the pattern is valid")
+});
+
+type Versions = BTreeMap<String, String>;
+
+pub(super) fn extend(
+    task: &Task,
+    workspace: &Workspace,
+    journal: &Journal,
+    recipe: &Recipe,
+    arm: &Arm,
+    base: &Installation,
+) -> Result<Installation> {
+    let sources = arm
+        .extensions
+        .iter()
+        .map(|it| task.cache.prepare_extension(it))
+        .collect::<Result<Vec<_>, _>>()?;
+    let digests: Vec<_> = sources.iter().map(Patched::digest).collect();
+    let (account, config) = (&workspace.account, base.program("pg_config"));
+    let ask = |config: &Path, option| {
+        command::output(account.command(config).arg(option)).map(PathBuf::from)
+    };
+    let bin =
+        ask(&config, "--bindir").context("an extension needs the installation's pg_config")?;
+    let slot = Slot::of(workspace, &(recipe, &bin, base.binary.fingerprint, &digests));
+    let installed = &slot.path;
+    if slot.is_filled() {
+        journal.log(format!(
+            "{}: using the cached extensions in {}",
+            arm.name,
+            installed.display()
+        ));
+    } else {
+        let (tree, log) = (workspace.scratch("extension"), slot.new_log());
+        let site = Site {
+            workspace,
+            journal,
+            recipe,
+            stage: format!("building the extensions of {}", arm.name),
+            tree: &tree,
+            log: &log,
+        };
+        journal.stage(&site.stage);
+        let staging = site.staging();
+        workspace.remove(&staging)?;
+        let mut versions = Vec::new();
+        for (source, extension) in sources.iter().zip(&arm.extensions) {
+            versions.push(
+                install(&site, source, base, &versions)
+                    .with_context(|| format!("extension {}", extension.origin))?,
+            );
+        }
+        account.acting(|| {
+            complete(&staging, &bin, &base.folders)?;
+            fs::write(staging.join(LABEL), serde_json::to_vec(&versions)?)?;
+            Ok(())
+        })?;
+        let moved = ask(&within(&staging, &bin).join("pg_config"), "--sharedir")?;
+        ensure!(
+            moved.starts_with(staging.canonicalize()?),
+            "this installation cannot be moved, so it takes no extension. Give a source to build."
+        );
+        slot.fill(&staging)?;
+    }
+    let versions: Vec<Versions> =
+        serde_json::from_slice(&account.acting(|| Ok(fs::read(installed.join(LABEL))?))?)?;
+    let built =
+        arm.extensions.iter().zip(digests).zip(versions).map(|((it, source_digest), versions)| {
+            BuiltExtension {
+                source: it.origin.clone(),
+                commit: it.commit.clone(),
+                source_digest,
+                versions,
+            }
+        });
+    let mut extended = Installation::given(
+        &within(installed, bin.parent().unwrap_or(&bin)),
+        &task.plan.clients(),
+        account,
+    )?;
+    let extensions: Vec<_> = built.collect();
+    let sources: Vec<_> = extensions.iter().map(|it| it.source_digest).collect();
+    let fingerprint = Digest::of_value(&(extended.binary.fingerprint, sources));
+    extended.binary =
+        pgduel_model::event::Binary { fingerprint, extensions, ..base.binary.clone() };
+    Ok(extended)
+}
+
+fn within(root: &Path, absolute: &Path) -> PathBuf {
+    root.join(absolute.strip_prefix("/").unwrap_or(absolute))
+}
+
+/// Into the staging folder, under the installation's own paths. Returns what it adds to `earlier`.
+fn install(
+    site: &Site,
+    source: &Patched,
+    base: &Installation,
+    earlier: &[Versions],
+) -> Result<Versions> {
+    let workspace = site.workspace;
+    workspace.remove(site.tree)?;
+    workspace
+        .account
+        .acting(|| files::copy_tree(source.base_folder(), site.tree, &workspace.cancel))?;
+    let others = host::search_path().unwrap_or_default();
+    let path =
+        std::env::join_paths([base.program("")].into_iter().chain(std::env::split_paths(&others)))?;
+    for goal in ["all", "install"] {
+        let mut make = site.tool("make");
+        // The compilers that built a package need not be here.
+        make.args([
+            goal,
+            "USE_PGXS=1",
+            "with_llvm=no",
+            &format!("CC={}", site.recipe.compiler),
+            &format!("-j{}", host::cores()),
+        ]);
+        make.arg(format!("PG_CONFIG={}", base.program("pg_config").display()))
+            .arg(format!("DESTDIR={}", site.staging().display()));
+        site.run("make", make.env("PATH", &path), || ()).map_err(|error| match format!("{error:#}") {
+            text if ["postgres.h: No such", "'postgres.h' file not found", "pgxs.mk: No such"].iter().any(|sign| text.contains(sign)) => {
+                anyhow::anyhow!("{text}\nInstall the server's development files, such as Debian's postgresql-server-dev-{}.", base.major_version())
+            }
+            _ => error,
+        })?;
+    }
+    workspace.account.acting(|| {
+        ensure!(site.staging().exists(), "`make install` has installed nothing under DESTDIR");
+        let entries = fs::read_dir(within(&site.staging(), &base.folders.share.join("extension")))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let version = |entry: fs::DirEntry| {
+            let name = entry.file_name().to_str()?.strip_suffix(".control")?.to_owned();
+            let version = VERSION.captures(&fs::read_to_string(entry.path()).ok()?)?[1].to_owned();
+            earlier.iter().all(|it| !it.contains_key(&name)).then_some((name, version))
+        };
+        Ok(entries.filter_map(version).collect())
+    })
+}
+
+/// Adds the rest of the installation around what has been installed.
+fn complete(staging: &Path, bin: &Path, Folders { share, modules, .. }: &Folders) -> Result<()> {
+    for folder in [bin, share, modules] {
+        fs::create_dir_all(within(staging, folder))?;
+    }
+    for entry in fs::read_dir(bin)? {
+        let entry = entry?;
+        if SELF_LOCATING.iter().any(|name| entry.file_name().to_string_lossy().starts_with(name)) {
+            fs::copy(entry.path(), within(staging, &entry.path()))?;
+        }
+    }
+    // The JIT compiler would inline another version's code from these.
+    let own = fs::read_dir(within(staging, modules))?
+        .flatten()
+        .map(|entry| entry.path().with_extension("index.bc"));
+    let stale: Vec<_> =
+        own.filter_map(|path| Some(modules.join("bitcode").join(path.file_name()?))).collect();
+    fs::create_dir_all(within(staging, &modules.join("bitcode")))?;
+    let top = bin
+        .ancestors()
+        .find(|top| share.starts_with(top) && modules.starts_with(top))
+        .unwrap_or(bin);
+    link_the_rest(top, &within(staging, top), &stale)
+}
+
+fn link_the_rest(original: &Path, copy: &Path, left_out: &[PathBuf]) -> Result<()> {
+    for entry in fs::read_dir(original).into_iter().flatten() {
+        let entry = entry?;
+        let (path, own) = (entry.path(), copy.join(entry.file_name()));
+        match own.symlink_metadata() {
+            Ok(found) if found.is_dir() => link_the_rest(&path, &own, left_out)?,
+            Err(_) if !left_out.contains(&path) => symlink(path, own)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

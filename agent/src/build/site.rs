@@ -1,0 +1,96 @@
+//! Where a build runs, and what every build system does there.
+
+use super::toolchain::Recipe;
+use crate::{files, host, installation, journal::Journal, workspace::Workspace};
+use anyhow::{Result, bail};
+use pgduel_model::{Digest, limits};
+use std::path::{Path, PathBuf};
+use std::{fs, process::Command};
+
+/// Nothing is ever there, so a moved installation cannot fall back on another's files.
+/// With "pgsql" in it, PostgreSQL adds no `postgresql` folder under lib and share.
+pub(super) const PREFIX: &str = "/nonexistent/pgsql";
+
+pub(super) struct Site<'a> {
+    pub workspace: &'a Workspace,
+    pub journal: &'a Journal,
+    pub recipe: &'a Recipe,
+    pub stage: String,
+    pub tree: &'a Path,
+    pub log: &'a Path,
+}
+
+impl Site<'_> {
+    pub(super) fn tool(&self, program: &str) -> Command {
+        let mut tool = self.workspace.tool(program);
+        tool.current_dir(self.tree).envs(self.recipe.environment());
+        tool
+    }
+
+    /// The DESTDIR.
+    pub(super) fn staging(&self) -> PathBuf {
+        self.workspace.scratch("install")
+    }
+
+    /// Explains a failure.
+    pub(super) fn run(
+        &self,
+        name: &str,
+        command: &mut Command,
+        meanwhile: impl FnMut(),
+    ) -> Result<()> {
+        if self.workspace.run(command, self.log, meanwhile)? {
+            return Ok(());
+        }
+        let log = fs::read(self.log).unwrap_or_default();
+        let error = first_error(&String::from_utf8_lossy(&log))
+            .unwrap_or_else(|| files::tail(self.log, 10));
+        bail!("{name} failed. The whole log is {}\n{error}", self.log.display())
+    }
+
+    /// Makes what has been staged movable, and gives it a server for each layout. `link` makes
+    /// `server` anew, with more options for the compiler.
+    pub(super) fn finish(
+        &self,
+        source: Digest,
+        server: &Path,
+        link: impl Fn(&str) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let (account, installed) =
+            (&self.workspace.account, self.staging().join(PREFIX.trim_start_matches('/')));
+        host::finish_relocation(|tool| account.command(tool), &installed, PREFIX)?;
+        let mut seeds = fastrand::Rng::with_seed(u64::from_str_radix(&source.short(), 16)?);
+        for layout in 0..self.recipe.layouts.unwrap_or(0) {
+            account.acting(|| Ok(fs::remove_file(server)?)).ok();
+            link(&host::shuffling_linker(seeds.u32(1..1 << 31))?)?;
+            // Moved, so that a tree that is kept links its ordinary server anew.
+            account.acting(|| {
+                Ok(fs::rename(
+                    server,
+                    installed.join("bin").join(installation::server_name(Some(layout))),
+                )?)
+            })?;
+        }
+        Ok(installed)
+    }
+}
+
+/// The first error with the lines that explain it, without the other compile commands around it.
+fn first_error(log: &str) -> Option<String> {
+    let is_noise =
+        |line: &&str| line.contains(" -c ") || line.starts_with("make") && !line.contains("***");
+    let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
+    let find =
+        |marks: &[&str]| lines.iter().position(|line| marks.iter().any(|mark| line.contains(mark)));
+    // A generator script dies in its own words, just before make gives up.
+    let start = find(&["error:", "ERROR: ", "undefined reference", "No space left"])
+        .or_else(|| Some(find(&["***"])?.saturating_sub(3)))?;
+    Some(
+        lines[start..]
+            .iter()
+            .take(5)
+            .map(|line| limits::clip(line, 300))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
+}

@@ -1,0 +1,82 @@
+//! `[build]`, and an arm's own `cflags` and `configure`.
+
+use super::node::{Names, Node, Table};
+use super::{Overrides, SpecError, arms::ArmDraft};
+use crate::limits;
+use crate::plan::{Build, BuildSystem, Plan, Source};
+
+type Result<T> = std::result::Result<T, SpecError>;
+
+pub(super) fn read(build: &Table, overrides: &Overrides, constants: &Names) -> Result<Build> {
+    let mut configure = options(build, constants)?.unwrap_or_default();
+    for option in &overrides.configure {
+        configure.push(
+            checked(option.clone())
+                .map_err(|cause| SpecError::new(format!("--configure: {cause}")))?,
+        );
+    }
+    let systems = [("make", BuildSystem::Make), ("meson", BuildSystem::Meson)];
+    let system = build.read("system", |node| node.choice(&systems, constants))?.unwrap_or_default();
+    let cflags = build.read("cflags", |node| node.text(constants))?;
+    Ok(Build {
+        cflags: overrides.cflags.clone().or(cflags).unwrap_or_else(|| "-O2".into()),
+        layouts: build
+            .read("layouts", |node| Ok(node.integer(limits::LAYOUTS, constants)? as usize))?,
+        system: if overrides.meson { BuildSystem::Meson } else { system },
+        configure,
+    })
+}
+
+fn options(table: &Table, constants: &Names) -> Result<Option<Vec<String>>> {
+    let option = |node: Node| checked(node.text(constants)?).map_err(|cause| node.error(cause));
+    table.read("configure", |list| list.items().into_iter().map(option).collect())
+}
+
+fn checked(argument: String) -> std::result::Result<String, String> {
+    let option = argument.split('=').next().unwrap_or_default();
+    let moves_files =
+        option.starts_with('-') && (option.ends_with("prefix") || option.ends_with("dir"));
+    if ["CFLAGS", "-Dc_args", "-Doptimization", "-Dbuildtype", "--buildtype"].contains(&option) {
+        Err("give compiler flags as `cflags`".into())
+    } else if moves_files
+        || option.ends_with("-depend")
+        || option.ends_with("rpath")
+        || option == "-Dc_link_args"
+    {
+        Err(format!("pgduel sets {option} itself"))
+    } else {
+        Ok(argument)
+    }
+}
+
+/// Gives arms their own builds, once the sources are known, and checks all against the system.
+pub(super) fn complete(plan: &mut Plan, drafts: &[ArmDraft], constants: &Names) -> Result<()> {
+    for (arm, ArmDraft { table, .. }) in plan.arms.iter_mut().zip(drafts) {
+        let Some(given) = table.get("cflags").or(table.get("configure")) else { continue };
+        if matches!(arm.source, Source::Installation { .. }) {
+            return Err(
+                given.key_error(format!("arm {} is an installation, which is not built", arm.name))
+            );
+        }
+        let cflags =
+            table.read("cflags", |node| node.text(constants))?.unwrap_or(plan.build.cflags.clone());
+        let configure = options(table, constants)?.unwrap_or(plan.build.configure.clone());
+        arm.build = Some(Build { cflags, configure, ..plan.build.clone() });
+    }
+    for option in plan.arms.iter().flat_map(|arm| &plan.build_of(arm).configure) {
+        let is_autoconfs =
+            ["--with", "--enable", "--disable"].iter().any(|start| option.starts_with(start));
+        match plan.build.system {
+            BuildSystem::Make if option.starts_with("-D") => {
+                return Err(SpecError::new(format!("{option} is an option of Meson; add --meson")));
+            }
+            BuildSystem::Meson if is_autoconfs => {
+                return Err(SpecError::new(format!(
+                    "{option} is an option of configure. Meson's look like -Dlz4=enabled."
+                )));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! A setup's dumps, scripts and data files: into the cache, and out again. All are streamed.
+
+use super::{Cache, archive};
+use anyhow::{Context, Result, ensure};
+use pgduel_model::plan::{DataFile, Script, ScriptKind};
+use pgduel_model::{decoded, limits, sql};
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+/// Enough to see what a file is.
+const START_BYTES: u64 = 1024;
+
+/// A file's content, and whether that was compressed.
+fn unpacked(file: File) -> io::Result<(Box<dyn Read>, bool)> {
+    Ok(match archive::decompressor(BufReader::new(file))? {
+        Ok(content) => (content, true),
+        Err(plain) => (Box::new(plain), false),
+    })
+}
+
+fn check_size(path: &Path, bytes: u64) -> Result<()> {
+    ensure!(
+        bytes <= limits::DATA_BYTES,
+        "{} is over the limit of {}",
+        path.display(),
+        limits::mib(limits::DATA_BYTES)
+    );
+    Ok(())
+}
+
+impl Cache {
+    pub(super) fn add_data(&self, path: &Path) -> Result<DataFile> {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        check_size(path, file.metadata()?.len())?;
+        let digest = self
+            .files
+            .add(BufReader::with_capacity(1 << 20, file))
+            .with_context(|| format!("cannot keep {}", path.display()))?;
+        Ok(DataFile {
+            name: crate::pin::file_name(path),
+            digest,
+            bytes: self.files.path(digest).metadata()?.len(),
+        })
+    }
+
+    /// Unless `always`, `None` for a file that pgduel can run as SQL.
+    pub(super) fn add_script(&self, path: &Path, always: bool) -> Result<Option<Script>> {
+        if path.is_dir() {
+            return self
+                .add_folder(path)
+                .map(|file| Some(Script { file, kind: ScriptKind::Folder }));
+        } else if !always && !path.is_file() {
+            return Ok(None);
+        }
+        // From the copy, for a pipe can be read only once.
+        let file = self.add_data(path)?;
+        let (content, is_compressed) = unpacked(File::open(self.files.path(file.digest))?)?;
+        let mut start = Vec::new();
+        decoded(content)
+            .take(START_BYTES)
+            .read_to_end(&mut start)
+            .with_context(|| format!("{} is damaged", path.display()))?;
+        let is_dump = |line: &str| line.starts_with("-- PostgreSQL database ");
+        let kind = match &start[..] {
+            start if start.starts_with(b"PGDMP") || archive::is_tar(start) => ScriptKind::Archive,
+            start if String::from_utf8_lossy(start).lines().take(3).any(is_dump) => {
+                ScriptKind::PlainDump
+            }
+            _ => ScriptKind::Psql,
+        };
+        ensure!(!start.is_empty() || !always, "{} is empty", path.display());
+        let is_sql = || {
+            let is_plain = |text: String| {
+                !sql::needs_psql(&text.replace("\r\n", "\n"))
+                    && (kind == ScriptKind::Psql || text.contains("${"))
+            };
+            // What is not UTF-8 is refused as such, unless it is a dump, which names its encoding.
+            crate::read_text(path).map_or(kind == ScriptKind::Psql, is_plain)
+        };
+        let is_script = always || is_compressed || file.bytes > limits::SPEC_BYTES || !is_sql();
+        Ok(is_script.then_some(Script { file, kind }))
+    }
+
+    fn add_folder(&self, folder: &Path) -> Result<DataFile> {
+        ensure!(
+            folder.join("toc.dat").is_file(),
+            "{} is a folder, but no dump: it has no toc.dat",
+            folder.display()
+        );
+        let mut paths =
+            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+        paths.sort();
+        check_size(
+            folder,
+            paths.iter().filter_map(|path| path.metadata().ok()).map(|it| it.len()).sum(),
+        )?;
+        let mut packed = tar::Builder::new(self.files.create()?);
+        packed.mode(tar::HeaderMode::Deterministic);
+        for path in paths.iter().filter(|path| path.is_file()) {
+            packed
+                .append_path_with_name(path, crate::pin::file_name(path))
+                .with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        let digest = packed.into_inner()?.finish()?;
+        Ok(DataFile {
+            name: crate::pin::file_name(folder),
+            digest,
+            bytes: self.files.path(digest).metadata()?.len(),
+        })
+    }
+
+    pub fn open_data(&self, file: &DataFile) -> Result<File> {
+        File::open(self.files.path(file.digest))
+            .with_context(|| format!("{} is no longer in the cache", file.name))
+    }
+
+    /// Without its compression.
+    pub fn open_script(&self, script: &Script) -> Result<Box<dyn Read>> {
+        Ok(unpacked(self.open_data(&script.file)?)?.0)
+    }
+}
+
+/// For a script of the kind `Folder`.
+pub fn unpack_dump(packed: impl Read, to: &Path) -> io::Result<()> {
+    tar::Archive::new(packed).unpack(to)
+}

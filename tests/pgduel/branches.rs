@@ -1,0 +1,92 @@
+//! Refs, ranges and cfbot's branches, as far as `check` shows them. `builds.rs` runs them.
+
+use crate::support::*;
+use serde_json::Value;
+
+/// In the sandbox itself, with master one commit ahead of where `fast` began.
+fn checkout() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.small_source(".", "").write(".gitignore", "state\nlocks\n*.txt\npipe\n").shell(
+        "git init -q -b master; git add .; git commit -qm Start; git checkout -qb fast
+         sed -i.txt s/4/four/ src/backend/x.c; git commit -qam 'Spell out 4'; git commit -q --allow-empty -m Nothing
+         echo new >src/backend/y.c; git add .; git commit -qm 'Add y'
+         git checkout -q master; echo later >README; git add .; git commit -qm Later",
+    );
+    sandbox
+}
+
+fn subjects(arm: &Value) -> Vec<&str> {
+    texts(&arm["patches"], "name").into_iter().map(|name| name.split_once(' ').unwrap().1).collect()
+}
+
+#[test]
+fn range_is_a_series_with_its_subjects_whatever_gits_configuration() {
+    let sandbox = checkout();
+    sandbox.shell(
+        "git config diff.noprefix true; git config color.ui always; git config diff.context 0",
+    );
+    let arms =
+        &sandbox.json("check grant-revoke --base master --patch master..fast --each-patch")["arms"];
+    assert_eq!(texts(arms, "name"), ["base", "patched-1", "patched"]);
+    assert_eq!(subjects(&arms[2]), ["Spell out 4", "Add y"]);
+    assert_eq!(texts(&arms[2]["skipped"], "reason"), ["it changes nothing"]);
+
+    sandbox.shell("git checkout -q fast; git merge -q --no-edit master");
+    let merged = &sandbox.json("check grant-revoke --base master --patch .#master..")["arms"][1];
+    assert!(texts(&merged["patches"], "name")[0].contains("because it has merges"));
+    assert_eq!(merged["source_digest"], arms[2]["source_digest"]);
+}
+
+#[test]
+fn patches_come_through_a_pipe() {
+    let sandbox = checkout();
+    sandbox.script("pipe", "git format-patch --stdout master..fast -- src | $PGDUEL check grant-revoke --base master --patch - --format json");
+    let piped = Running::start(&mut sandbox.in_place_of_pgduel("./pipe")).finish().exits(0).json();
+    let ranged = sandbox.json("check grant-revoke --base master --patch master..fast");
+    assert_eq!(piped["arms"][1]["source_digest"], ranged["arms"][1]["source_digest"]);
+}
+
+#[test]
+fn commitfest_entry_is_its_series_on_the_commit_that_cfbot_used() {
+    let sandbox = checkout();
+    let check = |entry: u32| {
+        let mut command =
+            sandbox.command(&format!("check grant-revoke --commitfest {entry} --format json"));
+        Running::start(
+            command.env("PGDUEL_CFBOT", format!("file://{}", sandbox.path("").display())),
+        )
+        .finish()
+    };
+    sandbox.shell("git checkout -qb cf/5432 master~1; git merge -q --no-ff --no-edit fast");
+    assert_eq!(subjects(&check(5432).exits(0).json()["arms"][1]), ["Spell out 4", "Add y"]);
+    sandbox.shell("git reset -q --hard master; git cherry-pick fast >/dev/null");
+    let forced = check(5432).exits(0).json();
+    assert_eq!(subjects(&forced["arms"][1]), ["Add y"]);
+    assert_eq!(
+        forced["arms"][0]["source_digest"],
+        sandbox.json("check grant-revoke --base master")["arms"][0]["source_digest"]
+    );
+    check(7).exits(2).says("cannot find `cf/7`");
+}
+
+#[test]
+fn near_miss_names_the_right_form() {
+    let sandbox = checkout();
+    let installed = format!("--base {} --sql SELECT", installation());
+    for (options, advice) in [
+        ("grant-revoke --base master --patch fast".to_owned(), "such as master..fast"),
+        ("grant-revoke --base master --patch master...fast".into(), "two dots"),
+        ("grant-revoke --base master --patch fast..fast".into(), "holds no commit"),
+        ("grant-revoke --base mastre".into(), "cannot find `mastre`"),
+        ("grant-revoke --base master --configure=-Dlz4=enabled".into(), "add --meson"),
+        ("grant-revoke --base master --meson --configure=--with-lz4".into(), "-Dlz4=enabled"),
+        (format!("{installed} --setup shop.sql"), "--setup-file shop.sql"),
+        (format!("{installed} --sql q/1.sql"), "--queries q/1.sql"),
+        (format!("{installed} --setting work_mem=4MB,64MB"), "--vary work_mem=4MB,64MB"),
+        (format!("{installed} --setting wal_level=minimal,replica"), "use --vary"),
+        (format!("{installed} --setting wrok_mem=4MB"), "did you mean `work_mem`"),
+        (format!("{installed} --vary work_mem=4MB"), "use --setting"),
+    ] {
+        sandbox.pgduel(&format!("check {options}")).exits(2).says(advice);
+    }
+}

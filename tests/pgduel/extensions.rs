@@ -1,0 +1,71 @@
+//! Extensions, built by PGXS.
+
+use crate::support::*;
+use serde_json::json;
+
+/// `answer()` is the sum of a number in its C and one in its SQL, once it has been preloaded.
+pub(crate) fn write(sandbox: &Sandbox, folder: &str, [in_c, in_sql]: [u32; 2]) {
+    let code = format!(
+        "#include \"postgres.h\"\n#include \"fmgr.h\"\n#include \"miscadmin.h\"\nPG_MODULE_MAGIC;\nstatic int number;\n\
+         void _PG_init(void);\nvoid _PG_init(void) {{ if (process_shared_preload_libraries_in_progress) number = {in_c}; }}\n\
+         PG_FUNCTION_INFO_V1(in_c);\nDatum in_c(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(number); }}\n"
+    );
+    let script = format!(
+        "CREATE FUNCTION in_c() RETURNS int AS 'MODULE_PATHNAME' LANGUAGE c;\n\
+         CREATE FUNCTION answer() RETURNS int AS 'SELECT in_c() + {in_sql}' LANGUAGE sql;"
+    );
+    let makefile = "MODULES = x\nEXTENSION = x\nDATA = x--1.0.sql\nPG_CONFIG = pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n";
+    let control = "default_version = '1.0'\nmodule_pathname = '$libdir/x'\n";
+    for (name, text) in [
+        ("x.c", &*code),
+        ("x--1.0.sql", &script),
+        ("Makefile", makefile),
+        ("x.control", control),
+        ("x.o", "stale"),
+    ] {
+        sandbox.write(&format!("{folder}/{name}"), text);
+    }
+}
+
+pub(crate) fn spec() -> String {
+    let setup = "settings.shared_preload_libraries = 'x'\n[[setup]]\nsql = 'CREATE EXTENSION x'\n";
+    setup.to_owned() + &step("SELECT answer()", "metric = 'result'")
+}
+
+#[test]
+fn extension_is_built_for_any_installation_and_never_written_into_it() {
+    let sandbox = Sandbox::new();
+    write(&sandbox, "ext", [10, 1]);
+    sandbox.shell("cd ext; git init -q; git add .; git commit -qm First; git tag v1.0");
+    write(&sandbox, "ext", [20, 1]);
+    let run = |installation: &str| {
+        let options =
+            format!("--base {installation} --extension old=ext#v1.0 --extension new=ext --pairs 1");
+        sandbox.run(&spec(), &options).exits(0).json()
+    };
+    for installation in installations() {
+        let report = run(&installation);
+        assert_eq!(medians_of(&report, "m"), [11.0, 21.0], "{installation}");
+        assert_eq!(
+            report["hosts"][0]["arms"][1]["extensions"][0]["versions"],
+            json!({ "x": "1.0" })
+        );
+        assert_eq!(report["points"][0]["sharing"], "not shared: old and new differ in extensions");
+        sandbox.shell(&format!(
+            "! test -e $({installation}/bin/pg_config --sharedir)/extension/x.control"
+        ));
+    }
+    sandbox.pgduel("report 1").prints("x 1.0, from ext#v1.0, commit");
+
+    write(&sandbox, "ext", [20, 2]);
+    let edited = run(&installation());
+    assert_eq!(medians_of(&edited, "m"), [11.0, 22.0]);
+    assert_eq!([0, 1].map(|arm| &edited["points"][0]["fixtures"][arm]["cached"]), [true, false]);
+
+    sandbox.write("ext/x.c", "int broken = undeclared_name;");
+    sandbox
+        .run(&spec(), &format!("--base {} --extension new=ext", installation()))
+        .exits(1)
+        .says("undeclared_name");
+    sandbox.run(&spec(), "--base ext").exits(2).says("use --extension");
+}
