@@ -47,8 +47,11 @@ async fn time_once(
     let mut start = Instant::now();
     let mut lap = || std::mem::replace(&mut start, Instant::now()).elapsed().as_secs_f64() * 1e3;
     // No agent matches, so that no benchmark runs meanwhile.
-    let request =
-        SubmitRequest { plan_sha256: plan.into(), selectors: vec!["os=none".into()], local: false };
+    let request = SubmitRequest {
+        plan_sha256: plan.into(),
+        selectors: vec!["os=none".into()],
+        ..Default::default()
+    };
     let submitted = client.submit(request).await.unwrap().into_inner();
     let submit = lap();
     client.cancel(submitted).await.unwrap();

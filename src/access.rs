@@ -45,6 +45,10 @@ impl Target {
         Ok(Self { dir: std::path::absolute(dir)?, credentials })
     }
 
+    pub(crate) fn has_store(&self) -> bool {
+        self.credentials.is_some() || pgduel_coordinator::has_store(&self.dir)
+    }
+
     pub(crate) fn local(&self) -> Self {
         Self { dir: self.dir.clone(), credentials: None }
     }

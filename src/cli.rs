@@ -181,6 +181,9 @@ pub(crate) enum Command {
         /// One more host that has these labels, or `any` [default: every connected agent]
         #[arg(long, value_name = "K=V[,K=V]")]
         on: Vec<Selector>,
+        /// Divide the points over the connected agents that match any --on, so that each point runs once
+        #[arg(long)]
+        spread: bool,
         /// Show the job's progress, then print its report
         #[arg(long)]
         wait: bool,
@@ -199,6 +202,31 @@ pub(crate) enum Command {
     Import {
         /// A file from `export`, or - for standard input
         file: PathBuf,
+    },
+    /// Check the store, and exit with 1 if it is damaged
+    Verify {
+        /// Rebuild it from what is whole, keep the damaged files, and say what is lost
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Write the whole store to one file, also while it is in use
+    Backup {
+        /// The file to write; it holds the fleet's keys
+        file: PathBuf,
+    },
+    /// Make a store from a backup, in a --dir that has none
+    Restore {
+        /// A file from `backup`
+        file: PathBuf,
+    },
+    /// Remove old jobs that have ended, with the files that only they need
+    Prune {
+        /// Those submitted before this day (UTC), such as 2026-01-31
+        #[arg(long, value_name = "DATE", value_parser = pgduel_model::event::parse_date)]
+        before: u64,
+        /// Only say how many would be removed
+        #[arg(long, short = 'n')]
+        dry_run: bool,
     },
     /// Show this host's caches, and free the fixtures; jobs and their results stay
     Gc(GcOptions),

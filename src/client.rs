@@ -2,13 +2,14 @@
 
 use crate::planning::Prepared;
 use anyhow::{Context, Result};
-use pgduel_model::Digest;
 use pgduel_model::job::{Job, JobId};
 use pgduel_model::results::JobRecord;
+use pgduel_model::{Digest, event::Filed};
 use pgduel_proto::wire::{
     Digests, Documents, FileRequest, Imported, JobRef, JobStatus, ListRequest, SubmitRequest,
 };
 use pgduel_proto::{Connection, Files, JobsClient, from_json, in_batches, to_json};
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 #[derive(Clone)]
@@ -49,15 +50,17 @@ impl Client {
         while let Some(chunk) = chunks.message().await? {
             bytes.extend(chunk.data);
         }
-        anyhow::ensure!(Digest::of(&bytes) == digest, "the file {digest} is damaged");
+        anyhow::ensure!(
+            Digest::of(&bytes) == digest,
+            "the store's file {digest} is damaged; run `pgduel verify`"
+        );
         Ok(bytes)
     }
 
     pub(crate) async fn submit(
         &mut self,
         prepared: &Prepared,
-        selectors: Vec<String>,
-        local: bool,
+        request: SubmitRequest,
     ) -> Result<JobId> {
         let is_recent =
             self.rpc.agents(pgduel_proto::wire::Empty {}).await?.into_inner().matches_features;
@@ -75,11 +78,9 @@ impl Client {
             plan.points.iter_mut().for_each(|point| point.sampling.looks.clear());
         }
         let plan = files.add(plan.to_json().as_bytes()).context("cannot write the plan")?;
-        self.upload(files, prepared.plan.uploads(local).into_iter().chain([plan])).await?;
-        let job = self
-            .rpc
-            .submit(SubmitRequest { plan_sha256: plan.to_string(), selectors, local })
-            .await?;
+        self.upload(files, prepared.plan.uploads(request.local).into_iter().chain([plan])).await?;
+        let job =
+            self.rpc.submit(SubmitRequest { plan_sha256: plan.to_string(), ..request }).await?;
         Ok(JobId(job.into_inner().job))
     }
 
@@ -109,14 +110,29 @@ impl Client {
             .context("the coordinator sent no status")
     }
 
-    pub(crate) async fn import(&mut self, record: &JobRecord) -> Result<Imported> {
-        let documents =
-            std::iter::once(to_json(&record.job)).chain(record.entries.iter().map(to_json));
-        let Ok(batches) = in_batches(documents.map(Ok::<_, std::convert::Infallible>))
-            .collect::<Result<Vec<_>, _>>();
-        let messages = batches.into_iter().map(|json| Documents { json, is_last: false });
-        let end = Documents { json: Vec::new(), is_last: true };
-        Ok(self.rpc.import(tokio_stream::iter(messages.chain([end]))).await?.into_inner())
+    /// Sends the entries as they are read.
+    pub(crate) async fn import(
+        &mut self,
+        job: &Job,
+        entries: impl Iterator<Item = Result<Filed>>,
+    ) -> Result<Imported> {
+        let (sender, receiver) = tokio::sync::mpsc::channel(2);
+        let send = async move {
+            let documents = std::iter::once(Ok(to_json(job)))
+                .chain(entries.map(|filed| Ok::<_, anyhow::Error>(to_json(&filed?))));
+            let batches = in_batches(documents)
+                .map(|batch| batch.map(|json| Documents { json, is_last: false }));
+            for message in batches.chain([Ok(Documents { json: Vec::new(), is_last: true })]) {
+                // The answer says why it takes no more.
+                if sender.send(message?).await.is_err() {
+                    break;
+                }
+            }
+            anyhow::Ok(())
+        };
+        let answer =
+            async { Ok(self.rpc.import(ReceiverStream::new(receiver)).await?.into_inner()) };
+        tokio::try_join!(send, answer).map(|((), imported)| imported)
     }
 
     pub(crate) async fn record(&mut self, job: JobId) -> Result<JobRecord> {

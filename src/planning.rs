@@ -52,10 +52,12 @@ fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
         let count = if let Hosts::Others(count) = hosts { count } else { 1 };
         plan.set_gate(threshold, count).map_err(bad_input)?;
     }
+    cache.hold(&plan.inputs());
     let sources = plan.arms.iter().map(|arm| cache.prepare(arm)).collect::<Result<_, _>>()?;
     for extension in plan.arms.iter().flat_map(|arm| &arm.extensions) {
         cache.prepare_extension(extension)?;
     }
+    cache.trim();
     Ok(Prepared { plan, cache, sources })
 }
 

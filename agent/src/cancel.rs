@@ -1,23 +1,45 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 /// Asks blocking work to stop. Every wait and every long loop checks it.
 #[derive(Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel(Arc<State>);
+
+#[derive(Default)]
+struct State {
+    is_requested: AtomicBool,
+    /// With what to say once it has passed.
+    deadline: Mutex<Option<(Instant, String)>>,
+}
 
 impl Cancel {
     pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.is_requested.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn is_requested(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.is_requested.load(Ordering::Relaxed)
+    }
+
+    fn deadline(&self) -> std::sync::MutexGuard<'_, Option<(Instant, String)>> {
+        self.0.deadline.lock().expect("nothing panics under this lock")
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(!self.is_requested(), "cancelled");
-        Ok(())
+        match &*self.deadline() {
+            Some((deadline, message)) if Instant::now() >= *deadline => anyhow::bail!("{message}"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stops `work` after so long, with an error of its own. Calls must not nest.
+    pub(crate) fn within<T>(&self, time: Duration, message: String, work: impl FnOnce() -> T) -> T {
+        *self.deadline() = Some((Instant::now() + time, message));
+        let outcome = work();
+        *self.deadline() = None;
+        outcome
     }
 
     /// Polls until `probe` gives a value, quickly at first.

@@ -29,6 +29,12 @@ pub(crate) fn remove_tree(path: &Path) -> Result<()> {
     }
 }
 
+/// Removes a cached folder in such a way that no part of it is ever seen under its name.
+pub(crate) fn remove_by_way_of(folder: &Path, scratch: &Path) -> Result<()> {
+    fs::rename(folder, scratch)?;
+    remove_tree(scratch)
+}
+
 /// Removes a tree, or as much of it as it gets to before a cancel.
 pub(crate) fn remove_until(path: &Path, cancel: &Cancel) -> Result<()> {
     for entry in WalkDir::new(path).follow_root_links(false).into_iter().flatten() {

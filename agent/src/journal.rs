@@ -4,7 +4,7 @@ use crate::outbox::Outbox;
 use pgduel_model::event::{Entry, Event, Fault, Progress, Seconds, Warning, unix_seconds};
 use pgduel_model::limits;
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::watch;
 
@@ -70,6 +70,24 @@ impl Journal {
         }
     }
 
+    /// Warns after that time, also while this thread waits, unless the result has been dropped by then.
+    pub(crate) fn warn_after(&self, time: Duration, warning: Warning) -> mpsc::Sender<()> {
+        let (outbox, started, spent) = (self.outbox.clone(), self.started.get(), self.spent.get());
+        let (sender, dropped) = mpsc::channel();
+        std::thread::spawn(move || {
+            if dropped.recv_timeout(time) == Err(mpsc::RecvTimeoutError::Timeout) {
+                log::warn!("warning: {}", warning.message);
+                let spent = Seconds { total: started.elapsed().as_secs_f64(), ..spent };
+                outbox.push(pgduel_proto::to_json(&Entry::new(
+                    unix_seconds(SystemTime::now()),
+                    spent,
+                    Event::Warning(warning),
+                )));
+            }
+        });
+        sender
+    }
+
     /// Waiting for a lock is queueing, which the total leaves out.
     pub(crate) fn discount(&self, waited: Duration) {
         self.started.set(self.started.get() + waited);
@@ -127,5 +145,24 @@ impl Journal {
     /// Call before a timing.
     pub(crate) fn settle(&self) {
         self.outbox.settle();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pgduel_model::{Concern, job::JobId, job::Lease};
+
+    #[test]
+    fn late_warning_comes_only_while_it_is_held() {
+        let folder = tempfile::tempdir().unwrap();
+        let outbox = Arc::new(Outbox::open(folder.path().join("outbox")).unwrap());
+        outbox.begin(Lease { job: JobId(1), task: 0, attempt: 0 });
+        let journal = Journal::new(outbox.clone(), watch::Sender::default());
+        drop(journal.warn_after(Duration::from_secs(600), Concern::SetupSlow.warning("dropped")));
+        let _held = journal.warn_after(Duration::ZERO, Concern::SetupSlow.warning("held"));
+        let sent =
+            crate::cancel::Cancel::default().wait_for(|| Ok(outbox.next_to_send())).unwrap().json;
+        assert!(matches!(&sent[..], [only] if only.contains("held")), "{sent:?}");
     }
 }

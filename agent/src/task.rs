@@ -9,7 +9,12 @@ use pgduel_source::Cache;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+/// Two segments of WAL.
+const LOW_DISK_BYTES: u64 = 32 << 20;
+const LONGEST_LOW_DISK: Duration = Duration::from_secs(120);
+
 pub(crate) struct Task {
+    pub started: std::time::SystemTime,
     pub dir: PathBuf,
     pub host: Host,
     pub account: Account,
@@ -33,10 +38,31 @@ impl Task {
         let has_same_binaries = fingerprints(binaries) == self.resume.fingerprints;
         let is_finished =
             |index: &usize| has_same_binaries && self.resume.finished_points.contains(index);
-        let mut pending: Vec<_> =
-            (0..self.plan.points.len()).filter(|index| !is_finished(index)).collect();
+        let mut pending: Vec<_> = (0..self.plan.points.len())
+            .filter(|index| self.has_point(*index) && !is_finished(index))
+            .collect();
         pending.sort_by_key(|index| self.plan.points[*index].size());
         pending
+    }
+
+    pub(crate) fn has_point(&self, index: usize) -> bool {
+        self.resume.only_points.is_empty() || self.resume.only_points.contains(&index)
+    }
+
+    /// Where the disk is nearly full, waits a while for that to pass. True if it did.
+    pub(crate) fn outwaits_low_disk(&self, journal: &Journal) -> Result<bool> {
+        let is_low = || Ok::<_, anyhow::Error>(host::room(&self.dir)?.bytes < LOW_DISK_BYTES);
+        if !is_low()? {
+            return Ok(false);
+        }
+        let (start, stage) = (Instant::now(), journal.current());
+        let message = format!("waiting for room on the disk of {}", self.dir.display());
+        journal.log(&message);
+        journal.stage(message);
+        self.cancel
+            .wait_for(|| Ok((!is_low()? || start.elapsed() > LONGEST_LOW_DISK).then_some(())))?;
+        journal.show(stage);
+        Ok(!is_low()?)
     }
 
     /// For servers and their data, now.

@@ -45,6 +45,12 @@ pub(crate) fn prepare(dir: &Path, account: &Account) -> Result<PathBuf> {
         // What is private in `dir` is in folders of its own.
         let mode = fs::metadata(dir)?.permissions().mode();
         if account.is_separate() && mode & 0o001 == 0 {
+            log::info!(
+                "giving {} the mode {:o}, so that {} can pass through it. It cannot list it or read the store.",
+                dir.display(),
+                mode & 0o777 | 1,
+                account.name
+            );
             fs::set_permissions(dir, Permissions::from_mode(mode | 0o001))?;
         }
         std::io::Result::Ok(())

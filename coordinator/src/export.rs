@@ -3,11 +3,12 @@
 //! A header, then for each job the files that it is the first to need, the job, and its entries.
 //! The header and each job say how much follows, so that a file cut short is noticed.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use pgduel_model::event::Filed;
 use pgduel_model::job::Job;
-use pgduel_model::results::JobRecord;
+use pgduel_model::plan::Plan;
+use pgduel_model::results::{EntryCheck, JobRecord};
 use pgduel_model::{Digest, limits};
 use pgduel_proto::Files;
 use serde::{Deserialize, Serialize};
@@ -50,7 +51,7 @@ impl<W: Write> Writer<W> {
         writer.line(&Line::PgduelExport { format: FORMAT, jobs }).map(|()| writer)
     }
 
-    fn line(&mut self, line: &Line) -> io::Result<()> {
+    fn line(&mut self, line: &impl Serialize) -> io::Result<()> {
         serde_json::to_writer(&mut self.0, line)?;
         self.0.write_all(b"\n")
     }
@@ -65,9 +66,18 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn job(&mut self, JobRecord { job, entries, .. }: JobRecord) -> io::Result<()> {
-        self.line(&Line::Job { record: job, entries: entries.len() })?;
-        entries.into_iter().try_for_each(|entry| self.line(&Line::Entry(entry)))?;
+        self.head(job, entries.len())?;
+        entries.iter().try_for_each(|filed| self.entry(filed))?;
         self.0.flush()
+    }
+
+    /// So many entries must follow.
+    pub(crate) fn head(&mut self, record: Job, entries: usize) -> io::Result<()> {
+        self.line(&Line::Job { record, entries })
+    }
+
+    pub(crate) fn entry(&mut self, filed: &Filed<impl Serialize>) -> io::Result<()> {
+        self.line(&std::collections::BTreeMap::from([("entry", filed)]))
     }
 }
 
@@ -77,11 +87,13 @@ pub struct Reader<'a, R> {
     files: &'a Files,
     line_number: usize,
     jobs_left: usize,
+    /// The job whose entries come next, and how many are left.
+    current: Option<(pgduel_model::job::JobId, EntryCheck, usize)>,
 }
 
 impl<'a, R: BufRead> Reader<'a, R> {
     pub fn new(from: R, files: &'a Files) -> Result<Self> {
-        let mut reader = Self { from, files, line_number: 0, jobs_left: 0 };
+        let mut reader = Self { from, files, line_number: 0, jobs_left: 0, current: None };
         reader.jobs_left = reader.header()?.context("it is empty")?;
         Ok(reader)
     }
@@ -132,6 +144,30 @@ impl<'a, R: BufRead> Reader<'a, R> {
     }
 
     pub fn next_job(&mut self) -> Result<Option<JobRecord>> {
+        let Some((job, plan)) = self.next_head()? else { return Ok(None) };
+        let entries =
+            std::iter::from_fn(|| self.next_entry().transpose()).collect::<Result<_>>()?;
+        Ok(Some(JobRecord { job, plan, entries }))
+    }
+
+    /// `None` after the last of the job that [`Self::next_head`] gave.
+    pub fn next_entry(&mut self) -> Result<Option<Filed>> {
+        let Some((id, mut check, left)) = self.current.take() else { return Ok(None) };
+        let of_job = |cause| anyhow!("job {id}: {cause}");
+        if left == 0 {
+            return check.end().map(|()| None).map_err(of_job);
+        }
+        let Line::Entry(filed) = self.line()? else {
+            bail!("job {id} lacks entries before line {}", self.line_number)
+        };
+        check.see(&filed).map_err(of_job)?;
+        self.current = Some((id, check, left - 1));
+        Ok(Some(filed))
+    }
+
+    /// A job without its entries. Those of the job before are checked, if they have not been read.
+    pub fn next_head(&mut self) -> Result<Option<(Job, Plan)>> {
+        while self.next_entry()?.is_some() {}
         // Exports may have been joined with `cat`.
         while self.jobs_left == 0 {
             let Some(jobs) = self.header()? else { return Ok(None) };
@@ -160,22 +196,13 @@ impl<'a, R: BufRead> Reader<'a, R> {
         Ok(())
     }
 
-    fn job(&mut self, job: Job, count: usize) -> Result<JobRecord> {
-        let (id, mut entries) = (job.id, Vec::new());
-        while entries.len() < count {
-            let Line::Entry(entry) = self.line()? else {
-                bail!("job {id} lacks entries before line {}", self.line_number)
-            };
-            entries.push(entry);
-        }
+    fn job(&mut self, job: Job, entries: usize) -> Result<(Job, Plan)> {
+        let (id, of_job) = (job.id, |cause| anyhow!("job {}: {cause}", job.id));
         let plan = std::fs::read_to_string(self.files.path(job.plan))
             .with_context(|| format!("job {id} lacks its plan"))?;
-        let record = plan.parse().and_then(|plan| JobRecord::checked(job, plan, entries));
-        let record = record.map_err(|cause| anyhow::anyhow!("job {id}: {cause}"))?;
-        ensure!(
-            record.plan.patch_digests().all(|patch| self.files.has(patch)),
-            "job {id} lacks a patch"
-        );
-        Ok(record)
+        let plan: Plan = plan.parse().map_err(of_job)?;
+        ensure!(plan.patch_digests().all(|patch| self.files.has(patch)), "job {id} lacks a patch");
+        self.current = Some((id, EntryCheck::new(&job, &plan).map_err(of_job)?, entries));
+        Ok((job, plan))
     }
 }

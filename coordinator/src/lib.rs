@@ -13,4 +13,4 @@ mod web;
 #[allow(deprecated)]
 pub use deprecated::*;
 pub use server::{Coordinator, Role};
-pub use store::{Holder, OpenError};
+pub use store::{Findings, Holder, OpenError, exists as has_store, restore, verify};

@@ -52,6 +52,7 @@ concerns! {
     RandomDiffers "random-differs" "Derive the data from hashint4() or md5() instead."
     AnalyzeDiffers "analyze-differs" "Move ANALYZE to a step, or set `share = \"always\"` under [fixture]."
     DumpUnfinished "dump-unfinished" "If you have not edited it, it was cut short."
+    SetupSlow "setup-slow" "If it hangs, cancel the job. `timeout` in a [[setup]] sets a limit."
     SetupSetting "setup-setting" "For those, use [settings] or --setting. If it is meant for the setup alone, end that with RESET."
     SettingSkipped "setting-skipped" ""
     SettingOverridden "setting-overridden" "Set it in one place only."

@@ -38,6 +38,9 @@ pub struct Job {
     /// Its plan's, so that the scheduler need not read that.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub requires: BTreeSet<String>,
+    /// Its tasks start only when no other job's can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_background: bool,
     pub tasks: Vec<Task>,
 }
 
@@ -59,6 +62,12 @@ pub struct Task {
     pub attempts: Vec<Attempt>,
     /// Attempts lost since the task was submitted or resumed.
     pub failures: u32,
+    /// The agents on which it has since then failed by their host's fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub avoided: Vec<String>,
+    /// Its share of a job that is spread. Otherwise it has all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub points: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +120,10 @@ impl Job {
         State::of_all(self.tasks.iter().map(|task| task.state))
     }
 
+    pub fn is_spread(&self) -> bool {
+        self.tasks.iter().any(|task| !task.points.is_empty())
+    }
+
     pub fn has_attempt(&self, task: u32, attempt: u32) -> bool {
         self.tasks.get(task as usize).is_some_and(|task| (attempt as usize) < task.attempts.len())
     }
@@ -123,7 +136,19 @@ impl Job {
 
 impl Task {
     pub fn new(selector: Selector) -> Self {
-        Self { selector, state: State::Queued, error: None, attempts: Vec::new(), failures: 0 }
+        Self {
+            selector,
+            state: State::Queued,
+            error: None,
+            attempts: Vec::new(),
+            failures: 0,
+            avoided: Vec::new(),
+            points: Vec::new(),
+        }
+    }
+
+    pub fn has_point(&self, point: usize) -> bool {
+        self.points.is_empty() || self.points.contains(&point)
     }
 
     /// The agent that has the task or had it last; before that, what was asked for.

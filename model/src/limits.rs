@@ -33,6 +33,13 @@ pub fn mib(bytes: u64) -> String {
     format!("{} MiB", bytes / MIB)
 }
 
+pub(crate) fn plan_too_large() -> String {
+    format!(
+        "with all its points and arms spelled out, the spec is over the limit of {}",
+        mib(PLAN_BYTES)
+    )
+}
+
 /// Names of arms, agents and labels end up in paths, selectors and table headings.
 pub fn check_name(name: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+".contains(c);

@@ -28,26 +28,49 @@ pub struct JobRecord {
     pub entries: Vec<Filed>,
 }
 
+const MISFIT: &str = "its record, its plan and its entries do not fit together";
+
+/// [`JobRecord::checked`], for entries that come one at a time.
+pub struct EntryCheck {
+    job: Job,
+    last: Option<(u32, u32, u64)>,
+    /// Any agent that can be later than this pgduel tells its version.
+    may_be_later: bool,
+    has_unknown: bool,
+}
+
+impl EntryCheck {
+    pub fn new(job: &Job, plan: &Plan) -> Result<Self, String> {
+        let is_sound =
+            job.name == plan.name && (1..=crate::limits::HOSTS).contains(&job.tasks.len());
+        is_sound
+            .then(|| Self { job: job.clone(), last: None, may_be_later: false, has_unknown: false })
+            .ok_or(MISFIT.into())
+    }
+
+    pub fn see(&mut self, filed: &Filed) -> Result<(), String> {
+        let place = Some((filed.task, filed.attempt, filed.sequence));
+        self.may_be_later |=
+            matches!(&filed.entry.event, Event::Started(host) if host.pgduel_version.is_some());
+        self.has_unknown |= matches!(filed.entry.event, Event::Unknown { .. });
+        let fits = std::mem::replace(&mut self.last, place) < place
+            && self.job.has_attempt(filed.task, filed.attempt);
+        fits.then_some(()).ok_or(MISFIT.into())
+    }
+
+    pub fn end(&self) -> Result<(), String> {
+        (self.may_be_later || !self.has_unknown)
+            .then_some(())
+            .ok_or("one of its entries is damaged".into())
+    }
+}
+
 impl JobRecord {
     /// For a job that comes from outside: checks what a report relies on.
     pub fn checked(job: Job, plan: Plan, entries: Vec<Filed>) -> Result<Self, String> {
-        let place = |filed: &Filed| (filed.task, filed.attempt, filed.sequence);
-        let has_attempt = |filed: &Filed| job.has_attempt(filed.task, filed.attempt);
-        let is_sound = job.name == plan.name
-            && (1..=crate::limits::HOSTS).contains(&job.tasks.len())
-            && entries.iter().all(has_attempt)
-            && entries.is_sorted_by(|a, b| place(a) < place(b));
-        let events = || entries.iter().map(|filed| &filed.entry.event);
-        // Any agent that can be later than this pgduel tells its version.
-        let may_be_later =
-            events().any(|it| matches!(it, Event::Started(host) if host.pgduel_version.is_some()));
-        if !may_be_later && events().any(|event| matches!(event, Event::Unknown { .. })) {
-            Err("one of its entries is damaged".into())
-        } else if is_sound {
-            Ok(Self { job, plan, entries })
-        } else {
-            Err("its record, its plan and its entries do not fit together".into())
-        }
+        let mut check = EntryCheck::new(&job, &plan)?;
+        entries.iter().try_for_each(|filed| check.see(filed))?;
+        check.end().map(|()| Self { job, plan, entries })
     }
 
     /// Whether it is done, and all its results can be read.
@@ -212,6 +235,7 @@ impl TaskResults {
             finished_points: finished.map(|(index, _)| *index).collect(),
             fingerprints: fingerprints(&self.binaries),
             unfinished: self.unfinished.values().rev().take(MAX_RESUMED_POINTS).cloned().collect(),
+            only_points: Vec::new(),
         }
     }
 }

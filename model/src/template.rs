@@ -46,6 +46,8 @@ pub enum TemplateError {
 pub(crate) struct Scope<'a> {
     pub values: &'a Params,
     pub has_counter: bool,
+    /// The bytes of text that these values have added so far, to any string.
+    pub inserted: &'a std::cell::Cell<u64>,
     /// Names that exist but cannot be used here, each with the reason.
     pub barred: &'a [(String, String)],
 }
@@ -66,6 +68,14 @@ impl Template {
             })?;
             template.push_expression(inner.trim(), scope)?;
             rest = after;
+            let added = scope
+                .values
+                .get(inner.trim())
+                .map_or(0, |value| if let Value::Text(text) = value { text.len() } else { 0 });
+            scope.inserted.set(scope.inserted.get() + added as u64);
+            if scope.inserted.get() > crate::limits::PLAN_BYTES {
+                return Err(TemplateError::Syntax(crate::limits::plan_too_large()));
+            }
         }
         template.push_text(rest);
         Ok(template)
@@ -128,7 +138,15 @@ impl TryFrom<String> for Template {
     type Error = TemplateError;
 
     fn try_from(source: String) -> Result<Self, TemplateError> {
-        Self::parse(&source, Scope { values: &Params::new(), has_counter: true, barred: &[] })
+        Self::parse(
+            &source,
+            Scope {
+                values: &Params::new(),
+                inserted: &Default::default(),
+                has_counter: true,
+                barred: &[],
+            },
+        )
     }
 }
 
@@ -267,7 +285,7 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&self, name: &str) -> Result<Expression, String> {
-        let Scope { values, has_counter, barred } = self.scope;
+        let Scope { values, has_counter, barred, .. } = self.scope;
         match values.get(name) {
             Some(Value::Integer(number)) => Ok(Expression::Number(*number)),
             Some(_) => Err(format!("`{name}` is not an integer, so it takes no arithmetic")),
@@ -291,7 +309,15 @@ mod tests {
             ("tables".to_owned(), Value::Integer(20_000)),
             ("hint".to_owned(), Value::Text("${tables}".into())),
         ]);
-        Template::parse(source, Scope { values: &values, has_counter: true, barred: &[] })
+        Template::parse(
+            source,
+            Scope {
+                values: &values,
+                inserted: &Default::default(),
+                has_counter: true,
+                barred: &[],
+            },
+        )
     }
 
     #[test]

@@ -83,6 +83,8 @@ impl Credentials {
             Ok(uri)
                 if uri.scheme_str() == Some("https")
                     && uri.path() == "/"
+                    // A port that is out of range reads as none.
+                    && (uri.port_u16() > Some(0) || uri.authority().map(|it| it.as_str()) == uri.host())
                     && uri.host().is_some_and(|host| !host.is_empty()) =>
             {
                 Ok(url)

@@ -51,6 +51,17 @@ impl Files {
         self.path(digest).is_file()
     }
 
+    pub fn all(&self) -> Vec<Digest> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    /// Opens a file, and marks it as recently used.
+    pub fn touch(&self, digest: Digest) -> io::Result<File> {
+        let file = File::open(self.path(digest))?;
+        file.set_modified(std::time::SystemTime::now()).map(|()| file)
+    }
+
     pub fn create(&self) -> io::Result<Partial<'_>> {
         let file = NamedTempFile::with_prefix_in(PARTIAL_PREFIX, &self.folder)?;
         Ok(Partial { folder: &self.folder, file, hasher: Hasher::default(), size: 0 })

@@ -208,7 +208,9 @@ impl Report {
         report.warnings.extend(doubts::of(&report));
         report.warnings.extend(warnings::derive(&report, plan));
         let (summary, warnings) = cross_host::of(&report);
-        report.cross_host = summary;
+        // No two hosts of a spread job have a point in common.
+        report.cross_host =
+            if job.is_spread() && records.len() == 1 { Vec::new() } else { summary };
         report.warnings.extend(warnings);
         let threshold = |record: &JobRecord| record.plan.gate().map(|gate| gate.threshold);
         if let Some(gate) = plan.gate()
@@ -222,7 +224,9 @@ impl Report {
     fn add_host(&mut self, record: &JobRecord, index: usize, name: String, is_alone: bool) {
         let JobRecord { job, plan, entries } = record;
         let (task, results) = (&job.tasks[index], TaskResults::of(job, index, entries));
-        for (index, point) in plan.points.iter().enumerate() {
+        for (index, point) in
+            plan.points.iter().enumerate().filter(|(index, _)| task.has_point(*index))
+        {
             let place = Place { host: name.clone(), params: point.params.clone() };
             self.add_point(plan, point, place, task.state, results.points.get(&index));
         }

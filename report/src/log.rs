@@ -1,6 +1,7 @@
 //! What a job's hosts did, line by line.
 
-use pgduel_model::event::{Event, Filed};
+use pgduel_model::event::{Event, Filed, timestamp};
+use pgduel_model::job::State;
 use pgduel_model::results::JobRecord;
 use serde::Serialize;
 
@@ -18,13 +19,31 @@ impl std::fmt::Display for LogLine {
 }
 
 pub fn log(record: &JobRecord) -> Vec<LogLine> {
-    let lines = record.entries.iter().filter_map(|filed| {
-        let attempt =
-            record.job.tasks.get(filed.task as usize)?.attempts.get(filed.attempt as usize)?;
-        let at = pgduel_model::event::timestamp(filed.entry.at);
-        Some(LogLine { at, host: attempt.agent.clone(), line: line(record, filed)? })
-    });
-    lines.collect()
+    let mut lines = Vec::new();
+    for (index, task) in (0..).zip(&record.job.tasks) {
+        let mut at = record.job.submitted_at;
+        for (number, attempt) in (0..).zip(&task.attempts) {
+            let mut add = |at, line| {
+                lines.push(LogLine { at: timestamp(at), host: attempt.agent.clone(), line })
+            };
+            let mut has_ended = false;
+            for filed in record.entries.iter().filter(|it| (it.task, it.attempt) == (index, number))
+            {
+                (at, has_ended) = (filed.entry.at, matches!(filed.entry.event, Event::Ended(_)));
+                line(record, filed).into_iter().for_each(|line| add(at, line));
+            }
+            if !has_ended && (!attempt.open || task.state == State::Queued) {
+                add(
+                    at,
+                    format!(
+                        "attempt {} was lost: its agent stopped answering, or was restarted",
+                        number + 1
+                    ),
+                );
+            }
+        }
+    }
+    lines
 }
 
 fn line(record: &JobRecord, filed: &Filed) -> Option<String> {

@@ -44,6 +44,7 @@ fn record(spec: &str) -> JobRecord {
     let plan = spec::plan("spec", spec, &overrides, &mut Pinned).unwrap();
     let (uid, name) = (Digest::of(""), plan.name.clone());
     let job = Job {
+        is_background: false,
         requires: Default::default(),
         id: JobId(7),
         uid,

@@ -9,6 +9,7 @@ mod bundle;
 mod data;
 mod deprecated;
 mod download;
+mod eviction;
 mod git;
 mod input;
 mod patch;
@@ -43,6 +44,7 @@ pub enum SourceError {
 pub struct Cache {
     root: PathBuf,
     files: Files,
+    held: std::sync::Mutex<Vec<std::fs::File>>,
 }
 
 impl Cache {
@@ -57,7 +59,7 @@ impl Cache {
         let files = open().with_context(|| {
             format!("cannot use {} (choose another place with --dir)", dir.display())
         })?;
-        Ok(Self { root, files })
+        Ok(Self { root, files, held: Default::default() })
     }
 
     pub fn files(&self) -> &Files {
@@ -107,6 +109,7 @@ impl Cache {
 
     fn tree(&self, archive: Digest, origin: &str, kind: Kind) -> Result<Tree, SourceError> {
         let folder = self.root.join("sources").join(archive.to_string());
+        self.hold_path(&folder);
         if !folder.exists() {
             let partial = Files::open(self.root.join("sources"))
                 .and_then(|sources| sources.partial_folder())
@@ -133,6 +136,7 @@ impl Cache {
             {
                 return Err(anyhow!(error).context("cannot keep an unpacked source").into());
             }
+            self.hold_path(&folder);
         }
         let tree = Some(Tree::open(&folder)?).filter(|tree| tree.is(kind));
         tree.ok_or_else(|| SourceError::Refused(format!("{origin} {}", kind.refusal())))

@@ -9,7 +9,7 @@ use crate::planning::{self, Hosts};
 use anyhow::Result;
 use pgduel_model::event::Host;
 use pgduel_model::job::{JobId, Selector};
-use pgduel_proto::wire::{AgentStatus, Empty, JobRef, JobStatus};
+use pgduel_proto::wire::{AgentStatus, Empty, JobRef, JobStatus, SubmitRequest};
 use pgduel_report::Table;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -22,19 +22,23 @@ pub(super) async fn submit(
     context: &Context,
     options: JobOptions,
     on: &[Selector],
+    spread: bool,
     wait: bool,
 ) -> Result<Exit> {
-    let mut hosts = on.len().max(1);
-    if on.is_empty() && options.gate.fail_if_worse.is_some() {
+    let mut hosts = if spread { 1 } else { on.len().max(1) };
+    if on.is_empty() && !spread && options.gate.fail_if_worse.is_some() {
         let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
         hosts = agents.iter().filter(|agent| agent.state != "offline").count().max(1);
     }
-    let prepared = planning::prepare(&context.target.dir, options, Hosts::Others(hosts)).await?;
-    let job = context
-        .target
-        .fleet()?
-        .submit(&prepared, on.iter().map(Selector::to_string).collect(), false)
-        .await?;
+    let mut prepared =
+        planning::prepare(&context.target.dir, options, Hosts::Others(hosts)).await?;
+    prepared.plan.requires.extend(spread.then(|| "spread".to_owned()));
+    let request = SubmitRequest {
+        selectors: on.iter().map(Selector::to_string).collect(),
+        spread,
+        ..Default::default()
+    };
+    let job = context.target.fleet()?.submit(&prepared, request).await?;
     match context.format {
         _ if wait => {
             say(&format!(
@@ -124,6 +128,11 @@ fn print_status(context: &Context, status: &JobStatus) -> Result<Exit> {
 
 pub(super) async fn agents(context: &Context) -> Result<Exit> {
     let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
+    let troubles: BTreeMap<_, _> = agents
+        .iter()
+        .filter(|it| !it.trouble.is_empty())
+        .map(|it| (it.name.clone(), it.trouble.clone()))
+        .collect();
     let described =
         agents.into_iter().map(|AgentStatus { name, state, job, labels, host_json, .. }| {
             let host: Host = serde_json::from_str(&host_json).unwrap_or_default();
@@ -132,7 +141,7 @@ pub(super) async fn agents(context: &Context) -> Result<Exit> {
     if context.format == Format::Json {
         return print_json(&described.map(|(name, state, job, labels, host)| json!({
             "name": name, "state": state, "job": job, "os": host.os, "arch": host.arch, "cpu": host.cpu,
-            "cores": host.cores, "memory_bytes": host.memory_bytes, "labels": labels,
+            "cores": host.cores, "memory_bytes": host.memory_bytes, "labels": labels, "trouble": troubles.get(&name),
         })).collect());
     }
     let mut table = Table::new(["<name", "<state", "job", "<system", "<cpu", "memory", "<labels"]);
@@ -150,5 +159,7 @@ pub(super) async fn agents(context: &Context) -> Result<Exit> {
             labels.join(","),
         ]);
     }
-    print(&table.render())
+    let notes: String =
+        troubles.iter().map(|(name, trouble)| format!("\n{name}: {trouble}\n")).collect();
+    print(&(table.render() + &crate::output::printable(&notes)))
 }

@@ -12,9 +12,10 @@ mod run;
 mod run_lock;
 mod serve;
 mod transfer;
+mod upkeep;
 
 use crate::cli::{AnyFormat, Cli, Command, JobOptions};
-use crate::output::{Exit, Format, print, print_json};
+use crate::output::{Exit, Format, bad_input, print, print_json};
 use crate::{access::Target, builtins, reporting::Reporting};
 use anyhow::Result;
 use serde_json::json;
@@ -34,6 +35,13 @@ struct Signals {
 }
 
 impl Signals {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
+    }
+
     async fn next(&mut self) -> Exit {
         tokio::select! {
             _ = self.interrupt.recv() => Exit::Interrupted,
@@ -43,24 +51,37 @@ impl Signals {
 
     /// For work that leaves nothing to clean up.
     async fn or(&mut self, work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-        tokio::select! {
+        // Work that computes, or writes to a full pipe, never comes back to the `select`.
+        let mut again = Self::new()?;
+        let backstop = tokio::spawn(async move {
+            let exit = again.next().await;
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            std::process::exit(exit as i32)
+        });
+        let outcome = tokio::select! {
             exit = self.next() => Ok(exit),
             outcome = work => outcome,
-        }
+        };
+        backstop.abort();
+        outcome
     }
 }
 
 pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
-    let mut signals = Signals {
-        interrupt: signal(SignalKind::interrupt())?,
-        terminate: signal(SignalKind::terminate())?,
-    };
+    let mut signals = Signals::new()?;
     let context = Context {
         target: Target::new(common.dir, common.credentials)?,
         format: if common.format == AnyFormat::Json { Format::Json } else { Format::Text },
         reporting: Reporting::new(common.format, &command)?,
     };
+    check_store(&context, &command)?;
     match command {
+        Command::Verify { repair } => signals.or(upkeep::verify(&context, repair)).await,
+        Command::Backup { file } => signals.or(upkeep::backup(&context, &file)).await,
+        Command::Restore { file } => signals.or(upkeep::restore(&context, &file)).await,
+        Command::Prune { before, dry_run } => {
+            signals.or(upkeep::prune(&context, before, dry_run)).await
+        }
         Command::Run { job, host, .. } => run::run(&context, job, host, signals).await,
         Command::Resume { job, host, wait, .. } => {
             fleet::resume(&context, job, host, wait, signals).await
@@ -73,8 +94,8 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
             signals.or(enroll::enroll(&context, &party, &url, &out)).await
         }
         Command::Revoke(party) => signals.or(enroll::revoke(&context, &party)).await,
-        Command::Submit { job, on, wait, .. } => {
-            signals.or(fleet::submit(&context, job, &on, wait)).await
+        Command::Submit { job, on, spread, wait, .. } => {
+            signals.or(fleet::submit(&context, job, &on, spread, wait)).await
         }
         Command::Agents => signals.or(fleet::agents(&context)).await,
         Command::Watch { job, .. } => signals.or(fleet::watch(&context, job)).await,
@@ -97,6 +118,33 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
             signals.or(read::report(&context, &jobs, baseline, gate)).await
         }
         Command::Logs { job } => signals.or(read::logs(&context, job)).await,
+    }
+}
+
+/// A command that only reads or changes a store must not make one in a mistyped folder.
+fn check_store(Context { target, .. }: &Context, command: &Command) -> Result<()> {
+    let is_local = target.credentials.is_none();
+    let lacking = match command {
+        Command::Logs { job }
+        | Command::Watch { job, .. }
+        | Command::Cancel { job }
+        | Command::Resume { job, .. }
+            if is_local =>
+        {
+            format!("job {job}")
+        }
+        Command::Report { jobs, .. } if is_local => format!("job {}", jobs[0]),
+        Command::Export { .. } if is_local => "job".into(),
+        Command::Revoke(party) => format!("{} {}", party.role, party.name),
+        Command::Verify { .. } | Command::Backup { .. } | Command::Prune { .. } => "data".into(),
+        _ => return Ok(()),
+    };
+    match pgduel_coordinator::has_store(&target.dir) {
+        true => Ok(()),
+        false => Err(bad_input(format!(
+            "there is no {lacking}, because {} holds no store. Check --dir.",
+            target.dir.display()
+        ))),
     }
 }
 

@@ -12,10 +12,15 @@ use pgduel_report::{self as report, Report, Table};
 use serde_json::json;
 
 pub(super) async fn jobs(context: &Context, limit: usize) -> Result<Exit> {
-    let mut jobs = context
-        .target
-        .repeatably(async |mut client| client.list(limit.saturating_add(1)).await)
-        .await?;
+    let mut jobs = Vec::new();
+    if context.target.has_store() {
+        jobs = context
+            .target
+            .repeatably(async |mut client| client.list(limit.saturating_add(1)).await)
+            .await?;
+    } else {
+        say(&format!("{} holds no store", context.target.dir.display()));
+    }
     if jobs.len() > limit {
         jobs.truncate(limit);
         say(&format!("these are the newest {limit} jobs; raise --limit for more"));
@@ -99,7 +104,10 @@ pub(super) async fn report(
         }
     }
     if let Some(threshold) = gate.fail_if_worse {
-        let hosts = records.iter().map(|record| record.job.tasks.len()).sum();
+        let hosts = records
+            .iter()
+            .map(|record| if record.job.is_spread() { 1 } else { record.job.tasks.len() })
+            .sum();
         let mut plans = records.iter_mut().map(|record| &mut record.plan);
         plans.try_for_each(|plan| plan.set_gate(threshold, hosts)).map_err(bad_input)?;
     }

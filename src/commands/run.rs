@@ -12,7 +12,7 @@ use pgduel_coordinator::Role;
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
 use pgduel_model::plan::Plan;
 use pgduel_model::results::{JobRecord, TaskResults};
-use pgduel_proto::wire::JobRef;
+use pgduel_proto::wire::{JobRef, SubmitRequest};
 use pgduel_report::Report;
 
 use std::time::Duration;
@@ -72,7 +72,7 @@ pub(super) async fn run_adjusted(
     adjust(&mut prepared.plan)?;
     pgduel_agent::check_tools(&prepared.plan)?;
     locally(context, host, signals, &prepared.plan.name, async |client| {
-        client.submit(&prepared, Vec::new(), true).await
+        client.submit(&prepared, SubmitRequest { local: true, ..Default::default() }).await
     })
     .await
 }

@@ -47,15 +47,18 @@ pub(super) async fn import(context: &Context, path: &Path) -> Result<Exit> {
     let read = || Reader::new(BufReader::new(decoded((&file).rewind().map(|()| &file)?)), &files);
     // Read through once first, so that a damaged file changes nothing.
     let check = |mut reader: Reader<_>| {
-        std::iter::from_fn(|| reader.next_job().transpose()).try_for_each(|job| job.map(drop))
+        std::iter::from_fn(|| reader.next_head().transpose()).try_for_each(|job| job.map(drop))
     };
     read().and_then(check).map_err(refuse)?;
 
     let work = async |mut client: crate::client::Client| {
         let (mut reader, mut outcomes) = (read()?, Vec::new());
-        while let Some(record) = reader.next_job()? {
-            client.upload(&files, record.small_files()).await?;
-            outcomes.push((record.job.id, client.import(&record).await?));
+        while let Some((job, plan)) = reader.next_head()? {
+            client.upload(&files, plan.patch_digests().chain([job.plan])).await?;
+            outcomes.push((
+                job.id,
+                client.import(&job, std::iter::from_fn(|| reader.next_entry().transpose())).await?,
+            ));
         }
         Ok(outcomes)
     };

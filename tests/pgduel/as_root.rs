@@ -86,7 +86,7 @@ fn folder_that_the_account_cannot_reach_is_explained() {
     };
     run_in("private/state").exits(1).says("who cannot enter");
     run_in("staff/state").exits(1).says("who cannot enter");
-    run_in("private").exits(0);
+    run_in("private").exits(0).says("the mode 701");
 }
 
 #[test]
@@ -109,27 +109,36 @@ fn full_disk_of_the_coordinator_delays_results_but_loses_none() {
 }
 
 #[test]
-fn full_disk_of_an_agent_fails_the_point_and_the_job_resumes() {
-    let fleet = Fleet::new();
-    let _mounted = mount(&fleet.sandbox, "a", "400m");
-    let _agent = fleet.agent("a", "");
+fn run_waits_out_a_full_disk_and_loses_nothing() {
+    let sandbox = Sandbox::new();
+    let _mounted = mount(&sandbox, "state", "400m");
     let then_write = "[[step]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 100000)'\n";
-    fleet.submit(&(gated_spec(&fleet.sandbox) + then_write), "");
-    fleet.sandbox.worker("a", "COPY");
-    fill(&fleet.sandbox, "a");
-    fleet.sandbox.write("go", "");
-    let failed = fleet
-        .user("watch 1 --format json")
-        .finish()
+    let run = sandbox
+        .write("spec.toml", gated_spec(&sandbox) + then_write)
+        .start("run spec.toml --format json");
+    sandbox.worker("state", "COPY");
+    let before = sandbox.json("report 1");
+    fill(&sandbox, "state");
+    sandbox.write("go", "");
+    run.says("waiting, because the coordinator's disk is full");
+    sandbox.shell("rm state/filler");
+    assert_nothing_lost_or_doubled(&before, &run.finish().exits(0).json());
+}
+
+#[test]
+fn import_is_refused_before_the_disk_is_full() {
+    let sandbox = Sandbox::new();
+    let _mounted = mount(&sandbox, "small", "32m");
+    sandbox.run(&quick_spec(), "--pairs 1").exits(0);
+    let export = sandbox.pgduel("export").stdout;
+    let padded = export.replace("{\"log\":\"", &format!("{{\"log\":\"{}", "x".repeat(2_000_000)));
+    sandbox
+        .write("large.jsonl", padded)
+        .pgduel("import large.jsonl --dir small")
         .exits(1)
-        .says("No space left on device")
-        .json();
-    assert_eq!(
-        (texts(&failed["points"], "state"), fleet.sandbox.workers("a")),
-        (vec!["done", "failed"], vec![])
-    );
-    fleet.sandbox.shell("rm a/filler");
-    assert_nothing_lost_or_doubled(&failed, &fleet.json("resume 1 --wait"));
+        .says("disk is full");
+    sandbox.write("job.jsonl", export).pgduel("import job.jsonl --dir small").exits(0);
+    sandbox.pgduel("verify --dir small").exits(0).prints("with 1 jobs");
 }
 
 #[test]
@@ -138,7 +147,7 @@ fn disk_that_fills_during_a_setup_fails_that_point_and_caches_nothing() {
     let _mounted = mount(&sandbox, "state", "200m");
     let setup = "[params]\nn = [1, 2]\n[[setup]]\nsql = 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(0, ${(2 - n) * 1M})'\n";
     let run = sandbox.run(&two_arms(&format!("{setup}{}", step("TABLE t", ""))), "--pairs 1");
-    let report = run.exits(1).says("No space left on device").json();
+    let report = run.exits(1).says("could not extend file").json();
     assert_eq!(texts(&report["points"], "state"), ["failed", "done"]);
     assert_eq!(sandbox.json("gc -n")[0]["entries"], 1);
 }

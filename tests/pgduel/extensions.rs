@@ -36,7 +36,9 @@ pub(crate) fn spec() -> String {
 fn extension_is_built_for_any_installation_and_never_written_into_it() {
     let sandbox = Sandbox::new();
     write(&sandbox, "ext", [10, 1]);
-    sandbox.shell("cd ext; git init -q; git add .; git commit -qm First; git tag v1.0");
+    sandbox.shell(
+        "cd ext; git init -q; git add Makefile x.c* *.sql; git commit -qm First; git tag v1.0",
+    );
     write(&sandbox, "ext", [20, 1]);
     let run = |installation: &str| {
         let options =

@@ -20,25 +20,26 @@ fn assert_contains(found: &Value, expected: &Value) {
     }
 }
 
-/// Never regenerate `tests/data/format-1`: it stands for the stores and exports that users have.
+/// Never regenerate these: they stand for the stores, exports and backups that users have.
 #[test]
-fn store_and_export_of_format_1_still_open() {
-    let sandbox = Sandbox::new();
-    let data = project("tests/data/format-1");
-    sandbox.shell(&format!(
-        "mkdir old; tar xzof '{data}/store.tar.gz' -C old; cp '{data}/export.jsonl' ."
-    ));
-    sandbox.pgduel("import export.jsonl --dir new").exits(0);
-    for (job, mut expected) in (1..)
-        .zip(serde_json::from_str::<Vec<Value>>(&read(format!("{data}/reports.json"))).unwrap())
-    {
-        // A later release may word or add warnings as it likes.
-        expected.as_object_mut().unwrap().remove("warnings");
-        for dir in ["old", "new"] {
-            assert_contains(&sandbox.json(&format!("report {job} --dir {dir}")), &expected);
+fn stored_data_of_every_format_still_opens() {
+    for (format, command) in [(1, "import export.jsonl"), (2, "restore backup.tar")] {
+        let sandbox = Sandbox::new();
+        let data = project(&format!("tests/data/format-{format}"));
+        sandbox.shell(&format!("cp '{data}'/* .; mkdir old; tar xzof store.tar.gz -C old"));
+        sandbox.pgduel(&format!("{command} --dir new")).exits(0);
+        for (job, mut expected) in (1..)
+            .zip(serde_json::from_str::<Vec<Value>>(&read(sandbox.path("reports.json"))).unwrap())
+        {
+            // A later release may word or add warnings as it likes.
+            expected.as_object_mut().unwrap().remove("warnings");
+            for dir in ["old", "new"] {
+                assert_contains(&sandbox.json(&format!("report {job} --dir {dir}")), &expected);
+            }
         }
+        sandbox.pgduel("revoke agent a --dir old").exits(0);
+        sandbox.pgduel("verify --dir old").exits(0);
     }
-    sandbox.pgduel("revoke agent a --dir old").exits(0);
 }
 
 #[test]
@@ -52,10 +53,10 @@ fn newer_store_is_refused_and_a_held_lock_explained() {
         .says(&format!("locked by another coordinator (process {pid})"));
     fleet
         .sandbox
-        .write("future/store/format", "2\n")
+        .write("future/store/format", "3\n")
         .pgduel("jobs --dir future")
         .exits(1)
-        .says("it has format 2")
+        .says("it has format 3")
         .says("Upgrade pgduel");
     assert!(!fleet.sandbox.path("future/store/sled").exists());
 }

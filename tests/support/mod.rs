@@ -1,11 +1,13 @@
 //! A private folder to run the binary in, and ways to look at what it did.
 
+mod damage;
 mod fleet;
 mod http;
 mod proxy;
 mod running;
 mod surface;
 
+pub(crate) use damage::{Fate, Victim};
 pub(crate) use fleet::Fleet;
 pub(crate) use http::{request, serve};
 pub(crate) use proxy::Proxy;

@@ -1,11 +1,45 @@
 //! The cache of installations that pgduel has made.
 
-use crate::{host, workspace::Workspace};
+use crate::files::{self, Extent};
+use crate::{host, task::Task, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::Digest;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+/// Builds get this part of `--cache-size` beside it, or else the least.
+const PARTS_OF_THE_CACHE: u64 = 4;
+const LEAST_BYTES: u64 = 1 << 30;
+
+/// Evicts the least recently used builds that this task does not use, with their logs.
+pub(super) fn trim(task: &Task, workspace: &Workspace) -> Result<()> {
+    let room = (task.fixture_cache_bytes / PARTS_OF_THE_CACHE).max(LEAST_BYTES);
+    for build in workspace
+        .account
+        .acting(|| Ok(excess(&workspace.home.join("builds"), room, task.started)))?
+    {
+        workspace
+            .account
+            .acting(|| files::remove_by_way_of(&build, &workspace.scratch("evicted")))?;
+        workspace.new_log(&format!("build-{}", build.file_name().unwrap_or_default().display()));
+    }
+    Ok(())
+}
+
+fn excess(builds: &Path, room: u64, spared_since: SystemTime) -> Vec<PathBuf> {
+    let entries = fs::read_dir(builds).into_iter().flatten().flatten();
+    let mut all: Vec<_> = entries
+        .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
+        .collect();
+    all.sort();
+    let mut bytes = 0;
+    let is_excess = |(used, path): &(SystemTime, PathBuf)| {
+        bytes += Extent::of(path, &Default::default()).unwrap_or_default().bytes;
+        bytes > room && *used < spared_since
+    };
+    all.into_iter().rev().filter(is_excess).map(|(_, path)| path).collect()
+}
 
 pub(super) struct Slot<'a> {
     workspace: &'a Workspace,
@@ -38,7 +72,29 @@ impl<'a> Slot<'a> {
             fs::create_dir_all(self.workspace.home.join("builds"))?;
             // After a power loss, a build that has its name must also have its content.
             host::flush(staged)?;
+            File::open(staged)?.set_modified(SystemTime::now())?;
             Ok(fs::rename(staged, &self.path)?)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn oldest_builds_go_but_never_those_in_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |seconds| SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+        for age in 1..=4 {
+            let build = folder.path().join(age.to_string());
+            fs::create_dir(&build)
+                .and_then(|()| fs::write(build.join("postgres"), [0; 10]))
+                .unwrap();
+            File::open(build).unwrap().set_modified(at(age)).unwrap();
+        }
+        let evicted = |room, since| excess(folder.path(), room, at(since));
+        assert_eq!(evicted(35, 9), [folder.path().join("1")]);
+        assert_eq!(evicted(0, 3), ["2", "1"].map(|name| folder.path().join(name)));
     }
 }

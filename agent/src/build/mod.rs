@@ -85,7 +85,9 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
             .with_context(|| format!("arm {}", arm.name))?;
         Ok(Built { name: arm.name.clone(), installation, source })
     };
-    task.plan.arms.iter().zip(sources).map(build).collect()
+    let arms = task.plan.arms.iter().zip(sources).map(build).collect::<Result<_>>()?;
+    task.cache.trim();
+    cache::trim(task, workspace).map(|()| arms)
 }
 
 fn cached_or_new(

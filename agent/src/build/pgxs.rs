@@ -20,6 +20,15 @@ static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^\s*default_version\s*=?\s*'?([^'\s]+)").expect("the pattern is valid")
 });
 
+/// The compiler that built the installation may know warnings that this one refuses. They change no code.
+const WITHOUT_WARNINGS: &str = r#"for word; do
+  shift
+  case $word in -W?,*) ;; -W*) continue ;; esac
+  set -- "$@" "$word"
+done
+exec "$@"
+"#;
+
 type Versions = BTreeMap<String, String>;
 
 pub(super) fn extend(
@@ -75,11 +84,18 @@ pub(super) fn extend(
             fs::write(staging.join(LABEL), serde_json::to_vec(&versions)?)?;
             Ok(())
         })?;
-        let moved = ask(&within(&staging, &bin).join("pg_config"), "--sharedir")?;
-        ensure!(
-            moved.starts_with(staging.canonicalize()?),
-            "this installation cannot be moved, so it takes no extension. Give a source to build."
-        );
+        let is_in = |root: &Path| {
+            anyhow::Ok(
+                ask(&within(&staging, &bin).join("pg_config"), "--sharedir")?.starts_with(root),
+            )
+        };
+        if !is_in(&staging.canonicalize()?)? {
+            account.acting(|| repoint(&within(&staging, &bin), &base.folders, installed))?;
+            ensure!(
+                is_in(installed).unwrap_or(false),
+                "this installation cannot be moved, so it takes no extension. Give a source to build."
+            );
+        }
         slot.fill(&staging)?;
     }
     let versions: Vec<Versions> =
@@ -122,6 +138,8 @@ fn install(
     workspace
         .account
         .acting(|| files::copy_tree(source.base_folder(), site.tree, &workspace.cancel))?;
+    let filter = site.tree.join("pgduel-cc.sh");
+    workspace.account.acting(|| Ok(fs::write(&filter, WITHOUT_WARNINGS)?))?;
     let others = host::search_path().unwrap_or_default();
     let path =
         std::env::join_paths([base.program("")].into_iter().chain(std::env::split_paths(&others)))?;
@@ -132,14 +150,14 @@ fn install(
             goal,
             "USE_PGXS=1",
             "with_llvm=no",
-            &format!("CC={}", site.recipe.compiler),
+            &format!("CC=/bin/sh {} {}", filter.display(), site.recipe.compiler),
             &format!("-j{}", host::cores()),
         ]);
         make.arg(format!("PG_CONFIG={}", base.program("pg_config").display()))
             .arg(format!("DESTDIR={}", site.staging().display()));
         site.run("make", make.env("PATH", &path), || ()).map_err(|error| match format!("{error:#}") {
             text if ["postgres.h: No such", "'postgres.h' file not found", "pgxs.mk: No such"].iter().any(|sign| text.contains(sign)) => {
-                anyhow::anyhow!("{text}\nInstall the server's development files, such as Debian's postgresql-server-dev-{}.", base.major_version())
+                error.context(format!("the server's development files may be missing, such as Debian's postgresql-server-dev-{}", base.major_version()))
             }
             _ => error,
         })?;
@@ -182,6 +200,24 @@ fn complete(staging: &Path, bin: &Path, Folders { share, modules, .. }: &Folders
         .find(|top| share.starts_with(top) && modules.starts_with(top))
         .unwrap_or(bin);
     link_the_rest(top, &within(staging, top), &stale)
+}
+
+/// conda's programs do not find their folders from where they are. It writes the paths into room that
+/// the build has left for them, and this does the same for the copies.
+fn repoint(bin: &Path, Folders { share, modules, .. }: &Folders, root: &Path) -> Result<()> {
+    for path in SELF_LOCATING.map(|name| bin.join(name)).into_iter().filter(|path| path.exists()) {
+        let mut program = fs::read(&path)?;
+        for folder in [share, modules] {
+            let new = format!("\0{}\0", within(root, folder).display());
+            let old =
+                format!("\0{:\0<width$}", folder.display().to_string(), width = new.len() - 1);
+            program = regex::bytes::Regex::new(&regex::escape(&old))?
+                .replace_all(&program, regex::bytes::NoExpand(new.as_bytes()))
+                .into_owned();
+        }
+        fs::write(path, program)?;
+    }
+    Ok(())
 }
 
 fn link_the_rest(original: &Path, copy: &Path, left_out: &[PathBuf]) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Where a build runs, and what every build system does there.
 
 use super::toolchain::Recipe;
+use crate::fault;
 use crate::{files, host, installation, journal::Journal, workspace::Workspace};
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
+use pgduel_model::event::Fault;
 use pgduel_model::{Digest, limits};
 use std::path::{Path, PathBuf};
 use std::{fs, process::Command};
@@ -10,6 +12,17 @@ use std::{fs, process::Command};
 /// Nothing is ever there, so a moved installation cannot fall back on another's files.
 /// With "pgsql" in it, PostgreSQL adds no `postgresql` folder under lib and share.
 pub(super) const PREFIX: &str = "/nonexistent/pgsql";
+
+/// In the error of a build that another host may well finish.
+const OF_THE_HOST: [&str; 7] = [
+    "No space left",
+    "internal compiler error",
+    "Killed signal",
+    "library not found",
+    "header file <",
+    "ERROR: Dependency",
+    "postgres.h: No such",
+];
 
 pub(super) struct Site<'a> {
     pub workspace: &'a Workspace,
@@ -45,7 +58,24 @@ impl Site<'_> {
         let log = fs::read(self.log).unwrap_or_default();
         let error = first_error(&String::from_utf8_lossy(&log))
             .unwrap_or_else(|| files::tail(self.log, 10));
-        bail!("{name} failed. The whole log is {}\n{error}", self.log.display())
+        let failure = anyhow!("{name} failed. The whole log is {}\n{error}", self.log.display());
+        let is_hosts =
+            OF_THE_HOST.iter().any(|sign| error.contains(sign)) || !self.compiler_works()?;
+        Err(if is_hosts { fault::blamed(failure, Fault::Host) } else { failure })
+    }
+
+    /// On a program that nothing of the job's has a part in.
+    fn compiler_works(&self) -> Result<bool> {
+        let script = format!(
+            "printf '#include <stdio.h>\\nint main(void) {{ return 0; }}' >probe.c && {} probe.c -o probe && ./probe",
+            self.recipe.compiler
+        );
+        let mut shell = self.tool("/bin/sh");
+        self.workspace.run(
+            shell.args(["-c", &script]).current_dir(self.workspace.scratch("")),
+            &self.workspace.new_log("compiler"),
+            || (),
+        )
     }
 
     /// Makes what has been staged movable, and gives it a server for each layout. `link` makes
@@ -83,8 +113,15 @@ fn first_error(log: &str) -> Option<String> {
     let find =
         |marks: &[&str]| lines.iter().position(|line| marks.iter().any(|mark| line.contains(mark)));
     // A generator script dies in its own words, just before make gives up.
-    let start = find(&["error:", "ERROR: ", "undefined reference", "No space left"])
-        .or_else(|| Some(find(&["***"])?.saturating_sub(3)))?;
+    let start = find(&[
+        "error:",
+        "ERROR: ",
+        "undefined reference",
+        "file not recognized",
+        "cannot find -l",
+        "No space left",
+    ])
+    .or_else(|| Some(find(&["***"])?.saturating_sub(3)))?;
     Some(
         lines[start..]
             .iter()

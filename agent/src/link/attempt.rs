@@ -56,7 +56,9 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             let cache = Cache::open(&dir)?;
             let plan = fetcher.plan(&cache, assignment.plan_sha256.parse()?)?;
             let resume = serde_json::from_str(&assignment.resume_json)?;
+            cache.hold(&plan.inputs());
             anyhow::Ok(Task {
+                started: std::time::SystemTime::now(),
                 host: host::describe(&dir, version),
                 dir,
                 account,

@@ -71,13 +71,16 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Does `work` again without each query of a suite that fails in it.
+    /// Does `work` again if the disk was full for a while, and without each query of a suite that fails in it.
     pub(super) fn persisting<T>(
         &mut self,
         mut work: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<T> {
         loop {
             match self.unsuspended(&mut work) {
+                Err(_)
+                    if !self.context.task.cancel.is_requested()
+                        && self.context.task.outwaits_low_disk(self.context.journal)? => {}
                 Err(error) => self.give_up_query(error)?,
                 outcome => return outcome,
             }

@@ -5,6 +5,7 @@ mod connection;
 mod descendants;
 mod error;
 mod initdb;
+mod log_limit;
 mod program;
 mod queries;
 mod server;

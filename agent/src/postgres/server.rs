@@ -56,6 +56,35 @@ pub(crate) struct Server<'a> {
     pub(super) has_program_folder: bool,
     socket: PathBuf,
     log: PathBuf,
+    _log_limit: std::sync::mpsc::Sender<()>,
+}
+
+/// A postmaster that was killed leaves its shared memory behind. The next one on its folder frees
+/// that, and can be stopped as soon as it has begun.
+impl Drop for Server<'_> {
+    fn drop(&mut self) {
+        use std::os::unix::process::ExitStatusExt;
+        let was_killed = self
+            .postmaster
+            .exit_status()
+            .is_ok_and(|status| status.is_some_and(|it| it.signal().is_some()));
+        if !was_killed {
+            return;
+        }
+        self.backends.clear();
+        let start = Instant::now();
+        // It refuses to start until the last child of the old one has gone.
+        while start.elapsed() < POST_MORTEM && self.start_again().is_ok() {
+            while self.postmaster.exit_status().is_ok_and(|status| status.is_none()) {
+                if !crate::host::children(self.pid()).is_empty()
+                    || start.elapsed() > 2 * POST_MORTEM
+                {
+                    return;
+                }
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        }
+    }
 }
 
 impl<'a> Server<'a> {
@@ -91,6 +120,7 @@ impl<'a> Server<'a> {
             port,
             has_program_folder: false,
             socket,
+            _log_limit: super::log_limit::watch(log.clone()),
             log,
         })
     }

@@ -93,7 +93,9 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
         journal.warn(Concern::Throttled.warning(message));
     }
     let capacity = Capacity::here(&task.dir, &task.account, task.memory_bytes)?;
-    let preflight = Preflight::of(&task.plan, &task.resume.finished_points, &capacity);
+    let of_others = (0..task.plan.points.len()).filter(|index| !task.has_point(*index));
+    let left_out: Vec<_> = of_others.chain(task.resume.finished_points.iter().copied()).collect();
+    let preflight = Preflight::of(&task.plan, &left_out, &capacity);
     journal.log(preflight.to_text());
     preflight.warnings.iter().for_each(|warning| journal.warn(warning.clone()));
     preflight.verdict().blame(Fault::Host)

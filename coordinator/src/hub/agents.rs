@@ -3,7 +3,7 @@
 use super::{Caller, Hub, Result, State, internal};
 use crate::scheduler::Input;
 use crate::store::Batch;
-use pgduel_model::event::{Entry, Event, Host, Progress};
+use pgduel_model::event::{Entry, Event, Fault, Host, Outcome, Progress};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, Lease, parse_label};
 use pgduel_model::{Digest, limits};
 use pgduel_proto::wire::{
@@ -22,6 +22,12 @@ const MAX_HOST_BYTES: usize = 4000;
 pub(crate) struct LinkId {
     agent: String,
     number: u64,
+}
+
+impl LinkId {
+    pub(crate) fn is_local(&self) -> bool {
+        self.agent == LOCAL_AGENT
+    }
 }
 
 pub(super) struct Link {
@@ -190,12 +196,15 @@ impl Hub {
             batch.entry(lease, next, &entry);
             next += 1;
             if let Event::Ended(end) = entry.event {
-                outcome = Some(end);
+                outcome = Some(match (end, entry.fault) {
+                    (Outcome::Failed(error), Some(Fault::Host)) => Input::HostFailed(lease, error),
+                    (end, _) => Input::Ended(lease, end),
+                });
                 break;
             }
         }
         match outcome {
-            Some(outcome) => self.apply(state, Input::Ended(lease, outcome), batch)?,
+            Some(end) => self.apply(state, end, batch)?,
             None => self.commit(batch)?,
         }
         state.send(
@@ -218,8 +227,11 @@ impl Hub {
             state.departed.values().map(|description| (description, AgentState::Offline, 0)),
         );
         let fleet = all.filter(|(description, ..)| description.name != LOCAL_AGENT);
+        let trouble =
+            |name| state.scheduler.trouble(name, self.started.elapsed()).unwrap_or_default();
         fleet
             .map(|(description, state, job)| AgentStatus {
+                trouble: trouble(&description.name),
                 state: format!("{state:?}").to_lowercase(),
                 typed_state: state.into(),
                 job,

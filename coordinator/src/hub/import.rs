@@ -1,44 +1,103 @@
-//! Takes in a job that was measured elsewhere.
+//! Takes in a job that was measured elsewhere. Its entries wait in a file until all have come.
 
 use super::{Hub, Result, internal};
-use crate::store::Batch;
-use pgduel_model::event::Filed;
-use pgduel_model::job::{Job, Lease, Origin};
-use pgduel_model::results::JobRecord;
-use pgduel_proto::wire::Imported;
+use crate::store::in_pieces;
+use pgduel_model::job::{Job, Origin};
+use pgduel_model::{limits, results::EntryCheck};
+use pgduel_proto::{from_json, wire::Imported};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, Write};
 use tonic::Status;
 
 /// A job keeps its id where that is free, unless the id would leave no room for later jobs.
 const KEPT_IDS: std::ops::Range<u64> = 1..1 << 32;
+/// sled writes a page anew with each change, and the job gets a copy too.
+const ROOM_FOR_A_BYTE: u64 = 6;
+
+pub(crate) struct Arriving {
+    job: Job,
+    check: EntryCheck,
+    entries: File,
+    count: usize,
+    bytes: u64,
+}
 
 impl Hub {
-    pub(crate) fn import(&self, job: Job, entries: Vec<Filed>) -> Result<Imported> {
-        let plan = self
-            .store
-            .plan(job.plan)
-            .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
-        let JobRecord { job, entries, .. } =
-            JobRecord::checked(job, plan, entries).map_err(Status::invalid_argument)?;
-        let _alone = self.writable_state()?;
-        let id = match self.store.job_with_uid(job.uid).map_err(internal)? {
-            Some(known) if self.is_superseded(&known, &job, entries.len()) => known.id,
-            Some(known) => return Ok(Imported { job: known.id.0, changed: false }),
-            None if KEPT_IDS.contains(&job.id.0)
-                && self.store.job(job.id).map_err(internal)?.is_none() =>
-            {
-                job.id
+    /// The first document of all is the job.
+    pub(crate) fn take_in(
+        &self,
+        arriving: Option<Arriving>,
+        documents: Vec<String>,
+    ) -> Result<Option<Arriving>> {
+        let mut documents = documents.into_iter();
+        let mut arriving = match arriving.ok_or_else(|| documents.next()) {
+            Ok(arriving) => arriving,
+            Err(None) => return Ok(None),
+            Err(Some(json)) => {
+                let job: Job = from_json(&json)?;
+                let plan = self
+                    .store
+                    .plan(job.plan)
+                    .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
+                let check = EntryCheck::new(&job, &plan).map_err(Status::invalid_argument)?;
+                Arriving {
+                    job,
+                    check,
+                    entries: self.store.scratch_file().map_err(internal)?,
+                    count: 0,
+                    bytes: 0,
+                }
             }
+        };
+        let mut lines = String::new();
+        for json in documents {
+            arriving.check.see(&from_json(&json)?).map_err(Status::invalid_argument)?;
+            lines += &(json.replace('\n', " ") + "\n");
+            arriving.count += 1;
+        }
+        arriving.bytes += lines.len() as u64;
+        if arriving.bytes > limits::IMPORT_BYTES {
+            return Err(Status::invalid_argument(format!(
+                "the job is over {}",
+                limits::mib(limits::IMPORT_BYTES)
+            )));
+        }
+        self.check_room(ROOM_FOR_A_BYTE * arriving.bytes)?;
+        arriving.entries.write_all(lines.as_bytes())?;
+        Ok(Some(arriving))
+    }
+
+    pub(crate) fn import(
+        &self,
+        Arriving { job, check, mut entries, count, .. }: Arriving,
+    ) -> Result<Imported> {
+        check.end().map_err(Status::invalid_argument)?;
+        let _alone = self.writable_state()?;
+        let known = self.store.job_with_uid(job.uid).map_err(internal)?;
+        // An import that was killed may have left entries under an id.
+        let is_free = || {
+            Ok::<_, Status>(
+                self.store.job(job.id).map_err(internal)?.is_none()
+                    && self.store.count_entries(job.id) == 0,
+            )
+        };
+        let id = match &known {
+            Some(known) if self.is_superseded(known, &job, count) => known.id,
+            Some(known) => return Ok(Imported { job: known.id.0, changed: false }),
+            None if KEPT_IDS.contains(&job.id.0) && is_free()? => job.id,
             None => self.store.next_job_id().map_err(internal)?,
         };
-        let mut batch = Batch::default();
-        (0..).zip(&job.tasks).for_each(|(index, task)| batch.task(id, index, task));
-        batch.job(&Job { id, origin: Origin::Import, ..job });
-        batch.retire(id);
-        for Filed { task, attempt, sequence, entry } in entries {
-            batch.entry(Lease { job: id, task, attempt }, sequence, &entry);
+        entries.rewind()?;
+        let entries = BufReader::new(entries).lines().map(|line| Ok(serde_json::from_str(&line?)?));
+        let written = in_pieces(&Job { id, origin: Origin::Import, ..job }, entries, |batch| {
+            self.check_room(4 * ROOM_FOR_A_BYTE * batch.bytes())?;
+            Ok(self.commit(batch)?)
+        });
+        if written.is_err() && known.is_none() && self.broken.borrow().is_none() {
+            self.store.remove_entries(id).ok();
         }
-        self.check_room(2 * batch.bytes())?;
-        self.commit(batch).map(|()| Imported { job: id.0, changed: true })
+        written.map_err(|error| error.downcast().unwrap_or_else(internal))?;
+        Ok(Imported { job: id.0, changed: true })
     }
 
     /// A later export of a job that was still under way replaces the earlier one.
@@ -46,7 +105,6 @@ impl Hub {
         let progress = |job: &Job, entries: usize| (entries, job.state().is_final());
         known.origin == Origin::Import
             && (known.plan, known.tasks.len()) == (offered.plan, offered.tasks.len())
-            && progress(offered, entries)
-                > progress(known, self.store.entries(known.id, None).count())
+            && progress(offered, entries) > progress(known, self.store.count_entries(known.id))
     }
 }

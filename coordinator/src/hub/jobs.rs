@@ -13,14 +13,17 @@ use tonic::Status;
 /// JSON readers that use doubles keep a seed of this size exact.
 const SEED_BOUND: u64 = 1 << 32;
 
+/// Where and how a plan is to run.
+pub(crate) struct Order {
+    pub origin: Origin,
+    pub selectors: Vec<Selector>,
+    pub is_spread: bool,
+    pub is_background: bool,
+}
+
 impl Hub {
-    pub(crate) fn submit(
-        &self,
-        submitter: &str,
-        digest: Digest,
-        origin: Origin,
-        selectors: Vec<Selector>,
-    ) -> Result<JobId> {
+    pub(crate) fn submit(&self, submitter: &str, digest: Digest, order: Order) -> Result<JobId> {
+        let Order { origin, selectors, is_spread, is_background } = order;
         let plan = self
             .store
             .plan(digest)
@@ -35,6 +38,17 @@ impl Hub {
             )));
         }
         let mut state = self.writable_state()?;
+        let tasks = if is_spread {
+            let hosts = state.scheduler.selector_of_each_agent(&selectors, &plan.requires);
+            if hosts.is_empty() {
+                return Err(Status::failed_precondition(
+                    "--spread divides the points over the agents that are connected, match and are recent enough, and there is none",
+                ));
+            }
+            super::spread::tasks(&plan.points, hosts.into_iter().take(limits::HOSTS).collect())
+        } else {
+            state.hosts(origin, selectors)?.into_iter().map(Task::new).collect()
+        };
         let job = Job {
             id: self.store.next_job_id().map_err(internal)?,
             uid: Digest::of_value(&(fastrand::u64(..), SystemTime::now(), std::process::id())),
@@ -45,7 +59,8 @@ impl Hub {
             seed: plan.seed.unwrap_or_else(|| fastrand::u64(..SEED_BOUND)),
             origin,
             requires: plan.requires,
-            tasks: state.hosts(origin, selectors)?.into_iter().map(Task::new).collect(),
+            is_background,
+            tasks,
         };
         let (id, mut batch) = (job.id, Batch::default());
         batch.job(&job);
@@ -102,7 +117,12 @@ impl Hub {
 
     pub(crate) fn list(&self, before: JobId, limit: usize) -> Result<Vec<JobStatus>> {
         let state = self.state();
-        let jobs = self.store.jobs_before(before, limit).map_err(internal)?;
+        let jobs: Vec<_> = self
+            .store
+            .jobs_before(before)
+            .take(limit)
+            .collect::<anyhow::Result<_>>()
+            .map_err(internal)?;
         Ok(jobs.iter().map(|job| state.status(job)).collect())
     }
 }

@@ -5,8 +5,11 @@ mod agents;
 mod import;
 mod jobs;
 mod parties;
+mod spread;
+mod upkeep;
 
 pub(crate) use agents::LinkId;
+pub(crate) use jobs::Order;
 pub(crate) use parties::Caller;
 
 use crate::scheduler::{Effect, Input, Scheduler};
@@ -147,8 +150,9 @@ impl Hub {
         let job = self.job(lease.job)?;
         let entries: anyhow::Result<Vec<_>> =
             self.store.entries(lease.job, Some(lease.task)).collect();
-        let resume =
+        let mut resume =
             TaskResults::of(&job, lease.task as usize, &entries.map_err(internal)?).resume();
+        resume.only_points.clone_from(&job.tasks[lease.task as usize].points);
         Ok(Assignment {
             lease: Some(lease.into()),
             plan_sha256: job.plan.to_string(),

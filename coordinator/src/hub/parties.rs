@@ -55,6 +55,9 @@ impl Hub {
         self.check_room(0)?;
         let (authority, mut batch) = (Authority::generate().map_err(internal)?, Batch::default());
         batch.authority(&authority);
+        log::info!(
+            "this store now has a new certificate authority, so no credentials from another store work with it"
+        );
         self.commit(batch).map(|()| authority)
     }
 

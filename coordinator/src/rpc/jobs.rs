@@ -1,22 +1,25 @@
 use super::{Replies, Reply, Service, caller};
-use crate::hub::{Caller, internal};
+use crate::hub::{Caller, Order, internal};
+use pgduel_model::event::Filed;
 use pgduel_model::job::{JobId, Origin};
-use pgduel_model::{event::Filed, limits};
 use pgduel_proto::wire::{
     AgentList, Chunk, Digests, Documents, Empty, Enrolment, FileRequest, Imported, JobList, JobRef,
-    JobStatus, ListRequest, PartyRef, SubmitRequest, jobs_server::Jobs,
+    JobStatus, ListRequest, PartyRef, PruneRequest, Pruned, SubmitRequest, jobs_server::Jobs,
 };
-use pgduel_proto::{Party, from_json, in_batches, parse, to_json};
+use pgduel_proto::{Party, in_batches, parse, to_json};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
+/// Such as a source. Smaller ones hardly add to the disk's use.
+const LARGE_FILE_BYTES: u64 = 1 << 20;
 const USER: Option<Party> = Some(Party::User);
 const OWNER_ONLY: Option<Party> = None;
 
 #[tonic::async_trait]
 impl Jobs for Service {
     type DownloadStream = Replies<Chunk>;
+    type BackupStream = Replies<Chunk>;
     type GetStream = Replies<Documents>;
     type WatchStream = Replies<JobStatus>;
 
@@ -24,7 +27,7 @@ impl Jobs for Service {
         caller(&request, USER)?;
         let mut missing = Digests::default();
         for text in request.into_inner().sha256 {
-            if !self.hub.store.files.has(parse(&text)?) {
+            if self.hub.store.files.touch(parse(&text)?).is_err() {
                 missing.sha256.push(text);
             }
         }
@@ -33,11 +36,15 @@ impl Jobs for Service {
 
     async fn upload(&self, request: Request<Streaming<Chunk>>) -> Reply<Empty> {
         caller(&request, USER)?;
-        self.hub
-            .store
-            .files
-            .receive(request.into_inner(), |size| self.hub.check_room(size))
-            .await?;
+        let mut is_large = false;
+        let admit = |size| {
+            is_large = size > LARGE_FILE_BYTES;
+            self.hub.check_room(size)
+        };
+        self.hub.store.files.receive(request.into_inner(), admit).await?;
+        if is_large {
+            self.blocking(|hub| Ok(hub.evict_spare_files())).await?;
+        }
         Ok(Response::new(Empty {}))
     }
 
@@ -53,8 +60,13 @@ impl Jobs for Service {
         let selectors =
             request.selectors.iter().map(|text| parse(text)).collect::<Result<_, _>>()?;
         let origin = if request.local { Origin::Run } else { Origin::Submit };
-        let job =
-            self.blocking(move |hub| hub.submit(submitter.name(), plan, origin, selectors)).await?;
+        let order = Order {
+            origin,
+            selectors,
+            is_spread: request.spread,
+            is_background: request.background,
+        };
+        let job = self.blocking(move |hub| hub.submit(submitter.name(), plan, order)).await?;
         Ok(Response::new(job.into()))
     }
 
@@ -133,30 +145,35 @@ impl Jobs for Service {
     async fn import(&self, request: Request<Streaming<Documents>>) -> Reply<Imported> {
         caller(&request, USER)?;
         let mut batches = request.into_inner();
-        let (mut job, mut entries, mut bytes) = (None, Vec::new(), 0);
-        let mut is_whole = false;
+        let (mut arriving, mut is_whole) = (None, false);
         while !is_whole {
             let batch = batches
                 .message()
                 .await?
                 .ok_or_else(|| Status::invalid_argument("the job was cut short"))?;
             is_whole = batch.is_last;
-            for json in batch.json {
-                bytes += json.len() as u64;
-                match job {
-                    _ if bytes > limits::UPLOAD_BYTES => {
-                        return Err(Status::invalid_argument(format!(
-                            "the job is over {}",
-                            limits::mib(limits::UPLOAD_BYTES)
-                        )));
-                    }
-                    None => job = Some(from_json(&json)?),
-                    Some(_) => entries.push(from_json(&json)?),
-                }
-            }
+            arriving = self.blocking(|hub| hub.take_in(arriving, batch.json)).await?;
         }
-        let job = job.ok_or_else(|| Status::invalid_argument("no job was sent"))?;
-        self.blocking(|hub| hub.import(job, entries)).await.map(Response::new)
+        let arrived = arriving.ok_or_else(|| Status::invalid_argument("no job was sent"))?;
+        self.blocking(|hub| hub.import(arrived)).await.map(Response::new)
+    }
+
+    async fn verify(&self, request: Request<Empty>) -> Reply<Documents> {
+        caller(&request, OWNER_ONLY)?;
+        let findings = self.blocking(|hub| hub.verify()).await?;
+        Ok(Response::new(Documents { json: vec![to_json(&findings)], is_last: true }))
+    }
+
+    async fn backup(&self, request: Request<Empty>) -> Reply<Replies<Chunk>> {
+        caller(&request, OWNER_ONLY)?;
+        Ok(self.send_written(|hub, to| hub.store.back_up(to)))
+    }
+
+    async fn prune(&self, request: Request<PruneRequest>) -> Reply<Pruned> {
+        caller(&request, OWNER_ONLY)?;
+        let PruneRequest { before, dry_run } = request.into_inner();
+        let jobs = self.blocking(move |hub| hub.prune(before, dry_run)).await?;
+        Ok(Response::new(Pruned { jobs: jobs.iter().map(|job| job.0).collect() }))
     }
 
     async fn enroll(&self, request: Request<PartyRef>) -> Reply<Enrolment> {

@@ -7,12 +7,33 @@ use crate::hub::{Caller, Hub};
 use pgduel_model::Digest;
 use pgduel_proto::Party;
 use pgduel_proto::wire::{self, Chunk, jobs_server::JobsServer, tasks_server::TasksServer};
-use std::{pin::Pin, sync::Arc};
+use std::{io, pin::Pin, sync::Arc};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, service::Routes};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+struct ChunkWriter<'a>(&'a mpsc::Sender<Result<Chunk, Status>>);
+
+impl io::Write for ChunkWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let data = bytes[..bytes.len().min(CHUNK_BYTES)].to_vec();
+        let length = data.len();
+        self.0
+            .blocking_send(Ok(Chunk { data, ..Chunk::default() }))
+            .map(|()| length)
+            .map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 #[derive(Clone)]
 struct Service {
@@ -76,6 +97,22 @@ impl Service {
         let hub = self.hub.clone();
         let done = tokio::task::spawn_blocking(move || work(&hub)).await;
         done.map_err(|error| Status::internal(error.to_string()))?
+    }
+
+    /// Sends what `write` writes, as it does so.
+    fn send_written(
+        &self,
+        write: impl FnOnce(&Hub, &mut dyn io::Write) -> anyhow::Result<()> + Send + 'static,
+    ) -> Response<Replies<Chunk>> {
+        let (hub, (sender, receiver)) = (self.hub.clone(), mpsc::channel(2));
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) =
+                write(&hub, &mut io::BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(&sender)))
+            {
+                sender.blocking_send(Err(crate::hub::internal(error))).ok();
+            }
+        });
+        Response::new(Box::pin(ReceiverStream::new(receiver)))
     }
 
     fn send_file(&self, request: &wire::FileRequest) -> Reply<Replies<Chunk>> {

@@ -6,7 +6,9 @@ use pgduel_proto::wire::{
 use pgduel_proto::{Party, parse};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
+
+const ROOM_POLL: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[tonic::async_trait]
 impl Tasks for Service {
@@ -53,8 +55,21 @@ impl Service {
     async fn listen(&self, link: &LinkId, mut inbound: Streaming<FromAgent>) -> Result<(), Status> {
         while let Some(FromAgent { message }) = inbound.message().await? {
             // A newer agent may say things that this coordinator does not know.
-            let (Some(message), link) = (message, link.clone()) else { continue };
-            self.blocking(move |hub| hub.receive(&link, message)).await?;
+            let Some(message) = message else { continue };
+            for tries in 0.. {
+                let (own, message) = (link.clone(), message.clone());
+                match self.blocking(move |hub| hub.receive(&own, message)).await {
+                    // Other agents dial again, but a `run` ends with its link.
+                    Err(full) if full.code() == Code::ResourceExhausted && link.is_local() => {
+                        (tries == 0).then(|| log::warn!("waiting, because {}", full.message()));
+                        tokio::time::sleep(ROOM_POLL).await;
+                    }
+                    outcome => {
+                        outcome?;
+                        break;
+                    }
+                }
+            }
         }
         Ok(())
     }

@@ -9,6 +9,7 @@
 //!     +---- resume ---- cancelled, failed
 //! ```
 
+mod health;
 mod placement;
 #[cfg(test)]
 mod tests;
@@ -40,6 +41,8 @@ pub(crate) enum Input {
     Disconnected(String),
     Ready(String),
     Ended(Lease, Outcome),
+    /// With the error. Another host may well succeed.
+    HostFailed(Lease, String),
     Tick,
 }
 
@@ -71,6 +74,10 @@ pub(crate) struct Scheduler {
     jobs: BTreeMap<JobId, Job>,
     agents: BTreeMap<String, Agent>,
     deadlines: BTreeMap<TaskId, Duration>,
+    /// By agent.
+    troubles: BTreeMap<String, health::Trouble>,
+    /// That of the input at hand.
+    now: Duration,
     effects: Vec<Effect>,
 }
 
@@ -82,11 +89,14 @@ impl Scheduler {
             jobs,
             agents: BTreeMap::new(),
             deadlines: BTreeMap::new(),
+            troubles: BTreeMap::new(),
+            now: Duration::ZERO,
             effects: Vec::new(),
         }
     }
 
     pub(crate) fn handle(&mut self, input: Input, now: Duration) -> Vec<Effect> {
+        self.now = now;
         match input {
             Input::Submit(job) => self.admit(job, |_| true),
             Input::Resume(job) => {
@@ -101,6 +111,7 @@ impl Scheduler {
             Input::Disconnected(agent) => drop(self.agents.remove(&agent)),
             Input::Ready(agent) => self.ready(&agent),
             Input::Ended(lease, outcome) => self.end(lease, outcome),
+            Input::HostFailed(lease, error) => self.host_failed(lease, error, now),
             Input::Tick => {}
         }
         self.expire(now);
@@ -161,7 +172,8 @@ impl Scheduler {
             self.jobs.entry(id).or_insert(job).tasks.iter().map(|task| task.state).collect();
         for (index, _) in (0..).zip(states).filter(|(_, state)| requeue(*state)) {
             self.update((id, index), |task| {
-                (task.state, task.error, task.failures) = (State::Queued, None, 0)
+                (task.state, task.error, task.failures) = (State::Queued, None, 0);
+                task.avoided.clear();
             });
         }
     }
@@ -205,8 +217,11 @@ impl Scheduler {
     }
 
     fn end(&mut self, lease: Lease, outcome: Outcome) {
-        if self.open_attempt(lease).is_none() {
+        let Some(agent) = self.open_attempt(lease).map(|attempt| attempt.agent.clone()) else {
             return;
+        };
+        if outcome == Outcome::Done {
+            self.troubles.remove(&agent);
         }
         let is_run = self.jobs[&lease.job].origin == Origin::Run;
         self.update((lease.job, lease.task), |task| {
@@ -266,7 +281,9 @@ impl Scheduler {
     }
 
     fn place(&mut self) {
-        for job in self.jobs.keys().copied().collect::<Vec<_>>() {
+        let mut queue: Vec<_> = self.jobs.values().map(|job| (job.is_background, job.id)).collect();
+        queue.sort();
+        for (_, job) in queue {
             if !self.agents.values().any(|agent| agent.ready) {
                 return;
             }

@@ -30,8 +30,24 @@ impl Scheduler {
         ready.map(|(name, index)| (index as u32, name.to_owned())).collect()
     }
 
-    /// The connected agents that could take a task, the ready ones first.
-    fn candidates(&self, job: &Job, index: usize) -> Vec<&str> {
+    /// For each connected agent that has the features, the first selector that it matches.
+    pub(crate) fn selector_of_each_agent(
+        &self,
+        selectors: &[Selector],
+        features: &BTreeSet<String>,
+    ) -> Vec<Selector> {
+        let any = [Selector::default()];
+        let selectors = if selectors.is_empty() { &any } else { selectors };
+        let able = self
+            .agents
+            .iter()
+            .filter(|(name, agent)| *name != LOCAL_AGENT && agent.features.is_superset(features));
+        able.filter_map(|(_, agent)| selectors.iter().find(|it| it.matches(&agent.labels)).cloned())
+            .collect()
+    }
+
+    /// The connected agents that could take a task.
+    pub(super) fn able_agents(&self, job: &Job, index: usize) -> Vec<&str> {
         let task = &job.tasks[index];
         let is_taken = |name: &str| {
             let mut others = job.tasks.iter().enumerate().filter(|(other, _)| *other != index);
@@ -46,10 +62,25 @@ impl Scheduler {
                 task.selector.matches(&agent.labels)
                     && (*name == LOCAL_AGENT) == (job.origin == Origin::Run)
                     && agent.features.is_superset(&job.requires)
-                    && !is_taken(name)
+                    && !task.avoided.contains(name)
             })
             .map(|(name, _)| name.as_str())
             .collect();
+        // The shares of a spread job may meet on one host, if they must.
+        if !job.is_spread()
+            || candidates.iter().any(|name| !is_taken(name) && !self.is_resting(name))
+        {
+            candidates.retain(|name| !is_taken(name));
+        }
+        candidates
+    }
+
+    /// Those that should take it, the ready ones first.
+    fn candidates(&self, job: &Job, index: usize) -> Vec<&str> {
+        let (task, mut candidates) = (&job.tasks[index], self.able_agents(job, index));
+        if candidates.iter().any(|name| !self.is_resting(name)) {
+            candidates.retain(|name| !self.is_resting(name));
+        }
         // Finished points count only on the host that measured them.
         if let Some(last) = task
             .attempts
@@ -85,6 +116,10 @@ impl Scheduler {
                 Some(format!("agent {} is not connected", last.agent))
             }
             (State::Queued, _) => Some(match &self.candidates(job, index)[..] {
+                [] if !task.avoided.is_empty() => format!(
+                    "it has failed on {}, and no other agent can take it",
+                    task.avoided.join(", ")
+                ),
                 [] if matching.clone().next().is_some() => {
                     let outdated = matching.filter_map(lacks).next();
                     outdated.unwrap_or_else(|| format!("{every} has another task of this job"))

@@ -5,6 +5,7 @@ const LEASE: Duration = Duration::from_secs(60);
 fn job(id: u64, selectors: &[&str]) -> Job {
     Job {
         requires: Default::default(),
+        is_background: false,
         id: JobId(id),
         uid: Digest::of_value(&id),
         name: "job".into(),
@@ -306,4 +307,38 @@ fn random_histories_keep_the_invariants_and_drain() {
             world.scheduler.jobs
         );
     }
+}
+
+#[test]
+fn sick_host_loses_no_job_and_rests_while_another_can_work() {
+    let mut world = World::with(&["a", "b"]);
+    let fail_on_a = |world: &mut World| {
+        let lease = world.held.remove("a").unwrap();
+        world.handle(Input::HostFailed(lease, "cc is broken".into()));
+        world.handle(Input::Ready("a".into()));
+    };
+    (1..=10).for_each(|id| world.handle(Input::Submit(job(id, &["any"]))));
+    fail_on_a(&mut world);
+    assert!(!world.held.contains_key("a"));
+    assert!(world.scheduler.trouble("a", world.now).unwrap().contains("cc is broken"));
+    world.wait(Duration::from_secs(31));
+    fail_on_a(&mut world);
+    (1..=10).for_each(|_| world.finish("b", Outcome::Done));
+    assert!(
+        world.stored.values().all(|job| job.state() == State::Done && job.tasks[0].failures == 0)
+    );
+
+    // Where no other will do, it gets the task at once, and the job fails.
+    world.handle(Input::Submit(job(11, &["name=a"])));
+    fail_on_a(&mut world);
+    assert_eq!(world.state(11), State::Failed);
+}
+
+#[test]
+fn background_job_waits_for_later_ones() {
+    let mut world = World::with(&[]);
+    world.handle(Input::Submit(Job { is_background: true, ..job(1, &["any"]) }));
+    world.handle(Input::Submit(job(2, &["any"])));
+    world.connect("a");
+    assert_eq!([1, 2].map(|job| world.state(job)), [State::Queued, State::Running]);
 }

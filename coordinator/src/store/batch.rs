@@ -6,11 +6,16 @@ use pgduel_model::job::{Job, JobId, Lease, Task};
 use pgduel_model::{Digest, event::Entry};
 use pgduel_proto::{Party, to_json};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub(crate) struct Batch {
-    pub(super) writes: sled::Batch,
+    /// `None` removes a key.
+    pub(super) writes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     bytes: usize,
+    /// The jobs whose copies must then be written or removed.
+    pub(super) copies_due: Vec<JobId>,
+    pub(super) highest_job: u64,
 }
 
 impl Batch {
@@ -18,21 +23,31 @@ impl Batch {
         self.bytes as u64
     }
 
-    fn put(&mut self, key: Key, value: &impl Serialize) {
-        let json = to_json(value);
-        self.bytes += json.len();
-        self.writes.insert(key.as_ref(), json.as_bytes());
+    pub(super) fn changes_parties(&self) -> bool {
+        Key::of_parties()
+            .iter()
+            .any(|prefix| self.writes.keys().any(|key| key.starts_with(prefix.as_ref())))
     }
 
-    fn remove(&mut self, key: Key) {
+    pub(super) fn put_raw(&mut self, key: impl AsRef<[u8]>, json: String) {
+        self.bytes += json.len();
+        self.writes.insert(key.as_ref().to_vec(), Some(json.into()));
+    }
+
+    pub(super) fn put(&mut self, key: Key, value: &impl Serialize) {
+        self.put_raw(key, to_json(value));
+    }
+
+    pub(super) fn remove(&mut self, key: impl AsRef<[u8]>) {
         self.bytes += key.as_ref().len();
-        self.writes.remove(key.as_ref());
+        self.writes.insert(key.as_ref().to_vec(), None);
     }
 
     /// Everything but the tasks, which change one at a time.
     pub(crate) fn job(&mut self, job: &Job) {
         self.put(Key::job(job.id), &Job { tasks: Vec::new(), ..job.clone() });
         self.put(Key::uid(job.uid), &job.id);
+        self.highest_job = self.highest_job.max(job.id.0);
     }
 
     pub(crate) fn task(&mut self, job: JobId, index: u32, task: &Task) {
@@ -42,10 +57,12 @@ impl Batch {
 
     pub(crate) fn retire(&mut self, job: JobId) {
         self.remove(Key::unretired().and(job.0));
+        self.copies_due.push(job);
     }
 
     pub(crate) fn entry(&mut self, lease: Lease, sequence: u64, entry: &Entry) {
         self.put(Key::entries_of(lease).and(sequence), entry);
+        self.highest_job = self.highest_job.max(lease.job.0);
     }
 
     pub(crate) fn authority(&mut self, authority: &Authority) {

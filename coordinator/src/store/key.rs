@@ -44,6 +44,15 @@ impl Key {
         Self::entries(lease.job).and(lease.task.into()).and(lease.attempt.into())
     }
 
+    pub(super) fn tally() -> Self {
+        Self(b"z".into())
+    }
+
+    /// The starts of all keys that say who may connect.
+    pub(super) fn of_parties() -> [Self; 3] {
+        [b"k", b"p", b"c"].map(|letter| Self(letter.into()))
+    }
+
     pub(super) fn authority() -> Self {
         Self(b"k".into())
     }

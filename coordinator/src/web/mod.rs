@@ -2,7 +2,6 @@
 
 mod pages;
 
-use crate::export::Writer;
 use crate::hub::{Hub, internal};
 use axum::Router;
 use axum::extract::{Path, Request, State};
@@ -10,7 +9,7 @@ use axum::http::{HeaderValue, StatusCode, header, uri::Authority};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
-use pgduel_model::{job::JobId, results::JobRecord};
+use pgduel_model::job::JobId;
 use pgduel_report::{self as report, Format, Report, html};
 use std::{net::IpAddr, sync::Arc};
 use tonic::{Code, Status};
@@ -94,7 +93,10 @@ async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Resp
                 let page = pages::logs(&hub.status(JobId(id))?, &report::log(&record));
                 return Ok(Html(page).into_response());
             }
-            ("export.jsonl", _) => export(&hub, record).map_err(internal)?,
+            ("export.jsonl", _) => {
+                let mut bytes = Vec::new();
+                hub.store.export(&record.job, &mut bytes).map(|()| bytes).map_err(internal)?
+            }
             (_, Some(format)) => Report::of(&record).render(format).into_bytes(),
             _ => return Err(Status::not_found("a job has no such file")),
         };
@@ -102,14 +104,4 @@ async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Resp
         Ok(([(header::CONTENT_DISPOSITION, saved_as)], content).into_response())
     })
     .await
-}
-
-fn export(hub: &Hub, record: JobRecord) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut writer = Writer::new(&mut bytes, 1)?;
-    for file in record.small_files() {
-        writer.file(std::fs::read(hub.store.files.path(file))?)?;
-    }
-    writer.job(record)?;
-    Ok(bytes)
 }

@@ -19,11 +19,11 @@ pub struct Entry {
 
 /// An entry with its place in a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Filed {
+pub struct Filed<T = Entry> {
     pub task: u32,
     pub attempt: u32,
     pub sequence: u64,
-    pub entry: Entry,
+    pub entry: T,
 }
 
 /// Whose an error is.

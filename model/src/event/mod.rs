@@ -331,6 +331,9 @@ pub struct Resume {
     pub fingerprints: Vec<Digest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unfinished: Vec<Unfinished>,
+    /// The task's share of a job that is spread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only_points: Vec<usize>,
 }
 
 /// The rounds of a point that was interrupted.
@@ -357,4 +360,11 @@ pub fn timestamp(unix_seconds: u64) -> String {
     let time =
         std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.min(END_OF_YEAR_9999));
     humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// Reads `2026-01-31`, or that with a time, in UTC.
+pub fn parse_date(text: &str) -> Result<u64, &'static str> {
+    let time = humantime::parse_rfc3339_weak(text)
+        .or_else(|_| humantime::parse_rfc3339(&format!("{text}T00:00:00Z")));
+    time.map(unix_seconds).map_err(|_| "expected a date, such as 2026-01-31")
 }

@@ -34,6 +34,8 @@ features! {
     "extensions" |plan| plan.arms.iter().any(|arm| !arm.extensions.is_empty());
     "build-options" |plan| plan.build.system == BuildSystem::Meson || plan.arms.iter().any(|arm| arm.build.is_some());
     "setup-timeout" |plan| plan.stages().any(|stage| stage.timeout_seconds.is_some());
+    // Not the spec asks for this, but `submit`.
+    "spread" |_| false;
     "explain-fields" |plan| plan.steps().flat_map(|step| &step.measure).any(|it| {
         matches!(&it.metric, Metric::Explain(field) if !super::EXPLAIN_TIMERS.contains(&&**field))
     });

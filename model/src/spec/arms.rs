@@ -113,14 +113,14 @@ impl<'a> ArmDraft<'a> {
             }
         }
         let reason = format!("is not among the `vars` of arm {}", self.name);
-        Ok(Names { values, barred: bar_vars(all, &reason) })
+        Ok(Names { values, barred: bar_vars(all, &reason), ..Names::default() })
     }
 }
 
 /// The names for text that all arms have in common.
 pub(super) fn without_vars(params: &Params, drafts: &[ArmDraft]) -> Names {
     let reason = "is a var, which only steps and settings can use";
-    Names { values: params.clone(), barred: bar_vars(drafts, reason) }
+    Names { values: params.clone(), barred: bar_vars(drafts, reason), ..Names::default() }
 }
 
 fn bar_vars(drafts: &[ArmDraft], reason: &str) -> Vec<(String, String)> {

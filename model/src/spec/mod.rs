@@ -254,8 +254,10 @@ fn point(
             settings: settings::read(root, draft, overrides, &names, warnings)?,
             steps: reader.steps(&common, &names)?,
         });
+        reader.count(workloads.last())?;
     }
     let setup = reader.setup(&common)?;
+    reader.count(&setup)?;
     let point = Point {
         setup,
         workloads,

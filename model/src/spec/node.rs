@@ -34,6 +34,7 @@ fn pasting_damage(line: &str) -> Option<&'static str> {
 pub(super) struct Names {
     pub values: Params,
     pub barred: Vec<(String, String)>,
+    pub inserted: std::cell::Cell<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -150,7 +151,12 @@ impl<'a> Node<'a> {
         names: &Names,
         has_counter: bool,
     ) -> Result<Template> {
-        let scope = Scope { values: &names.values, has_counter, barred: &names.barred };
+        let scope = Scope {
+            values: &names.values,
+            inserted: &names.inserted,
+            has_counter,
+            barred: &names.barred,
+        };
         Template::parse(source, scope).map_err(|error| self.template_error(error))
     }
 

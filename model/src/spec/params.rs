@@ -47,6 +47,14 @@ impl Grid {
                 limits::POINTS
             )));
         }
+        // Each point holds its values.
+        let mean_bytes = |(name, values): (&String, &Vec<Value>)| {
+            name.len() + values.iter().map(|it| it.to_string().len()).sum::<usize>() / values.len()
+        };
+        if (points * grid.chosen.iter().map(mean_bytes).sum::<usize>()) as u64 > limits::PLAN_BYTES
+        {
+            return Err(SpecError::new(limits::plan_too_large()));
+        }
         Ok(grid)
     }
 

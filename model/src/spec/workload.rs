@@ -18,7 +18,9 @@ pub(super) struct Reader<'a> {
     pub grid: &'a Grid,
     pub overrides: &'a Overrides,
     pub inputs: &'a mut dyn Inputs,
+    /// Of SQL, also in the sections that do not apply.
     bytes_so_far: u64,
+    planned_bytes: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -28,13 +30,23 @@ impl<'a> Reader<'a> {
         overrides: &'a Overrides,
         inputs: &'a mut dyn Inputs,
     ) -> Self {
-        Self { root, grid, overrides, inputs, bytes_so_far: 0 }
+        Self { root, grid, overrides, inputs, bytes_so_far: 0, planned_bytes: 0 }
     }
 
     pub(super) fn setup(&mut self, names: &Names) -> Result<Vec<Stage>> {
         self.sections("setup", &STAGE_KEYS, names, |reader, number, node, table| {
             reader.stage(number, node, table, names)
         })
+    }
+
+    /// Refuses a plan as soon as it grows too large.
+    pub(super) fn count(&mut self, part: impl serde::Serialize) -> Result<()> {
+        self.planned_bytes += serde_json::to_string(&part).map_or(0, |json| json.len() as u64);
+        if self.planned_bytes > limits::PLAN_BYTES {
+            Err(SpecError::new(limits::plan_too_large()))
+        } else {
+            Ok(())
+        }
     }
 
     /// The sections whose `when` holds. The others are read too, so that their typos show.
