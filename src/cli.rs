@@ -91,6 +91,13 @@ pub(crate) enum Command {
     },
     /// Find the commit where a measure changed, in either direction
     Bisect(BisectOptions),
+    /// Measure each commit of a branch against an anchor, and name the commits that changed a measure
+    Track(TrackOptions),
+    /// Print what `track` has found
+    History {
+        /// The benchmark's name [default: all]
+        name: Option<String>,
+    },
     /// List the built-in benchmarks
     List,
     /// Print a built-in benchmark's spec, to copy and edit
@@ -258,6 +265,37 @@ pub(crate) struct BisectOptions {
     /// The measure to follow [default: the one that differs most between the ends]
     #[arg(long, value_name = "NAME")]
     pub measure: Option<String>,
+    /// With --credentials: the labels of the host to use [default: any]
+    #[arg(long, value_name = "K=V[,K=V]", requires = "credentials")]
+    pub on: Option<Selector>,
+    #[command(flatten)]
+    pub changes: Changes,
+    #[command(flatten)]
+    pub host: HostOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct TrackOptions {
+    /// A built-in benchmark's name, or the path of a spec
+    pub spec: String,
+    /// A git repository of PostgreSQL, which is only read
+    #[arg(long, value_name = "DIR")]
+    pub repo: PathBuf,
+    /// The commits, along first parents; A is measured too
+    #[arg(long, value_name = "A..B", value_parser = range)]
+    pub range: (String, String),
+    /// Measure only every Nth commit, and the ends; a step is still narrowed to one
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub every: std::num::NonZeroU64,
+    /// The commit that each is compared with [default: A]
+    #[arg(long, value_name = "REF")]
+    pub anchor: Option<String>,
+    /// With --credentials: one more host that has these labels, or `any` [default: every connected agent]
+    #[arg(long, value_name = "K=V[,K=V]", requires = "credentials")]
+    pub on: Vec<Selector>,
+    /// Exit with 3 if this run confirms a loss, or one of more than this many percent
+    #[arg(long, value_name = "PCT", value_parser = percentage, num_args = 0..=1, default_missing_value = "0")]
+    pub fail_if_worse: Option<f64>,
     #[command(flatten)]
     pub changes: Changes,
     #[command(flatten)]
@@ -424,6 +462,12 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("it has no `=`")
+}
+
+fn range(text: &str) -> Result<(String, String), &'static str> {
+    let ends = text.split_once("..").filter(|(from, to)| !from.is_empty() && !to.starts_with('.'));
+    let (from, to) = ends.ok_or("expected two commits, as in REL_18_0..master")?;
+    Ok((from.to_owned(), if to.is_empty() { "HEAD" } else { to }.to_owned()))
 }
 
 fn label(text: &str) -> Result<(String, String), String> {

@@ -4,9 +4,10 @@ use crate::planning::Prepared;
 use anyhow::{Context, Result};
 use pgduel_model::job::{Job, JobId};
 use pgduel_model::results::JobRecord;
-use pgduel_model::{Digest, event::Filed};
+use pgduel_model::{Digest, event::Filed, history::Mark};
 use pgduel_proto::wire::{
-    Digests, Documents, FileRequest, Imported, JobRef, JobStatus, ListRequest, SubmitRequest,
+    Digests, Documents, FileRequest, HistoryRequest, Imported, JobRef, JobStatus, ListRequest,
+    SubmitRequest,
 };
 use pgduel_proto::{Connection, Files, JobsClient, from_json, in_batches, to_json};
 use tokio_stream::wrappers::ReceiverStream;
@@ -133,6 +134,18 @@ impl Client {
         let answer =
             async { Ok(self.rpc.import(ReceiverStream::new(receiver)).await?.into_inner()) };
         tokio::try_join!(send, answer).map(|((), imported)| imported)
+    }
+
+    /// Of one series, or of all.
+    pub(crate) async fn marks(&mut self, series: Option<String>) -> Result<Vec<Mark>> {
+        let (mut batches, mut marks) =
+            (self.rpc.history(HistoryRequest { series }).await?.into_inner(), Vec::new());
+        while let Some(batch) = batches.message().await? {
+            for json in batch.json {
+                marks.extend(from_json::<Vec<Mark>>(&json)?);
+            }
+        }
+        Ok(marks)
     }
 
     pub(crate) async fn record(&mut self, job: JobId) -> Result<JobRecord> {

@@ -7,7 +7,7 @@ use pgduel_report::{Format, Report};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Reporting {
-    format: Format,
+    pub format: Format,
     files: Vec<(PathBuf, Format)>,
 }
 
@@ -32,6 +32,7 @@ impl Reporting {
             | Command::Watch { out, .. }
             | Command::Resume { out, .. }
             | Command::Submit { wait: true, out, .. } => &out.out[..],
+            Command::Track(_) | Command::History { .. } if format == Format::Html => &[],
             _ if matches!(format, Format::Text | Format::Json) => &[],
             _ => {
                 return Err(bad_input(

@@ -6,7 +6,8 @@ use crate::machine::undisturbing;
 use crate::measure::{self, Forecast};
 use crate::{build, fixture, preflight, task::Task, workspace::Workspace};
 use anyhow::Result;
-use pgduel_model::event::Event;
+use pgduel_model::Concern;
+use pgduel_model::event::{Event, fingerprints};
 
 pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Result<()> {
     let Task { plan, cancel, .. } = task;
@@ -19,7 +20,12 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
     let arms = &task.unless_stopping(undisturbing(journal, cancel, Phase::Build, build))??;
     let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
     let pending = task.pending_points(&binaries);
+    let is_known = plan.tracking.as_ref().is_some_and(|it| it.knows(&fingerprints(&binaries)));
     journal.record(Event::Built(binaries));
+    if is_known {
+        journal.warn(Concern::AlreadyMeasured.warning("These binaries equal those of a commit that the series has, so they are not measured again."));
+        return Ok(());
+    }
     measure::counters::check_versions(plan, arms)?;
 
     let mut failures = Vec::new();

@@ -41,6 +41,7 @@ concerns! {
     Asserts "asserts" "Build it without --enable-cassert."
     Unoptimised "unoptimised" "Use --cflags=-O2."
     BuildsDiffer "builds-differ" "Build both from source to rule that out."
+    AlreadyMeasured "already-measured" ""
     SameBinary "same-binary" "Check that the changed code is compiled with these configure options."
     Layout "layout" "For code in the server itself, `layouts = 12` under [build] rules that out."
     SourcesDiffer "sources-differ" "Give all hosts one source to build."

@@ -6,6 +6,7 @@ mod cores;
 mod deprecated;
 mod digest;
 pub mod event;
+pub mod history;
 pub mod job;
 pub mod limits;
 pub mod order;

@@ -6,6 +6,7 @@ mod cross_host;
 mod doubts;
 mod format;
 mod gate;
+mod history;
 mod join;
 mod log;
 mod naming;
@@ -24,6 +25,7 @@ pub use calibration::Calibration;
 pub use format::Format;
 pub use format::html;
 pub use gate::Gate;
+pub use history::History;
 pub use log::{LogLine, log};
 pub use table::Table;
 

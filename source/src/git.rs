@@ -3,7 +3,7 @@
 use super::reference::References;
 
 use anyhow::{Context, Result, ensure};
-use pgduel_model::limits;
+use pgduel_model::{history::Revision, limits};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -49,6 +49,52 @@ pub fn history(folder: &Path, old: &str, new: &str) -> Result<Vec<Commit>> {
         subject: subject.to_owned(),
     };
     Ok(lines.into_iter().map(commit).collect())
+}
+
+/// [`history`], with each commit's date and place.
+pub fn revisions(folder: &Path, old: &str, new: &str) -> Result<Vec<Revision>> {
+    let (commits, repository) = (history(folder, old, new)?, Repository(folder.to_owned()));
+    let (first, last) = (revision(folder, &commits[0].hash)?, &commits[commits.len() - 1].hash);
+    let listing = output(repository.git().args([
+        "rev-list",
+        "--first-parent",
+        "--reverse",
+        "--timestamp",
+        &format!("{}..{last}", first.hash),
+        "--",
+    ]))?;
+    let dates = listing
+        .lines()
+        .map(|line| line.split(' ').next().and_then(|date| date.parse().ok()).unwrap_or(0));
+    let later = commits.into_iter().skip(1).zip(dates).zip(first.position + 1..);
+    let later = later.map(|((Commit { hash, subject }, date), position)| Revision {
+        hash,
+        subject: limits::clip(&subject, limits::TITLE_BYTES),
+        date,
+        position,
+    });
+    Ok([first].into_iter().chain(later).collect())
+}
+
+pub fn revision(folder: &Path, reference: &str) -> Result<Revision> {
+    let repository = Repository::at(folder)
+        .with_context(|| format!("{} is not the top of a git repository", folder.display()))?;
+    let hash = repository
+        .commit(reference)
+        .with_context(|| format!("cannot find `{reference}` in {}", folder.display()))?;
+    let ask =
+        |option: &[&str]| output(repository.git().arg("rev-list").args(option).args([&hash, "--"]));
+    let subject = ask(&["--max-count=1", "--format=%s"])?
+        .lines()
+        .nth(1)
+        .map(|it| limits::clip(it, limits::TITLE_BYTES));
+    let position = ask(&["--first-parent", "--count"])?.parse()?;
+    Ok(Revision {
+        subject: subject.unwrap_or_default(),
+        date: repository.date(&hash).unwrap_or(0),
+        position,
+        hash,
+    })
 }
 
 impl Repository {

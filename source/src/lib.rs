@@ -20,7 +20,7 @@ mod tree;
 use anyhow::{Context, Result, anyhow};
 pub use data::unpack_dump;
 pub use deprecated::forward_log;
-pub use git::{Commit, history};
+pub use git::{Commit, history, revision, revisions};
 pub use input::{expand_home, read_text};
 use pgduel_model::Concern;
 use pgduel_model::plan::{Arm, Extension, Source};

@@ -61,6 +61,14 @@ pub(super) async fn watch(context: &Context, job: JobId) -> Result<Exit> {
 }
 
 async fn await_report(context: &Context, job: JobId) -> Result<Exit> {
+    conclude(context, &await_end(context, job).await?)
+}
+
+/// Shows its progress, and outlasts a restart of the coordinator.
+pub(super) async fn await_end(
+    context: &Context,
+    job: JobId,
+) -> Result<pgduel_model::results::JobRecord> {
     let mut lost_at: Option<Instant> = None;
     loop {
         let attempt = async {
@@ -88,10 +96,7 @@ async fn await_report(context: &Context, job: JobId) -> Result<Exit> {
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    conclude(
-        context,
-        &context.target.repeatably(async |mut client| client.record(job).await).await?,
-    )
+    context.target.repeatably(async |mut client| client.record(job).await).await
 }
 
 pub(super) async fn cancel(context: &Context, job: JobId) -> Result<Exit> {

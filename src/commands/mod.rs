@@ -3,6 +3,7 @@
 mod bisect;
 mod calibrate;
 mod check;
+mod duel;
 mod enroll;
 mod fleet;
 mod gc;
@@ -11,6 +12,7 @@ mod read;
 mod run;
 mod run_lock;
 mod serve;
+mod track;
 mod transfer;
 mod upkeep;
 
@@ -107,6 +109,10 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
             calibrate::calibrate(&context, job, host, signals).await
         }
         Command::Bisect(options) => bisect::bisect(&context, options, signals).await,
+        Command::Track(options) => {
+            track::track(&context, options, signals).await.or_else(duel::exit_if_stopped)
+        }
+        Command::History { name } => signals.or(track::history(&context, name)).await,
         Command::Check(job) => signals.or(check::check(&context, job)).await,
         Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
         Command::Completions { shell } => manuals::completions(shell),
@@ -135,6 +141,7 @@ fn check_store(Context { target, .. }: &Context, command: &Command) -> Result<()
         }
         Command::Report { jobs, .. } if is_local => format!("job {}", jobs[0]),
         Command::Export { .. } if is_local => "job".into(),
+        Command::History { .. } if is_local => "series".into(),
         Command::Revoke(party) => format!("{} {}", party.role, party.name),
         Command::Verify { .. } | Command::Backup { .. } | Command::Prune { .. } => "data".into(),
         _ => return Ok(()),

@@ -19,7 +19,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 /// The job, unless a signal came before there was one, and the exit code of any signal.
-type Ending = (Option<JobRecord>, Option<Exit>);
+pub(super) type Ending = (Option<JobRecord>, Option<Exit>);
 
 pub(super) async fn run(
     context: &Context,

@@ -38,6 +38,7 @@ mod suites;
 mod support;
 mod surface;
 mod timeshare;
+mod track;
 mod truth;
 mod unbounded;
 mod variants;

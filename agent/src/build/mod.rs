@@ -28,6 +28,9 @@ use system::BuildSystem;
 use toolchain::Recipe;
 use trees::Trees;
 
+/// A tree that differs in more files from all that are kept is kept too, so that they follow a branch.
+const NEAR_CHANGES: usize = 50;
+
 pub(crate) struct Built {
     pub name: String,
     pub installation: Installation,
@@ -115,6 +118,7 @@ fn cached_or_new(
     let trees = Trees::new(workspace, recipe);
     let nearest = trees.copy_nearest(system, source, &tree)?;
     let is_incremental = nearest.is_some();
+    let is_far = nearest.as_ref().is_none_or(|(changes, _)| changes.len() > NEAR_CHANGES);
     let gains_contrib = recipe.has_contrib && !system.has_built_contrib(&tree);
     if let Some((changes, built_at)) = nearest {
         system.rebuild(source, &changes, built_at)?;
@@ -126,7 +130,7 @@ fn cached_or_new(
         system.build(source)?;
     }
     slot.fill(&system.install(source)?)?;
-    if !is_incremental || gains_contrib {
+    if is_far || gains_contrib {
         trees.keep(source, &tree)?
     } else {
         workspace.remove(&tree)?

@@ -138,21 +138,22 @@ fn install(
     workspace
         .account
         .acting(|| files::copy_tree(source.base_folder(), site.tree, &workspace.cancel))?;
-    let filter = site.tree.join("pgduel-cc.sh");
-    workspace.account.acting(|| Ok(fs::write(&filter, WITHOUT_WARNINGS)?))?;
+    let own = site.tree.join("pgduel-build");
+    workspace.account.acting(|| {
+        fs::create_dir(&own)?;
+        // Headers from an old glibc's time include this, which is now a part of locale.h.
+        fs::write(own.join("xlocale.h"), "")?;
+        Ok(fs::write(own.join("cc"), WITHOUT_WARNINGS)?)
+    })?;
+    let compiler =
+        format!("CC=/bin/sh {0}/cc {1} -idirafter {0}", own.display(), site.recipe.compiler);
     let others = host::search_path().unwrap_or_default();
     let path =
         std::env::join_paths([base.program("")].into_iter().chain(std::env::split_paths(&others)))?;
     for goal in ["all", "install"] {
         let mut make = site.tool("make");
         // The compilers that built a package need not be here.
-        make.args([
-            goal,
-            "USE_PGXS=1",
-            "with_llvm=no",
-            &format!("CC=/bin/sh {} {}", filter.display(), site.recipe.compiler),
-            &format!("-j{}", host::cores()),
-        ]);
+        make.args([goal, "USE_PGXS=1", "with_llvm=no", &compiler, &format!("-j{}", host::cores())]);
         make.arg(format!("PG_CONFIG={}", base.program("pg_config").display()))
             .arg(format!("DESTDIR={}", site.staging().display()));
         site.run("make", make.env("PATH", &path), || ()).map_err(|error| match format!("{error:#}") {

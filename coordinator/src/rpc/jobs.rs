@@ -3,8 +3,9 @@ use crate::hub::{Caller, Order, internal};
 use pgduel_model::event::Filed;
 use pgduel_model::job::{JobId, Origin};
 use pgduel_proto::wire::{
-    AgentList, Chunk, Digests, Documents, Empty, Enrolment, FileRequest, Imported, JobList, JobRef,
-    JobStatus, ListRequest, PartyRef, PruneRequest, Pruned, SubmitRequest, jobs_server::Jobs,
+    AgentList, Chunk, Digests, Documents, Empty, Enrolment, FileRequest, HistoryRequest, Imported,
+    JobList, JobRef, JobStatus, ListRequest, PartyRef, PruneRequest, Pruned, SubmitRequest,
+    jobs_server::Jobs,
 };
 use pgduel_proto::{Party, in_batches, parse, to_json};
 use tokio::sync::mpsc;
@@ -20,6 +21,7 @@ const OWNER_ONLY: Option<Party> = None;
 impl Jobs for Service {
     type DownloadStream = Replies<Chunk>;
     type BackupStream = Replies<Chunk>;
+    type HistoryStream = Replies<Documents>;
     type GetStream = Replies<Documents>;
     type WatchStream = Replies<JobStatus>;
 
@@ -100,14 +102,17 @@ impl Jobs for Service {
             .entries(id, None)
             .filter(is_known)
             .map(|entry| entry.map(|entry| to_json(&entry)).map_err(internal));
-        let (sender, receiver) = mpsc::channel(2);
-        tokio::task::spawn_blocking(move || {
-            let mut batches = in_batches(std::iter::once(Ok(to_json(&job))).chain(entries));
-            batches.try_for_each(|batch| {
-                sender.blocking_send(batch.map(|json| Documents { json, is_last: false })).ok()
-            })
-        });
-        Ok(Response::new(Box::pin(ReceiverStream::new(receiver))))
+        Ok(send_documents(std::iter::once(Ok(to_json(&job))).chain(entries)))
+    }
+
+    async fn history(&self, request: Request<HistoryRequest>) -> Reply<Replies<Documents>> {
+        caller(&request, USER)?;
+        Ok(send_documents(
+            self.hub
+                .store
+                .marks(request.get_ref().series.as_deref())
+                .map(|marks| marks.map_err(internal)),
+        ))
     }
 
     async fn watch(&self, request: Request<JobRef>) -> Reply<Replies<JobStatus>> {
@@ -188,6 +193,18 @@ impl Jobs for Service {
         self.blocking(move |hub| hub.revoke(party.party()?, &party.name)).await?;
         Ok(Response::new(Empty {}))
     }
+}
+
+fn send_documents(
+    documents: impl Iterator<Item = Result<String, Status>> + Send + 'static,
+) -> Response<Replies<Documents>> {
+    let (sender, receiver) = mpsc::channel(2);
+    tokio::task::spawn_blocking(move || {
+        in_batches(documents).try_for_each(|batch| {
+            sender.blocking_send(batch.map(|json| Documents { json, is_last: false })).ok()
+        })
+    });
+    Response::new(Box::pin(ReceiverStream::new(receiver)))
 }
 
 impl Service {

@@ -44,6 +44,11 @@ impl Key {
         Self::entries(lease.job).and(lease.task.into()).and(lease.attempt.into())
     }
 
+    /// The marks of one series, or of all, by job.
+    pub(super) fn marks(series: Option<&str>) -> Self {
+        Self(format!("h{}", series.map(|name| Digest::of(name).short()).unwrap_or_default()).into())
+    }
+
     pub(super) fn tally() -> Self {
         Self(b"z".into())
     }

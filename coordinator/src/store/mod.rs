@@ -9,6 +9,7 @@ mod folder;
 mod key;
 mod ledger;
 mod lock;
+mod marks;
 mod opening;
 mod pruning;
 mod repair;
@@ -106,6 +107,7 @@ impl Store {
             self.copy_parties()?;
         }
         tally.copies_due.iter().try_for_each(|job| self.copy_job(*job))?;
+        self.index(&tally.copies_due)?;
         Ledger::of(&self.tally()?)
             .update(&self.folder, changes_parties || !tally.copies_due.is_empty())
     }
@@ -116,6 +118,7 @@ impl Store {
             let id = job?.id;
             if self.is_retired(id)? {
                 self.copy_job(id)?;
+                self.index(&[id])?;
             }
         }
         Ledger::of(&self.tally()?).create(&self.folder)

@@ -40,7 +40,9 @@ impl Store {
     /// The first commit hides it.
     pub(super) fn remove_job(&self, job: &Job) -> Result<()> {
         let mut batch = Batch::default();
-        [Key::job(job.id), Key::uid(job.uid)].into_iter().for_each(|key| batch.remove(key));
+        [Key::job(job.id), Key::uid(job.uid), Key::marks(Some(&job.name)).and(job.id.0)]
+            .into_iter()
+            .for_each(|key| batch.remove(key));
         (0..job.tasks.len()).for_each(|task| batch.remove(Key::tasks(job.id).and(task as u64)));
         batch.retire(job.id);
         self.commit(batch).and_then(|()| self.remove_entries(job.id))

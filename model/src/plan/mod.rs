@@ -53,6 +53,9 @@ pub struct Plan {
     /// The setting that `--vary` gives each arm another value of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub varied: Option<String>,
+    /// For a job of `track`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tracking: Option<crate::history::Tracking>,
     pub seed: Option<u64>,
     pub points: Vec<Point>,
     pub warnings: Vec<Warning>,

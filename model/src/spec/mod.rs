@@ -195,6 +195,7 @@ fn read(
         initdb: initdb::read(&fixture, &constants)?,
         profiles: false,
         loads_buffers: false,
+        tracking: None,
         varied: overrides.vary.as_ref().map(|(name, _)| name.to_lowercase()),
         requires: Default::default(),
         pgduel_version: None,

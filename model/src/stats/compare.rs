@@ -238,3 +238,9 @@ pub(super) fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
     let (baseline, arm) = (logarithms(baseline)?, logarithms(arm)?);
     Some(arm.iter().zip(baseline).map(|(arm, baseline)| arm - baseline).collect())
 }
+
+#[cfg(test)]
+pub(crate) fn of_ratios(ratios: &[f64]) -> Comparison {
+    let sampling = super::tests::sampling(crate::plan::Pairs::Exactly(ratios.len()));
+    Comparison::new([&vec![1.0; ratios.len()], ratios], &[], &Rules::new(&sampling, Better::Lower))
+}

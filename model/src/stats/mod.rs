@@ -1,5 +1,6 @@
 //! The statistics. `docs/method.md` gives the reasons.
 
+mod change_points;
 mod compare;
 mod counts;
 mod cross_check;
@@ -14,6 +15,9 @@ mod suite;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use change_points::change_points;
+#[cfg(test)]
+pub(crate) use compare::of_ratios;
 pub use compare::{Comparison, Verdict, pair_deviation};
 pub(crate) use gate::fewest_to_trip;
 pub use gate::{GateOutcome, GateTest, gate_outcomes};

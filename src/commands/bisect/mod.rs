@@ -6,11 +6,12 @@ mod search;
 #[cfg(test)]
 mod tests;
 
+use super::duel::{Arena, exit_if_stopped};
 use super::{Context, Signals};
 use crate::cli::BisectOptions;
 use crate::output::{Exit, Format, bad_input, print, print_json, printable};
 use anyhow::{Context as _, Result, ensure};
-use duel::{Duel, Duels, Failed, Row, Stopped, Terms, short};
+use duel::{Duel, Duels, Failed, Row, Terms, short};
 use outcome::{Outcome, describe};
 use pgduel_model::plan::{Better, Gate};
 use pgduel_model::stats::{self, GateOutcome, Verdict};
@@ -27,23 +28,23 @@ pub(super) async fn bisect(
     options: BisectOptions,
     signals: Signals,
 ) -> Result<Exit> {
-    let changes = &options.changes;
-    if changes.makes_arms() {
-        return Err(bad_input(
-            "bisect makes its own arms: give no --base, --arm, --patch or --control. --instrument patches every commit.",
-        ));
-    } else if changes.pairs.is_some_and(|pairs| pairs < 6) {
-        return Err(bad_input("bisect needs verdicts, and so at least 6 pairs"));
-    }
+    let BisectOptions { spec, repo, changes, host, measure, on, .. } = &options;
+    let arena = Arena { context, spec, repo, changes, host, signals };
+    arena.check("bisect")?;
+    let can_link_layouts = pgduel_agent::can_link_layouts();
+    let duels = Duels {
+        arena,
+        measure: measure.as_ref(),
+        on: on.clone().unwrap_or_default(),
+        can_link_layouts,
+        first_points: None,
+    };
     let commits =
         pgduel_source::history(&options.repo, &options.old, &options.new).map_err(bad_input)?;
-    let outcome =
-        match find(&commits, Duels { context, options: &options, signals, first_points: None })
-            .await
-        {
-            Ok(outcome) => outcome,
-            Err(error) => return error.downcast().map(|Stopped(exit)| exit),
-        };
+    let outcome = match find(&commits, duels).await {
+        Ok(outcome) => outcome,
+        Err(error) => return exit_if_stopped(error),
+    };
     match context.format {
         Format::Text => print(&printable(&outcome.to_text()))?,
         Format::Json => print_json(&outcome.to_json())?,

@@ -19,6 +19,8 @@ const MARKERS: [&str; 4] = [
     "m0-5l5 5l-5 5l-5-5z",
 ];
 const STYLES: usize = 5;
+/// More would hide the band, which says the same.
+const MOST_BARS: usize = 24;
 
 pub(super) struct Chart {
     pub caption: String,
@@ -44,6 +46,7 @@ pub(super) struct Mark {
     pub y: f64,
     pub interval: Option<(f64, f64)>,
     pub tooltip: String,
+    pub link: Option<String>,
 }
 
 fn round(coordinate: f64) -> f64 {
@@ -115,11 +118,12 @@ impl Chart {
         html! {
             g class=(series.class()) {
                 @if self.is_joined { polygon.band points=(band) {} polyline.line points=(line) {} }
-                @for (mark, (low, high)) in bounded() {
+                @for (mark, (low, high)) in bounded().filter(|_| !self.is_joined || series.marks.len() <= MOST_BARS) {
                     path.bar d=(format!("M{} {}h8m-4 0V{}m-4 0h8", x(mark) - 4.0, self.down(low), self.down(high))) {}
                 }
                 @for mark in &series.marks {
-                    path.mark d=(series.marker(x(mark), self.down(mark.y))) { title { (mark.tooltip) } }
+                    @let drawn = html! { path.mark d=(series.marker(x(mark), self.down(mark.y))) { title { (mark.tooltip) } } };
+                    @if let Some(link) = &mark.link { a href=(link) { (drawn) } } @else { (drawn) }
                 }
             }
         }

@@ -22,7 +22,7 @@ fn section(heading: &str, note: &str, charts: impl Iterator<Item = Chart>) -> Ma
     }
 }
 
-fn percent_axis(better: Better, values: impl Iterator<Item = f64>) -> Axis {
+pub(super) fn percent_axis(better: Better, values: impl Iterator<Item = f64>) -> Axis {
     let label = format!("change in % ({better} is better)");
     let show = |tick: f64| match tick {
         ..-1.0 => String::new(),
@@ -96,7 +96,7 @@ fn change_chart(
     };
     let mark = |row: &Comparison| {
         let (y, interval) = (row.change.change?, row.change.low.zip(row.change.high));
-        Some(Mark { x: x_of(row), y, interval, tooltip: report.name_row(row) })
+        Some(Mark { x: x_of(row), y, interval, tooltip: report.name_row(row), link: None })
     };
     let series = grouped(rows, |row| &row.subject.place.host).into_iter().map(|(host, rows)| {
         let mut marks: Vec<_> = rows.into_iter().filter_map(|row| mark(row)).collect();
@@ -145,6 +145,7 @@ fn scaling_chart(report: &Report, curves: &[&Scaling]) -> Option<Chart> {
             x: *size as f64,
             y: row.median,
             interval: None,
+            link: None,
             tooltip: format!(
                 "{arm} at {}: {}",
                 number::size(*size),
@@ -221,6 +222,7 @@ fn in_order(
         y,
         interval: None,
         tooltip,
+        link: None,
     });
     let marks: Vec<_> = marks.collect();
     let lead = format!("{}{}", subject.measure, report.host_suffix(&subject.place.host));

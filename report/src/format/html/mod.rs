@@ -5,6 +5,7 @@ mod axis;
 mod chart;
 mod figures;
 mod flame;
+pub(crate) mod history;
 
 use crate::Report;
 use crate::page::{Block, Grid, Page};

@@ -1,0 +1,196 @@
+//! The history of a branch. It is derived from the jobs of `track`, each of which leaves a mark for each host.
+
+mod curve;
+mod search;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+pub use curve::{Curve, Reading, curves};
+pub use search::{Wanted, next_duel, next_scan};
+pub use steps::Step;
+
+use crate::event::Fault;
+use crate::job::{JobId, State};
+use crate::plan::Better;
+use crate::results::{JobRecord, TaskResults};
+use crate::stats::{Comparison, Series};
+use crate::{Digest, Params, limits};
+use serde::{Deserialize, Serialize};
+
+/// The names of a job's two arms.
+pub const ARMS: [&str; 2] = ["before", "commit"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub hash: String,
+    pub subject: String,
+    /// Seconds since 1970.
+    pub date: u64,
+    /// How many first parents lead up to it.
+    pub position: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    /// A commit against the anchor.
+    Scan,
+    /// Across all the commits among which the values seem to step.
+    Bracket { is_rise: bool },
+    /// From the start of a bracket to a commit within it.
+    Narrow,
+    /// Across the one commit that is left.
+    Confirm { is_rise: bool },
+}
+
+/// What a job is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tracking {
+    /// Of all in the spec that bears on a result.
+    pub spec_key: Digest,
+    pub purpose: Purpose,
+    pub commits: [Revision; 2],
+    /// The fingerprints of builds that have been measured against this anchor.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub known: Vec<Digest>,
+}
+
+/// One host's result of one job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub job: JobId,
+    pub series: String,
+    pub host: String,
+    pub is_linux: bool,
+    pub spec_key: Digest,
+    pub purpose: Purpose,
+    pub commits: [Revision; 2],
+    /// `None` if the commit does not build.
+    pub built: Option<Built>,
+    /// Why the commit has no result.
+    pub error: Option<String>,
+    /// None for a build that was known.
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Built {
+    /// Of the machine and the compiler.
+    pub conditions: Digest,
+    pub fingerprints: [Digest; 2],
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub params: Params,
+    pub measure: String,
+    pub better: Better,
+    pub change: f64,
+    pub interval: Option<(f64, f64)>,
+    pub p_value: Option<f64>,
+    pub is_on_layouts: bool,
+}
+
+impl Tracking {
+    /// Whether a job with these builds has nothing new to measure.
+    pub fn knows(&self, fingerprints: &[Digest]) -> bool {
+        self.purpose == Purpose::Scan
+            && matches!(fingerprints, [anchor, own] if anchor == own || self.known.contains(own))
+    }
+}
+
+impl Row {
+    fn new(
+        params: &Params,
+        measure: &str,
+        better: Better,
+        comparison: &Comparison,
+        is_on_layouts: bool,
+    ) -> Option<Self> {
+        let change = comparison.change?;
+        Some(Self {
+            params: params.clone(),
+            measure: measure.to_owned(),
+            better,
+            change: change.value,
+            interval: change.interval,
+            p_value: comparison.p_value,
+            is_on_layouts,
+        })
+    }
+}
+
+impl Mark {
+    /// A task that was stopped leaves none, nor does one that failed by any fault but the commit's.
+    pub fn all(JobRecord { job, plan, entries }: &JobRecord) -> Vec<Self> {
+        let Some(Tracking { spec_key, purpose, commits, .. }) =
+            plan.tracking.clone().filter(|_| plan.arms.len() == 2)
+        else {
+            return Vec::new();
+        };
+        let mark = |(index, task): (usize, &crate::job::Task)| {
+            let results = TaskResults::of(job, index, entries);
+            let is_commits = |error: &String| {
+                results.fault == Some(Fault::Job) && error.contains(&format!("arm {}", ARMS[1]))
+            };
+            let error = match task.state {
+                State::Done => None,
+                State::Failed => {
+                    Some(limits::clip(results.error.as_ref().filter(|it| is_commits(it))?, 300))
+                }
+                _ => return None,
+            };
+            let host = results.host.as_ref()?;
+            let built = results.binaries.first_chunk().map(|[anchor, own]| Built {
+                conditions: Digest::of_value(&(
+                    &host.cpu,
+                    host.cores,
+                    &host.os_version,
+                    &own.compiler,
+                    &own.configure,
+                )),
+                fingerprints: [anchor.fingerprint, own.fingerprint],
+            });
+            let mut rows = Vec::new();
+            for (point, taken) in results
+                .points
+                .iter()
+                .filter(|_| error.is_none())
+                .filter_map(|(index, it)| Some((plan.points.get(*index)?, it)))
+            {
+                rows.extend(Series::all(point, &taken.choices, &taken.rounds).iter().filter_map(
+                    |series| {
+                        let (measure, judgement) = (series.measure, series.judge([0, 1]));
+                        Row::new(
+                            &point.params,
+                            &measure.name,
+                            measure.better,
+                            judgement.standing(),
+                            point.sampling.layouts.is_some(),
+                        )
+                    },
+                ));
+            }
+            let (series, is_linux, commits) =
+                (job.name.clone(), host.os == "linux", commits.clone());
+            Some(Self {
+                job: job.id,
+                series,
+                host: task.host_name(),
+                is_linux,
+                spec_key,
+                purpose,
+                commits,
+                built,
+                error,
+                rows,
+            })
+        };
+        job.tasks.iter().enumerate().filter_map(mark).collect()
+    }
+
+    fn row(&self, params: &Params, measure: &str) -> Option<&Row> {
+        self.rows.iter().find(|row| row.measure == measure && row.params == *params)
+    }
+}

@@ -1,0 +1,108 @@
+//! Which job `track` needs next. All that it has learnt is in the marks, so it can be stopped at any time.
+
+use super::{Curve, Mark, Purpose, Revision};
+use crate::Digest;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// When the anchor moves, so many commits are measured against both.
+const OVERLAP: usize = 4;
+
+pub struct Wanted<'a> {
+    pub purpose: Purpose,
+    pub commits: [&'a Revision; 2],
+    /// For a scan: the builds of its measured neighbours.
+    pub known: Vec<Digest>,
+}
+
+/// The ends first, and then the middle of the widest gap, so that a first picture comes early.
+/// `marks` are those of one spec, and `commits` those to measure, in order.
+pub fn next_scan<'a>(
+    marks: &[Mark],
+    anchor: &'a Revision,
+    commits: &[&'a Revision],
+) -> Option<Wanted<'a>> {
+    let scans = || marks.iter().filter(|mark| mark.purpose == Purpose::Scan);
+    let places: HashMap<_, _> =
+        commits.iter().enumerate().map(|(place, commit)| (&commit.hash, place)).collect();
+    let place_of = |mark: &Mark| places.get(&mark.commits[1].hash).copied();
+    let (own, earlier): (Vec<_>, Vec<_>) =
+        scans().partition(|mark| mark.commits[0].hash == anchor.hash);
+
+    let mut builds = BTreeMap::<_, Vec<_>>::new();
+    for (place, mark) in own.iter().filter_map(|mark| Some((place_of(mark)?, mark))) {
+        builds
+            .entry(place)
+            .or_default()
+            .extend(mark.built.filter(|_| mark.error.is_none()).map(|built| built.fingerprints[1]));
+    }
+    let mut overlap: Vec<_> = earlier
+        .iter()
+        .filter(|mark| mark.error.is_none())
+        .filter_map(|mark| place_of(mark))
+        .collect();
+    overlap.sort_unstable();
+    overlap.dedup();
+    let overlap = overlap.into_iter().rev().take(OVERLAP).find(|place| !builds.contains_key(place));
+
+    let mut done: Vec<_> = scans().filter_map(place_of).collect();
+    done.sort_unstable();
+    let gaps = done.array_windows().filter(|[from, to]| to - from > 1);
+    let middle = gaps.max_by_key(|[from, to]| to - from).map(|[from, to]| from.midpoint(*to));
+    let end = [0, commits.len().checked_sub(1)?].into_iter().find(|end| !done.contains(end));
+
+    let place = overlap.or(end).or(middle)?;
+    let neighbours =
+        builds.range(..place).next_back().into_iter().chain(builds.range(place..).next());
+    let known = neighbours.flat_map(|(_, builds)| builds).copied().collect();
+    Some(Wanted { purpose: Purpose::Scan, commits: [anchor, commits[place]], known })
+}
+
+/// Tests a candidate across its bracket, halves that down to one commit, and confirms that afresh.
+/// `line` has all the commits of the range that can be tried.
+pub fn next_duel<'a>(curve: &Curve, line: &'a [Revision]) -> Option<Wanted<'a>> {
+    let of_scans = curve.readings.iter().map(|reading| reading.mark);
+    let broken: HashSet<_> = of_scans
+        .chain(curve.duels.iter().copied())
+        .filter(|it| it.error.is_some())
+        .map(|it| &it.commits[1].hash)
+        .collect();
+    let line: Vec<_> = line.iter().filter(|commit| !broken.contains(&commit.hash)).collect();
+    let place = |commit: &Revision| line.iter().position(|it| it.hash == commit.hash);
+    let wanted = |purpose, [from, to]: [usize; 2]| Wanted {
+        purpose,
+        commits: [line[from], line[to]],
+        known: Vec::new(),
+    };
+    let result = |wanted: &Wanted| {
+        let is_it = |duel: &&&Mark| {
+            duel.purpose == wanted.purpose
+                && duel.commits.each_ref().map(|it| &it.hash) == wanted.commits.map(|it| &it.hash)
+        };
+        curve.duels.iter().filter(is_it).find_map(|duel| curve.row_of(duel))
+    };
+    curve.candidates().iter().find_map(|candidate| {
+        let is_rise = candidate.step.change > 0.0;
+        let Some(test) = curve.test_of(candidate) else {
+            let ends = [place(candidate.step.after)?, place(candidate.step.by)?];
+            return Some(wanted(
+                if ends[1] - ends[0] > 1 {
+                    Purpose::Bracket { is_rise }
+                } else {
+                    Purpose::Confirm { is_rise }
+                },
+                ends,
+            ));
+        };
+        let whole = curve.shown_by(test)?;
+        // Two estimates of the whole are better than one.
+        let half = (whole.change.ln_1p() + candidate.step.change.ln_1p()) / 4.0;
+        let (start, mut ends) = (place(whole.after)?, [place(whole.after)?, place(whole.by)?]);
+        while ends[1] - ends[0] > 1 {
+            let middle = ends[0].midpoint(ends[1]);
+            let duel = wanted(Purpose::Narrow, [start, middle]);
+            let Some(row) = result(&duel) else { return Some(duel) };
+            ends[usize::from(row.change.ln_1p() / half > 1.0)] = middle;
+        }
+        Some(wanted(Purpose::Confirm { is_rise }, ends)).filter(|duel| result(duel).is_none())
+    })
+}

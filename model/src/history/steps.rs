@@ -1,0 +1,136 @@
+//! A curve's steps: those that fresh duels have confirmed, and those that its values only suggest.
+
+use super::{Curve, Mark, Purpose, Revision, Row};
+use crate::stats::{LAYOUT_SHIFT, change_points};
+use crate::{job::JobId, plan::Better};
+
+/// Several candidates in a series then raise a false alarm in under 1% of series.
+const TO_CONFIRM: f64 = 0.01;
+/// A bracket only decides whether to look closer.
+const TO_NARROW: f64 = 0.1;
+
+/// It lies after the commit `after`, and has happened by the commit `by`.
+#[derive(Clone)]
+pub struct Step<'a> {
+    pub after: &'a Revision,
+    pub by: &'a Revision,
+    pub change: f64,
+    pub interval: Option<(f64, f64)>,
+    pub is_confirmed: bool,
+    /// The duel that gave these numbers, if one did.
+    pub job: Option<JobId>,
+}
+
+impl Step<'_> {
+    pub fn is_loss(&self, better: Better) -> bool {
+        (self.change > 0.0) == (better == Better::Lower)
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.after.position < other.by.position
+            && other.after.position < self.by.position
+            && (self.change > 0.0) == (other.change > 0.0)
+    }
+}
+
+pub(super) struct Candidate<'a> {
+    pub step: Step<'a>,
+    /// The position of its likeliest commit.
+    likeliest: u64,
+}
+
+impl<'a> Curve<'a> {
+    /// Those that no confirmed step explains.
+    pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
+        let mut readings: Vec<_> = self
+            .readings
+            .iter()
+            .filter_map(|it| Some((it, it.change?.ln_1p())))
+            .filter(|(_, log)| log.is_finite())
+            .map(|(it, log)| (it, it, log))
+            .collect();
+        // Commits with the same binaries share one measurement, so each run of them counts once.
+        readings.dedup_by(|(later, ..), (first, last, _)| {
+            let is_same = later.measured_by == first.measured_by;
+            *last = if is_same { later } else { last };
+            is_same
+        });
+        let values: Vec<_> = readings.iter().map(|(.., log)| *log).collect();
+        let candidates = change_points(&values).into_iter().map(|found| Candidate {
+            likeliest: readings[found.likeliest].0.commit().position,
+            step: Step {
+                after: readings[found.places.start() - 1].1.commit(),
+                by: readings[*found.places.end()].0.commit(),
+                change: found.size.exp_m1(),
+                interval: None,
+                is_confirmed: false,
+                job: None,
+            },
+        });
+        let confirmed = self.confirmed();
+        candidates.filter(|it| !confirmed.iter().any(|step| step.overlaps(&it.step))).collect()
+    }
+
+    fn confirmed(&self) -> Vec<Step<'a>> {
+        let position =
+            |reading: Option<&super::Reading>| reading.map_or(0, |it| it.commit().position);
+        let own = position(self.readings.first()) + 1..=position(self.readings.last());
+        let duels = self.duels.iter().filter(|it| {
+            matches!(it.purpose, Purpose::Confirm { .. }) && own.contains(&it.commits[1].position)
+        });
+        duels.filter_map(|duel| self.shown_by(duel)).collect()
+    }
+
+    pub(super) fn row_of(&self, duel: &'a Mark) -> Option<&'a Row> {
+        duel.row(self.params, self.measure)
+    }
+
+    /// The step, if the duel bears out what it was to test.
+    pub(super) fn shown_by(&self, duel: &'a Mark) -> Option<Step<'a>> {
+        let (is_rise, level, is_confirmed) = match duel.purpose {
+            Purpose::Bracket { is_rise } => (is_rise, TO_NARROW, false),
+            Purpose::Confirm { is_rise } => (is_rise, TO_CONFIRM, true),
+            Purpose::Scan | Purpose::Narrow => return None,
+        };
+        let row = self.row_of(duel)?;
+        let (low, high) = row.interval?;
+        let is_beyond_layout =
+            row.is_on_layouts || low == high || low > LAYOUT_SHIFT || high < -LAYOUT_SHIFT;
+        let holds = row.p_value? <= level
+            && (row.change > 0.0) == is_rise
+            && (is_beyond_layout || !is_confirmed);
+        let [after, by] = &duel.commits;
+        holds.then_some(Step {
+            after,
+            by,
+            change: row.change,
+            interval: row.interval,
+            is_confirmed,
+            job: Some(duel.job),
+        })
+    }
+
+    /// The first duel that has put a candidate to the test. More commits hardly move it, so it is not tested again.
+    pub(super) fn test_of(&self, candidate: &Candidate) -> Option<&'a Mark> {
+        let tests_it = |duel: &&&Mark| {
+            let is_alike = matches!(duel.purpose, Purpose::Bracket { is_rise } | Purpose::Confirm { is_rise } if is_rise == (candidate.step.change > 0.0));
+            is_alike
+                && self.row_of(duel).is_some()
+                && (duel.commits[0].position + 1..=duel.commits[1].position)
+                    .contains(&candidate.likeliest)
+        };
+        self.duels.iter().find(tests_it).copied()
+    }
+}
+
+/// Oldest first. A candidate that its test has refuted is left out.
+pub(super) fn of<'a>(curve: &Curve<'a>) -> Vec<Step<'a>> {
+    let mut steps = curve.confirmed();
+    for candidate in curve.candidates() {
+        let step =
+            curve.test_of(&candidate).map_or(Some(candidate.step), |duel| curve.shown_by(duel));
+        steps.extend(step.filter(|step| !steps.iter().any(|other| other.overlaps(step))));
+    }
+    steps.sort_by_key(|step| step.by.position);
+    steps
+}

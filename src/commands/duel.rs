@@ -1,0 +1,155 @@
+//! One job on two commits, as `bisect` and `track` need it: here, or with credentials on the fleet.
+
+use super::{Context, Signals, fleet, run};
+use crate::cli::{Changes, HostOptions, JobOptions};
+use crate::output::{Exit, bad_input, say};
+use crate::planning::{self, Hosts};
+use anyhow::Result;
+use pgduel_model::job::{Selector, State};
+use pgduel_model::plan::{Pairs, Plan};
+use pgduel_model::{Params, did_you_mean, results::JobRecord};
+use pgduel_proto::wire::{JobRef, SubmitRequest};
+use std::path::Path;
+
+/// A signal, or a cancel.
+#[derive(Debug, thiserror::Error)]
+#[error("stopped")]
+pub(super) struct Stopped(pub Exit);
+
+pub(super) fn exit_if_stopped(error: anyhow::Error) -> Result<Exit> {
+    error.downcast().map(|Stopped(exit)| exit)
+}
+
+pub(super) struct Arena<'a> {
+    pub context: &'a Context,
+    pub spec: &'a str,
+    pub repo: &'a Path,
+    pub changes: &'a Changes,
+    pub host: &'a HostOptions,
+    pub signals: Signals,
+}
+
+impl Arena<'_> {
+    /// `command` is for the message.
+    pub(super) fn check(&self, command: &str) -> Result<()> {
+        if self.changes.makes_arms() {
+            Err(bad_input(format!(
+                "{command} makes its own arms: give no --base, --arm, --patch or --control. --instrument patches every commit."
+            )))
+        } else if self.changes.pairs.is_some_and(|pairs| pairs < 6) {
+            Err(bad_input(format!("{command} needs verdicts, and so at least 6 pairs")))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        self.context.target.credentials.is_some()
+    }
+
+    /// Each arm is a name and a commit.
+    fn options(&self, arms: [(&str, &str); 2]) -> JobOptions {
+        let arm = arms
+            .map(|(name, hash)| (name.to_owned(), format!("{}#{hash}", self.repo.display())))
+            .into();
+        JobOptions {
+            spec: Some(self.spec.to_owned()),
+            changes: Changes { arm, ..self.changes.clone() },
+            ..JobOptions::default()
+        }
+    }
+
+    pub(super) async fn prepare(&mut self, arms: [(&str, &str); 2]) -> Result<planning::Prepared> {
+        let preparing =
+            planning::prepare(&self.context.target.dir, self.options(arms), Hosts::Others(1));
+        tokio::select! {
+            prepared = preparing => prepared,
+            exit = self.signals.next() => Err(Stopped(exit).into()),
+        }
+    }
+
+    /// `on` is for the fleet, where the job gives way to people's.
+    pub(super) async fn run(
+        &mut self,
+        arms: [(&str, &str); 2],
+        on: &[Selector],
+        adjust: impl FnOnce(&mut Plan) -> Result<()>,
+    ) -> Result<JobRecord> {
+        let ending = match self.is_remote() {
+            true => self.submit(arms, on, adjust).await?,
+            false => {
+                run::run_adjusted(
+                    self.context,
+                    self.options(arms),
+                    self.host,
+                    &mut self.signals,
+                    adjust,
+                )
+                .await?
+            }
+        };
+        match ending {
+            (Some(record), None) if record.job.state() != State::Cancelled => Ok(record),
+            (_, exit) => Err(Stopped(exit.unwrap_or(Exit::Failed)).into()),
+        }
+    }
+
+    async fn submit(
+        &mut self,
+        arms: [(&str, &str); 2],
+        on: &[Selector],
+        adjust: impl FnOnce(&mut Plan) -> Result<()>,
+    ) -> Result<run::Ending> {
+        let mut prepared = self.prepare(arms).await?;
+        adjust(&mut prepared.plan)?;
+        let request = SubmitRequest {
+            selectors: on.iter().map(Selector::to_string).collect(),
+            background: true,
+            ..Default::default()
+        };
+        let job = self.context.target.fleet()?.submit(&prepared, request).await?;
+        say(&format!("job {job}"));
+        tokio::select! {
+            record = fleet::await_end(self.context, job) => Ok((Some(record?), None)),
+            exit = self.signals.next() => {
+                self.context.target.fleet()?.rpc.cancel(JobRef::from(job)).await?;
+                Ok((None, Some(exit)))
+            }
+        }
+    }
+}
+
+/// With `params`, only at that point. The other steps still run, since the measure may depend on them.
+pub(super) fn keep_measure(plan: &mut Plan, name: &str, params: Option<&Params>) -> Result<()> {
+    let names: Vec<_> = plan.points[0].measures().map(|measure| measure.name.clone()).collect();
+    let workloads = plan.points.iter_mut().flat_map(|point| &mut point.workloads);
+    for step in workloads.flat_map(|workload| &mut workload.steps) {
+        step.extras.retain(|extra| extra.name == name);
+        // An extra is read beside its step's own measure.
+        step.measure.take_if(|measure| measure.name != name && step.extras.is_empty());
+        step.measure.iter_mut().chain(&mut step.extras).for_each(|measure| measure.member = None);
+    }
+    plan.points.retain(|point| {
+        point.measures().next().is_some() && params.is_none_or(|it| *it == point.params)
+    });
+    if plan.points.is_empty() {
+        return Err(bad_input(format!(
+            "the spec has no measure `{name}`{}",
+            did_you_mean(name, names)
+        )));
+    }
+    Ok(())
+}
+
+/// With two pairs on each, unless an exact number was asked for.
+pub(super) fn put_on_layouts(plan: &mut Plan, layouts: usize) {
+    plan.build.layouts = Some(layouts);
+    for sampling in plan.points.iter_mut().map(|point| &mut point.sampling) {
+        sampling.layouts = Some(layouts);
+        sampling.pairs = Pairs::Exactly(match sampling.pairs {
+            // Rounding down keeps it within the limit on pairs.
+            Pairs::Exactly(pairs) => (pairs / layouts).max(1) * layouts,
+            Pairs::AtMost(_) => 2 * layouts,
+        });
+    }
+}

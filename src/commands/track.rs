@@ -1,0 +1,198 @@
+//! `track` and `history`.
+
+use super::duel::{Arena, keep_measure, put_on_layouts};
+use super::{Context, Signals};
+use crate::cli::TrackOptions;
+use crate::output::{Exit, bad_input, print, say};
+use anyhow::{Context as _, Result, bail, ensure};
+use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
+use pgduel_model::job::{JobId, Selector};
+use pgduel_model::plan::{Pairs, Plan};
+use pgduel_model::{Digest, results::TaskResults};
+use pgduel_report::History;
+use pgduel_source::SourceError;
+use std::{collections::BTreeSet, fs::File};
+
+const SCAN_PAIRS: usize = 6;
+/// With two pairs on each, a change of 1% stands out from the usual noise 19 times in 20.
+const LAYOUTS: usize = 24;
+
+pub(super) async fn history(context: &Context, name: Option<String>) -> Result<Exit> {
+    let marks =
+        context.target.repeatably(async |mut client| client.marks(name.clone()).await).await?;
+    if let Some(name) = name.filter(|_| marks.is_empty()) {
+        return Err(bad_input(format!("there is no series `{name}`; `pgduel history` shows all")));
+    }
+    print(&History::of(&marks).render(context.reporting.format))
+}
+
+pub(super) async fn track(
+    context: &Context,
+    options: TrackOptions,
+    signals: Signals,
+) -> Result<Exit> {
+    let TrackOptions { spec, repo, range, every, anchor, on, fail_if_worse, changes, host } =
+        &options;
+    let mut arena = Arena { context, spec, repo, changes, host, signals };
+    arena.check("track")?;
+    let mut line = pgduel_source::revisions(repo, &range.0, &range.1).map_err(bad_input)?;
+    let anchor = pgduel_source::revision(repo, anchor.as_ref().unwrap_or(&line[0].hash))
+        .map_err(bad_input)?;
+    let plan = arena.prepare(ARMS.map(|name| (name, &*anchor.hash))).await?.plan;
+    let _alone = lock(context, &plan.name)?;
+    let mut marks = context
+        .target
+        .repeatably(async |mut client| client.marks(Some(plan.name.clone())).await)
+        .await?;
+    let mut tracker = Tracker { arena, spec_key: spec_key(&plan), on };
+    marks.retain(|mark| mark.spec_key == tracker.spec_key);
+    let known_losses = losses(&marks, 0.0);
+
+    let ends = [line[0].position, line[line.len() - 1].position];
+    loop {
+        let chosen: Vec<_> = line
+            .iter()
+            .filter(|it| it.position % *every == 0 || ends.contains(&it.position))
+            .collect();
+        let curves;
+        let (wanted, curve) = match history::next_scan(&marks, &anchor, &chosen) {
+            Some(wanted) => (wanted, None),
+            None => {
+                curves = history::curves(&marks);
+                let Some(next) = curves
+                    .iter()
+                    .rev()
+                    .find_map(|curve| Some((history::next_duel(curve, &line)?, Some(curve))))
+                else {
+                    break;
+                };
+                next
+            }
+        };
+        let commit = wanted.commits[1].clone();
+        match tracker.run(wanted, curve).await {
+            Ok(new) => marks.extend(new),
+            Err(error) if matches!(error.downcast_ref(), Some(SourceError::Refused(_))) => {
+                say(&format!("track: passing over {:.10}: {error:#}", commit.hash));
+                line.retain(|other| *other != commit);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    print(&History::of(&marks).render(context.reporting.format))?;
+    let has_new_loss =
+        fail_if_worse.is_some_and(|threshold| !losses(&marks, threshold).is_subset(&known_losses));
+    Ok(if has_new_loss { Exit::Worse } else { Exit::Done })
+}
+
+/// How many pairs are taken, and how, changes no true ratio.
+fn spec_key(plan: &Plan) -> Digest {
+    let points: Vec<_> =
+        plan.points.iter().map(|point| (&point.params, &point.setup, &point.workloads)).collect();
+    let instrument: Vec<_> =
+        plan.arms[0].patches.iter().map(|patch| (patch.digest, patch.part)).collect();
+    Digest::of_value(&(points, instrument, &plan.build, &plan.initdb))
+}
+
+/// The jobs that have confirmed a loss of more than this.
+fn losses(marks: &[Mark], threshold: f64) -> BTreeSet<(JobId, String)> {
+    let of_curve = |curve: &Curve| -> Vec<_> {
+        let losses = curve.steps.iter().filter(|step| {
+            step.is_confirmed && step.is_loss(curve.better) && step.change.abs() > threshold
+        });
+        losses.filter_map(|step| Some((step.job?, curve.measure.to_owned()))).collect()
+    };
+    history::curves(marks).iter().flat_map(of_curve).collect()
+}
+
+/// A timer may start the next run before this one has ended.
+fn lock(context: &Context, series: &str) -> Result<File> {
+    let lock = File::create(
+        context.target.dir.join(format!("track-{}.lock", Digest::of(series).short())),
+    )?;
+    lock.try_lock()
+        .ok()
+        .with_context(|| format!("another `pgduel track` is following {series} in this folder"))?;
+    Ok(lock)
+}
+
+struct Tracker<'a> {
+    arena: Arena<'a>,
+    spec_key: Digest,
+    on: &'a [Selector],
+}
+
+impl Tracker<'_> {
+    /// `curve` is the one whose step is sought.
+    async fn run(
+        &mut self,
+        Wanted { purpose, commits, known }: Wanted<'_>,
+        curve: Option<&Curve<'_>>,
+    ) -> Result<Vec<Mark>> {
+        say(&format!("track: {}", describe(purpose, commits)));
+        let is_exact = |curve: &Curve| {
+            curve.readings.iter().filter_map(|it| it.interval).all(|(low, high)| low == high)
+        };
+        let can_link = |curve: &Curve| {
+            if self.arena.is_remote() {
+                curve.readings[0].mark.is_linux
+            } else {
+                pgduel_agent::can_link_layouts()
+            }
+        };
+        let (pairs, on_layouts) = match curve.filter(|curve| !is_exact(curve)) {
+            Some(curve) => (2 * LAYOUTS, can_link(curve)),
+            None => (SCAN_PAIRS, false),
+        };
+        let pairs = self.arena.changes.pairs.map_or(pairs, |asked| asked.max(pairs));
+        let (spec, spec_key) = (self.arena.spec, self.spec_key);
+        let adjust = |plan: &mut Plan| {
+            ensure!(
+                self::spec_key(plan) == spec_key,
+                "{spec} has changed meanwhile. Run this again, which starts a new segment."
+            );
+            plan.tracking =
+                Some(Tracking { spec_key, purpose, commits: commits.map(Clone::clone), known });
+            curve.map_or(Ok(()), |curve| keep_measure(plan, curve.measure, Some(curve.params)))?;
+            plan.points.iter_mut().for_each(|point| point.sampling.pairs = Pairs::Exactly(pairs));
+            plan.build
+                .layouts
+                .or(on_layouts.then_some(LAYOUTS))
+                .into_iter()
+                .for_each(|layouts| put_on_layouts(plan, layouts));
+            Ok(())
+        };
+        let on = curve.map_or(self.on.to_vec(), |curve| vec![Selector::named(curve.host)]);
+        let record =
+            self.arena.run([0, 1].map(|arm| (ARMS[arm], &*commits[arm].hash)), &on, adjust).await?;
+        let marks = Mark::all(&record);
+        marks.iter().filter_map(|mark| mark.error.as_ref()).for_each(|error| {
+            say(&format!("track: passing over {:.10}: {error}", commits[1].hash))
+        });
+        // Without a result, the same job would be wanted again and again.
+        if marks.iter().all(|mark| {
+            curve.is_some_and(|it| {
+                mark.error.is_none() && mark.rows.iter().all(|row| row.measure != it.measure)
+            })
+        }) {
+            let error = TaskResults::of(&record.job, 0, &record.entries).error;
+            bail!(
+                "job {} gave no result: {}",
+                record.job.id,
+                error.as_deref().or(record.job.error()).unwrap_or("its values have no ratio")
+            );
+        }
+        Ok(marks)
+    }
+}
+
+fn describe(purpose: Purpose, [from, to]: [&Revision; 2]) -> String {
+    match purpose {
+        Purpose::Scan => format!("measuring {:.10} {}", to.hash, to.subject),
+        Purpose::Bracket { .. } => {
+            format!("testing a possible step within {:.10}..{:.10}", from.hash, to.hash)
+        }
+        Purpose::Narrow => format!("narrowing it, at {:.10} {}", to.hash, to.subject),
+        Purpose::Confirm { .. } => format!("confirming {:.10} {}", to.hash, to.subject),
+    }
+}
