@@ -100,9 +100,9 @@ pub(crate) enum Command {
     },
     /// List the built-in benchmarks
     List,
-    /// Print a built-in benchmark's spec, to copy and edit
+    /// Print the spec of a built-in benchmark or of a job, to copy and edit
     Show {
-        /// One that `list` names
+        /// One that `list` names, or a job's number
         name: String,
     },
     /// List jobs, newest first

@@ -1,8 +1,10 @@
 //! The figures and targets of docs/method.md. Arguments choose parts by name; with none, all run.
 
+mod history;
 mod hyperfine;
 mod large;
 mod parts;
+mod progress;
 mod suites;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
@@ -14,7 +16,7 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 18] = [
+const PARTS: [(&str, Part); 21] = [
     ("grant", parts::grant),
     ("notice", parts::notice),
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
@@ -31,6 +33,9 @@ const PARTS: [(&str, Part); 18] = [
     ("timeshare-identical", whole_arms::identical),
     ("timeshare-changes", whole_arms::large_changes),
     ("timeshare-waits", whole_arms::waits),
+    ("history", history::planted_changes),
+    ("history-read", history::long_series),
+    ("progress", progress::estimates),
     ("suite", suites::hundred_queries),
     ("counters", suites::cost_of_counters),
 ];

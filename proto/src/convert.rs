@@ -81,14 +81,23 @@ impl From<wire::Host> for Host {
 }
 
 impl From<Progress> for wire::Progress {
-    fn from(Progress { stage, done, total, eta_seconds, finished }: Progress) -> Self {
-        Self { stage, done, total, eta_seconds, finished }
+    fn from(Progress { stage, done, total, eta_seconds, finished, eta_range }: Progress) -> Self {
+        Self {
+            stage,
+            done,
+            total,
+            eta_seconds,
+            finished,
+            eta_range: eta_range.into_iter().flatten().collect(),
+        }
     }
 }
 
 impl From<wire::Progress> for Progress {
-    fn from(wire::Progress { stage, done, total, eta_seconds, finished }: wire::Progress) -> Self {
-        Self { stage, done, total, eta_seconds, finished }
+    fn from(
+        wire::Progress { stage, done, total, eta_seconds, finished, eta_range }: wire::Progress,
+    ) -> Self {
+        Self { stage, done, total, eta_seconds, finished, eta_range: eta_range.try_into().ok() }
     }
 }
 
@@ -115,6 +124,11 @@ impl wire::PartyRef {
 }
 
 impl wire::JobStatus {
+    /// For people to read.
+    pub fn shown_state(&self) -> &str {
+        if self.imported && !self.has_ended() { "imported unfinished" } else { &self.state }
+    }
+
     pub fn has_ended(&self) -> bool {
         [State::Queued, State::Running].iter().all(|state| state.to_string() != self.state)
     }

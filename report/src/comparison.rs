@@ -2,7 +2,7 @@
 
 use super::{Place, Report};
 use pgduel_model::Cores;
-use pgduel_model::plan::{Better, Member, Pace, Plan, Point, Sampling};
+use pgduel_model::plan::{Better, Counter, Member, Metric, Pace, Plan, Point, Sampling};
 use pgduel_model::stats::{self, GateOutcome, GateTest, Samples, Series, Verdict};
 use serde::Serialize;
 
@@ -17,6 +17,8 @@ pub(super) struct Subject {
     #[serde(skip)]
     pub is_count: bool,
     pub unit: String,
+    /// `None` for what is not a time or a rate.
+    pub clock: Option<Clock>,
     pub better: Better,
     #[serde(flatten)]
     pub pace: Pace,
@@ -24,6 +26,15 @@ pub(super) struct Subject {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cores: Option<Cores>,
     pub arm: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Clock {
+    Wall,
+    Cpu,
+    /// EXPLAIN or a NOTICE gave the value.
+    Server,
 }
 
 #[derive(Serialize)]
@@ -83,6 +94,9 @@ pub(super) struct Comparison {
 #[derive(Serialize)]
 pub(super) struct Increment {
     pub patch: String,
+    /// With profiles: the one whose own share this patch changed most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<super::profile::Function>,
     #[serde(flatten)]
     pub comparison: Comparison,
 }
@@ -189,7 +203,11 @@ impl Report {
         self.increments.extend(point.increments.iter().map(|arms| {
             let arm = &plan.arms[arms[1]];
             let patch = arm.patches[..arm.own_patches].last().map(|patch| patch.name.clone());
-            Increment { patch: patch.unwrap_or_default(), comparison: rows.compare(*arms) }
+            Increment {
+                patch: patch.unwrap_or_default(),
+                function: None,
+                comparison: rows.compare(*arms),
+            }
         }));
         for (arm, samples) in trusted.by_arm.iter().enumerate() {
             let median = stats::median(samples).expect("a series has samples");
@@ -229,6 +247,25 @@ impl Comparison {
     pub(super) fn is_called(&self) -> bool {
         matches!(self.verdict, Verdict::Better | Verdict::Worse)
     }
+    /// A verdict that chance could give among so many rows is no headline.
+    pub(super) fn claim(&self) -> Verdict {
+        if self.holds_among_rows == Some(false) { Verdict::Unclear } else { self.verdict }
+    }
+
+    /// Positive for a change to the worse.
+    pub(super) fn loss(&self) -> f64 {
+        let change = self.change.change.or(self.change.difference).unwrap_or_default();
+        if self.subject.better == Better::Lower { change } else { -change }
+    }
+
+    /// A loss that is shown comes before a larger one that may be noise.
+    pub(super) fn worst_first(&self, other: &Self) -> std::cmp::Ordering {
+        let rank = |row: &Self| {
+            i8::from(row.claim() == Verdict::Better) - i8::from(row.claim() == Verdict::Worse)
+        };
+        rank(self).cmp(&rank(other)).then(other.loss().total_cmp(&self.loss()))
+    }
+
     pub(super) fn is_overruled(&self) -> bool {
         self.cross_check.as_ref().is_some_and(|check| check.overruled.is_some())
     }
@@ -250,6 +287,16 @@ impl Rows<'_> {
             member: measure.member.clone(),
             is_count: measure.metric.is_count(),
             unit: measure.unit.clone(),
+            clock: match &measure.metric {
+                Metric::Time if pace.method.gives_cpu_time() => Some(Clock::Cpu),
+                Metric::Counter(Counter::Cpu) => Some(Clock::Cpu),
+                Metric::Time | Metric::Tps | Metric::Latency(_) => Some(Clock::Wall),
+                Metric::Explain(_) if !measure.metric.is_count() => Some(Clock::Server),
+                Metric::Notice(_) if ["s", "ms", "us", "ns"].contains(&&*measure.unit) => {
+                    Some(Clock::Server)
+                }
+                _ => None,
+            },
             better: measure.better,
             method_reason: match pace == self.series.main.pace {
                 true => self.series.reason.to_owned(),

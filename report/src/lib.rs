@@ -1,5 +1,6 @@
 //! Derives a job's report from its raw samples. The types here are the JSON format.
 
+mod answer;
 mod calibration;
 mod comparison;
 mod cross_host;
@@ -20,6 +21,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod warnings;
+mod workload;
 
 pub use calibration::Calibration;
 pub use format::Format;
@@ -55,6 +57,9 @@ pub struct Report {
     state: State,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    /// It came from another store, so it does not go on here.
+    #[serde(skip)]
+    imported: bool,
     seed: u64,
     /// Of the command that submitted the job. Each host has that of its agent.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,6 +86,8 @@ pub struct Report {
     scaling: Vec<scaling::Scaling>,
     cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
+    workload: workload::Workload,
+    spec: String,
 }
 
 #[derive(Serialize)]
@@ -184,6 +191,11 @@ impl Report {
             error: jobs().find_map(|job| job.error()).map(str::to_owned),
             seed: job.seed,
             pgduel_version: plan.pgduel_version.clone(),
+            imported: jobs()
+                .filter(|job| !job.state().is_final())
+                .all(|job| job.origin == pgduel_model::job::Origin::Import),
+            workload: workload::Workload::of(plan),
+            spec: pgduel_model::without_secrets(&plan.spec),
             hosts: Vec::new(),
             points: Vec::new(),
             measurements: Vec::new(),
@@ -317,6 +329,10 @@ impl Report {
 
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    pub fn spec(&self) -> &str {
+        &self.spec
     }
 
     pub fn gate(&self) -> Option<&Gate> {

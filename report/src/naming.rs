@@ -67,3 +67,70 @@ pub(super) fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     };
     (!names.is_empty()).then(|| names.join(", ") + &more)
 }
+
+/// Labels of at most so many characters, which still differ. What all of them share goes first.
+pub(super) fn shortened(labels: Vec<String>, most: usize) -> Vec<String> {
+    const CUT: &str = "..";
+    let all: Vec<Vec<char>> = labels.iter().map(|label| label.chars().collect()).collect();
+    if all.iter().all(|label| label.len() <= most) {
+        return labels;
+    }
+    let shortest = all.iter().map(Vec::len).min().filter(|_| all.len() > 1).unwrap_or(0);
+    let shared = |at: &dyn Fn(&[char], usize) -> char, within: usize| {
+        let count = (0..within)
+            .take_while(|index| all.iter().all(|label| at(label, *index) == at(&all[0], *index)))
+            .count();
+        if count > CUT.len() { count } else { 0 }
+    };
+    let start = shared(&|label, index| label[index], shortest.saturating_sub(1));
+    let end =
+        shared(&|label, index| label[label.len() - 1 - index], shortest.saturating_sub(start + 1));
+    let mark = |cut: usize| if cut > 0 { CUT } else { "" }.chars();
+    let fit = |label: &[char], most: usize| -> String {
+        let own: Vec<_> = mark(start)
+            .chain(label[start..label.len() - end].iter().copied())
+            .chain(mark(end))
+            .collect();
+        let half = most.saturating_sub(CUT.len()) / 2;
+        if own.len() <= most {
+            own.iter().collect()
+        } else {
+            own[..half]
+                .iter()
+                .copied()
+                .chain(mark(1))
+                .chain(own[own.len() - half..].iter().copied())
+                .collect()
+        }
+    };
+    let short: indexmap::IndexSet<_> = all.iter().map(|label| fit(label, most)).collect();
+    if short.len() == all.len() {
+        return short.into_iter().collect();
+    }
+    (1..).zip(&all).map(|(number, label)| format!("{number} {}", fit(label, most - 3))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn long_labels_keep_what_tells_them_apart() {
+        for (labels, short) in [
+            (["clean", "bloated"], ["clean", "bloated"]),
+            (
+                ["partitioned_by_hash_then_indexed", "partitioned_by_range_then_indexed"],
+                ["..hash..", "..range.."],
+            ),
+            (
+                ["a very long label, first", "b very long label, second"],
+                ["a very.. first", "b very..second"],
+            ),
+        ] {
+            assert_eq!(super::shortened(labels.map(String::from).into(), 14), short);
+        }
+        let alike = super::shortened(
+            ["x", "a long one 1 and more", "a long one 2 and more"].map(String::from).into(),
+            14,
+        );
+        assert!(alike[1] != alike[2] && alike.iter().all(|label| label.len() <= 14), "{alike:?}");
+    }
+}

@@ -42,6 +42,29 @@ impl Report {
         place: &Place,
         all: &[Profile],
     ) {
+        for increment in
+            self.increments.iter_mut().filter(|it| it.comparison.subject.place == *place)
+        {
+            let row = &increment.comparison;
+            let measure = point.measures().position(|it| it.name == row.subject.measure);
+            let of_arm = |name: &String| {
+                all.iter().find(|it| {
+                    Some(it.measure) == measure
+                        && it.stacks > 0
+                        && plan.arms.get(it.arm).is_some_and(|arm| arm.name == *name)
+                })
+            };
+            let functions = of_arm(&row.baseline)
+                .zip(of_arm(&row.subject.arm))
+                .into_iter()
+                .flat_map(|both| most_changed(both.into()));
+            // Only one that has moved the way that the whole has.
+            let growth =
+                |it: &Function| (it.own[1] - it.own[0]) * row.change.change.unwrap_or(1.0).signum();
+            increment.function = functions
+                .filter(|it| growth(it) > 0.0)
+                .max_by(|a, b| growth(a).total_cmp(&growth(b)));
+        }
         for profile in all.iter().filter(|it| it.arm > 0 || plan.arms.len() == 1) {
             let baseline = all.iter().find(|it| (it.arm, it.measure) == (0, profile.measure));
             let (Some(baseline), Some(measure), Some(arm)) =

@@ -118,7 +118,10 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Completions { shell } => manuals::completions(shell),
         Command::ManPages { folder } => manuals::man_pages(&folder),
         Command::List => list(context.format),
-        Command::Show { name } => show(context.format, &name),
+        Command::Show { name } => match name.parse() {
+            Ok(job) => signals.or(read::spec(&context, job)).await,
+            Err(_) => show(context.format, &name, builtins::spec(&name)?),
+        },
         Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,
         Command::Report { jobs, baseline, gate, .. } => {
             signals.or(read::report(&context, &jobs, baseline, gate)).await
@@ -168,8 +171,7 @@ fn list(format: Format) -> Result<Exit> {
     }
 }
 
-fn show(format: Format, name: &str) -> Result<Exit> {
-    let spec = builtins::spec(name)?;
+fn show(format: Format, name: &str, spec: &str) -> Result<Exit> {
     match format {
         Format::Text => print(spec),
         Format::Json => print_json(&json!({ "name": name, "spec": spec })),

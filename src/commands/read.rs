@@ -48,7 +48,7 @@ pub(super) async fn jobs(context: &Context, limit: usize) -> Result<Exit> {
         table.row([
             &if job.job == 0 { "-".into() } else { job.job.to_string() },
             &job.name,
-            &job.state,
+            job.shown_state(),
             &timestamp(job.submitted_at),
             &hosts.collect::<Vec<_>>().join(", "),
         ]);
@@ -126,6 +126,11 @@ pub(super) async fn report(
         // Missing results must not pass a gate.
         Some(_) => Exit::Failed,
     })
+}
+
+pub(super) async fn spec(context: &Context, job: JobId) -> Result<Exit> {
+    let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
+    super::show(context.format, &record.job.name, Report::of(&record).spec())
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {

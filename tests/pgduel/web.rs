@@ -1,29 +1,16 @@
 //! The web pages, in a real browser.
 
-use crate::support::*;
-
-use std::process::Command;
+use crate::support::{browser::Browser, *};
+use serde_json::json;
 
 const MARKUP: &str = "</title><img/src=x/onerror=alert(1)>";
 
 /// The page as the browser has built it, in which text shows `<` as `&lt;`.
-fn browse(sandbox: &Sandbox, url: &str) -> String {
-    let mut browser = Command::new(browser());
-    browser
-        .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"])
-        .args([
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--no-proxy-server",
-        ])
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        .args(nix::unistd::Uid::effective().is_root().then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", sandbox.path("browser").display()))
-        .args(["--dump-dom", url]);
-    let page = Running::start(&mut browser).finish().exits(0).stdout;
+fn browse(browser: &mut Browser, url: &str) -> String {
+    let page = browser.open(url);
     assert!(
         page.contains("&lt;/title&gt;&lt;img/src=x")
-            && !page.replace("=\"</title><img", "").contains("<img"),
+            && browser.value("document.images.length") == 0,
         "{page}"
     );
     page
@@ -46,7 +33,8 @@ fn pages_show_the_fleet_and_keep_users_html_as_text() {
     fleet.submit(&spec, "--on os=other");
     fleet.sandbox.worker("a", "SELECT");
 
-    let overview = browse(&fleet.sandbox, &url);
+    let browser = &mut Browser::new(&fleet.sandbox);
+    let overview = browse(browser, &url);
     for text in
         ["busy with <a href=\"/jobs/2\">", "point 1/1", "waiting: ", "rack=&lt;", ">failed<"]
     {
@@ -54,13 +42,13 @@ fn pages_show_the_fleet_and_keep_users_html_as_text() {
     }
     let saved = format!("file://{}", fleet.sandbox.path("report.html").display());
     for page in [format!("{url}/jobs/{job}"), saved] {
-        let page = browse(&fleet.sandbox, &page);
+        let page = browse(browser, &page);
         assert!(page.contains("<svg") && page.contains("invalid input syntax"), "{page}");
     }
-    assert!(
-        browse(&fleet.sandbox, &format!("{url}/jobs/{job}/logs")).contains("attempt 1 started")
-    );
-    for (file, command) in [("export.jsonl", "export"), ("report.csv", "report --format csv")] {
+    assert!(browse(browser, &format!("{url}/jobs/{job}/logs")).contains("attempt 1 started"));
+    for (file, command) in
+        [("export.jsonl", "export"), ("report.csv", "report --format csv"), ("spec.toml", "show")]
+    {
         let printed = fleet.user(&format!("{command} {job}")).finish().exits(0).stdout;
         assert_eq!(request(&url, &format!("GET /jobs/{job}/{file}"), "localhost"), (200, printed));
     }
@@ -85,4 +73,110 @@ fn pages_are_read_only_and_for_this_machine_alone() {
         .pgduel("coordinator --listen 127.0.0.1:0 --http 0.0.0.0:0")
         .exits(2)
         .says("SSH tunnel");
+}
+
+const LISTED: &str =
+    "[...document.querySelectorAll('[type=checkbox]')].map(box => box.value).join()";
+
+#[test]
+fn jobs_are_found_compared_and_read_on_any_screen() {
+    let fleet = Fleet::new();
+    let url = fleet.coordinator().says("web pages at ");
+    let _agent = fleet.agent("tux", "");
+    let measure = |number| {
+        format!(
+            "[[step]]\nmeasure = 'a rather long name, number {number}'\nsql = 'SELECT ${{x}} + {number}'\nmetric = 'result'\n"
+        )
+    };
+    for (name, measures) in [("small", 1), ("large", 60)] {
+        let spec = format!(
+            "name = '{name}'\n{}",
+            two_arms(&(0..measures).rev().map(measure).collect::<String>())
+        );
+        fleet.done(&fleet.submit(&spec, "--pairs 6 --method alternate"));
+    }
+    let browser = &mut Browser::new(&fleet.sandbox);
+    for (query, jobs) in [
+        ("name=SMA", "1"),
+        ("host=tux&state=done", "2,1"),
+        ("user=nobody", ""),
+        ("to=2020-01-01", ""),
+        ("from=2020-01-01", "2,1"),
+    ] {
+        browser.open(&format!("{url}/?{query}"));
+        assert_eq!(browser.value(LISTED), jobs, "{query}");
+    }
+    browser.value("document.querySelectorAll('[type=checkbox]').forEach(box => box.click()); document.forms[1].requestSubmit()");
+    browser.waits_for(
+        "/number 0.*two\\s+\\+100.0%.*\\+100.0%.*overlap/.test(document.body.innerText)",
+    );
+
+    let fits = "document.querySelectorAll('details').forEach(it => it.open = true); \
+        [...document.querySelectorAll('td, dd, pre')].every(it => it.getBoundingClientRect().right <= innerWidth)";
+    let paper = "getComputedStyle(document.body).backgroundColor";
+    for (width, scheme, colour) in
+        [(360, "light", "255"), (360, "dark", "20"), (1280, "light", "255"), (1280, "dark", "20")]
+    {
+        browser.looks(width, scheme);
+        for page in ["", "jobs/1", "jobs/2", "compare?job=2&job=1", "history"] {
+            browser.open(&format!("{url}/{page}"));
+            assert!(
+                browser.value("document.body.scrollHeight").as_u64().unwrap() < 4000,
+                "{page} at {width}"
+            );
+            assert_eq!(browser.value(fits), true, "{page} at {width}");
+            assert!(browser.value(paper).as_str().unwrap().starts_with(&format!("rgb({colour},")));
+        }
+    }
+    browser.open(&format!("{url}/jobs/2"));
+    let firsts = browser.value(
+        "['td', 'figcaption'].map(tag => document.querySelector(tag).textContent.split(':')[0])",
+    );
+    assert_eq!(firsts, json!(vec!["a rather long name, number 0"; 2]));
+    for (page, way_on) in [
+        ("jobs/9", "See all jobs"),
+        ("jobs/x", "See all jobs"),
+        ("nothing", "See all jobs"),
+        ("before/1", "Newest jobs"),
+    ] {
+        assert!(browser.open(&format!("{url}/{page}")).contains(way_on), "{page}");
+    }
+}
+
+#[test]
+fn live_page_keeps_a_selection_and_goes_on_after_a_download() {
+    let fleet = Fleet::new();
+    let url = fleet.coordinator().says("web pages at ");
+    let spec = two_arms(&step("SELECT 1", ""));
+    fleet.submit(&spec, "--on any");
+    let export = fleet.user("export 1").finish().exits(0).stdout;
+    let browser = &mut Browser::new(&fleet.sandbox);
+    browser.open(&url);
+    browser.value("document.querySelector('[type=checkbox]').click(); getSelection().selectAllChildren(document.querySelector('h2'))");
+    fleet.submit(&spec, "--on any");
+    browser.waits_for(&format!("{LISTED} == '2,1'"));
+    assert_eq!(
+        browser.value(
+            "[getSelection().toString(), document.querySelector(':checked[name=job]').value]"
+        ),
+        json!(["Queue", "1"])
+    );
+
+    browser.open(&format!("{url}/jobs/1"));
+    browser.value("document.querySelector('[download]').click()");
+    wait_until("the download", || {
+        fleet.sandbox.path("downloads/pgduel-1-report.txt").exists().then_some(())
+    });
+    fleet.user("cancel 1").finish().exits(0);
+    browser.waits_for("document.querySelector('h1').innerText.includes('cancelled')");
+
+    let other = Fleet::new();
+    other.sandbox.write("job.jsonl", export).pgduel("import job.jsonl").exits(0);
+    let page = browser.open(&format!("{}/jobs/1", other.coordinator().says("web pages at ")));
+    assert!(
+        page.contains("imported before its end")
+            && !page.contains("<script")
+            && !page.contains("Progress"),
+        "{page}"
+    );
 }

@@ -1,5 +1,6 @@
 //! A private folder to run the binary in, and ways to look at what it did.
 
+pub(crate) mod browser;
 mod damage;
 mod fleet;
 mod http;
@@ -42,9 +43,6 @@ pub(crate) fn tarball() -> String {
 }
 
 /// Chromium, or Chrome.
-pub(crate) fn browser() -> String {
-    required("PGDUEL_TEST_BROWSER")
-}
 
 /// The folder that a line of `pgduel logs` gives for an arm's build.
 pub(crate) fn built_at(line: &str) -> Option<String> {

@@ -66,10 +66,7 @@ pub(crate) fn take_pairs(
     };
     record(&choices, survey::plans(&sampler));
 
-    let mut watch: Option<host::Watch> = None;
-    let end_watch = |watch: &mut Option<host::Watch>| {
-        watch.take().into_iter().for_each(|watch| journal.record(Event::Conditions(watch.finish())))
-    };
+    let mut watch = NoiseWatch { journal, open: None };
     let mut rounds: Vec<Round> = Vec::new();
     let mut has_values = vec![None; choices.len()];
     while let next = stats::next_round(point, &choices, &rounds)
@@ -79,16 +76,16 @@ pub(crate) fn take_pairs(
             round = earlier;
         } else {
             if next == Next::Main(number) {
-                journal.show(forecast.progress(&context.label, number));
+                journal.show(forecast.progress(&context.label, number, &choices, &rounds));
             }
             // What another pgduel does between rounds is no load on them.
             let _lock = MachineLock::take_noting_a_wait(
                 Use::Timing,
                 journal,
                 &context.task.cancel,
-                || end_watch(&mut watch),
+                || watch.end(),
             )?;
-            watch.get_or_insert_with(host::Watch::start);
+            watch.open.get_or_insert_with(host::Watch::start);
             let paces = paces(&sampler, &choices, &rounds, next);
             round.readings = sampler.take_undisturbed(&round, number, &paces)?;
             if mark_failures(&sampler, &mut choices) {
@@ -114,12 +111,33 @@ pub(crate) fn take_pairs(
             record(&choices, Vec::new());
         }
     }
-    end_watch(&mut watch);
+    watch.end();
     if let Some(seconds) = stats::median(&sampler.resets.borrow()) {
         journal.log(format!("{}: a reset took {seconds:.3} s at the median", context.label));
     }
     journal.announce(summary::of(context, &choices, &rounds));
     if context.task.plan.profiles { profile::take(&sampler) } else { Ok(()) }
+}
+
+/// Records the host's conditions, also for a point that is cancelled.
+struct NoiseWatch<'a> {
+    journal: &'a crate::journal::Journal,
+    open: Option<host::Watch>,
+}
+
+impl NoiseWatch<'_> {
+    fn end(&mut self) {
+        self.open
+            .take()
+            .into_iter()
+            .for_each(|watch| self.journal.record(Event::Conditions(watch.finish())));
+    }
+}
+
+impl Drop for NoiseWatch<'_> {
+    fn drop(&mut self) {
+        self.end();
+    }
 }
 
 /// True if there are new ones.

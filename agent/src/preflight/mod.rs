@@ -244,13 +244,15 @@ impl Preflight {
     pub fn to_text(&self) -> String {
         let mut times = self.seconds.map(rounded).to_vec();
         times.dedup();
-        let steps = if self.includes_steps { "" } else { " the steps themselves," };
+        let time = match self.includes_steps {
+            true => format!("roughly {}, plus builds and cross-checks", times.join(" to ")),
+            false => format!(
+                "unknown until the steps have run; without them and without builds, at least {}",
+                times[0]
+            ),
+        };
         let lines = self.resources.iter().map(|resource| format!("\n  {}", resource.describe()));
-        format!(
-            "preflight:{}\n  time: roughly {}, plus{steps} builds and cross-checks",
-            lines.collect::<String>(),
-            times.join(" to ")
-        )
+        format!("preflight:{}\n  time: {time}", lines.collect::<String>())
     }
 }
 

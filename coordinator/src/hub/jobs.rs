@@ -112,17 +112,24 @@ impl Hub {
     pub(crate) fn queue(&self) -> Result<Vec<JobStatus>> {
         let state = self.state();
         let jobs = self.store.unretired_jobs().map_err(internal)?;
-        Ok(jobs.iter().filter(|job| !job.state().is_final()).map(|job| state.status(job)).collect())
+        Ok(jobs
+            .iter()
+            .filter(|job| !job.state().is_final() && job.origin != Origin::Import)
+            .map(|job| state.status(job))
+            .collect())
     }
 
-    pub(crate) fn list(&self, before: JobId, limit: usize) -> Result<Vec<JobStatus>> {
+    /// Newest first. A search may read every job, so it holds up nobody meanwhile.
+    pub(crate) fn search(
+        &self,
+        before: JobId,
+        limit: usize,
+        matches: impl Fn(&Job) -> bool,
+    ) -> Result<Vec<JobStatus>> {
+        let found =
+            self.store.jobs_before(before).filter(|job| job.as_ref().map_or(true, &matches));
+        let jobs: Vec<_> = found.take(limit).collect::<anyhow::Result<_>>().map_err(internal)?;
         let state = self.state();
-        let jobs: Vec<_> = self
-            .store
-            .jobs_before(before)
-            .take(limit)
-            .collect::<anyhow::Result<_>>()
-            .map_err(internal)?;
         Ok(jobs.iter().map(|job| state.status(job)).collect())
     }
 }
@@ -180,6 +187,7 @@ impl State {
             error: job.error().unwrap_or_default().to_owned(),
             tasks: job.tasks.iter().enumerate().map(task_status).collect(),
             local: job.origin == Origin::Run,
+            imported: job.origin == Origin::Import,
             typed_state: wire::State::from(job.state()).into(),
         }
     }

@@ -77,7 +77,8 @@ impl Jobs for Service {
         let ListRequest { limit, before } = request.into_inner();
         let limit = if limit == 0 { 50 } else { limit.min(500) };
         let before = JobId(if before == 0 { u64::MAX } else { before });
-        let mut jobs = self.blocking(move |hub| hub.list(before, limit as usize)).await?;
+        let mut jobs =
+            self.blocking(move |hub| hub.search(before, limit as usize, |_| true)).await?;
         // Jobs with many hosts would overfill the message; the caller asks again for the rest.
         let mut tasks = 0;
         jobs.retain(|job| {

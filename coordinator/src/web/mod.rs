@@ -1,29 +1,41 @@
 //! A read-only view of the coordinator, for browsers on its own machine.
 
+mod filter;
 mod pages;
 
 use crate::hub::{Hub, internal};
 use axum::Router;
-use axum::extract::{Path, Request, State};
+use axum::extract::{Path, Query, Request, State};
 use axum::http::{HeaderValue, StatusCode, header, uri::Authority};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use filter::Filter;
 use pgduel_model::job::JobId;
-use pgduel_report::{self as report, Format, Report, html};
+use pgduel_report::{self as report, Format, History, Report, html};
 use std::{net::IpAddr, sync::Arc};
 use tonic::{Code, Status};
 
 const JOBS_ON_A_PAGE: usize = 50;
+const MOST_COMPARED: usize = 6;
+const NEWEST: u64 = u64::MAX;
 
 type Shared = State<Arc<Hub>>;
 
 pub(crate) fn routes(hub: Arc<Hub>) -> Router {
     Router::new()
-        .route("/", get(|hub| overview(hub, Path(u64::MAX))))
+        .route("/", get(|hub, filter| overview(hub, Path(NEWEST), filter)))
+        .route(
+            html::LIVE_SCRIPT,
+            get(([(header::CONTENT_TYPE, "text/javascript")], include_str!("live.js"))),
+        )
+        .route("/compare", get(compare))
+        .route("/history", get(history))
         .route("/before/{job}", get(overview))
         .route("/jobs/{job}", get(job))
         .route("/jobs/{job}/{file}", get(file))
+        .fallback((StatusCode::NOT_FOUND, "there is no such page"))
+        .layer(middleware::map_response(with_a_way_back))
         .layer(middleware::from_fn(guard))
         .with_state(hub)
 }
@@ -43,7 +55,7 @@ async fn guard(request: Request, next: Next) -> Response {
     let mut response = next.run(request).await;
     response.headers_mut().extend(
         [
-            (header::CONTENT_SECURITY_POLICY, html::POLICY),
+            (header::CONTENT_SECURITY_POLICY, html::LIVE_POLICY),
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (header::X_FRAME_OPTIONS, "DENY"),
             (header::CACHE_CONTROL, "no-store"),
@@ -51,6 +63,16 @@ async fn guard(request: Request, next: Next) -> Response {
         .map(|(name, value)| (name, HeaderValue::from_static(value))),
     );
     response
+}
+
+async fn with_a_way_back(response: Response) -> Response {
+    let status = response.status();
+    if status.is_success() || status == StatusCode::METHOD_NOT_ALLOWED {
+        return response;
+    }
+    let cause = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+    (status, Html(pages::error(&status.to_string(), &String::from_utf8_lossy(&cause))))
+        .into_response()
 }
 
 /// Off the runtime's threads, since it reads the store.
@@ -67,11 +89,50 @@ async fn answer(work: impl FnOnce() -> Result<Response, Status> + Send + 'static
     }
 }
 
-async fn overview(State(hub): Shared, Path(before): Path<u64>) -> Response {
+async fn overview(
+    State(hub): Shared,
+    Path(before): Path<u64>,
+    Query(filter): Query<Filter>,
+) -> Response {
     answer(move || {
-        let jobs = hub.list(JobId(before), JOBS_ON_A_PAGE)?;
-        let older = jobs.get(JOBS_ON_A_PAGE - 1).map(|last| last.job);
-        Ok(Html(pages::overview(&hub.queue()?, &hub.agents(), &jobs, older)).into_response())
+        let mut jobs = hub.search(JobId(before), JOBS_ON_A_PAGE + 1, |job| filter.matches(job))?;
+        let older = jobs.get(JOBS_ON_A_PAGE).map(|next| next.job + 1);
+        jobs.truncate(JOBS_ON_A_PAGE);
+        let jobs = pages::jobs(&filter, &jobs, before != NEWEST, older);
+        Ok(Html(pages::overview(&hub.queue()?, &hub.agents(), jobs)).into_response())
+    })
+    .await
+}
+
+async fn compare(State(hub): Shared, Query(ticked): Query<Vec<(String, u64)>>) -> Response {
+    if !(2..=MOST_COMPARED).contains(&ticked.len()) {
+        return (
+            StatusCode::BAD_REQUEST,
+            format!("tick 2 to {MOST_COMPARED} jobs to compare them"),
+        )
+            .into_response();
+    }
+    answer(move || {
+        let records = ticked
+            .iter()
+            .rev()
+            .map(|(_, id)| hub.record(JobId(*id)))
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(Html(pages::plain("Jobs compared", html::side_by_side(&records))).into_response())
+    })
+    .await
+}
+
+async fn history(State(hub): Shared) -> Response {
+    answer(move || {
+        let lists = hub.store.marks(None).map(|json| Ok(serde_json::from_str::<Vec<_>>(&json?)?));
+        let marks: Vec<_> = lists
+            .collect::<anyhow::Result<Vec<_>>>()
+            .map_err(internal)?
+            .into_iter()
+            .flatten()
+            .collect();
+        Ok(Html(pages::plain("History", History::of(&marks).html(Some("/jobs/")))).into_response())
     })
     .await
 }
@@ -97,6 +158,7 @@ async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Resp
                 let mut bytes = Vec::new();
                 hub.store.export(&record.job, &mut bytes).map(|()| bytes).map_err(internal)?
             }
+            ("spec.toml", _) => Report::of(&record).spec().into(),
             (_, Some(format)) => Report::of(&record).render(format).into_bytes(),
             _ => return Err(Status::not_found("a job has no such file")),
         };

@@ -1,5 +1,6 @@
-//! The web pages. They reload themselves while something may change, so they need no script.
+//! The web pages. Those that may change have a script that updates them, and reload without it.
 
+use super::filter::Filter;
 use maud::{Markup, html};
 use pgduel_model::event::{Host, timestamp};
 use pgduel_proto::wire::{AgentStatus, JobStatus, TaskStatus};
@@ -7,28 +8,44 @@ use pgduel_report::{LogLine, Report, html};
 use std::collections::BTreeMap;
 
 const REFRESH_SECONDS: u32 = 5;
-const DOWNLOADS: [(&str, &str); 6] = [
+/// So that a long queue does not bury the search.
+const QUEUED_ROWS: usize = 12;
+const DOWNLOADS: [(&str, &str); 7] = [
     ("text", "report.txt"),
     ("Markdown", "report.md"),
     ("HTML", "report.html"),
     ("CSV", "report.csv"),
     ("JSON", "report.json"),
+    ("spec", "spec.toml"),
     ("export", "export.jsonl"),
 ];
 
-fn table(headings: &[&str], rows: Vec<Markup>, if_empty: &str) -> Markup {
+fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [Markup; N]>,
+    if_empty: &str,
+) -> Markup {
+    let rows: Vec<_> = rows.collect();
     html! {
         @if rows.is_empty() { p.note { (if_empty) } } @else {
             div.scroll { table {
                 thead { tr { @for heading in headings { th { (heading) } } } }
-                tbody { @for row in rows { tr { (row) } } }
+                tbody { @for row in rows { tr { @for (heading, cell) in headings.iter().zip(row) { td data-label=(heading) { (cell) } } } } }
             } }
         }
     }
 }
 
+fn text(text: impl maud::Render) -> Markup {
+    text.render()
+}
+
 fn link(job: &JobStatus) -> Markup {
     html! { a href={ "/jobs/" (job.job) } { (job.job) " " (job.name) } }
+}
+
+fn navigation(more: Markup) -> Markup {
+    html! { nav { a href="/" { "pgduel" } (more) } }
 }
 
 fn progress(task: &TaskStatus) -> Markup {
@@ -40,66 +57,100 @@ fn progress(task: &TaskStatus) -> Markup {
     }
 }
 
-fn agent_row(agent: &AgentStatus, queue: &[JobStatus]) -> Markup {
+fn agent_row(agent: &AgentStatus, queue: &[JobStatus]) -> [Markup; 5] {
     let host: Host = serde_json::from_str(&agent.host_json).unwrap_or_default();
     let labels =
         BTreeMap::from_iter(&agent.labels).into_iter().map(|(key, value)| format!("{key}={value}"));
     let job = queue.iter().find(|job| job.job == agent.job);
+    [
+        text(&agent.name),
+        html! { (agent.state) @if let Some(job) = job { " with " (link(job)) } @if !agent.trouble.is_empty() { br; span.worse { (agent.trouble) } } },
+        html! { (host.os) "/" (host.arch) },
+        html! { (host.cores) " × " (host.cpu) ", " (host.memory()) },
+        text(labels.collect::<Vec<_>>().join(", ")),
+    ]
+}
+
+/// `older` is where the next page begins.
+pub(super) fn jobs(
+    filter: &Filter,
+    jobs: &[JobStatus],
+    has_newer: bool,
+    older: Option<u64>,
+) -> Markup {
+    let rows = jobs.iter().map(|job| {
+        [
+            html! { input type="checkbox" name="job" value=(job.job) aria-label={ "compare job " (job.job) }; " " (link(job)) },
+            html! { span.worse[job.state == "failed"] { (job.shown_state()) } },
+            text(&job.submitter),
+            text(job.tasks.iter().map(|task| &*task.host).collect::<Vec<_>>().join(", ")),
+            text(format!("{:.16}", timestamp(job.submitted_at)).replace('T', " ")),
+        ]
+    });
     html! {
-        td { (agent.name) }
-        td { (agent.state) @if let Some(job) = job { " with " (link(job)) } }
-        td { (host.os) "/" (host.arch) }
-        td { (host.cores) " × " (host.cpu) ", " (host.memory()) }
-        td { (labels.collect::<Vec<_>>().join(", ")) }
+        (filter.form())
+        form action="/compare" {
+            (table(["job", "state", "user", "hosts", "submitted (UTC)"], rows, if has_newer { "There are no older jobs." } else { "No job matches." }))
+            p {
+                @if jobs.len() > 1 { button { "Compare the ticked jobs" } " " }
+                @if has_newer { a href={ "/?" (filter.query()) } { "Newest jobs" } " " }
+                @if let Some(before) = older { a href={ "/before/" (before) "?" (filter.query()) } { "Older jobs" } }
+            }
+        }
     }
 }
 
-pub(super) fn overview(
-    queue: &[JobStatus],
-    agents: &[AgentStatus],
-    jobs: &[JobStatus],
-    older: Option<u64>,
-) -> String {
-    let tasks = queue.iter().flat_map(|job| {
-        job.tasks.iter().map(
-            move |task| html! { td { (link(job)) } td { (task.host) } td { (progress(task)) } },
-        )
-    });
-    let agents = agents.iter().map(|agent| agent_row(agent, queue));
-    let jobs = jobs.iter().map(|job| html! {
-        td { (link(job)) } td.worse[job.state == "failed"] { (job.state) } td { (job.submitter) } td { (timestamp(job.submitted_at)) }
-    });
+pub(super) fn overview(queue: &[JobStatus], agents: &[AgentStatus], jobs: Markup) -> String {
+    let mut tasks: Vec<_> =
+        queue.iter().flat_map(|job| job.tasks.iter().map(move |task| (job, task))).collect();
+    tasks.sort_by_key(|(_, task)| task.state != "running");
+    let shown = tasks.iter().filter(|(_, task)| task.state == "running").count() + QUEUED_ROWS;
+    let rows =
+        tasks.iter().take(shown).map(|(job, task)| [link(job), text(&task.host), progress(task)]);
     let body = html! {
-        nav { a href="/" { "pgduel" } }
+        (navigation(html! { a href="#jobs" { "Jobs" } a href="/history" { "History" } }))
         h2 { "Queue" }
-        (table(&["job", "host", "progress"], tasks.collect(), "Nothing is running or waiting."))
+        section {
+            (table(["job", "host", "progress"], rows, "Nothing is running or waiting."))
+            @if tasks.len() > shown { p { a href="/?state=queued#jobs" { (tasks.len() - shown) " more" } } }
+        }
         h2 { "Agents" }
-        (table(&["name", "state", "system", "machine", "labels"], agents.collect(), "No agent has connected."))
-        h2 { "Jobs" }
-        (table(&["job", "state", "submitter", "submitted"], jobs.collect(), "There are none."))
-        @if let Some(before) = older { p { a href={ "/before/" (before) } { "Older jobs" } } }
+        (table(["name", "state", "system", "machine", "labels"], agents.iter().map(|agent| agent_row(agent, queue)), "No agent has connected."))
+        h2 #jobs { "Jobs" }
+        (jobs)
     };
     html::document("pgduel", Some(REFRESH_SECONDS), body)
 }
 
+pub(super) fn plain(title: &str, content: Markup) -> String {
+    html::document(title, None, html! { (navigation(html! {})) (content) })
+}
+
+pub(super) fn error(status: &str, cause: &str) -> String {
+    plain(status, html! { h2 { (status) } p { (cause) } p { a href="/#jobs" { "See all jobs" } } })
+}
+
 fn job_page(job: &JobStatus, content: Markup) -> String {
-    let body = html! {
-        nav {
-            a href="/" { "pgduel" }
-            a href={ "/jobs/" (job.job) } { "Report" }
-            a href={ "/jobs/" (job.job) "/logs" } { "Logs" }
-            span.note { "Download:" }
-            @for (label, file) in DOWNLOADS { a href={ "/jobs/" (job.job) "/" (file) } { (label) } }
-        }
-        @if !job.has_ended() {
-            h2 { "Progress" }
-            @let rows = job.tasks.iter().map(|task| html! { td { (task.host) } td { (progress(task)) } });
-            (table(&["host", "progress"], rows.collect(), ""))
-        }
-        (content)
+    let is_live = !job.has_ended() && !job.imported;
+    let links = html! {
+        a href={ "/jobs/" (job.job) } { "Report" }
+        a href={ "/jobs/" (job.job) "/logs" } { "Logs" }
+        span.note { "Download:" }
+        @for (label, file) in DOWNLOADS { a href={ "/jobs/" (job.job) "/" (file) } download { (label) } }
     };
-    let title = format!("{} (pgduel job {})", job.name, job.job);
-    html::document(&title, (!job.has_ended()).then_some(REFRESH_SECONDS), body)
+    let body = html! {
+        (navigation(links))
+        section { @if is_live {
+            h2 { "Progress" }
+            (table(["host", "progress"], job.tasks.iter().map(|task| [text(&task.host), progress(task)]), ""))
+        } }
+        section { (content) }
+    };
+    html::document(
+        &format!("{} (pgduel job {})", job.name, job.job),
+        is_live.then_some(REFRESH_SECONDS),
+        body,
+    )
 }
 
 pub(super) fn job(job: &JobStatus, report: &Report) -> String {

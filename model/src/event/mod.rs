@@ -303,6 +303,9 @@ pub struct Progress {
     /// Zero where the stage cannot be counted.
     pub total: u64,
     pub eta_seconds: Option<u64>,
+    /// The least and the most that are likely, where the number of pairs or a later point's cost is open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eta_range: Option<[u64; 2]>,
     /// The results of the last point that was finished, in brief.
     #[serde(default)]
     pub finished: String,
@@ -316,9 +319,13 @@ impl Progress {
         let rounded = |seconds: u64| {
             std::time::Duration::from_secs(if seconds > 600 { seconds / 60 * 60 } else { seconds })
         };
-        let eta = self
-            .eta_seconds
-            .map(|seconds| format!("ETA {}", humantime::format_duration(rounded(seconds))));
+        let eta = self.eta_range.or(self.eta_seconds.map(|seconds| [seconds; 2])).map(|range| {
+            let mut ends = range
+                .map(|seconds| humantime::format_duration(rounded(seconds)).to_string())
+                .to_vec();
+            ends.dedup();
+            format!("ETA {}", ends.join(" to "))
+        });
         count.into_iter().chain(eta).collect::<Vec<_>>().join(", ")
     }
 }

@@ -23,7 +23,7 @@ pub(crate) use gate::fewest_to_trip;
 pub use gate::{GateOutcome, GateTest, gate_outcomes};
 pub use rank_sum::{HOST_DRIFT, exponent, with_drift};
 pub use rounding::quantum;
-pub use schedule::{Next, escalated, needed, next_round};
+pub use schedule::{Next, escalated, likely_rounds, needed, next_round};
 pub use series::{Judgement, Samples, Series};
 pub use significance::{discovery_limit, holm_limit, notable_correlation};
 pub use suite::{Summary, summaries};

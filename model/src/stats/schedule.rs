@@ -92,6 +92,32 @@ fn checks_due(sampling: &Sampling, mains: usize) -> usize {
     half.max(mains.min(first) * by_first / first)
 }
 
+/// The fewest and the most main rounds that a point is likely to take, going by its noise so far.
+pub fn likely_rounds(point: &Point, choices: &[Choice], rounds: &[Round]) -> [usize; 2] {
+    /// Half an interval, in standard errors, at the level of a look.
+    const WIDTH: f64 = 2.6;
+    let (sampling, (mains, _)) = (&point.sampling, count(rounds));
+    let needed = |series: &Series, [baseline, arm]: [usize; 2]| {
+        let [baseline, arm] = [baseline, arm].map(|arm| &series.main.by_arm[arm]);
+        let change = (super::median(arm)? / super::median(baseline)?).ln().abs();
+        Some(
+            (WIDTH * super::pair_deviation(baseline, arm)? / change.max(sampling.margin - change))
+                .powi(2),
+        )
+    };
+    let all = Series::all(point, choices, rounds);
+    let timed = all.iter().filter(|series| !series.measure.metric.is_count());
+    let most = timed
+        .flat_map(|series| point.matches().filter_map(move |arms| needed(series, arms)))
+        .reduce(f64::max);
+    let looks = sampling.all_looks();
+    let look = |pairs: f64| {
+        looks.iter().map(|look| look.pairs).find(|look| *look > mains && *look as f64 >= pairs)
+    };
+    most.map_or([0.0, f64::MAX], |pairs| [pairs / 2.0, pairs * 2.0])
+        .map(|pairs| look(pairs).unwrap_or(sampling.pairs.most()))
+}
+
 /// One series for two arms.
 struct Row<'a> {
     series: &'a Series<'a>,

@@ -1,6 +1,10 @@
 //! The report as headings, paragraphs and tables, which text, Markdown and HTML each draw in their way.
 
 mod counts;
+mod failures;
+mod lead;
+mod legend;
+mod overview;
 mod plans;
 mod profile;
 mod provenance;
@@ -8,6 +12,7 @@ mod results;
 mod sections;
 mod suites;
 mod summary;
+mod workload;
 
 use super::number;
 use pgduel_model::{Params, Value};

@@ -1,8 +1,8 @@
 //! The functions whose shares changed most.
 
 use super::Page;
-use crate::{Host, Report};
-use pgduel_model::{Params, limits::clip};
+use crate::{Host, Report, naming::shortened};
+use pgduel_model::Params;
 
 /// Leaves room for the shares within a mail's width.
 const NAME_BYTES: usize = 34;
@@ -18,10 +18,12 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
             shown(profiles.stacks.map(|count| count.to_string()))
         ));
         let no_params = Params::new();
-        let rows = profiles.functions.iter().map(|function| {
+        let names =
+            shortened(profiles.functions.iter().map(|it| it.name.clone()).collect(), NAME_BYTES);
+        let rows = profiles.functions.iter().zip(names).map(|(function, name)| {
             let [own, all] = [function.own, function.with_callees]
                 .map(|shares| shown(shares.map(|share| format!("{:4.1}", 100.0 * share))));
-            (&no_params, vec![clip(&function.name, NAME_BYTES), own, all])
+            (&no_params, vec![name, own, all])
         });
         page.table(
             &["<function", "own", "with callees"].map(String::from),

@@ -1,8 +1,8 @@
 //! The tables of one host.
 
-use super::{Page, counts};
+use super::{Page, counts, lead::Lead};
 use crate::{Change, Comparison, Host, Measurement, Report, Subject, grouped, number};
-use pgduel_model::plan::Method;
+
 use pgduel_model::stats;
 
 /// Longer names of arms give way to "base" and "arm" in a column's heading.
@@ -16,39 +16,39 @@ pub(super) fn arm_headings(row: &Comparison) -> [&str; 2] {
 /// Those that are in no suite.
 pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
     let own = |subject: &Subject| subject.place.host == host.name && subject.member.is_none();
-    let with_pages = |subject: &Subject, cells| [vec![pages(report, subject)], cells].concat();
+
     let comparisons =
         report.comparisons.iter().chain(&report.between).filter(|row| own(&row.subject));
     for (_, rows) in
         grouped(comparisons, |row| (&row.subject.measure, &row.subject.arm, &row.baseline))
     {
         let Comparison { subject, baseline, .. } = rows[0];
-        page.paragraph(&title(
-            &subject.measure,
-            subject,
-            &format!("{} against {baseline}", subject.arm),
-        ));
+        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
+        page.paragraph(
+            &lead.title(&subject.measure, &format!("{} against {baseline}", subject.arm)),
+        );
         let [baseline, arm] = arm_headings(rows[0]);
         if subject.is_count {
             counts::table(page, &[baseline, arm], &rows, |_| Vec::new());
             continue;
         }
-        let headings =
-            ["pages", baseline, arm, "change", "95% interval", "<verdict"].map(String::from);
         let rows = rows.iter().map(|row| {
-            (&row.subject.place.params, with_pages(&row.subject, comparison_cells(row)))
+            (&row.subject.place.params, lead.cells(&row.subject, comparison_cells(row)))
         });
-        page.table(&headings, &rows.collect::<Vec<_>>());
+        page.table(
+            &lead.headings(&[baseline, arm, "change", "95% interval", "<verdict"]),
+            &rows.collect::<Vec<_>>(),
+        );
     }
     let measurements =
         report.measurements.iter().filter(|row| host.arms.len() == 1 && own(&row.subject));
     for (measure, rows) in grouped(measurements, |row| &row.subject.measure) {
-        page.paragraph(&title(measure, &rows[0].subject, &rows[0].subject.arm));
-        let headings = ["pages", "median", "min", "max", "samples"].map(String::from);
+        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
+        page.paragraph(&lead.title(measure, &rows[0].subject.arm));
         let rows = rows.iter().map(|row| {
-            (&row.subject.place.params, with_pages(&row.subject, measurement_cells(row)))
+            (&row.subject.place.params, lead.cells(&row.subject, measurement_cells(row)))
         });
-        page.table(&headings, &rows.collect::<Vec<_>>());
+        page.table(&lead.headings(&["median", "min", "max", "samples"]), &rows.collect::<Vec<_>>());
     }
 }
 
@@ -134,24 +134,6 @@ pub(super) fn without_pacer(page: &mut Page, report: &Report, host: &Host) {
     }
 }
 
-pub(super) fn title(lead: &str, subject: &Subject, arms: &str) -> String {
-    let unit = if subject.is_count && !subject.unit.is_empty() {
-        format!("{}; ", subject.unit)
-    } else {
-        String::new()
-    };
-    format!("{lead}: {arms} ({unit}{} is better)", subject.better)
-}
-
-/// The size of pg_class in the baseline's fixture.
-fn pages(report: &Report, subject: &Subject) -> String {
-    let point = report.points.iter().find(|point| point.place == subject.place);
-    point
-        .and_then(|point| point.fixtures.first())
-        .map(|fixture| fixture.pg_class_pages.to_string())
-        .unwrap_or_default()
-}
-
 impl Change {
     pub(crate) fn estimate_text(&self) -> String {
         self.change.or(self.difference).map_or("-".into(), |estimate| self.show(estimate))
@@ -227,61 +209,5 @@ pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
             }
         }
         page.table(&["<arm", over, "exponent", "range"].map(String::from), &rows);
-    }
-}
-
-pub(super) fn legend(page: &mut Page, report: &Report) {
-    let mut sentences = Vec::new();
-    if report.measurements.iter().any(|row| row.subject.member.is_none()) {
-        sentences.push("Pages are the size of pg_class, the measure of bloat.");
-    }
-    if !report.comparisons.is_empty() {
-        sentences.push(
-            "Values are medians. The change comes from the ratios within pairs (Hodges-Lehmann), so it need not \
-             match the medians. Each row's interval, in percent, is exact (signed-rank) and holds for that row alone.",
-        );
-    }
-    let any = |holds: fn(&Comparison) -> bool| report.comparisons.iter().any(holds);
-    let marks = [
-        (
-            any(|row| row.subject.is_count),
-            "A count shows each arm's least value, since background work only adds, and has no margin.",
-        ),
-        (
-            any(|row| row.subject.member.is_some() && row.holds_among_rows == Some(false)),
-            "A ? marks a verdict that chance could give among so many rows.",
-        ),
-        (any(|row| row.plan_differs == Some(true)), "A * marks a row whose plans differ."),
-    ];
-    sentences
-        .extend(marks.into_iter().filter_map(|(applies, sentence)| applies.then_some(sentence)));
-    let uses = |method| report.measurements.iter().any(|row| row.subject.pace.method == method);
-    if uses(Method::Lockstep) {
-        sentences.push("Under lockstep the arms take turns on one core, and values are the backend's CPU time.");
-    }
-    if uses(Method::Timeshare) {
-        sentences.push(
-            "Under timeshare whole arms take turns, and each is charged the wall time of its own. Turns slow all \
-             arms, so their values are scaled by one factor to the level of the cross-check.",
-        );
-    }
-    if uses(Method::Pacer) {
-        sentences.push(
-            "Under the pacer one arm runs at a time, in turns with a fixed query. Values are the backend's CPU time, \
-             corrected for the host's speed as that query shows it.",
-        );
-    }
-    if report.comparisons.iter().any(|row| row.cross_check.is_some()) {
-        sentences.push("The cross-check rules out only a bias of short turns that is larger than the one it names.");
-    }
-    let of_exponents = format!(
-        "Sizes run minutes apart, so an exponent's range allows for noise and for the host's speed to drift by {}.",
-        number::margin(stats::HOST_DRIFT)
-    );
-    if !report.scaling.is_empty() {
-        sentences.push(&of_exponents);
-    }
-    if !sentences.is_empty() {
-        page.paragraph(&sentences.join(" "));
     }
 }

@@ -1,19 +1,38 @@
 //! What a report says, in order.
 
-use super::{Block, Page, plans, profile, provenance, results, suites, summary};
-use crate::{Calibration, Host, Report, grouped};
-use pgduel_model::describe_params;
+use super::{
+    Block, Page, failures, legend, overview, plans, profile, provenance, results, suites, summary,
+    workload,
+};
+use crate::{Calibration, Host, Report};
 use pgduel_model::event::Warning;
 use pgduel_model::job::State;
 
 impl Report {
     pub(crate) fn title(&self) -> String {
-        let state =
-            if self.state == State::Done { String::new() } else { format!(", {}", self.state) };
+        let state = if self.state == State::Done {
+            String::new()
+        } else {
+            format!(", {}", self.state_text())
+        };
         match &self.jobs[..] {
             [] => format!("{} (pgduel job {}{state})", self.name, self.job),
             jobs => format!("{} (pgduel jobs {}{state})", self.name, jobs.join(", ")),
         }
+    }
+
+    pub(crate) fn state_text(&self) -> String {
+        if self.imported && !self.state.is_final() {
+            "imported before its end".into()
+        } else {
+            self.state.to_string()
+        }
+    }
+
+    /// Too much to take in at a glance.
+    pub(crate) fn is_large(&self) -> bool {
+        const FEW_ROWS: usize = 12;
+        self.comparisons.len() + self.increments.len() + self.profiles.len() > FEW_ROWS
     }
 
     /// What a reader must know before any number.
@@ -36,7 +55,29 @@ impl Page {
         let mut page = Self::empty(report);
         page.blocks.push(Block::Title(report.title()));
         report.alerts().into_iter().for_each(|alert| page.paragraph(alert));
-        page.results(report).warnings(&report.warnings).provenance(report)
+        let mut page = page.failure(report);
+        page.paragraph(&crate::answer::of(report));
+        let mut page = page.overview(report);
+        if report.is_large() && report.hosts.len() == 1 {
+            page.heading("Results");
+        }
+        page.results(report).warnings(&report.warnings).workload(report).provenance(report)
+    }
+
+    pub(crate) fn failure(mut self, report: &Report) -> Self {
+        failures::write_first(&mut self, report);
+        self
+    }
+
+    pub(crate) fn overview(mut self, report: &Report) -> Self {
+        overview::write(&mut self, report);
+        self
+    }
+
+    pub(crate) fn workload(mut self, report: &Report) -> Self {
+        self.heading("What was run");
+        workload::write(&mut self, report);
+        self
     }
 
     pub(crate) fn empty(report: &Report) -> Self {
@@ -56,10 +97,10 @@ impl Page {
             results::scaling(&mut self, report, host);
             plans::write(&mut self, report, host);
             profile::write(&mut self, report, host);
-            unfinished(&mut self, report, host);
+            failures::write_others(&mut self, report, host);
         }
         summary::write(&mut self, report);
-        results::legend(&mut self, report);
+        legend::write(&mut self, report);
         self
     }
 
@@ -115,40 +156,5 @@ impl Host {
             "" => self.name.clone(),
             os => format!("{} ({os}/{})", self.name, self.facts.arch),
         }
-    }
-}
-
-fn unfinished(page: &mut Page, report: &Report, host: &Host) {
-    let points: Vec<_> =
-        report.points.iter().filter(|point| point.place.host == host.name).collect();
-    let failures = points.iter().filter_map(|point| Some((point, point.error.as_ref()?)));
-    let failures = grouped(failures, |(_, error)| *error);
-    for (error, points) in &failures {
-        let places: Vec<_> =
-            points.iter().map(|(point, _)| describe_params(&point.place.params)).collect();
-        page.paragraph(&if places[0].is_empty() {
-            "FAILED:".into()
-        } else {
-            format!("FAILED at {}:", places.join("; "))
-        });
-        page.blocks.push(Block::Verbatim(error.to_string()));
-    }
-    if let Some(error) = host
-        .error
-        .as_ref()
-        .filter(|error| failures.iter().all(|(shown, _)| !error.ends_with(*shown)))
-    {
-        let is_hosts = host.fault == Some(pgduel_model::event::Fault::Host);
-        page.paragraph(if is_hosts {
-            "FAILED, for a cause that lies in this host:"
-        } else {
-            "FAILED:"
-        });
-        page.blocks.push(Block::Verbatim(error.to_string()));
-    }
-    let open =
-        points.iter().filter(|point| !matches!(point.state, State::Done | State::Failed)).count();
-    if open > 0 {
-        page.paragraph(&format!("Unfinished: {open} of {} points.", points.len()));
     }
 }

@@ -1,7 +1,7 @@
 //! A suite as one table, worst first.
 
-use super::{Block, Page, counts, results};
-use crate::{Comparison, Host, Report, Subject, grouped};
+use super::{Block, Page, counts, lead::Lead, results};
+use crate::{Host, Report, Subject, grouped};
 use pgduel_model::Params;
 
 static NO_PARAMS: std::sync::LazyLock<Params> = std::sync::LazyLock::new(Params::new);
@@ -21,11 +21,10 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
         grouped(comparisons, |row| (key(&row.subject), &row.subject.arm, &row.baseline))
     {
         rows.sort_by(|a, b| b.loss().total_cmp(&a.loss()));
-        let lead = report.caption(&suite, &place.params, None);
-        page.paragraph(&results::title(
-            &lead,
-            &rows[0].subject,
-            &format!("{arm} against {}", rows[0].baseline),
+        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
+        page.paragraph(&lead.title(
+            &report.caption(&suite, &place.params, None),
+            &format!("{arm} against {reference}"),
         ));
         let [baseline, own] = results::arm_headings(rows[0]);
         if rows[0].subject.is_count {
@@ -43,31 +42,30 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
         }
         let failures =
             report.failures.iter().filter(|it| (&it.member.suite, &it.place) == (&suite, &place));
-        let failed = failures
-            .map(|it| [&*it.member.query, "-", "-", "-", "-", "FAILED"].map(String::from).into());
-        let measured = rows
-            .iter()
-            .map(|row| [vec![query(&row.subject)], results::comparison_cells(row)].concat());
+        let failed = failures.map(|it| {
+            lead.with(
+                it.member.query.clone(),
+                "-",
+                ["-", "-", "-", "-", "FAILED"].map(String::from).into(),
+            )
+        });
+        let measured =
+            rows.iter().map(|row| lead.cells(&row.subject, results::comparison_cells(row)));
         let cells: Vec<_> = failed.chain(measured).map(|cells| (&*NO_PARAMS, cells)).collect();
-        page.table(
-            &["<query", baseline, own, "change", "95% interval", "<verdict"].map(String::from),
-            &cells,
-        );
+        page.table(&lead.headings(&[baseline, own, "change", "95% interval", "<verdict"]), &cells);
     }
     let measurements =
         report.measurements.iter().filter(|row| host.arms.len() == 1 && own(&row.subject));
     for ((suite, place), rows) in grouped(measurements, |row| key(&row.subject)) {
-        let subject = &rows[0].subject;
-        page.paragraph(&results::title(
-            &report.caption(&suite, &place.params, None),
-            subject,
-            &subject.arm,
-        ));
-        let cells = rows.iter().map(|row| {
-            (&*NO_PARAMS, [vec![query(&row.subject)], results::measurement_cells(row)].concat())
-        });
+        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
+        page.paragraph(
+            &lead.title(&report.caption(&suite, &place.params, None), &rows[0].subject.arm),
+        );
+        let cells = rows
+            .iter()
+            .map(|row| (&*NO_PARAMS, lead.cells(&row.subject, results::measurement_cells(row))));
         page.table(
-            &["<query", "median", "min", "max", "samples"].map(String::from),
+            &lead.headings(&["median", "min", "max", "samples"]),
             &cells.collect::<Vec<_>>(),
         );
     }
@@ -79,13 +77,5 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
             report.caption(&failures[0].measure, &failures[0].place.params, None)
         ));
         page.blocks.push(Block::Verbatim(error.clone()));
-    }
-}
-
-impl Comparison {
-    /// Positive for a change to the worse.
-    pub(crate) fn loss(&self) -> f64 {
-        let change = self.change.change.or(self.change.difference).unwrap_or_default();
-        if self.subject.better == pgduel_model::plan::Better::Lower { change } else { -change }
     }
 }

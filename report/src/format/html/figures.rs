@@ -3,22 +3,34 @@
 use super::axis::Axis;
 use super::chart::{Chart, Mark, Series};
 use crate::scaling::Scaling;
-use crate::{Comparison, Measurement, Report, Subject, grouped, number};
+use crate::{Comparison, Measurement, Report, Subject, grouped, naming, number};
 use maud::{Markup, html};
-use pgduel_model::{limits::clip, plan::Better};
+use pgduel_model::plan::Better;
 
 /// In one section. A sweep of a thousand points must not make a page that no browser opens.
 pub(super) const MAX_CHARTS: usize = 48;
 
-fn section(heading: &str, note: &str, charts: impl Iterator<Item = Chart>) -> Markup {
+fn section(
+    report: &Report,
+    heading: &str,
+    note: &str,
+    charts: impl Iterator<Item = Chart>,
+) -> Markup {
     let charts: Vec<_> = charts.take(MAX_CHARTS + 1).collect();
-    html! {
-        @if !charts.is_empty() {
-            h2 { (heading) }
-            p.note { (note) }
-            div.figures { @for chart in charts.iter().take(MAX_CHARTS) { (chart.draw()) } }
-            @if charts.len() > MAX_CHARTS { p.note { "Only the first " (MAX_CHARTS) " charts are drawn." } }
-        }
+    let content = html! {
+        p.note { (note) }
+        div.figures { @for chart in charts.iter().take(MAX_CHARTS) { (chart.draw()) } }
+        @if charts.len() > MAX_CHARTS { p.note { "Only " (MAX_CHARTS) " charts are drawn. The tables have every row." } }
+    };
+    html! { @if !charts.is_empty() { (super::section(report, heading, content)) } }
+}
+
+/// So that the worst is never among those that are left out.
+fn worst_first<T>(report: &Report, items: &mut [T], worst: impl Fn(&T) -> Option<&Comparison>) {
+    if report.is_large() {
+        items.sort_by(|a, b| {
+            worst(a).zip(worst(b)).map_or(std::cmp::Ordering::Equal, |(a, b)| a.worst_first(b))
+        });
     }
 }
 
@@ -58,12 +70,16 @@ pub(super) fn changes(report: &Report) -> Markup {
     };
     let over = report.scaling.first().map(|curve| &*curve.over);
     let over = over.filter(|name| rows().all(|row| size_of(&row.subject, name).is_some()));
-    let charts = grouped(rows(), |row| {
+    let mut charts = grouped(rows(), |row| {
         let Subject { measure, arm, place, .. } = &row.subject;
         let lead = format!("{measure}: {arm} against {}", row.baseline);
         if over.is_some() { report.caption(&lead, &place.params, over) } else { lead }
     });
+    worst_first(report, &mut charts, |(_, rows)| {
+        rows.iter().copied().min_by(|a, b| a.worst_first(b))
+    });
     section(
+        report,
         "Change",
         "Each mark is an estimate, with its 95% interval. The grey strip is the margin that counts as no change.",
         charts.into_iter().map(|(caption, rows)| change_chart(report, caption, &rows, over)),
@@ -87,8 +103,9 @@ fn change_chart(
             let label = |params| {
                 report.varying(params).map(|(_, value)| value).collect::<Vec<_>>().join(", ")
             };
-            let ticks =
-                places.iter().map(|(params, rows)| (x_of(rows[0]), clip(&label(params), 14)));
+            let labels =
+                naming::shortened(places.iter().map(|(params, _)| label(params)).collect(), 14);
+            let ticks = places.iter().map(|(_, rows)| x_of(rows[0])).zip(labels);
             let names: Vec<_> =
                 report.varying(places[0].0).map(|(name, _)| name.as_str()).collect();
             Axis::at(&names.join(", "), ticks.collect(), false)
@@ -120,6 +137,7 @@ fn change_chart(
 pub(super) fn scaling(report: &Report) -> Markup {
     let charts = grouped(&report.scaling, |curve| (&curve.place, &curve.measure, &curve.over));
     section(
+        report,
         "Scaling",
         "Medians, on log scales. The exponent is the slope between the two largest sizes: 1 is linear, 2 quadratic.",
         charts.iter().filter_map(|(_, curves)| scaling_chart(report, curves)),
@@ -177,15 +195,19 @@ pub(super) fn pairs(report: &Report) -> Markup {
     if report.hosts[0].arms.len() == 1 {
         let charts = report.measurements.iter().map(|row| sample_chart(report, row));
         return section(
+            report,
             "Every sample",
             "In the order in which they were taken. The line is their median.",
             charts,
         );
     }
+    let mut rows: Vec<_> = report.comparisons.iter().collect();
+    worst_first(report, &mut rows, |row| Some(*row));
     section(
+        report,
         "Every pair",
         "In the order in which they were taken, so that drift and two-humped noise show. The line is the estimate, and the grey strip its interval.",
-        report.comparisons.iter().filter_map(|row| pair_chart(report, row)),
+        rows.into_iter().filter_map(|row| pair_chart(report, row)),
     )
 }
 

@@ -18,13 +18,11 @@ struct Frame<'a> {
 }
 
 pub(super) fn graphs(report: &Report) -> Markup {
-    html! {
-        @if !report.profiles.is_empty() {
-            h2 { "Profiles" }
+    let content = html! {
             p.note { "Callees lie below their callers. A frame's width is the mean of its shares in both arms. Blue with ▼ marks a smaller share than the baseline's, orange with ▲ a larger one. Shares add up to one, so when one shrinks, the rest grow." }
             @for profiles in report.profiles.iter().take(MAX_CHARTS) { (graph(report, profiles)) }
-        }
-    }
+    };
+    html! { @if !report.profiles.is_empty() { (super::section(report, "Profiles", content)) } }
 }
 
 fn mean([before, after]: [f64; 2]) -> f64 {

@@ -1,17 +1,26 @@
 //! One file that needs no network and no script.
 
-mod answer;
 mod axis;
+mod beside;
 mod chart;
 mod figures;
 mod flame;
 pub(crate) mod history;
 
-use crate::Report;
+pub use beside::side_by_side;
+
 use crate::page::{Block, Grid, Page};
+use crate::{Report, answer};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+/// For a page that keeps itself up to date.
+pub const LIVE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; connect-src 'self'";
+/// Where the server of such a page has its script.
+pub const LIVE_SCRIPT: &str = "/live.js";
+/// More are folded, in a large report.
+const OPEN_WARNINGS: usize = 4;
 
 pub fn document(title: &str, refresh_seconds: Option<u32>, body: Markup) -> String {
     let page = html! {
@@ -20,8 +29,11 @@ pub fn document(title: &str, refresh_seconds: Option<u32>, body: Markup) -> Stri
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                @if let Some(seconds) = refresh_seconds { meta http-equiv="refresh" content=(seconds); }
+                meta http-equiv="Content-Security-Policy" content=(refresh_seconds.map_or(POLICY, |_| LIVE_POLICY));
+                @if let Some(seconds) = refresh_seconds {
+                    script src=(LIVE_SCRIPT) data-seconds=(seconds) defer {}
+                    noscript { meta http-equiv="refresh" content=(seconds); }
+                }
                 // Or the browser would ask for one.
                 link rel="icon" href="data:,";
                 title { (title) }
@@ -34,18 +46,38 @@ pub fn document(title: &str, refresh_seconds: Option<u32>, body: Markup) -> Stri
 }
 
 pub fn body(report: &Report) -> Markup {
+    let page = || Page::empty(report);
+    let (warnings, more) =
+        report.warnings.split_at(report.warnings.len().min(if report.is_large() {
+            OPEN_WARNINGS
+        } else {
+            usize::MAX
+        }));
     html! {
         h1 { (report.title()) }
         @for alert in report.alerts() { p.alert { (alert) } }
-        p.answer { (answer::of(report)) }
-        (blocks(&Page::empty(report).warnings(&report.warnings)))
+        (blocks(&page().failure(report)))
+        @let answer = answer::of(report);
+        p.answer.long[answer.len() > 200] { (answer) }
+        (blocks(&page().overview(report).warnings(warnings)))
+        @if !more.is_empty() {
+            details { summary { (more.len()) " more warnings" } @for warning in more { p.warning { (warning.message) } } }
+        }
         (figures::changes(report))
-        h2 { "Results" }
-        (blocks(&Page::empty(report).results(report)))
+        (section(report, "Results", blocks(&page().results(report))))
         (figures::scaling(report))
         (figures::pairs(report))
         (flame::graphs(report))
-        (blocks(&Page::empty(report).provenance(report)))
+        (blocks(&page().workload(report)))
+        details { summary { "The spec" } pre { (report.spec) } }
+        (blocks(&page().provenance(report)))
+    }
+}
+
+/// Folded in a large report.
+fn section(report: &Report, heading: &str, content: Markup) -> Markup {
+    html! {
+        @if report.is_large() { details { summary { h2 { (heading) } } (content) } } @else { h2 { (heading) } (content) }
     }
 }
 
@@ -78,7 +110,7 @@ fn table(grid: &Grid) -> Markup {
                 @for (cell, (heading, is_text)) in cells.iter().zip(&columns) {
                     td.number[!is_text]
                         .better[heading == "verdict" && cell.trim_end_matches(" *") == "better"]
-                        .worse[heading == "verdict" && cell.trim_end_matches(" *") == "worse"] { (cell) }
+                        .worse[heading == "verdict" && cell.trim_end_matches(" *") == "worse"] data-label=(heading) { (cell) }
                 }
             } } }
         } }

@@ -1,0 +1,65 @@
+//! The rows of a large report that matter most, in one table.
+
+use super::{Page, short};
+use crate::{Comparison, Report};
+use pgduel_model::Params;
+
+const WORST: usize = 10;
+const BEST: usize = 3;
+
+pub(super) fn write(page: &mut Page, report: &Report) {
+    let mut rows: Vec<_> = report.comparisons.iter().filter(|row| !row.is_control).collect();
+    let Some(first) = rows.first().filter(|_| report.is_large()) else { return };
+    let params: Vec<_> =
+        report.varying(&first.subject.place.params).map(|(name, _)| name).collect();
+    rows.sort_by(|a, b| Comparison::worst_first(a, b));
+    let all = rows.len();
+    page.heading("Overview, worst first");
+    if all > WORST + BEST {
+        rows.drain(WORST..all - BEST);
+        page.paragraph(&format!(
+            "These are the {WORST} worst and the {BEST} best of {all} comparisons."
+        ));
+    }
+    let [has_arms, has_hosts] = [
+        report.hosts[0].arms.iter().filter(|arm| !arm.control).count() > 2,
+        report.hosts.len() > 1,
+    ];
+    let cells = |row: &Comparison| {
+        let subject = &row.subject;
+        let mut cells = vec![subject.measure.clone()];
+        cells.extend(
+            params
+                .iter()
+                .map(|name| subject.place.params.get(*name).map(short).unwrap_or_default()),
+        );
+        cells.extend(
+            has_arms
+                .then(|| subject.arm.clone())
+                .into_iter()
+                .chain(has_hosts.then(|| subject.place.host.clone())),
+        );
+        cells.extend([
+            row.change.estimate_text(),
+            row.change.interval_text(),
+            row.verdict_text() + if row.holds_among_rows == Some(false) { "?" } else { "" },
+        ]);
+        cells
+    };
+    let names = params
+        .iter()
+        .map(|name| name.as_str())
+        .chain(has_arms.then_some("<arm"))
+        .chain(has_hosts.then_some("<host"));
+    let headings: Vec<_> = ["<measure"]
+        .into_iter()
+        .chain(names)
+        .chain(["change", "95% interval", "<verdict"])
+        .map(String::from)
+        .collect();
+    let no_params = Params::new();
+    page.table(
+        &headings,
+        &rows.into_iter().map(|row| (&no_params, cells(row))).collect::<Vec<_>>(),
+    );
+}
