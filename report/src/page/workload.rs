@@ -26,6 +26,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
     let steps = workload.steps.iter().map(|step| {
         let arm = step.arm.as_ref().map(|arm| format!("in {arm}, ")).unwrap_or_default();
         match &step.measure {
+            Some(measure) if *measure == step.text => ("measure", format!("{arm}{measure}")),
             Some(measure) => ("measure", format!("{arm}{measure}: {}", step.text)),
             None => ("untimed", format!("{arm}{}", step.text)),
         }
