@@ -136,12 +136,12 @@ pub(crate) enum Command {
         #[command(flatten)]
         out: OutOptions,
     },
-    /// Stop a job; its finished points are kept
+    /// Stop a job; its finished pairs are kept
     Cancel {
         /// The number that `run` or `submit` printed, and `jobs` lists
         job: JobId,
     },
-    /// Go on with a cancelled or failed job from its finished points
+    /// Go on with a cancelled or failed job from its finished pairs
     Resume {
         /// The number that `run` or `submit` printed, and `jobs` lists
         job: JobId,
@@ -466,7 +466,7 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 fn range(text: &str) -> Result<(String, String), &'static str> {
     let ends = text.split_once("..").filter(|(from, to)| !from.is_empty() && !to.starts_with('.'));
-    let (from, to) = ends.ok_or("expected two commits, as in REL_18_0..master")?;
+    let (from, to) = ends.ok_or("expected two commits, as in REL_18_BETA1..master")?;
     Ok((from.to_owned(), if to.is_empty() { "HEAD" } else { to }.to_owned()))
 }
 

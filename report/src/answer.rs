@@ -15,19 +15,25 @@ pub(crate) fn of(report: &Report) -> String {
     }
     let mut sentences = Vec::from_iter(patch_that_matters(report));
     let mut groups: Vec<_> = groups.into_iter().map(|(_, rows)| rows).collect();
-    if !report.increments.is_empty() {
-        // The arms on the way are there for their patches.
-        let is_whole =
-            |arm: &String| report.increments.iter().all(|it| it.comparison.baseline != *arm);
-        groups.retain(|rows| is_whole(&rows[0].subject.arm));
-    }
+    // The arms on the way through a series are there for their patches.
+    let is_whole = |arm: &String| report.increments.iter().all(|it| it.comparison.baseline != *arm);
+    groups.retain(|rows| is_whole(&rows[0].subject.arm));
     if groups.len() > MAX_SENTENCES {
         groups.iter_mut().for_each(|rows| rows.sort_by(|a, b| Comparison::worst_first(a, b)));
         groups.sort_by(|a, b| a[0].worst_first(b[0]));
         sentences.push(format!("Of {} arms, these did worst.", groups.len()));
     }
     sentences.extend(groups.iter().take(MAX_SENTENCES).map(|rows| sentence(rows)));
-    for summary in report.summaries.iter().filter(|it| !it.is_control).take(MAX_SENTENCES) {
+    let mut summaries: Vec<_> =
+        report.summaries.iter().filter(|it| !it.is_control && is_whole(&it.arm)).collect();
+    if summaries.len() > MAX_SENTENCES {
+        summaries.sort_by_key(|it| (it.verdict != Verdict::Worse, it.verdict == Verdict::Better));
+        sentences.push(format!(
+            "Here are {MAX_SENTENCES} of {} geometric means, losses first.",
+            summaries.len()
+        ));
+    }
+    for summary in summaries.into_iter().take(MAX_SENTENCES) {
         let suite = report.caption(&summary.measure, &summary.place.params, None)
             + &report.host_suffix(&summary.place.host);
         sentences.push(format!(
@@ -61,8 +67,8 @@ pub(crate) fn of(report: &Report) -> String {
 
 /// Of a series, the patch with the largest change that has a verdict.
 fn patch_that_matters(report: &Report) -> Option<String> {
-    report.increments.first()?;
-    let called = report.increments.iter().filter(|it| it.comparison.is_called());
+    report.increments.iter().find(|it| it.comparison.p_value.is_some())?;
+    let called = report.increments.iter().filter(|it| it.comparison.holds_among_rows == Some(true));
     let Some(most) =
         called.max_by(|a, b| a.comparison.loss().abs().total_cmp(&b.comparison.loss().abs()))
     else {

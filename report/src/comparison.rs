@@ -226,9 +226,9 @@ impl Report {
 impl Report {
     /// Corrects for the number of rows: strictly for the control, whose one alarm condemns the run.
     pub(super) fn weigh_rows_together(&mut self) {
-        for is_control in [false, true] {
-            let mut rows: Vec<_> =
-                self.comparisons.iter_mut().filter(|row| row.is_control == is_control).collect();
+        let (controls, others) = self.comparisons.iter_mut().partition(|row| row.is_control);
+        let increments: Vec<_> = self.increments.iter_mut().map(|it| &mut it.comparison).collect();
+        for (mut rows, is_control) in [(others, false), (increments, false), (controls, true)] {
             let p_values: Vec<_> = rows.iter().filter_map(|row| row.p_value).collect();
             let count = p_values.len();
             let limit = if is_control {

@@ -1,7 +1,7 @@
 //! What was run, in words. It is that of the last point, which is the largest.
 
 use pgduel_model::plan::{Client, Pgbench, PgbenchScript, Plan, ServerVerb, Stage, Step};
-use pgduel_model::{Params, Template, limits::clip};
+use pgduel_model::{Params, Template, limits::clip, without_secrets};
 use serde::Serialize;
 
 /// Of one stage or step. The spec has the rest.
@@ -54,7 +54,7 @@ impl Workload {
 fn joined<'a>(texts: impl IntoIterator<Item = &'a Template>, between: &str) -> String {
     let texts: Vec<_> =
         texts.into_iter().map(|it| String::from(it.clone()).replace("${$}", "$")).collect();
-    clip(texts.join(between).trim(), TEXT_BYTES)
+    clip(without_secrets(&texts.join(between)).trim(), TEXT_BYTES)
 }
 
 fn repeated(text: String, times: u64) -> String {

@@ -6,11 +6,13 @@ use crate::cli::TrackOptions;
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context as _, Result, bail, ensure};
 use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
-use pgduel_model::job::{JobId, Selector};
+use pgduel_model::job::{JobId, LOCAL_AGENT, Selector};
 use pgduel_model::plan::{Pairs, Plan};
 use pgduel_model::{Digest, results::TaskResults};
+use pgduel_proto::wire::Empty;
 use pgduel_report::History;
 use pgduel_source::SourceError;
+use std::path::{Path, PathBuf};
 use std::{collections::BTreeSet, fs::File};
 
 const SCAN_PAIRS: usize = 6;
@@ -44,9 +46,10 @@ pub(super) async fn track(
         .target
         .repeatably(async |mut client| client.marks(Some(plan.name.clone())).await)
         .await?;
-    let mut tracker = Tracker { arena, spec_key: spec_key(&plan), on };
+    let mut tracker = Tracker { arena, spec_key: spec_key(&plan) };
     marks.retain(|mark| mark.spec_key == tracker.spec_key);
-    let known_losses = losses(&marks, 0.0);
+    check_branch(repo, &marks, &line[line.len() - 1]).map_err(bad_input)?;
+    let hosts = hosts(context, on, &marks).await?;
 
     let ends = [line[0].position, line[line.len() - 1].position];
     loop {
@@ -55,22 +58,26 @@ pub(super) async fn track(
             .filter(|it| it.position % *every == 0 || ends.contains(&it.position))
             .collect();
         let curves;
-        let (wanted, curve) = match history::next_scan(&marks, &anchor, &chosen) {
-            Some(wanted) => (wanted, None),
+        let (wanted, curve, on) = match next_scan(&marks, &hosts, &anchor, &chosen) {
+            Some((wanted, on)) => (wanted, None, on),
             None => {
                 curves = history::curves(&marks);
-                let Some(next) = curves
-                    .iter()
-                    .rev()
-                    .find_map(|curve| Some((history::next_duel(curve, &line)?, Some(curve))))
-                else {
+                let mut own =
+                    curves.iter().rev().filter(|curve| hosts.iter().any(|host| host == curve.host));
+                let Some(next) = own.find_map(|curve| {
+                    Some((
+                        history::next_duel(curve, &line)?,
+                        Some(curve),
+                        vec![Selector::named(curve.host)],
+                    ))
+                }) else {
                     break;
                 };
                 next
             }
         };
         let commit = wanted.commits[1].clone();
-        match tracker.run(wanted, curve).await {
+        match tracker.run(wanted, curve, &on).await {
             Ok(new) => marks.extend(new),
             Err(error) if matches!(error.downcast_ref(), Some(SourceError::Refused(_))) => {
                 say(&format!("track: passing over {:.10}: {error:#}", commit.hash));
@@ -80,9 +87,85 @@ pub(super) async fn track(
         }
     }
     print(&History::of(&marks).render(context.reporting.format))?;
+    // A run that confirms a loss may be killed before it can say so.
+    let note = own_file(context, &plan.name, "reported");
+    let reported = std::fs::read(&note)
+        .ok()
+        .and_then(|json| serde_json::from_slice(&json).ok())
+        .unwrap_or_default();
     let has_new_loss =
-        fail_if_worse.is_some_and(|threshold| !losses(&marks, threshold).is_subset(&known_losses));
+        fail_if_worse.is_some_and(|threshold| !losses(&marks, threshold).is_subset(&reported));
+    std::fs::write(
+        &note,
+        serde_json::to_vec(&losses(&marks, 0.0).union(&reported).collect::<Vec<_>>())?,
+    )?;
     Ok(if has_new_loss { Exit::Worse } else { Exit::Done })
+}
+
+/// Commits are put in order by their depth, which two branches have in common.
+fn check_branch(repo: &Path, marks: &[Mark], tip: &Revision) -> Result<()> {
+    let Some(mark) = marks.iter().max_by_key(|mark| mark.commits[1].position) else {
+        return Ok(());
+    };
+    let mut ends = [&mark.commits[1], tip];
+    ends.sort_by_key(|it| it.position);
+    ensure!(
+        ends[0].hash == ends[1].hash
+            || pgduel_source::history(repo, &ends[0].hash, &ends[1].hash).is_ok(),
+        "the series {} has the commit {:.10}, which is not on this branch. For another branch, give the spec another `name`.",
+        mark.series,
+        mark.commits[1].hash
+    );
+    Ok(())
+}
+
+/// A selector keeps to the host that it has had before.
+async fn hosts(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec<String>> {
+    if context.target.credentials.is_none() {
+        return Ok(vec![LOCAL_AGENT.into()]);
+    }
+    let mut agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
+    agents.retain(|agent| agent.state != "offline" && agent.name != LOCAL_AGENT);
+    ensure!(!agents.is_empty(), "no agent is connected");
+    if on.is_empty() {
+        return Ok(agents.into_iter().map(|agent| agent.name).collect());
+    }
+    agents.sort_by_key(|agent| marks.iter().all(|mark| mark.host != agent.name));
+    let mut take =
+        |selector: &Selector| {
+            let found = agents
+                .iter()
+                .position(|agent| selector.matches(&agent.labels.clone().into_iter().collect()));
+            Ok(agents
+                .remove(found.with_context(|| {
+                    format!("no connected agent is left that matches {selector}")
+                })?)
+                .name)
+        };
+    on.iter().map(&mut take).collect()
+}
+
+/// One job serves all the hosts that want the same commit.
+fn next_scan<'a>(
+    marks: &[Mark],
+    hosts: &[String],
+    anchor: &'a Revision,
+    commits: &[&'a Revision],
+) -> Option<(Wanted<'a>, Vec<Selector>)> {
+    let mut wishes = hosts.iter().filter_map(|host| {
+        let own: Vec<_> = marks.iter().filter(|mark| mark.host == *host).cloned().collect();
+        Some((history::next_scan(&own, anchor, commits)?, vec![Selector::named(host)]))
+    });
+    let (mut wanted, mut on) = wishes.next()?;
+    for (other, host) in wishes.filter(|(other, _)| other.commits == wanted.commits) {
+        wanted.known.extend(other.known);
+        on.extend(host);
+    }
+    Some((wanted, on))
+}
+
+fn own_file(context: &Context, series: &str, kind: &str) -> PathBuf {
+    context.target.dir.join(format!("track-{}.{kind}", Digest::of(series).short()))
 }
 
 /// How many pairs are taken, and how, changes no true ratio.
@@ -107,9 +190,7 @@ fn losses(marks: &[Mark], threshold: f64) -> BTreeSet<(JobId, String)> {
 
 /// A timer may start the next run before this one has ended.
 fn lock(context: &Context, series: &str) -> Result<File> {
-    let lock = File::create(
-        context.target.dir.join(format!("track-{}.lock", Digest::of(series).short())),
-    )?;
+    let lock = File::create(own_file(context, series, "lock"))?;
     lock.try_lock()
         .ok()
         .with_context(|| format!("another `pgduel track` is following {series} in this folder"))?;
@@ -119,7 +200,6 @@ fn lock(context: &Context, series: &str) -> Result<File> {
 struct Tracker<'a> {
     arena: Arena<'a>,
     spec_key: Digest,
-    on: &'a [Selector],
 }
 
 impl Tracker<'_> {
@@ -128,6 +208,7 @@ impl Tracker<'_> {
         &mut self,
         Wanted { purpose, commits, known }: Wanted<'_>,
         curve: Option<&Curve<'_>>,
+        on: &[Selector],
     ) -> Result<Vec<Mark>> {
         say(&format!("track: {}", describe(purpose, commits)));
         let is_exact = |curve: &Curve| {
@@ -162,9 +243,9 @@ impl Tracker<'_> {
                 .for_each(|layouts| put_on_layouts(plan, layouts));
             Ok(())
         };
-        let on = curve.map_or(self.on.to_vec(), |curve| vec![Selector::named(curve.host)]);
+
         let record =
-            self.arena.run([0, 1].map(|arm| (ARMS[arm], &*commits[arm].hash)), &on, adjust).await?;
+            self.arena.run([0, 1].map(|arm| (ARMS[arm], &*commits[arm].hash)), on, adjust).await?;
         let marks = Mark::all(&record);
         marks.iter().filter_map(|mark| mark.error.as_ref()).for_each(|error| {
             say(&format!("track: passing over {:.10}: {error}", commits[1].hash))

@@ -165,7 +165,7 @@ async fn names_and_sizes_from_the_wire_are_checked() {
     assert_eq!(code(user.download(escape).await), Code::InvalidArgument);
     for (sha256, size, refusal) in [
         ("../x".into(), 1, Code::InvalidArgument),
-        ("0".repeat(64), 513 << 20, Code::InvalidArgument),
+        ("0".repeat(64), 65 << 30, Code::InvalidArgument),
         ("0".repeat(64), 1, Code::DataLoss),
     ] {
         assert_eq!(

@@ -94,6 +94,7 @@ fn resume_keeps_the_finished_pairs_of_an_unfinished_point_however_often_it_is_st
             (read(sandbox.path("counter")).len() == hanging).then_some(())
         });
         run.stop(Signal::SIGINT);
+        assert!(sandbox.json("report 1")["hosts"][0]["conditions"]["other_load"].is_number());
     }
     let report = sandbox.json("resume 1");
     let [one, two] =

@@ -121,3 +121,13 @@ fn reading_creates_nothing() {
         .exits(0)
         .says("a new certificate authority");
 }
+
+#[test]
+fn damage_under_a_running_coordinator_is_noticed_after_its_end() {
+    let mut fleet = Fleet::new();
+    fleet.submit(&quick_spec(), "--on any");
+    // sled ignores what it does not read again, so it closes in order.
+    fleet.sandbox.shell("sleep 2; dd if=/dev/zero of=hub/store/sled/db bs=1000 seek=1 count=1 conv=notrunc 2>/dev/null");
+    fleet.stop_coordinator(Signal::SIGTERM);
+    fleet.sandbox.pgduel("jobs --dir hub").exits(1).says("Nothing has been changed");
+}

@@ -20,7 +20,10 @@ pub(crate) fn assert_nothing_lost_or_doubled(before: &Value, after: &Value) {
 }
 
 fn attempts(fleet: &Fleet) -> usize {
-    texts(&fleet.json("logs 1"), "line").iter().filter(|line| line.starts_with("attempt")).count()
+    texts(&fleet.json("logs 1"), "line")
+        .iter()
+        .filter(|line| line.starts_with("attempt") && line.contains(" started"))
+        .count()
 }
 
 #[test]
@@ -66,6 +69,7 @@ fn killed_agent_leaves_no_server_and_resumes_from_its_finished_points() {
     fleet.sandbox.write("go", "");
     assert_nothing_lost_or_doubled(&before, &fleet.done("1"));
     assert_eq!(attempts(&fleet), 2);
+    fleet.user("logs 1").finish().prints("attempt 1 was lost");
 }
 
 #[test]

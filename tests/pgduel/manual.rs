@@ -110,7 +110,7 @@ fn every_warning_is_explained_and_no_other() {
             .collect()
     };
     assert_eq!(
-        codes("docs/warnings.md", r"(?m)(?:^\||`,) `([a-z-]+)`"),
+        codes("docs/warnings.md", r"(?m)^\| `([a-z-]+)`"),
         codes("model/src/concern.rs", r#"(?m)^    \w+ "([a-z-]+)""#)
     );
 }

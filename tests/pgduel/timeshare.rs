@@ -46,7 +46,8 @@ fn program_takes_turns_through_its_repeats() {
         + &psql(&block(&format!("{BUSY} PERFORM nextval('s');")))
         + "repeat = 3\n"
         + count;
-    assert_change_in_turns(&row(&spec, ""), 0.5..1.3);
+    let report = Sandbox::new().run(&two_arms(&spec), "--pairs 3").exits(0).json();
+    assert_change_in_turns(&report["comparisons"][0], 0.5..1.3);
 }
 
 #[test]

@@ -90,6 +90,11 @@ fn track_names_a_loss_once_and_goes_on_where_it_stopped() {
         .prints("+10.0% (+10.0..+10.0), worse, at ")
         .prints("---x-^-");
     sandbox.pgduel("history answer --format html").exits(0).prints("class=\"band\"");
+    sandbox.shell("cd pg; git checkout -qb other master~3; git commit -q --allow-empty -m Other");
+    sandbox
+        .pgduel("track answer.toml --repo pg --range other~1..other")
+        .exits(2)
+        .says("not on this branch");
     sandbox
         .write("all.jsonl", sandbox.pgduel("export").stdout)
         .pgduel("import all.jsonl --dir imported")
@@ -110,6 +115,8 @@ fn on_a_fleet_each_host_has_its_series_and_bisect_uses_one() {
     let _agents = ["a", "b"].map(|name| fleet.agent(name, ""));
     repository(&fleet.sandbox);
     commit(&fleet.sandbox, &[("Start", "100\na"), ("Speed up", "50\nb")]);
+    let first = fleet.json("track answer.toml --repo pg --range master~1..master --on name=a");
+    assert_eq!(texts(&first["series"], "host"), ["a"]);
     let history =
         fleet.json("track answer.toml --repo pg --range master~1..master --fail-if-worse");
     assert_eq!(texts(&history["series"], "host"), ["a", "b"]);

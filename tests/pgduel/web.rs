@@ -107,9 +107,7 @@ fn jobs_are_found_compared_and_read_on_any_screen() {
         assert_eq!(browser.value(LISTED), jobs, "{query}");
     }
     browser.value("document.querySelectorAll('[type=checkbox]').forEach(box => box.click()); document.forms[1].requestSubmit()");
-    browser.waits_for(
-        "/number 0.*two\\s+\\+100.0%.*\\+100.0%.*overlap/.test(document.body.innerText)",
-    );
+    browser.waits_for("/number 0.*two\\s+\\+100%.*\\+100%.*overlap/.test(document.body.innerText)");
 
     let fits = "document.querySelectorAll('details').forEach(it => it.open = true); \
         [...document.querySelectorAll('td, dd, pre')].every(it => it.getBoundingClientRect().right <= innerWidth)";
@@ -171,7 +169,7 @@ fn live_page_keeps_a_selection_and_goes_on_after_a_download() {
     browser.waits_for("document.querySelector('h1').innerText.includes('cancelled')");
 
     let other = Fleet::new();
-    other.sandbox.write("job.jsonl", export).pgduel("import job.jsonl").exits(0);
+    other.sandbox.write("job.jsonl", export).pgduel("import job.jsonl --dir hub").exits(0);
     let page = browser.open(&format!("{}/jobs/1", other.coordinator().says("web pages at ")));
     assert!(
         page.contains("imported before its end")

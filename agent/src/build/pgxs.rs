@@ -193,9 +193,21 @@ fn complete(staging: &Path, bin: &Path, Folders { share, modules, .. }: &Folders
     let own = fs::read_dir(within(staging, modules))?
         .flatten()
         .map(|entry| entry.path().with_extension("index.bc"));
-    let stale: Vec<_> =
+    let mut stale: Vec<_> =
         own.filter_map(|path| Some(modules.join("bitcode").join(path.file_name()?))).collect();
     fs::create_dir_all(within(staging, &modules.join("bitcode")))?;
+    // PostgreSQL would prefer the installation's own script of a version to the arm's chain of updates.
+    let scripts = fs::read_dir(share.join("extension"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    stale.extend(scripts.filter(|script| {
+        let name = script.file_name().and_then(|name| name.to_str()?.split_once("--"));
+        name.is_some_and(|(name, _)| {
+            within(staging, share).join(format!("extension/{name}.control")).exists()
+        })
+    }));
     let top = bin
         .ancestors()
         .find(|top| share.starts_with(top) && modules.starts_with(top))

@@ -119,7 +119,7 @@ pub(crate) fn take_pairs(
     if context.task.plan.profiles { profile::take(&sampler) } else { Ok(()) }
 }
 
-/// Records the host's conditions, also for a point that is cancelled.
+/// Records the host's conditions, also for a point that is cancelled or fails.
 struct NoiseWatch<'a> {
     journal: &'a crate::journal::Journal,
     open: Option<host::Watch>,

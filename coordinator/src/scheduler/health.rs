@@ -46,6 +46,36 @@ impl Scheduler {
         });
     }
 
+    /// The host that was to take over may since have gone to another task of the same job.
+    pub(super) fn fail_stranded(&mut self) {
+        let is_stranded = |(job, index): super::TaskId, task: &pgduel_model::job::Task| {
+            let job = &self.jobs[&job];
+            let is_siblings = |name: &String| {
+                job.tasks
+                    .iter()
+                    .any(|other| other.attempts.last().is_some_and(|it| it.agent == *name))
+            };
+            let mut others = self.agents.iter().filter(|(name, agent)| {
+                task.selector.matches(&agent.labels) && !task.avoided.contains(name)
+            });
+            task.state == State::Queued
+                && !task.avoided.is_empty()
+                && others.any(|(name, _)| is_siblings(name))
+                && self.able_agents(job, index as usize).is_empty()
+        };
+        let stranded: Vec<_> =
+            self.tasks().filter(|(id, task)| is_stranded(*id, task)).map(|(id, _)| id).collect();
+        for id in stranded {
+            self.update(id, |task| {
+                task.state = State::Failed;
+                task.error = Some(format!(
+                    "it has failed on {}, and every other agent has another task of this job",
+                    task.avoided.join(", ")
+                ));
+            });
+        }
+    }
+
     pub(super) fn is_resting(&self, agent: &str) -> bool {
         self.troubles.get(agent).is_some_and(|trouble| self.now < trouble.until)
     }

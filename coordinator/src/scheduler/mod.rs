@@ -116,6 +116,7 @@ impl Scheduler {
         }
         self.expire(now);
         self.place();
+        self.fail_stranded();
         self.retire();
         std::mem::take(&mut self.effects)
     }

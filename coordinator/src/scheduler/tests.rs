@@ -335,6 +335,18 @@ fn sick_host_loses_no_job_and_rests_while_another_can_work() {
 }
 
 #[test]
+fn task_fails_once_a_sibling_has_taken_the_last_healthy_host() {
+    let mut world = World::with(&["b"]);
+    world.handle(Input::Submit(job(1, &["any"])));
+    world.connect("a");
+    world.handle(Input::Submit(job(2, &["any", "any"])));
+    let lease = world.held.remove("a").unwrap();
+    world.handle(Input::HostFailed(lease, "cc is broken".into()));
+    (0..2).for_each(|_| world.finish("b", Outcome::Done));
+    assert_eq!(world.state(2), State::Failed);
+}
+
+#[test]
 fn background_job_waits_for_later_ones() {
     let mut world = World::with(&[]);
     world.handle(Input::Submit(Job { is_background: true, ..job(1, &["any"]) }));

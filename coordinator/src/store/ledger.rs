@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 
 /// For sled's own threads to let go of its files.
 const LONGEST_CLOSE: Duration = Duration::from_secs(2);
+/// Damage while sled is open would pass into the checksum, so a store that was open for longer gets none.
+const LONGEST_VOUCHED: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Ledger {
@@ -88,13 +90,15 @@ pub(super) fn await_close(sled: &std::path::Path) -> Result<()> {
 /// Notes the checksum when it is dropped, which must be after sled. Without it, the next start reads all.
 pub(super) struct Closing {
     pub folder: Folder,
+    pub opened: Instant,
     /// The last commit is in sled, but its copies may not be written.
     pub is_behind: std::sync::atomic::AtomicBool,
 }
 
 impl Drop for Closing {
     fn drop(&mut self) {
-        if let Some(ledger) = Ledger::read(&self.folder).filter(|_| !*self.is_behind.get_mut())
+        if self.opened.elapsed() < LONGEST_VOUCHED
+            && let Some(ledger) = Ledger::read(&self.folder).filter(|_| !*self.is_behind.get_mut())
             && let Ok(closed_as) =
                 await_close(&self.folder.sled()).and_then(|()| checksum_of_sled(&self.folder))
         {

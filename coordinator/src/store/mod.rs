@@ -63,7 +63,11 @@ impl Store {
         Ok(Self {
             files: Files::open(folder.files())?,
             database: Database::open(folder.sled())?,
-            closing: Closing { folder: folder.clone(), is_behind: true.into() },
+            closing: Closing {
+                folder: folder.clone(),
+                opened: std::time::Instant::now(),
+                is_behind: true.into(),
+            },
             folder: folder.clone(),
             lock,
         })

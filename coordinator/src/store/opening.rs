@@ -81,7 +81,11 @@ pub(super) fn open(folder: &Folder, lock: Lock) -> Result<Store> {
         bail!(damaged(&damage));
     }
     let store = Store::on(folder, lock)?;
-    if !was_closed {
+    if store.tally()?.commits < ledger.commits {
+        bail!(
+            "it is damaged: sled has lost commits. `pgduel verify --repair` rebuilds it, and says what is lost."
+        );
+    } else if !was_closed {
         store.follow(&store.tally()?, true)?;
     }
     store.ready()

@@ -143,6 +143,17 @@ impl Inspection {
                 .is_ok_and(|plan| plan.patch_digests().all(|patch| store.files.has(patch)))
             {
                 self.findings.jobs += 1;
+                let lacks_input = store
+                    .plan(job.plan)?
+                    .uploads(job.origin == Origin::Run)
+                    .into_iter()
+                    .any(|it| !store.files.has(it));
+                if lacks_input && !store.is_retired(job.id)? {
+                    self.findings.lost.push(format!(
+                        "a source or a data file of job {}; cancel it, and submit it again",
+                        job.id
+                    ));
+                }
             } else {
                 self.findings.lost.push(format!("job {}, whose plan or patch is gone", job.id));
                 store.remove_job(&job)?;
@@ -185,12 +196,24 @@ pub(super) fn rebuild(
     parties.unwrap_or_default().into_iter().for_each(|(key, value)| batch.put_raw(key, value));
     write(batch)?;
 
+    let attempts = |job: &Job| job.tasks.iter().map(|task| task.attempts.len()).sum::<usize>();
+    let is_consistent = old.is_some_and(|old| old.matches_its_tally().unwrap_or(false));
     let mut saved = BTreeSet::new();
     for id in folder.copied_jobs() {
         // Reading a copy also brings back its plan and its patches.
         if let Ok((job, mut reader)) = folder.read_copy(id, &files)
             && !is_whole
         {
+            // A job that was resumed keeps its old copy until it ends again.
+            if old
+                .and_then(|old| old.job(id).ok()?)
+                .is_some_and(|later| attempts(&later) > attempts(&job))
+            {
+                if is_consistent {
+                    continue;
+                }
+                lost.push(format!("what job {id} has measured since it was resumed"));
+            }
             in_pieces(
                 &reopened(job),
                 std::iter::from_fn(|| reader.next_entry().transpose()),

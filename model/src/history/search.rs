@@ -15,7 +15,7 @@ pub struct Wanted<'a> {
 }
 
 /// The ends first, and then the middle of the widest gap, so that a first picture comes early.
-/// `marks` are those of one spec, and `commits` those to measure, in order.
+/// `marks` are those of one spec and host, and `commits` those to measure, in order.
 pub fn next_scan<'a>(
     marks: &[Mark],
     anchor: &'a Revision,
@@ -28,12 +28,15 @@ pub fn next_scan<'a>(
     let (own, earlier): (Vec<_>, Vec<_>) =
         scans().partition(|mark| mark.commits[0].hash == anchor.hash);
 
+    let conditions = |mark: &Mark| mark.built.map(|built| built.conditions);
+    let now = scans().rev().find_map(conditions);
     let mut builds = BTreeMap::<_, Vec<_>>::new();
     for (place, mark) in own.iter().filter_map(|mark| Some((place_of(mark)?, mark))) {
-        builds
-            .entry(place)
-            .or_default()
-            .extend(mark.built.filter(|_| mark.error.is_none()).map(|built| built.fingerprints[1]));
+        builds.entry(place).or_default().extend(
+            mark.built
+                .filter(|_| mark.error.is_none() && conditions(mark) == now)
+                .map(|built| built.fingerprints[1]),
+        );
     }
     let mut overlap: Vec<_> = earlier
         .iter()
@@ -43,6 +46,15 @@ pub fn next_scan<'a>(
     overlap.sort_unstable();
     overlap.dedup();
     let overlap = overlap.into_iter().rev().take(OVERLAP).find(|place| !builds.contains_key(place));
+
+    // A new segment begins with the last commit of the old one, or a step between the two would go unseen.
+    let last_of_old =
+        own.iter().rposition(|mark| conditions(mark).is_some() && conditions(mark) != now);
+    let (old, new) = own.split_at(last_of_old.map_or(0, |at| at + 1));
+    let seam =
+        old.iter().filter(|mark| mark.error.is_none()).filter_map(|mark| place_of(mark)).max();
+    let overlap =
+        overlap.or(seam.filter(|seam| new.iter().all(|mark| place_of(mark) != Some(*seam))));
 
     let mut done: Vec<_> = scans().filter_map(place_of).collect();
     done.sort_unstable();

@@ -163,10 +163,11 @@ fn new_anchor_joins_the_curve_and_a_new_compiler_starts_another() {
     world.scan(0, 0..12);
     assert_eq!(world.scan(11, 0..20)[..5], [11, 10, 9, 8, 19]);
     world.compiler = "newer";
-    world.levels[20..].iter_mut().for_each(|level| *level = 0.5);
+    world.levels[12..].iter_mut().for_each(|level| *level = 0.5);
+    world.levels[20..].iter_mut().for_each(|level| *level = 0.6);
     world.scan(11, 0..30);
-    assert_eq!(world.steps(), [(4, 5, true)]);
+    assert_eq!(world.steps(), [(4, 5, true), (19, 20, true)]);
     let all = curves(&world.marks);
-    assert_eq!(all.iter().map(|curve| curve.readings.len()).collect::<Vec<_>>(), [20, 10]);
+    assert_eq!(all.iter().map(|curve| curve.readings.len()).collect::<Vec<_>>(), [20, 11]);
     assert!((all[0].readings[2].change.unwrap().ln_1p() + 0.2).abs() < 1e-9);
 }

@@ -41,7 +41,7 @@ fn csv_has_a_row_a_sample_and_no_formula() {
 #[test]
 fn html_leads_with_the_answer_and_draws_every_pair() {
     let html = two_hosts(SPEC).render(Format::Html);
-    let answer = "Against base, arm patched is better by 4.1% to 12.1% in 4 of 8 comparisons, and within 2% in 4 of 8.";
+    let answer = "On host tux, against base, arm patched is better by 12.1% in 2 of 4 comparisons, and within 2% in 2 of 4. On host mini,";
     assert!(html.contains(answer), "{html}");
     let marks = |section: &str| {
         let (_, rest) = html.split_once(&format!("<h2>{section}</h2>")).unwrap();
@@ -66,5 +66,19 @@ fn odd_values_and_empty_jobs_give_no_nan_in_any_format() {
             let text = Report::of(&record).render(format);
             assert!(!text.contains("NaN") && !text.contains("inf"), "{value}: {text}");
         }
+    }
+}
+
+#[test]
+fn report_says_what_was_run_without_secrets() {
+    let report = two_hosts(&format!(
+        "{SPEC}\n[[setup]]\nshell = 'curl https://me:s3cret@host/rows.csv?key=s3cret'"
+    ));
+    for format in [Format::Text, Format::Markdown, Format::Json, Format::Html] {
+        let text = report.render(format);
+        assert!(
+            text.contains("shell: curl https://host/rows.csv") && !text.contains("s3cret"),
+            "{text}"
+        );
     }
 }
