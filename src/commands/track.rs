@@ -133,9 +133,13 @@ async fn hosts(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec
     agents.sort_by_key(|agent| marks.iter().all(|mark| mark.host != agent.name));
     let mut take =
         |selector: &Selector| {
-            let found = agents
-                .iter()
-                .position(|agent| selector.matches(&agent.labels.clone().into_iter().collect()));
+            let found = agents.iter().position(|agent| {
+                let host: pgduel_model::event::Host =
+                    serde_json::from_str(&agent.host_json).unwrap_or_default();
+                selector.matches(
+                    &agent.labels.clone().into_iter().chain(host.labels(&agent.name)).collect(),
+                )
+            });
             Ok(agents
                 .remove(found.with_context(|| {
                     format!("no connected agent is left that matches {selector}")

@@ -40,7 +40,10 @@ fn timeout_fails_the_point_and_leaves_no_server() {
         "[sampling]\ntimeout = '1s'\n{}",
         step("DO $$BEGIN LOOP END LOOP; END$$", "")
     ));
-    sandbox.run(&spec, "").exits(1).says("step 1 (m): timed out");
+    sandbox
+        .run(&spec, "")
+        .exits(1)
+        .says("step 1 (m): `DO $$BEGIN LOOP END LOOP; END$$`: timed out");
     assert_eq!(sandbox.workers("state"), []);
 }
 

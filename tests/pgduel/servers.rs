@@ -89,7 +89,7 @@ fn sql_error_names_the_arm_and_the_step_and_spares_the_other_points() {
     let run = Sandbox::new()
         .run(&spec, "--pairs 2")
         .exits(1)
-        .says("arm two, step 1 (m): ERROR: division by zero");
+        .says("arm two, step 1 (m): `SELECT 1 / (2 - 2)`: ERROR: division by zero");
     let report = run.json();
     assert_eq!(
         (&report["state"], texts(&report["points"], "state")),

@@ -27,7 +27,7 @@ fn summary_is_the_geometric_mean_and_a_failed_query_is_a_row() {
     let text = sandbox
         .pgduel("report 1")
         .exits(0)
-        .prints("arm two, step 1 (m: broken): ERROR: division by zero")
+        .prints("arm two, step 1 (m: broken): `SELECT 1 / (2 - 2)`: ERROR")
         .stdout;
     let rows = text.lines().filter_map(|line| Some(line.split_once('|')?.0.trim()));
     assert_eq!(rows.collect::<Vec<_>>(), ["query", "broken", "hangs", "a", "B"]);

@@ -261,7 +261,6 @@ fn labels(agent: &str, host: &Host, hello: &Hello) -> Result<Labels> {
     let given = hello.labels.iter().map(|(key, value)| parse_label(&format!("{key}={value}")));
     let mut labels =
         given.collect::<std::result::Result<Labels, _>>().map_err(Status::invalid_argument)?;
-    let facts = [("name", agent), ("os", &host.os), ("arch", &host.arch)];
-    labels.extend(facts.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    labels.extend(host.labels(agent));
     Ok(labels)
 }

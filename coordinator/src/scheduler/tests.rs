@@ -338,9 +338,9 @@ fn sick_host_loses_no_job_and_rests_while_another_can_work() {
 fn task_fails_once_a_sibling_has_taken_the_last_healthy_host() {
     let mut world = World::with(&["b"]);
     world.handle(Input::Submit(job(1, &["any"])));
-    world.connect("a");
-    world.handle(Input::Submit(job(2, &["any", "any"])));
-    let lease = world.held.remove("a").unwrap();
+    world.connect("mac");
+    world.handle(Input::Submit(job(2, &["any", "os=linux"])));
+    let lease = world.held.remove("mac").unwrap();
     world.handle(Input::HostFailed(lease, "cc is broken".into()));
     (0..2).for_each(|_| world.finish("b", Outcome::Done));
     assert_eq!(world.state(2), State::Failed);

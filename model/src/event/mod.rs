@@ -91,6 +91,12 @@ pub struct Host {
 }
 
 impl Host {
+    /// The labels that every agent has, besides its own.
+    pub fn labels(&self, agent: &str) -> [(String, String); 3] {
+        [("name", agent), ("os", &self.os), ("arch", &self.arch)]
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+    }
+
     pub fn memory(&self) -> String {
         format!("{:.0} GiB", self.memory_bytes as f64 / f64::from(1 << 30))
     }

@@ -3,21 +3,23 @@
 use super::Action;
 use crate::measure::{clock::Clock, meter::Meter, probe::Outcome};
 use crate::postgres::{Cluster, Reply, Session};
-use anyhow::Result;
+use anyhow::{Context, Result};
+use pgduel_model::limits::clip;
 
 use std::{ops::Range, time::Instant};
 
 /// Those of one repeat.
 pub(in crate::measure) struct Statements {
     unsent: std::vec::IntoIter<String>,
-    is_waiting: bool,
+    /// Sent, and not yet answered.
+    current: Option<String>,
     pub reply: Reply,
 }
 
 impl Statements {
     pub(in crate::measure) fn new(meter: &Meter, repeat: u64) -> Result<Self> {
         let unsent = meter.statements(repeat)?.into_iter();
-        Ok(Self { unsent, is_waiting: false, reply: Reply::default() })
+        Ok(Self { unsent, current: None, reply: Reply::default() })
     }
 
     /// True once all have ended.
@@ -27,14 +29,16 @@ impl Statements {
         until: Instant,
     ) -> Result<bool> {
         loop {
-            if !self.is_waiting {
+            if self.current.is_none() {
                 let Some(statement) = self.unsent.next() else { return Ok(true) };
                 session.send(&statement)?;
-                self.is_waiting = true;
+                self.current = Some(statement);
             }
-            let Some(reply) = session.poll(until)? else { return Ok(false) };
+            let quoted =
+                || format!("`{}`", clip(self.current.as_deref().unwrap_or_default().trim(), 300));
+            let Some(reply) = session.poll(until).with_context(quoted)? else { return Ok(false) };
             self.reply.extend(reply);
-            self.is_waiting = false;
+            self.current = None;
         }
     }
 }
@@ -60,7 +64,7 @@ pub(super) fn start<'a>(
 impl Action for Timed<'_> {
     fn wait(&mut self, cluster: &mut Cluster, until: Instant) -> Result<bool> {
         let session = cluster.session(self.connection)?;
-        if !self.statements.is_waiting {
+        if self.statements.current.is_none() {
             self.time.start = Instant::now();
         }
         let has_ended = self.statements.run(session, until)?;
