@@ -42,8 +42,6 @@ pub(crate) fn tarball() -> String {
     required("PGDUEL_TEST_TARBALL")
 }
 
-/// Chromium, or Chrome.
-
 /// The folder that a line of `pgduel logs` gives for an arm's build.
 pub(crate) fn built_at(line: &str) -> Option<String> {
     Some(line[line.strip_prefix("arm ").and(line.find('/'))?..].split(';').next()?.to_owned())

@@ -45,7 +45,11 @@ impl Jobs for Service {
         };
         self.hub.store.files.receive(request.into_inner(), admit).await?;
         if is_large {
-            self.blocking(|hub| Ok(hub.evict_spare_files())).await?;
+            self.blocking(|hub| {
+                hub.evict_spare_files();
+                Ok(())
+            })
+            .await?;
         }
         Ok(Response::new(Empty {}))
     }
