@@ -90,7 +90,11 @@ pub(super) fn observe(sample: &mut Sample, step: usize) -> Result<Observation> {
             let mut reply = Reply::default();
             for statement in meter.statements(watched)? {
                 let start = Instant::now();
-                reply.extend(session.execute(&statement)?);
+                reply.extend(
+                    session
+                        .execute(&statement)
+                        .with_context(|| super::action::quoted(&statement))?,
+                );
                 seen.wall += start.elapsed().as_secs_f64();
                 seen.statements += 1;
                 host::wait_until_off_cpu(backend);

@@ -1,8 +1,9 @@
 //! A pass that is not timed. It takes each measured query's plan, and tries a suite's queries.
 
+use super::action::quoted;
 use super::{sample::Sample, sampler::Sampler};
 use crate::postgres::{Lost, Queries, Session, SqlError};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use pgduel_model::event::QueryPlans;
 use pgduel_model::plan::{Metric, Step};
 use pgduel_model::{limits, order, sql};
@@ -80,9 +81,9 @@ impl Survey {
                 let plan = plan(session, statement)?;
                 if may_be_inert && !plan.is_empty() && !session.is_in_transaction {
                     lines = plan;
-                    return leaves_nothing(session, statement);
+                    return leaves_nothing(session, statement).with_context(|| quoted(statement));
                 } else if runs_it || number < all.len() {
-                    session.execute(statement)?;
+                    session.execute(statement).with_context(|| quoted(statement))?;
                 }
                 lines.extend(plan);
             }
@@ -96,7 +97,9 @@ impl Survey {
             for repeat in 2..=step.repeat {
                 let all = sql::statements(&step.sql, repeat)?;
                 sample.on(index, |session| {
-                    all.iter().try_for_each(|it| session.execute(it).map(drop))
+                    all.iter().try_for_each(|it| {
+                        session.execute(it).map(drop).with_context(|| quoted(it))
+                    })
                 })?;
             }
         }

@@ -8,7 +8,7 @@ mod server;
 mod sql;
 
 pub(super) use running::Action;
-pub(super) use sql::Statements;
+pub(super) use sql::{Statements, quoted};
 
 use super::meter::Meter;
 use crate::context::PointContext;

@@ -8,6 +8,11 @@ use pgduel_model::limits::clip;
 
 use std::{ops::Range, time::Instant};
 
+/// For an error's message.
+pub(in crate::measure) fn quoted(statement: &str) -> String {
+    format!("`{}`", clip(statement.trim(), 300))
+}
+
 /// Those of one repeat.
 pub(in crate::measure) struct Statements {
     unsent: std::vec::IntoIter<String>,
@@ -34,9 +39,8 @@ impl Statements {
                 session.send(&statement)?;
                 self.current = Some(statement);
             }
-            let quoted =
-                || format!("`{}`", clip(self.current.as_deref().unwrap_or_default().trim(), 300));
-            let Some(reply) = session.poll(until).with_context(quoted)? else { return Ok(false) };
+            let named = || quoted(self.current.as_deref().unwrap_or_default());
+            let Some(reply) = session.poll(until).with_context(named)? else { return Ok(false) };
             self.reply.extend(reply);
             self.current = None;
         }
