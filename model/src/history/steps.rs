@@ -40,6 +40,14 @@ pub(super) struct Candidate<'a> {
 }
 
 impl<'a> Curve<'a> {
+    /// The SD of the commits' values, which is mostly the luck of their layouts.
+    pub fn scatter(&self) -> f64 {
+        let mut logs: Vec<_> =
+            self.readings.iter().filter_map(|it| it.change).map(f64::ln_1p).collect();
+        logs.dedup();
+        crate::stats::scatter(&logs)
+    }
+
     /// Those that no confirmed step explains.
     pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
         let mut readings: Vec<_> = self

@@ -54,11 +54,20 @@ impl Sums {
     }
 }
 
-pub(crate) fn change_points(values: &[f64]) -> Vec<ChangePoint> {
+/// The SD of one value, from the jumps between neighbours. Steps inflate their mean square, and values
+/// with two humps, as alignment gives, inflate their median. So the smaller estimate counts.
+pub(crate) fn scatter(values: &[f64]) -> f64 {
     let jumps: Vec<_> = values.array_windows().map(|[a, b]| (b - a).abs()).collect();
+    let by_squares =
+        (jumps.iter().map(|jump| jump * jump).sum::<f64>() / (2 * jumps.len()) as f64).sqrt();
     // Of very few, the one step may be the median.
-    let typical = if jumps.len() < 3 { Some(0.0) } else { median(&jumps) };
-    let variance = (typical.unwrap_or_default() * MEDIAN_TO_DEVIATION).max(LEAST_DEVIATION).powi(2);
+    median(&jumps)
+        .filter(|_| jumps.len() >= 3)
+        .map_or(0.0, |jump| by_squares.min(jump * MEDIAN_TO_DEVIATION))
+}
+
+pub(crate) fn change_points(values: &[f64]) -> Vec<ChangePoint> {
+    let variance = scatter(values).max(LEAST_DEVIATION).powi(2);
     let threshold = variance * (2.0 * (values.len() as f64).ln() + 1.0);
     let mut sums = Sums(vec![0.0]);
     values.iter().for_each(|value| sums.0.push(sums.0[sums.0.len() - 1] + value));
@@ -87,4 +96,15 @@ pub(crate) fn change_points(values: &[f64]) -> Vec<ChangePoint> {
         })
     };
     places.array_windows().filter_map(located).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn step_is_seen_among_values_with_two_humps() {
+        let value =
+            |at: usize| [0.0, 0.028, 0.028, 0.0, 0.028][at % 5] - if at >= 20 { 0.03 } else { 0.0 };
+        let found = super::change_points(&(0..30).map(value).collect::<Vec<_>>());
+        assert!(found.iter().any(|step| step.places.contains(&20)), "{found:?}");
+    }
 }

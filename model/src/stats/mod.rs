@@ -15,7 +15,7 @@ mod suite;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use change_points::change_points;
+pub(crate) use change_points::{change_points, scatter};
 #[cfg(test)]
 pub(crate) use compare::of_ratios;
 pub use compare::{Comparison, Verdict, pair_deviation};

@@ -53,8 +53,14 @@ pub(crate) fn title(curve: &Curve) -> String {
 }
 
 pub(crate) fn subtitle(curve: &Curve) -> String {
+    let scatter = Some(100.0 * curve.scatter()).filter(|percent| *percent >= 0.05);
+    let caution = scatter
+        .map(|it| {
+            format!(". They scatter by {it:.1}%, so a step of about that size can be missed.")
+        })
+        .unwrap_or_default();
     format!(
-        "{} commits against {:.10} ({} is better)",
+        "{} commits against {:.10} ({} is better){caution}",
         curve.readings.len(),
         curve.anchor.hash,
         curve.better
