@@ -293,7 +293,7 @@ pub(crate) struct TrackOptions {
     /// With --credentials: one more host that has these labels, or `any` [default: every connected agent]
     #[arg(long, value_name = "K=V[,K=V]", requires = "credentials")]
     pub on: Vec<Selector>,
-    /// Exit with 3 if this run confirms a loss, or one of more than this many percent
+    /// Exit with 3 for a confirmed loss that no earlier run has reported; with PCT, only for a larger one
     #[arg(long, value_name = "PCT", value_parser = percentage, num_args = 0..=1, default_missing_value = "0")]
     pub fail_if_worse: Option<f64>,
     #[command(flatten)]

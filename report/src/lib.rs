@@ -331,10 +331,6 @@ impl Report {
         &self.warnings
     }
 
-    pub fn spec(&self) -> &str {
-        &self.spec
-    }
-
     pub fn gate(&self) -> Option<&Gate> {
         self.gate.as_ref()
     }

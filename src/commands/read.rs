@@ -130,7 +130,7 @@ pub(super) async fn report(
 
 pub(super) async fn spec(context: &Context, job: JobId) -> Result<Exit> {
     let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
-    super::show(context.format, &record.job.name, Report::of(&record).spec())
+    super::show(context.format, &record.job.name, &pgduel_model::without_secrets(&record.plan.spec))
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {

@@ -125,7 +125,7 @@ async fn hosts(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec
         return Ok(vec![LOCAL_AGENT.into()]);
     }
     let mut agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
-    agents.retain(|agent| agent.state != "offline" && agent.name != LOCAL_AGENT);
+    agents.retain(|agent| agent.state != "offline");
     ensure!(!agents.is_empty(), "no agent is connected");
     if on.is_empty() {
         return Ok(agents.into_iter().map(|agent| agent.name).collect());

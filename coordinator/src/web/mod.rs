@@ -158,7 +158,7 @@ async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Resp
                 let mut bytes = Vec::new();
                 hub.store.export(&record.job, &mut bytes).map(|()| bytes).map_err(internal)?
             }
-            ("spec.toml", _) => Report::of(&record).spec().into(),
+            ("spec.toml", _) => pgduel_model::without_secrets(&record.plan.spec).into(),
             (_, Some(format)) => Report::of(&record).render(format).into_bytes(),
             _ => return Err(Status::not_found("a job has no such file")),
         };
