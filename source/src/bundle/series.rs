@@ -2,7 +2,7 @@
 
 use super::label::{Label, Version, is_patch_name};
 use super::{Piece, quilt, strays};
-use crate::patch::{Outline, why_no_diff};
+use crate::patch::{Outline, ends_as_empty_commit, why_no_diff};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Patch, Skipped};
@@ -41,6 +41,12 @@ impl Candidate {
 
     pub(super) fn is_plain_text(&self) -> bool {
         !self.may_hold_a_diff() && !self.piece.text.is_empty() && self.piece.subject.is_none()
+    }
+
+    fn is_empty_commit(&self) -> bool {
+        self.piece.subject.is_some()
+            && !self.may_hold_a_diff()
+            && ends_as_empty_commit(&self.piece.text)
     }
 
     pub(super) fn folder(&self) -> &str {
@@ -195,6 +201,8 @@ fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warni
             || candidate.label.total.is_some() && piece.name.rsplit('/').next() != Some("text");
         if candidate.label.is_cover_letter {
             candidate.skip("it is a cover letter");
+        } else if candidate.is_empty_commit() {
+            candidate.skip("it changes nothing");
         } else if piece.is_aside {
             candidate.skip_aloud("it is an inline diff beside posted patches", named, warnings);
         } else if candidate.outline.is_ok() && candidate.diffs() == 0 && !is_meant_as_patch {
@@ -222,7 +230,10 @@ fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warni
         );
         warnings.push(Concern::PatchScattered.warning(message));
     }
-    let mut numbers: Vec<_> = taken().filter_map(|candidate| candidate.label.number).collect();
+    let present = candidates
+        .iter()
+        .filter(|it| it.is_taken() || it.is_empty_commit() && !it.label.is_cover_letter);
+    let mut numbers: Vec<_> = present.filter_map(|candidate| candidate.label.number).collect();
     numbers.sort_unstable();
     let count = numbers.len();
     numbers.dedup();

@@ -9,7 +9,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
-pub(super) use outline::{Outline, why_no_diff};
+pub(super) use outline::{Outline, ends_as_empty_commit, why_no_diff};
 
 use super::{Patched, archive::is_inside};
 use parse::FileDiff;

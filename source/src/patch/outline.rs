@@ -12,6 +12,9 @@ static DIFFSTAT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^ ([0-9]{1,9}) files? changed(?:, ([0-9]{1,9}) insertions?\(\+\))?(?:, ([0-9]{1,9}) deletions?\(-\))?")
         .expect("the pattern is valid")
 });
+static GITS_SIGNATURE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^-- \r?\n[0-9]+\.[0-9]+\.[0-9].*\s*\z").expect("the pattern is valid")
+});
 static HTML: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i-u)\A\s*<(!doctype|!--|\?xml|html|head|body|pre|title|meta|h1)")
         .expect("the pattern is valid")
@@ -49,6 +52,11 @@ pub(crate) fn why_no_diff(text: &[u8]) -> &'static str {
         text if text.contains(&b'\r') && !text.contains(&b'\n') => "ends its lines with CR alone",
         _ => "holds no diff",
     }
+}
+
+/// For a mail without a diff. git's signature shows that nothing was cut off.
+pub(crate) fn ends_as_empty_commit(text: &[u8]) -> bool {
+    GITS_SIGNATURE.is_match(text) && !DIFFSTAT.is_match(text)
 }
 
 impl Outline {
