@@ -156,3 +156,10 @@ fn profiler_that_is_not_permitted_costs_no_timing() {
     let report = run.prints("Access is limited.").prints("ermit it with").json();
     assert_eq!(report["comparisons"][0]["arm_samples"], json!([2.0, 2.0]));
 }
+
+#[test]
+fn statement_that_times_out_is_named() {
+    let spec = step("SELECT 1; SELECT pg_sleep(600)", "")
+        + "[sampling]\ntimeout = '1s'\nmethod = 'alternate'";
+    once(&Sandbox::new(), &spec).exits(1).says("SELECT pg_sleep(600)`: timed out");
+}

@@ -40,7 +40,9 @@ impl Statements {
                 self.current = Some(statement);
             }
             let named = || quoted(self.current.as_deref().unwrap_or_default());
-            let Some(reply) = session.poll(until).with_context(named)? else { return Ok(false) };
+            let Some(reply) = session.poll(until).with_context(named)? else {
+                return session.check().with_context(named).map(|()| false);
+            };
             self.reply.extend(reply);
             self.current = None;
         }
