@@ -77,7 +77,12 @@ pub(crate) enum Command {
     },
     /// Read a spec, fetch its sources, apply its patches, and print the plan and its needs; build nothing
     #[command(after_help = SOURCES)]
-    Check(JobOptions),
+    Check {
+        #[command(flatten)]
+        job: JobOptions,
+        #[command(flatten)]
+        limit: MemoryLimit,
+    },
     /// Measure this host's noise under each method, and the smallest change that it resolves
     #[command(after_help = SOURCES)]
     Calibrate {
@@ -334,15 +339,21 @@ pub(crate) struct HostOptions {
     /// The most that cached fixtures may take; 0 caches none
     #[arg(long, env = "PGDUEL_CACHE_SIZE", default_value = "20GB", value_name = "SIZE", value_parser = bytes::parse)]
     pub cache_size: u64,
-    /// The memory that a job may count on, such as 8GB [default: all that is free]
-    #[arg(long, env = "PGDUEL_MEMORY", value_name = "SIZE", value_parser = bytes::parse)]
-    pub memory: Option<u64>,
+    #[command(flatten)]
+    pub limit: MemoryLimit,
     /// The cores for servers while they are timed, such as 2-7 [default: about two thirds of all]
     #[arg(long, env = "PGDUEL_SERVER_CORES", value_name = "LIST")]
     pub server_cores: Option<CoreList>,
     /// The cores for pgbench and other clients [default: those that the servers leave]
     #[arg(long, env = "PGDUEL_CLIENT_CORES", value_name = "LIST")]
     pub client_cores: Option<CoreList>,
+}
+
+#[derive(Args)]
+pub(crate) struct MemoryLimit {
+    /// The memory that a job may count on, such as 8GB [default: all that is free]
+    #[arg(long, env = "PGDUEL_MEMORY", value_name = "SIZE", value_parser = bytes::parse)]
+    pub memory: Option<u64>,
 }
 
 #[derive(Args)]

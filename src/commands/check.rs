@@ -14,11 +14,15 @@ use serde_json::json;
 
 const LISTED_MEASURES: usize = 8;
 
-pub(super) async fn check(context: &Context, options: JobOptions) -> Result<Exit> {
+pub(super) async fn check(
+    context: &Context,
+    options: JobOptions,
+    memory: Option<u64>,
+) -> Result<Exit> {
     let prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
     let Prepared { plan, sources, .. } = &prepared;
     pgduel_agent::check_settings(plan).map_err(bad_input)?;
-    let preflight = Preflight::here(plan, &context.target.dir)?;
+    let preflight = Preflight::within(plan, &context.target.dir, memory)?;
     let mut warnings: Vec<_> = plan
         .warnings
         .iter()

@@ -113,7 +113,9 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
             track::track(&context, options, signals).await.or_else(duel::exit_if_stopped)
         }
         Command::History { name } => signals.or(track::history(&context, name)).await,
-        Command::Check(job) => signals.or(check::check(&context, job)).await,
+        Command::Check { job, limit } => {
+            signals.or(check::check(&context, job, limit.memory)).await
+        }
         Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
         Command::Completions { shell } => manuals::completions(shell),
         Command::ManPages { folder } => manuals::man_pages(&folder),

@@ -105,7 +105,7 @@ async fn locally(
         labels: Labels::new(),
         run_as: host.run_as.clone(),
         fixture_cache_bytes: host.cache_size,
-        memory_bytes: host.memory,
+        memory_bytes: host.limit.memory,
         cores: given_cores(host)?,
         once: false,
         idle_exit: None,

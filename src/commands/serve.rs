@@ -95,7 +95,7 @@ pub(super) async fn agent(
         labels,
         run_as,
         fixture_cache_bytes: options.host.cache_size,
-        memory_bytes: options.host.memory,
+        memory_bytes: options.host.limit.memory,
         cores,
         once: options.once,
         idle_exit: options.idle_exit,

@@ -34,6 +34,7 @@ fn each_resource_is_checked() {
             .exits(1)
             .says(refusal);
     }
+    sandbox.pgduel("check create-tables --memory 10MB").exits(1).says("memory: needs ");
     sandbox.script("limited", "ulimit -n 50; exec \"$@\"");
     Running::start(&mut sandbox.command_under(&["./limited"], "check create-tables"))
         .finish()

@@ -104,7 +104,12 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
 impl Preflight {
     /// For a job that `run` would take with its default account.
     pub fn here(plan: &Plan, dir: &Path) -> Result<Self> {
-        Ok(Self::of(plan, &[], &Capacity::here(dir, &Account::choose(None)?, None)?))
+        Self::within(plan, dir, None)
+    }
+
+    /// The same, where a job may count on only so many bytes of memory.
+    pub fn within(plan: &Plan, dir: &Path, memory: Option<u64>) -> Result<Self> {
+        Ok(Self::of(plan, &[], &Capacity::here(dir, &Account::choose(None)?, memory)?))
     }
 
     fn of(plan: &Plan, finished: &[usize], capacity: &Capacity) -> Self {
