@@ -163,7 +163,14 @@ pub fn in_batches<E>(
     })
 }
 
-impl crate::wire::TaskStatus {
+impl wire::AgentStatus {
+    /// From the field that every release of the coordinator fills.
+    pub fn described_host(&self) -> Host {
+        from_json(&self.host_json).unwrap_or_default()
+    }
+}
+
+impl wire::TaskStatus {
     /// What the agent last said, or else the state.
     pub fn progress(&self) -> Progress {
         let reported = serde_json::from_str(&self.progress_json)

@@ -7,7 +7,6 @@ use crate::client::is_disconnection;
 use crate::output::{Exit, Format, bad_input, print, print_json, say};
 use crate::planning::{self, Hosts};
 use anyhow::Result;
-use pgduel_model::event::Host;
 use pgduel_model::job::{JobId, Selector};
 use pgduel_proto::wire::{AgentStatus, Empty, JobRef, JobStatus, SubmitRequest};
 use pgduel_report::Table;
@@ -138,11 +137,11 @@ pub(super) async fn agents(context: &Context) -> Result<Exit> {
         .filter(|it| !it.trouble.is_empty())
         .map(|it| (it.name.clone(), it.trouble.clone()))
         .collect();
-    let described =
-        agents.into_iter().map(|AgentStatus { name, state, job, labels, host_json, .. }| {
-            let host: Host = serde_json::from_str(&host_json).unwrap_or_default();
-            (name, state, (job > 0).then(|| job.to_string()), BTreeMap::from_iter(labels), host)
-        });
+    let described = agents.into_iter().map(|agent| {
+        let host = agent.described_host();
+        let AgentStatus { name, state, job, labels, .. } = agent;
+        (name, state, (job > 0).then(|| job.to_string()), BTreeMap::from_iter(labels), host)
+    });
     if context.format == Format::Json {
         return print_json(&described.map(|(name, state, job, labels, host)| json!({
             "name": name, "state": state, "job": job, "os": host.os, "arch": host.arch, "cpu": host.cpu,

@@ -7,14 +7,15 @@ use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context as _, Result, bail, ensure};
 use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Selector};
-use pgduel_model::plan::{Pairs, Plan};
+use pgduel_model::plan::{Measure, Metric, Pairs, Plan, Point};
 use pgduel_model::{Digest, results::TaskResults};
-use pgduel_proto::wire::Empty;
+use pgduel_proto::wire::{AgentStatus, Empty};
 use pgduel_report::History;
 use pgduel_source::SourceError;
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeSet, fs::File};
 
+/// Each is on a layout of its own, where the host can link those: one layout's luck can hide a step of 2%.
 const SCAN_PAIRS: usize = 6;
 /// With two pairs on each, a change of 1% stands out from the usual noise 19 times in 20.
 const LAYOUTS: usize = 24;
@@ -62,14 +63,9 @@ pub(super) async fn track(
             Some((wanted, on)) => (wanted, None, on),
             None => {
                 curves = history::curves(&marks);
-                let mut own =
-                    curves.iter().rev().filter(|curve| hosts.iter().any(|host| host == curve.host));
-                let Some(next) = own.find_map(|curve| {
-                    Some((
-                        history::next_duel(curve, &line)?,
-                        Some(curve),
-                        vec![Selector::named(curve.host)],
-                    ))
+                let Some(next) = curves.iter().rev().find_map(|curve| {
+                    let host = hosts.iter().find(|host| host.name == curve.host)?;
+                    Some((history::next_duel(curve, &line)?, Some(curve), vec![host]))
                 }) else {
                     break;
                 };
@@ -119,51 +115,58 @@ fn check_branch(repo: &Path, marks: &[Mark], tip: &Revision) -> Result<()> {
     Ok(())
 }
 
+struct Host {
+    name: String,
+    can_link_layouts: bool,
+}
+
 /// A selector keeps to the host that it has had before.
-async fn hosts(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec<String>> {
+async fn hosts(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec<Host>> {
     if context.target.credentials.is_none() {
-        return Ok(vec![LOCAL_AGENT.into()]);
+        let can_link_layouts = pgduel_agent::can_link_layouts();
+        return Ok(vec![Host { name: LOCAL_AGENT.into(), can_link_layouts }]);
     }
     let mut agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
     agents.retain(|agent| agent.state != "offline");
     ensure!(!agents.is_empty(), "no agent is connected");
+    let host = |agent: AgentStatus| Host {
+        can_link_layouts: agent.described_host().os == "linux",
+        name: agent.name,
+    };
     if on.is_empty() {
-        return Ok(agents.into_iter().map(|agent| agent.name).collect());
+        return Ok(agents.into_iter().map(host).collect());
     }
     agents.sort_by_key(|agent| marks.iter().all(|mark| mark.host != agent.name));
-    let mut take =
-        |selector: &Selector| {
-            let found = agents.iter().position(|agent| {
-                let host: pgduel_model::event::Host =
-                    serde_json::from_str(&agent.host_json).unwrap_or_default();
-                selector.matches(
-                    &agent.labels.clone().into_iter().chain(host.labels(&agent.name)).collect(),
-                )
-            });
-            Ok(agents
-                .remove(found.with_context(|| {
-                    format!("no connected agent is left that matches {selector}")
-                })?)
-                .name)
+    let take = |selector: &Selector| {
+        let matches = |agent: &AgentStatus| {
+            let built_in = agent.described_host().labels(&agent.name);
+            selector.matches(&agent.labels.clone().into_iter().chain(built_in).collect())
         };
-    on.iter().map(&mut take).collect()
+        let found = agents.iter().position(matches);
+        let found =
+            found.with_context(|| format!("no connected agent is left that matches {selector}"))?;
+        Ok(host(agents.remove(found)))
+    };
+    on.iter().map(take).collect()
 }
 
-/// One job serves all the hosts that want the same commit.
+/// One job serves all the hosts that want the same of it.
 fn next_scan<'a>(
     marks: &[Mark],
-    hosts: &[String],
+    hosts: &'a [Host],
     anchor: &'a Revision,
     commits: &[&'a Revision],
-) -> Option<(Wanted<'a>, Vec<Selector>)> {
-    let mut wishes = hosts.iter().filter_map(|host| {
-        let own: Vec<_> = marks.iter().filter(|mark| mark.host == *host).cloned().collect();
-        Some((history::next_scan(&own, anchor, commits)?, vec![Selector::named(host)]))
-    });
-    let (mut wanted, mut on) = wishes.next()?;
-    for (other, host) in wishes.filter(|(other, _)| other.commits == wanted.commits) {
-        wanted.known.extend(other.known);
-        on.extend(host);
+) -> Option<(Wanted<'a>, Vec<&'a Host>)> {
+    let mut wishes = hosts
+        .iter()
+        .filter_map(|host| Some((history::next_scan(marks, &host.name, anchor, commits)?, host)));
+    let (mut wanted, first) = wishes.next()?;
+    let mut on = vec![first];
+    for (other, host) in wishes {
+        if other.commits == wanted.commits && host.can_link_layouts == first.can_link_layouts {
+            wanted.known.extend(other.known);
+            on.push(host);
+        }
     }
     Some((wanted, on))
 }
@@ -212,23 +215,15 @@ impl Tracker<'_> {
         &mut self,
         Wanted { purpose, commits, known }: Wanted<'_>,
         curve: Option<&Curve<'_>>,
-        on: &[Selector],
+        on: &[&Host],
     ) -> Result<Vec<Mark>> {
         say(&format!("track: {}", describe(purpose, commits)));
         let is_exact = |curve: &Curve| {
             curve.readings.iter().filter_map(|it| it.interval).all(|(low, high)| low == high)
         };
-        let can_link = |curve: &Curve| {
-            if self.arena.is_remote() {
-                curve.readings[0].mark.is_linux
-            } else {
-                pgduel_agent::can_link_layouts()
-            }
-        };
-        let (pairs, on_layouts) = match curve.filter(|curve| !is_exact(curve)) {
-            Some(curve) => (2 * LAYOUTS, can_link(curve)),
-            None => (SCAN_PAIRS, false),
-        };
+        let is_noisy_duel = curve.is_some_and(|curve| !is_exact(curve));
+        let (pairs, layouts) =
+            if is_noisy_duel { (2 * LAYOUTS, LAYOUTS) } else { (SCAN_PAIRS, SCAN_PAIRS) };
         let pairs = self.arena.changes.pairs.map_or(pairs, |asked| asked.max(pairs));
         let (spec, spec_key) = (self.arena.spec, self.spec_key);
         let adjust = |plan: &mut Plan| {
@@ -240,16 +235,23 @@ impl Tracker<'_> {
                 Some(Tracking { spec_key, purpose, commits: commits.map(Clone::clone), known });
             curve.map_or(Ok(()), |curve| keep_measure(plan, curve.measure, Some(curve.params)))?;
             plan.points.iter_mut().for_each(|point| point.sampling.pairs = Pairs::Exactly(pairs));
-            plan.build
+            let needs_layouts =
+                is_noisy_duel || plan.points.iter().flat_map(Point::measures).any(is_timing);
+            // A spec's own number only adds: 6 layouts could never confirm a step at the 1% level.
+            if let Some(layouts) = plan
+                .build
                 .layouts
-                .or(on_layouts.then_some(LAYOUTS))
-                .into_iter()
-                .for_each(|layouts| put_on_layouts(plan, layouts));
+                .map(|asked| asked.max(layouts))
+                .or((needs_layouts && on[0].can_link_layouts).then_some(layouts))
+            {
+                put_on_layouts(plan, layouts);
+            }
             Ok(())
         };
 
+        let on: Vec<_> = on.iter().map(|host| Selector::named(&host.name)).collect();
         let record =
-            self.arena.run([0, 1].map(|arm| (ARMS[arm], &*commits[arm].hash)), on, adjust).await?;
+            self.arena.run([0, 1].map(|arm| (ARMS[arm], &*commits[arm].hash)), &on, adjust).await?;
         let marks = Mark::all(&record);
         marks.iter().filter_map(|mark| mark.error.as_ref()).for_each(|error| {
             say(&format!("track: passing over {:.10}: {error}", commits[1].hash))
@@ -269,6 +271,10 @@ impl Tracker<'_> {
         }
         Ok(marks)
     }
+}
+
+fn is_timing(measure: &Measure) -> bool {
+    !measure.metric.is_count() && !matches!(measure.metric, Metric::Result | Metric::PeakMemory)
 }
 
 fn describe(purpose: Purpose, [from, to]: [&Revision; 2]) -> String {

@@ -1,6 +1,6 @@
 //! `track` and `history`, on a source whose build only copies an installation.
 
-use crate::support::*;
+use crate::support::{browser::Browser, *};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -75,6 +75,9 @@ fn track_names_a_loss_once_and_goes_on_where_it_stopped() {
     commit(&sandbox, &[("Slow down", "110\nd"), ("Later", "110\ne")]);
     let track = track.replace("master~4", "master~6");
     let second = sandbox.pgduel(&track).exits(3);
+    // As after a kill between the last job and the exit.
+    sandbox.shell("rm state/track-*.reported");
+    assert!(!sandbox.pgduel(&track).exits(3).stderr.contains("job "));
     assert_eq!(second.stderr.matches("track: measuring").count(), 2);
     let second = second.json();
     assert_eq!(steps(&second), [("Slow down", 10.0, true)]);
@@ -121,8 +124,41 @@ fn on_a_fleet_each_host_has_its_series_and_bisect_uses_one() {
         fleet.json("track answer.toml --repo pg --range master~1..master --fail-if-worse");
     assert_eq!(texts(&history["series"], "host"), ["a", "b"]);
     assert_eq!(steps(&history), [("Speed up", -50.0, true)]);
+    let browser = &mut Browser::new(&fleet.sandbox);
+    browser.call("Emulation.setScriptExecutionDisabled", json!({ "value": true }));
+    let url = fleet.coordinator().says("web pages at ");
+    assert!(browser.open(&format!("{url}/history")).contains("Speed up"));
+    browser.value("document.querySelector('svg a').dispatchEvent(new MouseEvent('click'))");
+    browser.waits_for(
+        "location.pathname.startsWith('/jobs/') && /answer/.test(document.body.innerText)",
+    );
     let found = fleet
         .json("bisect answer.toml --repo pg --old master~1 --new master --pairs 6 --on name=b");
     assert_eq!(found["first_changed"], history["series"][0]["steps"][0]["by"]);
     assert_eq!(fleet.json("jobs")[0]["hosts"][0]["name"], "b");
+}
+
+#[test]
+fn every_skips_commits_and_a_moved_anchor_keeps_the_curve_after_ctrl_c() {
+    let sandbox = Sandbox::new();
+    repository(&sandbox);
+    let values = ["100\na", "100\nb", "100\nc", "100\nd", "200\ne", "200\nf"];
+    commit(&sandbox, &values.map(|content| (&content[4..], content)));
+    let changes = |history: &Value| -> Vec<_> {
+        let commits = history["series"][0]["commits"].as_array().unwrap().iter();
+        commits.map(|it| (100.0 * it["change"].as_f64().unwrap()).round()).collect()
+    };
+    let track = "track answer.toml --repo pg --range master~5..master --every 4";
+    let stopped = sandbox.start(track);
+    stopped.says("job 2");
+    stopped.stop(Signal::SIGINT).exits(130);
+    assert_eq!(sandbox.workers("state"), []);
+
+    let sparse = sandbox.json(track);
+    assert_eq!(changes(&sparse).len(), 3);
+    let moved = sandbox.json(&format!("{track} --anchor master"));
+    assert_eq!(moved["series"].as_array().unwrap().len(), 1);
+    assert_eq!(moved["series"][0]["anchor"], sandbox.shell("git -C pg rev-parse master"));
+    let joined: Vec<_> = changes(&sparse).iter().map(|change| (change - 100.0) / 2.0).collect();
+    assert_eq!(changes(&moved), joined);
 }

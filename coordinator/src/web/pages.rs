@@ -2,7 +2,7 @@
 
 use super::filter::Filter;
 use maud::{Markup, html};
-use pgduel_model::event::{Host, timestamp};
+use pgduel_model::event::timestamp;
 use pgduel_proto::wire::{AgentStatus, JobStatus, TaskStatus};
 use pgduel_report::{LogLine, Report, html};
 use std::collections::BTreeMap;
@@ -58,7 +58,7 @@ fn progress(task: &TaskStatus) -> Markup {
 }
 
 fn agent_row(agent: &AgentStatus, queue: &[JobStatus]) -> [Markup; 5] {
-    let host: Host = serde_json::from_str(&agent.host_json).unwrap_or_default();
+    let host = agent.described_host();
     let labels =
         BTreeMap::from_iter(&agent.labels).into_iter().map(|(key, value)| format!("{key}={value}"));
     let job = queue.iter().find(|job| job.job == agent.job);

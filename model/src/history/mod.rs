@@ -62,7 +62,7 @@ pub struct Mark {
     pub job: JobId,
     pub series: String,
     pub host: String,
-    pub is_linux: bool,
+
     pub spec_key: Digest,
     pub purpose: Purpose,
     pub commits: [Revision; 2],
@@ -76,7 +76,7 @@ pub struct Mark {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Built {
-    /// Of the machine and the compiler.
+    /// Of the machine, the compiler and the number of layouts.
     pub conditions: Digest,
     pub fingerprints: [Digest; 2],
 }
@@ -149,6 +149,7 @@ impl Mark {
                     &host.os_version,
                     &own.compiler,
                     &own.configure,
+                    plan.build.layouts,
                 )),
                 fingerprints: [anchor.fingerprint, own.fingerprint],
             });
@@ -172,16 +173,13 @@ impl Mark {
                     },
                 ));
             }
-            let (series, is_linux, commits) =
-                (job.name.clone(), host.os == "linux", commits.clone());
             Some(Self {
                 job: job.id,
-                series,
+                series: job.name.clone(),
                 host: task.host_name(),
-                is_linux,
                 spec_key,
                 purpose,
-                commits,
+                commits: commits.clone(),
                 built,
                 error,
                 rows,

@@ -15,13 +15,14 @@ pub struct Wanted<'a> {
 }
 
 /// The ends first, and then the middle of the widest gap, so that a first picture comes early.
-/// `marks` are those of one spec and host, and `commits` those to measure, in order.
+/// `marks` are those of one spec, and `commits` those to measure, in order.
 pub fn next_scan<'a>(
     marks: &[Mark],
+    host: &str,
     anchor: &'a Revision,
     commits: &[&'a Revision],
 ) -> Option<Wanted<'a>> {
-    let scans = || marks.iter().filter(|mark| mark.purpose == Purpose::Scan);
+    let scans = || marks.iter().filter(|mark| mark.purpose == Purpose::Scan && mark.host == host);
     let places: HashMap<_, _> =
         commits.iter().enumerate().map(|(place, commit)| (&commit.hash, place)).collect();
     let place_of = |mark: &Mark| places.get(&mark.commits[1].hash).copied();

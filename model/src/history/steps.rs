@@ -1,6 +1,6 @@
 //! A curve's steps: those that fresh duels have confirmed, and those that its values only suggest.
 
-use super::{Curve, Mark, Purpose, Revision, Row};
+use super::{Curve, Mark, Purpose, Reading, Revision, Row};
 use crate::stats::{LAYOUT_SHIFT, change_points};
 use crate::{job::JobId, plan::Better};
 
@@ -42,33 +42,30 @@ pub(super) struct Candidate<'a> {
 impl<'a> Curve<'a> {
     /// The SD of the commits' values, which is mostly the luck of their layouts.
     pub fn scatter(&self) -> f64 {
-        let mut logs: Vec<_> =
-            self.readings.iter().filter_map(|it| it.change).map(f64::ln_1p).collect();
-        logs.dedup();
-        crate::stats::scatter(&logs)
+        crate::stats::scatter(&self.builds().1)
+    }
+
+    /// Commits with the same binaries share one measurement, so each run of them counts once.
+    /// Gives each run's first and last commit, and its value in logs.
+    fn builds(&self) -> (Vec<[&'a Revision; 2]>, Vec<f64>) {
+        let has_log = |it: &&Reading| it.change.is_some_and(|change| change.ln_1p().is_finite());
+        let readings: Vec<_> = self.readings.iter().filter(has_log).collect();
+        readings
+            .chunk_by(|a, b| a.measured_by == b.measured_by)
+            .filter_map(|run| {
+                Some(([run[0].commit(), run.last()?.commit()], run[0].change?.ln_1p()))
+            })
+            .unzip()
     }
 
     /// Those that no confirmed step explains.
     pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
-        let mut readings: Vec<_> = self
-            .readings
-            .iter()
-            .filter_map(|it| Some((it, it.change?.ln_1p())))
-            .filter(|(_, log)| log.is_finite())
-            .map(|(it, log)| (it, it, log))
-            .collect();
-        // Commits with the same binaries share one measurement, so each run of them counts once.
-        readings.dedup_by(|(later, ..), (first, last, _)| {
-            let is_same = later.measured_by == first.measured_by;
-            *last = if is_same { later } else { last };
-            is_same
-        });
-        let values: Vec<_> = readings.iter().map(|(.., log)| *log).collect();
+        let (runs, values) = self.builds();
         let candidates = change_points(&values).into_iter().map(|found| Candidate {
-            likeliest: readings[found.likeliest].0.commit().position,
+            likeliest: runs[found.likeliest][0].position,
             step: Step {
-                after: readings[found.places.start() - 1].1.commit(),
-                by: readings[*found.places.end()].0.commit(),
+                after: runs[found.places.start() - 1][1],
+                by: runs[*found.places.end()][0],
                 change: found.size.exp_m1(),
                 interval: None,
                 is_confirmed: false,
@@ -80,8 +77,7 @@ impl<'a> Curve<'a> {
     }
 
     fn confirmed(&self) -> Vec<Step<'a>> {
-        let position =
-            |reading: Option<&super::Reading>| reading.map_or(0, |it| it.commit().position);
+        let position = |reading: Option<&Reading>| reading.map_or(0, |it| it.commit().position);
         let own = position(self.readings.first()) + 1..=position(self.readings.last());
         let duels = self.duels.iter().filter(|it| {
             matches!(it.purpose, Purpose::Confirm { .. }) && own.contains(&it.commits[1].position)

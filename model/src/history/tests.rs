@@ -62,7 +62,7 @@ impl World {
             job: JobId(self.marks.len() as u64),
             series: "s".into(),
             host: "h".into(),
-            is_linux: true,
+
             spec_key: Digest::of("spec"),
             purpose,
             commits,
@@ -75,7 +75,7 @@ impl World {
     fn scan(&mut self, anchor: usize, commits: impl Iterator<Item = usize>) -> Vec<u64> {
         let (line, before) = (self.line.clone(), self.marks.len());
         let chosen: Vec<_> = commits.map(|place| &line[place]).collect();
-        while let Some(wanted) = next_scan(&self.marks, &line[anchor], &chosen) {
+        while let Some(wanted) = next_scan(&self.marks, "h", &line[anchor], &chosen) {
             self.run(wanted.purpose, wanted.commits.map(Clone::clone));
         }
         self.marks[before..].iter().map(|mark| mark.commits[1].position).collect()
