@@ -131,3 +131,34 @@ fn damage_under_a_running_coordinator_is_noticed_after_its_end() {
     fleet.stop_coordinator(Signal::SIGTERM);
     fleet.sandbox.pgduel("jobs --dir hub").exits(1).says("Nothing has been changed");
 }
+
+#[test]
+fn repair_keeps_what_a_resumed_job_has_measured_and_names_a_lost_input() {
+    let mut fleet = Fleet::new();
+    let agent = fleet.agent("a", "");
+    let spec = gated_spec(&fleet.sandbox);
+    fleet.submit(&spec, "--on any");
+    fleet.sandbox.worker("a", "COPY");
+    fleet.user("cancel 1").finish().exits(0);
+    fleet.report_when("1", |report| report["state"] == "cancelled");
+    wait_until("the copy", || {
+        fleet.sandbox.path("hub/store/jobs/1.jsonl.gz").exists().then_some(())
+    });
+    wait_until("the server's end", || fleet.sandbox.workers("a").is_empty().then_some(()));
+    fleet.user("resume 1").finish().exits(0);
+    fleet.sandbox.worker("a", "COPY");
+    fleet.sandbox.write("rows.csv", "1\n");
+    fleet.submit(
+        &format!("{spec}\n[[setup]]\nshell = 'cat rows.csv'\nfiles = ['rows.csv']"),
+        "--on any",
+    );
+    fleet.stop_coordinator(Signal::SIGKILL);
+    agent.stop(Signal::SIGTERM);
+
+    let sandbox = &fleet.sandbox;
+    sandbox
+        .shell(&format!("rm hub/store/ledger hub/store/files/{}", pgduel_model::Digest::of("1\n")));
+    sandbox.pgduel("verify --repair --dir hub").exits(0).prints("a data file of job 2");
+    assert_eq!(texts(&sandbox.json("jobs --dir hub"), "state"), ["queued", "queued"]);
+    sandbox.pgduel("logs 1 --dir hub").exits(0).prints("attempt 2");
+}

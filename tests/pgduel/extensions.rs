@@ -71,3 +71,17 @@ fn extension_is_built_for_any_installation_and_never_written_into_it() {
         .says("undeclared_name");
     sandbox.run(&spec(), "--base ext").exits(2).says("use --extension");
 }
+
+#[test]
+fn installations_own_script_never_stands_in_for_the_arms_updates() {
+    let sandbox = Sandbox::new();
+    let makefile = "EXTENSION = intagg\nDATA = $(wildcard *.sql)\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n";
+    sandbox
+        .write("ext/Makefile", makefile)
+        .write("ext/intagg.control", "default_version = '1.1'\n")
+        .write("ext/intagg--1.0.sql", "CREATE TABLE answer(n int);")
+        .write("ext/intagg--1.0--1.1.sql", "INSERT INTO answer VALUES (7);");
+    let spec = step("CREATE EXTENSION intagg; TABLE answer", "metric = 'result'");
+    let options = format!("--base {} --extension new=ext --pairs 1", installation());
+    assert_eq!(medians_of(&sandbox.run(&spec, &options).exits(0).json(), "m"), [7.0]);
+}

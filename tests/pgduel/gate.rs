@@ -98,3 +98,11 @@ fn stored_job_that_stopped_too_early_for_a_gate_is_refused() {
     sandbox.run(&spec, "--method alternate").exits(0);
     sandbox.pgduel("report 1 --fail-if-worse 5").exits(2).says("too few pairs");
 }
+
+#[test]
+fn answer_says_when_there_are_too_few_pairs() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&tenth_worse("random()"), "--pairs 2 --method alternate").exits(0);
+    let report = sandbox.pgduel("report 1 --format markdown").prints("too few pairs for a verdict");
+    assert!(!report.stdout.contains("not clearly"));
+}

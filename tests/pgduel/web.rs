@@ -132,6 +132,10 @@ fn jobs_are_found_compared_and_read_on_any_screen() {
         "['td', 'figcaption'].map(tag => document.querySelector(tag).textContent.split(':')[0])",
     );
     assert_eq!(firsts, json!(vec!["a rather long name, number 0"; 2]));
+    browser.call("Emulation.setScriptExecutionDisabled", json!({ "value": true }));
+    browser.open(&url);
+    assert_eq!(browser.value(LISTED), "2,1");
+    assert!(browser.open(&format!("{url}/jobs/1")).contains("arm two is worse by 100%"));
     for (page, way_on) in [
         ("jobs/9", "See all jobs"),
         ("jobs/x", "See all jobs"),
