@@ -70,6 +70,12 @@ fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
             bail!("{option} takes SQL. For a file, write {meant} {path}");
         }
     }
+    let is_dump = |path: &Path| path.join("toc.dat").exists() || path.exists() && !path.is_dir();
+    if let Some(path) = setup_file.iter().find(|path| !is_dump(Path::new(path))) {
+        bail!(
+            "--setup-file takes a script or a dump, and `{path}` is neither. For SQL, write --setup."
+        );
+    }
     let text = match spec.as_deref() {
         None => {
             spec::Quick { setup_files: setup_file, setup, sql, queries, set: changes.set.clone() }

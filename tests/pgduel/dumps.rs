@@ -20,7 +20,8 @@ fn dump_in_any_format_gives_the_same_data() {
     sandbox.shell("mkdir -m 777 out");
     let out = sandbox.path("out");
     let dump = format!(
-        "cd {}; pg_dump -f shop.sql && pg_dump -Fc -f shop.dump && pg_dump -Ft -f shop.tar && pg_dump -Fd -f shop && pg_dumpall -f all.sql && chmod -R a+rX shop",
+        "cd {}; pg_dump -f shop.sql && pg_dump -Fc -f shop.dump && pg_dump -Ft -f shop.tar && pg_dump -Fd -f shop && pg_dumpall -f all.sql && \
+         pg_dump -c -f clean.sql && createdb other && pg_dump -C -f other.sql other && chmod -R a+rX shop",
         out.display()
     );
     total(&sandbox, &format!("sql = '''{SHOP}'''\n[[setup]]\nshell = '{dump}'"), "SELECT 1")
@@ -51,6 +52,14 @@ fn dump_in_any_format_gives_the_same_data() {
         assert_eq!(medians_of(&report, "m"), [18.0], "{name}");
         assert!(!warns(&report, "dump-unfinished"), "{name}");
     }
+
+    total(&sandbox, "file = 'out/clean.sql'", "SELECT 1").exits(1).says("--if-exists");
+    let elsewhere = total(&sandbox, "file = 'out/other.sql'", "SELECT count(*) FROM items");
+    assert!(warns(&elsewhere.exits(1).json(), "dump-elsewhere"));
+    sandbox
+        .pgduel("check --setup-file SELECT --sql SELECT")
+        .exits(2)
+        .says("For SQL, write --setup");
 
     sandbox.write("queries/count.sql", "SELECT count(*) FROM items");
     let mut arms = installations();
