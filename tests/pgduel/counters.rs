@@ -90,6 +90,30 @@ fn counter_that_cannot_be_read_is_refused_by_name() {
 }
 
 #[test]
+fn counter_that_a_step_spoils_is_refused_or_doubted() {
+    let sandbox = Sandbox::new();
+    let run = |spec: &str| sandbox.run(spec, &format!("--base {} --pairs 1", installation()));
+    let before = "[[step]]\nsql = 'CREATE DATABASE other'\n";
+    for (sql, counter) in [
+        ("DROP DATABASE other", "buffers"),
+        ("SELECT pg_stat_reset()", "temp-bytes"),
+        ("SELECT pg_stat_reset_shared($$wal$$)", "wal-records"),
+    ] {
+        let spec = before.to_owned() + &step(sql, &format!("counters = ['{counter}']"));
+        run(&spec).exits(1).says(&format!("the counter `m: {counter}` is lost"));
+    }
+    let connect = "SELECT dblink_connect(format($$host=%s port=%s user=postgres$$, current_setting($$unix_socket_directories$$), current_setting($$port$$)))";
+    let linked = step(&format!("CREATE EXTENSION dblink; {connect}"), "counters = ['wal-bytes']");
+    run(&format!("{linked}\n[sampling]\ntimeout = '5s'")).exits(1).says("another client stays");
+
+    let is_doubted = |keys: &str| {
+        let spec = format!("[[step]]\nmeasure = 'm'\n{keys}\ncounters = ['cpu']");
+        warns(&run(&spec).exits(0).json(), "cpu-in-ticks")
+    };
+    assert!(is_doubted("program = ['psql', '-c', 'SELECT']") && !is_doubted("sql = 'SELECT'"));
+}
+
+#[test]
 fn any_number_of_explain_is_a_measure() {
     let sql = "SELECT count(*) FROM pages WHERE n > 10 * ${x}";
     let spec = TABLE.to_owned() + &step(sql, "metric.explain = 'Rows Removed by Filter'");

@@ -3,11 +3,13 @@
 use super::{counters::Counting, sample::Sample};
 use crate::context::PointContext;
 use anyhow::Result;
-use pgduel_model::plan::{Metric, Point};
+use pgduel_model::plan::{Counter, Metric, Point};
 use pgduel_model::{Concern, event::Choice};
 
 /// With fewer transactions beyond a percentile, a pair's SD is over about 4%.
 const FEWEST_BEYOND: f64 = 50.0;
+/// With less CPU time in a sample, two clock ticks are over 2% of it.
+const FEWEST_SECONDS_IN_TICKS: f64 = 1.0;
 
 /// From the choices for the steps' own measures to those for all.
 pub(super) fn add_choices(point: &Point, choices: &mut Vec<Choice>) {
@@ -39,10 +41,9 @@ pub(super) fn around<T>(
     let mut all = Vec::new();
     for (sample, counting) in samples.iter_mut().zip(countings) {
         let (step, transactions) = (&sample.steps[index], sample.means.transactions);
-        let mut counts = sample
-            .at(index, |cluster| counting.map(|it| it.end(cluster)).transpose())?
-            .into_iter()
-            .flatten();
+        let counts = sample.at(index, |cluster| counting.map(|it| it.end(cluster)).transpose())?;
+        let has_exited_cpu = counts.as_ref().is_some_and(|it| it.has_exited_cpu);
+        let mut counts = counts.into_iter().flat_map(|it| it.growth);
         let units = if step.runs_for_a_time() { transactions } else { step.repeat };
         let mut values = Vec::new();
         for (extra, mean) in step.extras.iter().zip(&sample.means.values[1..]) {
@@ -51,6 +52,17 @@ pub(super) fn around<T>(
             } else {
                 *mean
             });
+            let is_short = |mean: f64| mean * (units as f64) < FEWEST_SECONDS_IN_TICKS;
+            if extra.metric == Metric::Counter(Counter::Cpu)
+                && has_exited_cpu
+                && values.last().copied().flatten().is_some_and(is_short)
+            {
+                let message = format!(
+                    "{} may be off by 20 ms in a sample, since the CPU time of a backend that has exited is known only in clock ticks.",
+                    extra.name
+                );
+                context.journal.warn(Concern::CpuInTicks.warning(message));
+            }
             if let Metric::Latency(percent) = extra.metric
                 && transactions as f64 * (1.0 - percent / 100.0) < FEWEST_BEYOND
             {

@@ -57,7 +57,11 @@ impl<'a> Cluster<'a> {
 
     /// Fails after a timeout or a cancel.
     pub(crate) fn check(&self) -> Result<()> {
-        check_deadline(self.deadline).and_then(|()| self.server.workspace.cancel.check())
+        self.check_deadline().and_then(|()| self.server.workspace.cancel.check())
+    }
+
+    pub(crate) fn check_deadline(&self) -> Result<()> {
+        check_deadline(self.deadline)
     }
 
     /// Fails if any backend has died, or the postmaster.

@@ -11,6 +11,8 @@ use std::time::Instant;
 use std::{collections::BTreeMap, env, process::Command};
 use std::{fs::File, ops::Range, path::PathBuf, sync::mpsc::Receiver};
 
+const SHOWN_LINES: usize = 15;
+
 pub(crate) struct Program<'a> {
     pub installation: &'a Installation,
     /// Its name, then its arguments.
@@ -166,13 +168,18 @@ impl RunningProgram {
         self.end.is_some()
     }
 
+    /// For the error that cuts it short.
+    pub(crate) fn last_words(&self) -> String {
+        format!("{} has printed:\n{}", self.name, files::tail(&self.log, SHOWN_LINES))
+    }
+
     pub(crate) fn finish(self) -> Result<Ran> {
         let Self { name, mut child, descendants, log, start, end, .. } = self;
         child.kill_group();
         let is_shell = { descendants }.is_some();
         let (status, end) =
             child.exit_status()?.zip(end).with_context(|| format!("{name} has not ended"))?;
-        ensure!(status.success(), "{name} failed ({status}):\n{}", files::tail(&log, 15));
+        ensure!(status.success(), "{name} failed ({status}):\n{}", files::tail(&log, SHOWN_LINES));
         // psql -f, and pgbench before 12, exit with 0 even so.
         let mut lines = BufReader::new(File::open(&log)?).split(b'\n').map_while(Result::ok);
         let trouble = |line: Vec<u8>| {

@@ -4,7 +4,7 @@ use super::Action;
 use crate::context::PointContext;
 use crate::measure::{clock::Clock, probe::Outcome};
 use crate::postgres::{Cluster, Program, Ran, RunningProgram};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use nix::unistd::Pid;
 use std::time::Instant;
 
@@ -29,7 +29,11 @@ pub(super) fn start<'a>(
 impl<Read: FnOnce(&Ran, &Clock) -> Result<Outcome>> Action for Client<Read> {
     fn wait(&mut self, cluster: &mut Cluster, until: Instant) -> Result<bool> {
         let has_ended = self.running.wait(until);
-        if has_ended && cluster.is_running {
+        if !has_ended {
+            cluster
+                .check_deadline()
+                .map_err(|error| anyhow!("{error}. So far, {}", self.running.last_words()))?;
+        } else if cluster.is_running {
             // A crash of the server says more than its client's complaint.
             cluster.session(None)?.execute("")?;
         }

@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use pgduel_model::event::Fault;
 use pgduel_model::plan::{Counter, Metric, Plan, Step};
 use statistics::Observer;
+use std::{collections::BTreeSet, time::Duration};
 
 fn of(step: &Step) -> impl Iterator<Item = (&str, &Counter)> {
     step.extras.iter().filter_map(|it| {
@@ -63,6 +64,16 @@ pub(super) struct Counting<'a> {
     /// For each of the step's counters.
     before: Vec<f64>,
     cpu_events: Vec<Option<CpuEvents>>,
+    /// Only if a counter depends on them.
+    epochs: BTreeSet<String>,
+    exited_cpu: Duration,
+}
+
+pub(super) struct Counts {
+    /// How much each counter has grown.
+    pub growth: Vec<f64>,
+    /// The system gives the CPU time of a process that has exited only in clock ticks.
+    pub has_exited_cpu: bool,
 }
 
 /// Each reading moves the counters that come after it here, and so lies outside theirs.
@@ -84,9 +95,12 @@ impl<'a> Counting<'a> {
         if count == 0 {
             return Ok(None);
         }
-        let observer = Observer::open(cluster, step, version)?;
+        let mut observer = Observer::open(cluster, step, version)?;
+        let sums_databases = of(step).any(|(_, counter)| statistics::is_by_database(counter));
         let mut counting = Self {
             step,
+            epochs: if sums_databases { observer.epochs()? } else { BTreeSet::new() },
+            exited_cpu: host::exited_children_cpu(cluster.server.pid()),
             observer,
             before: Vec::new(),
             cpu_events: (0..count).map(|_| None).collect(),
@@ -95,11 +109,25 @@ impl<'a> Counting<'a> {
         Ok(Some(counting))
     }
 
-    /// How much each has grown.
-    pub(super) fn end(mut self, cluster: &mut Cluster) -> Result<Vec<f64>> {
+    pub(super) fn end(mut self, cluster: &mut Cluster) -> Result<Counts> {
         self.observer.await_clients(cluster)?;
         let after = self.read(cluster, [Layer::Cpu, Layer::Statistics, Layer::Own])?;
-        Ok(after.iter().zip(&self.before).map(|(after, before)| after - before).collect())
+        let growth: Vec<_> =
+            after.iter().zip(&self.before).map(|(after, before)| after - before).collect();
+        let has_lost_database =
+            !self.epochs.is_empty() && !self.epochs.is_subset(&self.observer.epochs()?);
+        for ((name, counter), growth) in of(self.step).zip(&growth) {
+            let has_fallen = *growth < 0.0
+                && statistics::comes_late(counter)
+                && !matches!(counter, Counter::Sql(_));
+            ensure!(
+                !(has_fallen || has_lost_database && statistics::is_by_database(counter)),
+                "the counter `{name}` is lost, because the step drops a database or resets the statistics"
+            );
+        }
+        let has_exited_cpu = self.step.client.is_some()
+            || host::exited_children_cpu(cluster.server.pid()) != self.exited_cpu;
+        self.observer.close(cluster).map(|()| Counts { growth, has_exited_cpu })
     }
 
     fn read(&mut self, cluster: &mut Cluster, order: [Layer; 3]) -> Result<Vec<f64>> {

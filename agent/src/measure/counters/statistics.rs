@@ -1,9 +1,11 @@
 //! The server's cumulative statistics. A backend hands its own in late, and only between transactions.
 
+use crate::host;
 use crate::postgres::{Cluster, Queries, Session};
 use anyhow::{Result, bail, ensure};
 use nix::unistd::Pid;
 use pgduel_model::plan::{Counter, Step};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 /// From here on a backend can be told to hand them in.
@@ -12,6 +14,7 @@ const SHARED_STATISTICS_FROM: u32 = 15;
 const REPORT_GAPS: [Duration; 2] = [Duration::from_millis(550), Duration::from_millis(1050)];
 /// For the backends of a client that has ended.
 const LONGEST_EXIT: Duration = Duration::from_secs(60);
+const LAST_MOMENT: Duration = Duration::from_millis(200);
 const CLIENTS_SQL: &str = "SELECT count(client_port) FROM pg_catalog.pg_stat_get_activity(NULL)";
 
 pub(super) fn first_version(counter: &Counter) -> u32 {
@@ -24,6 +27,11 @@ pub(super) fn first_version(counter: &Counter) -> u32 {
 
 pub(super) fn comes_late(counter: &Counter) -> bool {
     !matches!(counter, Counter::WalBytes | Counter::Cpu | Counter::Instructions | Counter::Cycles)
+}
+
+/// These are sums over the databases.
+pub(super) fn is_by_database(counter: &Counter) -> bool {
+    matches!(counter, Counter::Buffers | Counter::Reads | Counter::TempBytes)
 }
 
 /// A connection that stays in one transaction, so that its own work never counts.
@@ -58,14 +66,36 @@ impl Observer {
         Ok(value)
     }
 
+    /// Each database, with the time since when it has been counted.
+    pub(super) fn epochs(&mut self) -> Result<BTreeSet<String>> {
+        // Earlier versions note a time when they first hear of a database.
+        let is_shared = self.version >= SHARED_STATISTICS_FROM;
+        let all = self.ask(&format!(
+            "SELECT string_agg(concat(datid, ' ', stats_reset), ',') FROM pg_catalog.pg_stat_database \
+             WHERE {is_shared} OR stats_reset IS NOT NULL"
+        ))?;
+        Ok(all.split_terminator(',').map(str::to_owned).collect())
+    }
+
+    /// Waits until its backend is gone, whose exit would count in the next step's time and CPU.
+    pub(super) fn close(self, cluster: &Cluster) -> Result<()> {
+        let backend = self.pid();
+        drop(self);
+        while host::parent(backend) == Some(cluster.server.pid()) {
+            cluster.check()?;
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        Ok(())
+    }
+
     /// A backend hands in all that it has as it exits.
     pub(super) fn await_clients(&mut self, cluster: &mut Cluster) -> Result<()> {
         let (start, own) = (Instant::now(), cluster.sessions().count() + 1);
+        let stays = "another client stays connected, and would add to the counters";
         while self.ask(CLIENTS_SQL)?.parse::<usize>()? > own {
-            ensure!(
-                start.elapsed() < LONGEST_EXIT,
-                "another client stays connected, and would add to the counters"
-            );
+            ensure!(start.elapsed() < LONGEST_EXIT, stays);
+            // So that the deadline never passes within the next query.
+            ensure!(cluster.deadline.is_none_or(|it| Instant::now() + LAST_MOMENT < it), stays);
             std::thread::sleep(Duration::from_millis(2));
         }
         Ok(())
