@@ -8,7 +8,8 @@ use pgduel_model::stats::Verdict;
 const MAX_SENTENCES: usize = 4;
 
 pub(crate) fn of(report: &Report) -> String {
-    let rows = || report.comparisons.iter().filter(|row| !row.is_control);
+    let has_only_control = report.comparisons.iter().all(|row| row.is_control);
+    let rows = || report.comparisons.iter().filter(|row| row.is_control == has_only_control);
     let mut groups = grouped(rows(), |row| (&row.subject.arm, Some(&row.subject.place.host)));
     if groups.len() > MAX_SENTENCES {
         groups = grouped(rows(), |row| (&row.subject.arm, None));

@@ -20,6 +20,7 @@ use crate::cli::{AnyFormat, Cli, Command, JobOptions};
 use crate::output::{Exit, Format, bad_input, print, print_json};
 use crate::{access::Target, builtins, reporting::Reporting};
 use anyhow::Result;
+use pgduel_model::job::JobId;
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -145,6 +146,9 @@ fn check_store(Context { target, .. }: &Context, command: &Command) -> Result<()
             format!("job {job}")
         }
         Command::Report { jobs, .. } if is_local => format!("job {}", jobs[0]),
+        Command::Show { name } if is_local && name.parse::<JobId>().is_ok() => {
+            format!("job {name}")
+        }
         Command::Export { .. } if is_local => "job".into(),
         Command::History { .. } if is_local => "series".into(),
         Command::Revoke(party) => format!("{} {}", party.role, party.name),

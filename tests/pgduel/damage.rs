@@ -102,6 +102,7 @@ fn reading_creates_nothing() {
         "export",
         "report 1",
         "logs 1",
+        "show 1",
         "cancel 1",
         "revoke user a",
         "verify",

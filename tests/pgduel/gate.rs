@@ -106,3 +106,10 @@ fn answer_says_when_there_are_too_few_pairs() {
     let report = sandbox.pgduel("report 1 --format markdown").prints("too few pairs for a verdict");
     assert!(!report.stdout.contains("not clearly"));
 }
+
+#[test]
+fn answer_is_about_the_control_if_there_is_no_other_arm() {
+    let (sandbox, spec) = (Sandbox::new(), step("SELECT 1", "metric = 'result'"));
+    sandbox.run(&spec, &format!("--base {} --control --pairs 6", installation())).exits(0);
+    sandbox.pgduel("report 1 --format markdown").prints("arm control is within 2%");
+}
