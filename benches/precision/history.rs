@@ -98,8 +98,11 @@ pub(crate) fn long_series(lab: &Lab) {
         }
     }
     sandbox.write("all.jsonl", all).pgduel("import all.jsonl --dir long").exits(0);
-    let start = Instant::now();
-    sandbox.pgduel("history --dir long").exits(0).prints("10000 commits");
-    let seconds = start.elapsed().as_secs_f64();
-    verdict(format!("{seconds:.2} s"), seconds < 1.0, "under a second");
+    let [first, later] = [(); 2].map(|()| {
+        let start = Instant::now();
+        sandbox.pgduel("history --dir long").exits(0).prints("10000 commits");
+        start.elapsed().as_secs_f64()
+    });
+    // The first command after a long one checks the whole store.
+    verdict(format!("{first:.2} s, and then {later:.2} s"), first < 1.0, "under a second");
 }

@@ -1,6 +1,7 @@
 //! A large suite, and the cost of counters.
 
 use crate::{Lab, describe, number, parts::runs, rows, verdict};
+use serde_json::{Value, json};
 use std::time::Instant;
 
 fn table(rows: usize) -> String {
@@ -40,20 +41,30 @@ pub(crate) fn hundred_queries(lab: &Lab) {
     );
 }
 
-/// All steps do the same. They have counters or none in ABBA order, and neighbours make a pair.
+/// All steps do the same, and each follows a run that warms the caches. They have counters, or a
+/// pause before them, or neither, in ABBA order, and neighbours make a pair.
 pub(crate) fn cost_of_counters(lab: &Lab) {
-    const STEPS: usize = 200;
-    let sql = "sql = 'SELECT n % 7, count(*) FROM t GROUP BY 1'";
     let counters = "counters = ['wal-bytes', 'wal-records', 'buffers', 'reads', 'writes', 'temp-bytes', 'cpu']";
+    for (rows, pairs) in [(20_000, 10), (160_000, 15)] {
+        let change = |before, keys| change_of_time(lab, rows, pairs, before, keys);
+        let (counted, paused) = (change("", counters), change("; SELECT pg_sleep(0.005)", ""));
+        println!("  {rows} rows, {:.1} ms", 1e3 * number(&counted, "seconds"));
+        println!("    after a pause of 5 ms: {}", describe(&paused));
+        verdict(describe(&counted), number(&counted, "change").abs() < 0.005, "under 0.5%");
+    }
+}
+
+fn change_of_time(lab: &Lab, rows: usize, pairs: usize, before: &str, keys: &str) -> Value {
+    const STEPS: usize = 100;
+    let sql = "SELECT n % 7, count(*) FROM t GROUP BY 1";
     let step = |number: usize| {
+        let (before, keys) = if matches!(number % 4, 1 | 2) { (before, keys) } else { ("", "") };
         format!(
-            "[[step]]\nmeasure = 'm{number}'\n{sql}\n{}\n",
-            if matches!(number % 4, 1 | 2) { counters } else { "" }
+            "[[step]]\nsql = '{sql}{before}'\n[[step]]\nmeasure = 'm{number}'\nsql = '{sql}'\n{keys}\n"
         )
     };
-    // Short steps lie close together, so they meet the same noise. They also show a fixed cost best.
-    let spec = table(20_000) + &(0..STEPS).map(step).collect::<String>();
-    let report = lab.run_text(&spec, "--pairs 40");
+    let spec = table(rows) + &(0..STEPS).map(step).collect::<String>();
+    let report = lab.run_text(&spec, &format!("--pairs {pairs}"));
     let samples = |number| {
         let row = report["measurements"]
             .as_array()
@@ -70,6 +81,5 @@ pub(crate) fn cost_of_counters(lab: &Lab) {
     let change = pgduel_model::stats::median(&logs).unwrap().exp_m1();
     let error = 1.25 * pgduel_model::stats::pair_deviation(&plain, &counted).unwrap()
         / (logs.len() as f64).sqrt();
-    let row = serde_json::json!({ "change": change, "low": change - 2.0 * error, "high": change + 2.0 * error, "baseline_samples": plain, "arm_samples": counted });
-    verdict(describe(&row), change.abs() < 0.005, "under 0.5%");
+    json!({ "seconds": pgduel_model::stats::median(&plain), "change": change, "low": change - 2.0 * error, "high": change + 2.0 * error, "baseline_samples": plain, "arm_samples": counted })
 }

@@ -28,10 +28,13 @@ pub(super) fn own_and_reaped(pid: Pid) -> Option<(Duration, Duration)> {
     Some((ticks(stat.utime + stat.stime), ticks((stat.cutime + stat.cstime).unsigned_abs())))
 }
 
+fn cpu_and_queued(pid: Pid) -> Option<(Duration, Duration)> {
+    schedstat(pid).or_else(|| Some((own_and_reaped(pid)?.0, Duration::ZERO)))
+}
+
 pub(crate) fn usage(pid: Pid) -> Option<Usage> {
     let status = process(pid)?.status().ok()?;
-    let (cpu, queued) =
-        schedstat(pid).or_else(|| Some((own_and_reaped(pid)?.0, Duration::ZERO)))?;
+    let (cpu, queued) = cpu_and_queued(pid)?;
     // A sandbox that imitates Linux may give 0 for what it does not count.
     let sleeps = status.voluntary_ctxt_switches.filter(|_| can_stop_backends());
     // The high-water mark includes the shared buffers and the program's text, which hardly shrink.
@@ -56,11 +59,22 @@ pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
 
 /// The CPU time of a postmaster's other children, also of those that have exited.
 pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
-    let all = procfs::process::all_processes().into_iter().flatten().flatten();
-    let children = all
-        .map(|it| Pid::from_raw(it.pid))
-        .filter(|pid| *pid != backend && super::parent(*pid) == Some(postmaster));
-    let living: Duration = children.filter_map(usage).map(|usage| usage.cpu).sum();
+    let mut all = children(postmaster);
+    // A postmaster always has some. A search of /proc takes long enough to cool the caches for the next step.
+    if all.is_empty() {
+        let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
+        all.extend(
+            everyone
+                .map(|it| Pid::from_raw(it.pid))
+                .filter(|pid| super::parent(*pid) == Some(postmaster)),
+        );
+    }
+    let living: Duration = all
+        .into_iter()
+        .filter(|pid| *pid != backend)
+        .filter_map(cpu_and_queued)
+        .map(|(cpu, _)| cpu)
+        .sum();
     living + exited_children_cpu(postmaster)
 }
 

@@ -40,6 +40,7 @@ pub(super) struct Observer {
     version: u32,
     /// Telling a fresh backend would warm it for the step, and then add its lookups to the count.
     may_tell: bool,
+    tracks_counts: bool,
 }
 
 impl Observer {
@@ -47,12 +48,12 @@ impl Observer {
         let is_fresh = cluster.session(step.connection.as_deref())?.is_fresh;
         let mut session = cluster.server.open_session()?;
         session.deadline = cluster.deadline;
-        session.execute(
+        let tracks_counts = session.value(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET statement_timeout = 0; SET lock_timeout = '10s'; \
-             SET idle_in_transaction_session_timeout = 0; SAVEPOINT unlocked",
-        )?;
+             SET idle_in_transaction_session_timeout = 0; SAVEPOINT unlocked; SHOW track_counts",
+        )? == "on";
         let may_tell = version >= SHARED_STATISTICS_FROM && (!is_fresh || step.client.is_some());
-        let mut observer = Self { session, version, may_tell };
+        let mut observer = Self { session, version, may_tell, tracks_counts };
         observer.await_clients(cluster).map(|()| observer)
     }
 
@@ -138,10 +139,7 @@ impl Observer {
                 bail!("the server does not count this")
             }
         };
-        ensure!(
-            !comes_late(counter) || self.ask("SHOW track_counts")? == "on",
-            "it needs track_counts"
-        );
+        ensure!(!comes_late(counter) || self.tracks_counts, "it needs track_counts");
         self.ask(&format!("SELECT {sql}"))
     }
 }
