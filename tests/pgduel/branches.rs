@@ -40,10 +40,10 @@ fn range_is_a_series_with_its_subjects_whatever_gits_configuration() {
 #[test]
 fn patches_come_through_a_pipe() {
     let sandbox = checkout();
-    sandbox.script("pipe", "git format-patch --stdout master..fast | $PGDUEL check grant-revoke --base master --patch - --format json");
+    sandbox.script("pipe", "git format-patch --always --stdout master..fast | $PGDUEL check grant-revoke --base master --patch - --format json");
     let piped = Running::start(&mut sandbox.in_place_of_pgduel("./pipe")).finish().exits(0).json();
     let ranged = sandbox.json("check grant-revoke --base master --patch master..fast");
-    sandbox.shell("git format-patch -q -o state/series master..fast");
+    sandbox.shell("git format-patch --always -q -o state/series master..fast");
     let files = sandbox.json("check grant-revoke --base master --patch state/series");
     for checked in [piped, files] {
         assert_eq!(checked["arms"][1]["source_digest"], ranged["arms"][1]["source_digest"]);

@@ -53,7 +53,7 @@ fn dump_in_any_format_gives_the_same_data() {
         assert!(!warns(&report, "dump-unfinished"), "{name}");
     }
 
-    total(&sandbox, "file = 'out/clean.sql'", "SELECT 1").exits(1).says("--if-exists");
+    total(&sandbox, "file = 'out/clean.sql'", "SELECT 1").exits(1).says("without --clean");
     let elsewhere = total(&sandbox, "file = 'out/other.sql'", "SELECT count(*) FROM items");
     assert!(warns(&elsewhere.exits(1).json(), "dump-elsewhere"));
     sandbox

@@ -230,9 +230,14 @@ fn arrange(named: &Named, candidates: &mut [Candidate], warnings: &mut Vec<Warni
         );
         warnings.push(Concern::PatchScattered.warning(message));
     }
-    let present = candidates
-        .iter()
-        .filter(|it| it.is_taken() || it.is_empty_commit() && !it.label.is_cover_letter);
+    let is_of_series = |empty: &Candidate| {
+        !empty.label.is_cover_letter
+            && taken().any(|it| {
+                (&it.label.version, it.label.total) == (&empty.label.version, empty.label.total)
+            })
+    };
+    let present =
+        candidates.iter().filter(|it| it.is_taken() || it.is_empty_commit() && is_of_series(it));
     let mut numbers: Vec<_> = present.filter_map(|candidate| candidate.label.number).collect();
     numbers.sort_unstable();
     let count = numbers.len();
