@@ -110,7 +110,8 @@ fn counter_that_a_step_spoils_is_refused_or_doubted() {
         let spec = format!("[[step]]\nmeasure = 'm'\n{keys}\ncounters = ['cpu']");
         warns(&run(&spec).exits(0).json(), "cpu-in-ticks")
     };
-    assert!(is_doubted("program = ['psql', '-c', 'SELECT']") && !is_doubted("sql = 'SELECT'"));
+    assert_eq!(is_doubted("program = ['psql', '-c', 'SELECT']"), std::env::consts::OS == "linux");
+    assert!(!is_doubted("sql = 'SELECT'"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A step's counters and percentiles, from the very run that gives its measure.
 
 use super::{counters::Counting, sample::Sample};
-use crate::context::PointContext;
+use crate::{context::PointContext, host};
 use anyhow::Result;
 use pgduel_model::plan::{Counter, Metric, Point};
 use pgduel_model::{Concern, event::Choice};
@@ -42,7 +42,8 @@ pub(super) fn around<T>(
     for (sample, counting) in samples.iter_mut().zip(countings) {
         let (step, transactions) = (&sample.steps[index], sample.means.transactions);
         let counts = sample.at(index, |cluster| counting.map(|it| it.end(cluster)).transpose())?;
-        let has_exited_cpu = counts.as_ref().is_some_and(|it| it.has_exited_cpu);
+        let has_exited_cpu =
+            counts.as_ref().is_some_and(|it| it.has_exited_cpu) && host::EXITED_CPU_IS_IN_TICKS;
         let mut counts = counts.into_iter().flat_map(|it| it.growth);
         let units = if step.runs_for_a_time() { transactions } else { step.repeat };
         let mut values = Vec::new();

@@ -24,6 +24,7 @@ pub(crate) const UNINDEXED_SUFFIX: &str = "";
 
 pub(crate) const SIGNALS_ORPHANS: bool = true;
 
+pub(crate) const EXITED_CPU_IS_IN_TICKS: bool = true;
 /// Where servers put their dynamic shared memory.
 pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = Some("/dev/shm");
 

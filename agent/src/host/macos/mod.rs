@@ -24,6 +24,7 @@ pub(crate) const UNINDEXED_SUFFIX: &str = ".noindex";
 
 pub(crate) const SIGNALS_ORPHANS: bool = false;
 
+pub(crate) const EXITED_CPU_IS_IN_TICKS: bool = false;
 pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = None;
 
 pub(crate) const MAKE_RELOCATABLE: &[&str] = &[];

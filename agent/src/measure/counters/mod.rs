@@ -64,15 +64,16 @@ pub(super) struct Counting<'a> {
     /// For each of the step's counters.
     before: Vec<f64>,
     cpu_events: Vec<Option<CpuEvents>>,
-    /// Only if a counter depends on them.
+    /// As last read, if a counter depends on them.
     epochs: BTreeSet<String>,
+    has_lost_database: bool,
     exited_cpu: Duration,
 }
 
 pub(super) struct Counts {
     /// How much each counter has grown.
     pub growth: Vec<f64>,
-    /// The system gives the CPU time of a process that has exited only in clock ticks.
+    /// Some of the CPU time may be that of processes that have exited.
     pub has_exited_cpu: bool,
 }
 
@@ -95,11 +96,11 @@ impl<'a> Counting<'a> {
         if count == 0 {
             return Ok(None);
         }
-        let mut observer = Observer::open(cluster, step, version)?;
-        let sums_databases = of(step).any(|(_, counter)| statistics::is_by_database(counter));
+        let observer = Observer::open(cluster, step, version)?;
         let mut counting = Self {
             step,
-            epochs: if sums_databases { observer.epochs()? } else { BTreeSet::new() },
+            epochs: BTreeSet::new(),
+            has_lost_database: false,
             exited_cpu: host::exited_children_cpu(cluster.server.pid()),
             observer,
             before: Vec::new(),
@@ -114,14 +115,12 @@ impl<'a> Counting<'a> {
         let after = self.read(cluster, [Layer::Cpu, Layer::Statistics, Layer::Own])?;
         let growth: Vec<_> =
             after.iter().zip(&self.before).map(|(after, before)| after - before).collect();
-        let has_lost_database =
-            !self.epochs.is_empty() && !self.epochs.is_subset(&self.observer.epochs()?);
         for ((name, counter), growth) in of(self.step).zip(&growth) {
             let has_fallen = *growth < 0.0
                 && statistics::comes_late(counter)
                 && !matches!(counter, Counter::Sql(_));
             ensure!(
-                !(has_fallen || has_lost_database && statistics::is_by_database(counter)),
+                !(has_fallen || self.has_lost_database && statistics::is_by_database(counter)),
                 "the counter `{name}` is lost, because the step drops a database or resets the statistics"
             );
         }
@@ -144,6 +143,10 @@ impl<'a> Counting<'a> {
                 .collect();
             if own.iter().any(|(_, (_, counter))| statistics::comes_late(counter)) {
                 self.observer.flush(cluster, self.step, layer == Layer::Statistics)?;
+            }
+            if own.iter().any(|(_, (_, counter))| statistics::is_by_database(counter)) {
+                let earlier = std::mem::replace(&mut self.epochs, self.observer.epochs()?);
+                self.has_lost_database = !earlier.is_subset(&self.epochs);
             }
             for (index, (name, counter)) in own {
                 values[index] = self

@@ -2,7 +2,7 @@
 
 use crate::host;
 use crate::postgres::{Cluster, Queries, Session};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
 use pgduel_model::plan::{Counter, Step};
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ const SHARED_STATISTICS_FROM: u32 = 15;
 const REPORT_GAPS: [Duration; 2] = [Duration::from_millis(550), Duration::from_millis(1050)];
 /// For the backends of a client that has ended.
 const LONGEST_EXIT: Duration = Duration::from_secs(60);
-const LAST_MOMENT: Duration = Duration::from_millis(200);
+
 const CLIENTS_SQL: &str = "SELECT count(client_port) FROM pg_catalog.pg_stat_get_activity(NULL)";
 
 pub(super) fn first_version(counter: &Counter) -> u32 {
@@ -93,11 +93,11 @@ impl Observer {
     pub(super) fn await_clients(&mut self, cluster: &mut Cluster) -> Result<()> {
         let (start, own) = (Instant::now(), cluster.sessions().count() + 1);
         let stays = "another client stays connected, and would add to the counters";
-        while self.ask(CLIENTS_SQL)?.parse::<usize>()? > own {
+        let mut clients = self.ask(CLIENTS_SQL)?;
+        while clients.parse::<usize>()? > own {
             ensure!(start.elapsed() < LONGEST_EXIT, stays);
-            // So that the deadline never passes within the next query.
-            ensure!(cluster.deadline.is_none_or(|it| Instant::now() + LAST_MOMENT < it), stays);
             std::thread::sleep(Duration::from_millis(2));
+            clients = cluster.check().and_then(|()| self.ask(CLIENTS_SQL)).context(stays)?;
         }
         Ok(())
     }
