@@ -18,7 +18,7 @@ pub const UNPACKED_FILES: usize = 100_000;
 pub const PLAN_BYTES: u64 = 16 * MIB;
 pub(crate) const POINTS: usize = 1000;
 pub(crate) const ARMS: usize = 32;
-pub(crate) const PAIRS: usize = 1000;
+pub const PAIRS: usize = 1000;
 pub(crate) const MEASURES: usize = 1000;
 pub const HOSTS: usize = 256;
 pub(crate) const LAYOUTS: std::ops::RangeInclusive<i64> = 6..=99;

@@ -7,8 +7,8 @@ use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context as _, Result, bail, ensure};
 use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Selector};
-use pgduel_model::plan::{Measure, Metric, Pairs, Plan, Point};
-use pgduel_model::{Digest, results::TaskResults};
+use pgduel_model::plan::{LINKS_LAYOUTS, Measure, Metric, Pairs, Plan, Point};
+use pgduel_model::{Digest, limits, results::TaskResults};
 use pgduel_proto::wire::{AgentStatus, Empty};
 use pgduel_report::History;
 use pgduel_source::SourceError;
@@ -130,7 +130,7 @@ async fn hosts(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec
     agents.retain(|agent| agent.state != "offline");
     ensure!(!agents.is_empty(), "no agent is connected");
     let host = |agent: AgentStatus| Host {
-        can_link_layouts: agent.described_host().os == "linux",
+        can_link_layouts: agent.features.iter().any(|it| it == LINKS_LAYOUTS),
         name: agent.name,
     };
     if on.is_empty() {
@@ -224,7 +224,10 @@ impl Tracker<'_> {
         let is_noisy_duel = curve.is_some_and(|curve| !is_exact(curve));
         let (pairs, layouts) =
             if is_noisy_duel { (2 * LAYOUTS, LAYOUTS) } else { (SCAN_PAIRS, SCAN_PAIRS) };
-        let pairs = self.arena.changes.pairs.map_or(pairs, |asked| asked.max(pairs));
+        let pairs =
+            self.arena.changes.pairs.map_or(pairs, |asked| {
+                asked.max(pairs).next_multiple_of(layouts).min(limits::PAIRS)
+            });
         let (spec, spec_key) = (self.arena.spec, self.spec_key);
         let adjust = |plan: &mut Plan| {
             ensure!(

@@ -106,7 +106,7 @@ pub fn next_duel<'a>(curve: &Curve, line: &'a [Revision]) -> Option<Wanted<'a>> 
                 ends,
             ));
         };
-        let whole = curve.shown_by(test)?;
+        let whole = curve.left_by(test, candidate)?;
         // Two estimates of the whole are better than one.
         let half = (whole.change.ln_1p() + candidate.step.change.ln_1p()) / 4.0;
         let (start, mut ends) = (place(whole.after)?, [place(whole.after)?, place(whole.by)?]);

@@ -79,32 +79,17 @@ impl<'a> Curve<'a> {
     fn confirmed(&self) -> Vec<Step<'a>> {
         let position = |reading: Option<&Reading>| reading.map_or(0, |it| it.commit().position);
         let own = position(self.readings.first()) + 1..=position(self.readings.last());
-        let duels = self.duels.iter().filter(|it| {
-            matches!(it.purpose, Purpose::Confirm { .. }) && own.contains(&it.commits[1].position)
-        });
-        duels.filter_map(|duel| self.shown_by(duel)).collect()
+        let duels = self.duels.iter().filter(|it| own.contains(&it.commits[1].position));
+        duels.filter_map(|duel| self.confirmed_by(duel)).collect()
     }
 
     pub(super) fn row_of(&self, duel: &'a Mark) -> Option<&'a Row> {
         duel.row(self.params, self.measure)
     }
 
-    /// The step, if the duel bears out what it was to test.
-    pub(super) fn shown_by(&self, duel: &'a Mark) -> Option<Step<'a>> {
-        let (is_rise, level, is_confirmed) = match duel.purpose {
-            Purpose::Bracket { is_rise } => (is_rise, TO_NARROW, false),
-            Purpose::Confirm { is_rise } => (is_rise, TO_CONFIRM, true),
-            Purpose::Scan | Purpose::Narrow => return None,
-        };
-        let row = self.row_of(duel)?;
-        let (low, high) = row.interval?;
-        let is_beyond_layout =
-            row.is_on_layouts || low == high || low > LAYOUT_SHIFT || high < -LAYOUT_SHIFT;
-        let holds = row.p_value? <= level
-            && (row.change > 0.0) == is_rise
-            && (is_beyond_layout || !is_confirmed);
-        let [after, by] = &duel.commits;
-        holds.then_some(Step {
+    fn measured_by(&self, duel: &'a Mark, is_confirmed: bool) -> Option<Step<'a>> {
+        let (row, [after, by]) = (self.row_of(duel)?, &duel.commits);
+        Some(Step {
             after,
             by,
             change: row.change,
@@ -112,6 +97,25 @@ impl<'a> Curve<'a> {
             is_confirmed,
             job: Some(duel.job),
         })
+    }
+
+    fn confirmed_by(&self, duel: &'a Mark) -> Option<Step<'a>> {
+        let Purpose::Confirm { is_rise } = duel.purpose else { return None };
+        let row = self.row_of(duel)?;
+        let (low, high) = row.interval?;
+        let is_beyond_layout =
+            row.is_on_layouts || low == high || low > LAYOUT_SHIFT || high < -LAYOUT_SHIFT;
+        let holds = row.p_value? <= TO_CONFIRM && (row.change > 0.0) == is_rise && is_beyond_layout;
+        self.measured_by(duel, true).filter(|_| holds)
+    }
+
+    /// What its test leaves of a candidate. A bracket that is too noisy to tell has not refuted it.
+    pub(super) fn left_by(&self, test: &'a Mark, candidate: &Candidate) -> Option<Step<'a>> {
+        let Purpose::Bracket { is_rise } = test.purpose else { return self.confirmed_by(test) };
+        let row = self.row_of(test)?;
+        let (low, high) = row.interval?;
+        let is_likely = row.p_value? <= TO_NARROW || (low..=high).contains(&candidate.step.change);
+        self.measured_by(test, false).filter(|_| is_likely && (row.change > 0.0) == is_rise)
     }
 
     /// The first duel that has put a candidate to the test. More commits hardly move it, so it is not tested again.
@@ -131,8 +135,10 @@ impl<'a> Curve<'a> {
 pub(super) fn of<'a>(curve: &Curve<'a>) -> Vec<Step<'a>> {
     let mut steps = curve.confirmed();
     for candidate in curve.candidates() {
-        let step =
-            curve.test_of(&candidate).map_or(Some(candidate.step), |duel| curve.shown_by(duel));
+        let step = match curve.test_of(&candidate) {
+            Some(test) => curve.left_by(test, &candidate),
+            None => Some(candidate.step),
+        };
         steps.extend(step.filter(|step| !steps.iter().any(|other| other.overlaps(step))));
     }
     steps.sort_by_key(|step| step.by.position);

@@ -171,3 +171,19 @@ fn new_anchor_joins_the_curve_and_a_new_compiler_starts_another() {
     assert_eq!(all.iter().map(|curve| curve.readings.len()).collect::<Vec<_>>(), [20, 11]);
     assert!((all[0].readings[2].change.unwrap().ln_1p() + 0.2).abs() < 1e-9);
 }
+
+#[test]
+fn bracket_that_is_too_noisy_to_tell_is_still_narrowed() {
+    for (interval, steps) in [((-0.01, 0.11), vec![(12, 13, true)]), ((-0.01, 0.05), vec![])] {
+        let mut world = World::new(
+            1,
+            (0..41).map(|commit| if commit >= 13 { 0.09 } else { 0.0 }).collect(),
+            0.01,
+        );
+        world.scan(0, (0..41).step_by(5));
+        world.run(Purpose::Bracket { is_rise: true }, [10, 15].map(|at| world.line[at].clone()));
+        let row = &mut world.marks.last_mut().unwrap().rows[0];
+        (row.change, row.interval, row.p_value) = (0.04, Some(interval), Some(0.13));
+        assert_eq!(world.steps(), steps);
+    }
+}

@@ -9,7 +9,7 @@ mod measure;
 mod workload;
 
 pub use data::{DataFile, Script, ScriptKind};
-pub use features::FEATURES;
+pub use features::{FEATURES, LINKS_LAYOUTS};
 pub use gate::Gate;
 pub use looks::Look;
 pub use measure::*;
