@@ -48,7 +48,12 @@ struct Lab {
 
 impl Lab {
     fn json(&self, words: &str) -> Value {
-        self.sandbox.json(&format!("{words} --dir {}", self.dir))
+        // A test's patience would not last for the longest parts.
+        let mut command =
+            self.sandbox.command(&format!("{words} --format json --dir {}", self.dir));
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
     }
 
     /// A job on PostgreSQL 18, built from source.
