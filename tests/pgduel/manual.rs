@@ -5,7 +5,7 @@ use clap::Parser;
 use std::path::{Path, PathBuf};
 
 #[allow(dead_code, reason = "it only parses here")]
-#[path = "../../src/cli.rs"]
+#[path = "../../src/cli/mod.rs"]
 mod cli;
 
 /// A build at -O2 takes minutes, and `builds` has that path.
