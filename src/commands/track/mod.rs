@@ -1,24 +1,22 @@
 //! `track` and `history`.
 
-use super::duel::{Arena, keep_measure, put_on_layouts};
+mod effort;
+mod hosts;
+
+use super::duel::{Arena, keep_measure};
 use super::{Context, Signals};
 use crate::cli::TrackOptions;
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context as _, Result, bail, ensure};
+use effort::Effort;
+use hosts::{Host, next_scan};
 use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
-use pgduel_model::job::{JobId, LOCAL_AGENT, Selector};
-use pgduel_model::plan::{LINKS_LAYOUTS, Measure, Metric, Pairs, Plan, Point};
-use pgduel_model::{Digest, limits, results::TaskResults};
-use pgduel_proto::wire::{AgentStatus, Empty};
+use pgduel_model::job::{JobId, Selector};
+use pgduel_model::{Digest, plan::Plan, results::TaskResults};
 use pgduel_report::History;
 use pgduel_source::SourceError;
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeSet, fs::File};
-
-/// Each is on a layout of its own, where the host can link those: one layout's luck can hide a step of 2%.
-const SCAN_PAIRS: usize = 6;
-/// With two pairs on each, a change of 1% stands out from the usual noise 19 times in 20.
-const LAYOUTS: usize = 24;
 
 pub(super) async fn history(context: &Context, name: Option<String>) -> Result<Exit> {
     let marks =
@@ -50,7 +48,7 @@ pub(super) async fn track(
     let mut tracker = Tracker { arena, spec_key: spec_key(&plan) };
     marks.retain(|mark| mark.spec_key == tracker.spec_key);
     check_branch(repo, &marks, &line[line.len() - 1]).map_err(bad_input)?;
-    let hosts = hosts(context, on, &marks).await?;
+    let hosts = hosts::find(context, on, &marks).await?;
 
     let ends = [line[0].position, line[line.len() - 1].position];
     loop {
@@ -115,62 +113,6 @@ fn check_branch(repo: &Path, marks: &[Mark], tip: &Revision) -> Result<()> {
     Ok(())
 }
 
-struct Host {
-    name: String,
-    can_link_layouts: bool,
-}
-
-/// A selector keeps to the host that it has had before.
-async fn hosts(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec<Host>> {
-    if context.target.credentials.is_none() {
-        let can_link_layouts = pgduel_agent::can_link_layouts();
-        return Ok(vec![Host { name: LOCAL_AGENT.into(), can_link_layouts }]);
-    }
-    let mut agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
-    agents.retain(|agent| agent.state != "offline");
-    ensure!(!agents.is_empty(), "no agent is connected");
-    let host = |agent: AgentStatus| Host {
-        can_link_layouts: agent.features.iter().any(|it| it == LINKS_LAYOUTS),
-        name: agent.name,
-    };
-    if on.is_empty() {
-        return Ok(agents.into_iter().map(host).collect());
-    }
-    agents.sort_by_key(|agent| marks.iter().all(|mark| mark.host != agent.name));
-    let take = |selector: &Selector| {
-        let matches = |agent: &AgentStatus| {
-            let built_in = agent.described_host().labels(&agent.name);
-            selector.matches(&agent.labels.clone().into_iter().chain(built_in).collect())
-        };
-        let found = agents.iter().position(matches);
-        let found =
-            found.with_context(|| format!("no connected agent is left that matches {selector}"))?;
-        Ok(host(agents.remove(found)))
-    };
-    on.iter().map(take).collect()
-}
-
-/// One job serves all the hosts that want the same of it.
-fn next_scan<'a>(
-    marks: &[Mark],
-    hosts: &'a [Host],
-    anchor: &'a Revision,
-    commits: &[&'a Revision],
-) -> Option<(Wanted<'a>, Vec<&'a Host>)> {
-    let mut wishes = hosts
-        .iter()
-        .filter_map(|host| Some((history::next_scan(marks, &host.name, anchor, commits)?, host)));
-    let (mut wanted, first) = wishes.next()?;
-    let mut on = vec![first];
-    for (other, host) in wishes {
-        if other.commits == wanted.commits && host.can_link_layouts == first.can_link_layouts {
-            wanted.known.extend(other.known);
-            on.push(host);
-        }
-    }
-    Some((wanted, on))
-}
-
 fn own_file(context: &Context, series: &str, kind: &str) -> PathBuf {
     context.target.dir.join(format!("track-{}.{kind}", Digest::of(series).short()))
 }
@@ -221,13 +163,11 @@ impl Tracker<'_> {
         let is_exact = |curve: &Curve| {
             curve.readings.iter().filter_map(|it| it.interval).all(|(low, high)| low == high)
         };
-        let is_noisy_duel = curve.is_some_and(|curve| !is_exact(curve));
-        let (pairs, layouts) =
-            if is_noisy_duel { (2 * LAYOUTS, LAYOUTS) } else { (SCAN_PAIRS, SCAN_PAIRS) };
-        let pairs =
-            self.arena.changes.pairs.map_or(pairs, |asked| {
-                asked.max(pairs).next_multiple_of(layouts).min(limits::PAIRS)
-            });
+        let effort = Effort {
+            is_noisy_duel: curve.is_some_and(|curve| !is_exact(curve)),
+            asked_pairs: self.arena.changes.pairs,
+            can_link_layouts: on[0].can_link_layouts,
+        };
         let (spec, spec_key) = (self.arena.spec, self.spec_key);
         let adjust = |plan: &mut Plan| {
             ensure!(
@@ -237,18 +177,7 @@ impl Tracker<'_> {
             plan.tracking =
                 Some(Tracking { spec_key, purpose, commits: commits.map(Clone::clone), known });
             curve.map_or(Ok(()), |curve| keep_measure(plan, curve.measure, Some(curve.params)))?;
-            plan.points.iter_mut().for_each(|point| point.sampling.pairs = Pairs::Exactly(pairs));
-            let needs_layouts =
-                is_noisy_duel || plan.points.iter().flat_map(Point::measures).any(is_timing);
-            // A spec's own number only adds: 6 layouts could never confirm a step at the 1% level.
-            if let Some(layouts) = plan
-                .build
-                .layouts
-                .map(|asked| asked.max(layouts))
-                .or((needs_layouts && on[0].can_link_layouts).then_some(layouts))
-            {
-                put_on_layouts(plan, layouts);
-            }
+            effort.apply(plan);
             Ok(())
         };
 
@@ -274,10 +203,6 @@ impl Tracker<'_> {
         }
         Ok(marks)
     }
-}
-
-fn is_timing(measure: &Measure) -> bool {
-    !measure.metric.is_count() && !matches!(measure.metric, Metric::Result | Metric::PeakMemory)
 }
 
 fn describe(purpose: Purpose, [from, to]: [&Revision; 2]) -> String {
