@@ -1,10 +1,11 @@
 //! Released names that have moved or been replaced.
 #![allow(deprecated)]
 
-use crate::{Agent, Collection, Freed, Options};
+use crate::{Agent, Collection, Freed, Options, Preflight};
 use anyhow::Result;
 use pgduel_source::forward_log;
-use std::{path::PathBuf, time::Duration};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 #[deprecated = "use the crate pgduel-source"]
 pub use pgduel_source::{
@@ -45,6 +46,13 @@ impl Agent {
             idle_exit,
             version,
         })
+    }
+}
+
+impl Preflight {
+    #[deprecated = "use `within`"]
+    pub fn here(plan: &pgduel_model::plan::Plan, dir: &Path) -> Result<Self> {
+        Self::within(plan, dir, None)
     }
 }
 

@@ -33,4 +33,4 @@ pub use deprecated::*;
 pub use gc::{Collection, Freed};
 pub use host::given_cores;
 pub use link::{Agent, Options, TaskCounts};
-pub use preflight::{Preflight, check_settings};
+pub use preflight::{Preflight, check_installations};

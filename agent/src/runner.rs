@@ -26,7 +26,9 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         journal.warn(Concern::AlreadyMeasured.warning("These binaries equal those of a commit that the series has, so they are not measured again."));
         return Ok(());
     }
-    measure::counters::check_versions(plan, arms)?;
+    for arm in arms {
+        preflight::check_counters(plan, &arm.name, &arm.installation.binary.version)?;
+    }
 
     let mut failures = Vec::new();
     for (place, &index) in pending.iter().enumerate() {

@@ -21,7 +21,7 @@ pub(super) async fn check(
 ) -> Result<Exit> {
     let prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
     let Prepared { plan, sources, .. } = &prepared;
-    pgduel_agent::check_settings(plan).map_err(bad_input)?;
+    pgduel_agent::check_installations(plan).map_err(bad_input)?;
     let preflight = Preflight::within(plan, &context.target.dir, memory)?;
     let mut warnings: Vec<_> = plan
         .warnings

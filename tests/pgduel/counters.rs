@@ -16,7 +16,7 @@ fn twice_the_rows_write_twice_the_wal_and_24_more_pages_are_exactly_that_on_any_
     );
     let sandbox = Sandbox::new();
     for installation in installations() {
-        let pairs = if installation == crate::support::installation() { 4 } else { 1 };
+        let pairs = if installation == installations()[0] { 4 } else { 1 };
         let report = sandbox
             .run(
                 &two_arms(&spec),
@@ -81,7 +81,10 @@ fn counter_that_cannot_be_read_is_refused_by_name() {
         if version.split('.').next().unwrap().parse::<u32>().unwrap() >= 16 {
             assert!((443.0..470.0).contains(&medians_of(&report, "m: writes")[0]), "{report}");
         } else {
-            run.exits(1).says("the counter `m: writes` needs PostgreSQL 16");
+            let refusal = "the counter `m: writes` needs PostgreSQL 16";
+            run.exits(1).says(refusal);
+            let check = format!("check spec.toml --base {installation} --counter writes");
+            sandbox.pgduel(&check).exits(2).says(refusal);
         }
     }
     let open = format!("[[step]]\nsql = 'BEGIN'\n{}", step("SELECT", "counters = ['buffers']"));

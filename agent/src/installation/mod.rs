@@ -105,7 +105,7 @@ impl Installation {
     ) -> Result<Self> {
         let (Folders { share, modules, libraries }, mut inventory) =
             (folders, Inventory::default());
-        let banner = command::output(account.command(root.join("bin/postgres")).arg("--version"))?;
+        let version = version(root, account)?;
         account.acting(|| {
             let catalog = Digest::of_value(&[
                 inventory.add(share, |name| {
@@ -130,7 +130,7 @@ impl Installation {
             // Where the catalog's files cannot be found, only the same path proves the same catalog.
             let path = (!share.join("postgres.bki").exists()).then(|| root.to_string_lossy());
             let binary = Binary {
-                version: banner.split_whitespace().nth(2).unwrap_or("unknown").to_owned(),
+                version,
                 binary_sha256: *programs
                     .get("postgres")
                     .context("bin/postgres cannot be listed")?,
@@ -145,15 +145,24 @@ impl Installation {
         })
     }
 
-    /// 9 for 9.6.
     pub(crate) fn major_version(&self) -> u32 {
-        let digits = self.binary.version.split(|c: char| !c.is_ascii_digit()).next();
-        digits.and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX)
+        major(&self.binary.version)
     }
 
     pub(crate) fn program(&self, name: &str) -> PathBuf {
         self.root.join("bin").join(name)
     }
+}
+
+pub(crate) fn version(root: &Path, account: &Account) -> Result<String> {
+    let banner = command::output(account.command(root.join("bin/postgres")).arg("--version"))?;
+    Ok(banner.split_whitespace().nth(2).unwrap_or("unknown").to_owned())
+}
+
+/// 9 for 9.6.
+pub(crate) fn major(version: &str) -> u32 {
+    let digits = version.split(|c: char| !c.is_ascii_digit()).next();
+    digits.and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX)
 }
 
 /// The name of the server's program in `bin`.

@@ -1,11 +1,12 @@
 //! Sets what a job's largest point needs against what this host has, before anything is built.
 
 mod demand;
+mod installations;
 mod largest;
-mod settings;
 
 pub(crate) use demand::Demand;
-pub use settings::check_settings;
+pub(crate) use installations::check_counters;
+pub use installations::check_installations;
 
 use crate::{account::Account, files::Extent, fixture_cache::FixtureCache, host, workspace};
 use crate::{fault::Blame, journal::Journal, task::Task};
@@ -102,12 +103,7 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
 }
 
 impl Preflight {
-    /// For a job that `run` would take with its default account.
-    pub fn here(plan: &Plan, dir: &Path) -> Result<Self> {
-        Self::within(plan, dir, None)
-    }
-
-    /// The same, where a job may count on only so many bytes of memory.
+    /// For a job that `run` would take with its default account, and with at most so many bytes of memory.
     pub fn within(plan: &Plan, dir: &Path, memory: Option<u64>) -> Result<Self> {
         Ok(Self::of(plan, &[], &Capacity::here(dir, &Account::choose(None)?, memory)?))
     }

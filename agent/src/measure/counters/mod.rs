@@ -3,9 +3,9 @@
 mod statistics;
 
 use super::probe::{number, quoted};
+use crate::fault::Blame;
 use crate::host::{self, CpuEvent, CpuEvents};
 use crate::postgres::{Cluster, Queries};
-use crate::{build::Built, fault::Blame};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
 use pgduel_model::event::Fault;
@@ -38,21 +38,6 @@ pub(crate) fn check_host(plan: &Plan) -> Result<()> {
             )
         };
         CpuEvents::start(event, &[Pid::this()]).with_context(refusal).blame(Fault::Host)?;
-    }
-    Ok(())
-}
-
-/// Refuses those that an arm's version lacks.
-pub(crate) fn check_versions(plan: &Plan, arms: &[Built]) -> Result<()> {
-    for (name, counter) in plan.steps().flat_map(of) {
-        let first = statistics::first_version(counter);
-        for Built { name: arm, installation, .. } in arms {
-            let version = &installation.binary.version;
-            ensure!(
-                installation.major_version() >= first,
-                "the counter `{name}` needs PostgreSQL {first}, but arm {arm} is {version}"
-            );
-        }
     }
     Ok(())
 }

@@ -17,14 +17,6 @@ const LONGEST_EXIT: Duration = Duration::from_secs(60);
 
 const CLIENTS_SQL: &str = "SELECT count(client_port) FROM pg_catalog.pg_stat_get_activity(NULL)";
 
-pub(super) fn first_version(counter: &Counter) -> u32 {
-    match counter {
-        Counter::WalRecords => 14,
-        Counter::Writes => 16,
-        _ => 0,
-    }
-}
-
 pub(super) fn comes_late(counter: &Counter) -> bool {
     !matches!(counter, Counter::WalBytes | Counter::Cpu | Counter::Instructions | Counter::Cycles)
 }

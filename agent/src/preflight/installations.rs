@@ -1,0 +1,79 @@
+//! Asks each installation whether it has the job's counters, and would start with its settings.
+
+use crate::{account::Account, command, installation};
+use anyhow::{Result, bail, ensure};
+use pgduel_model::did_you_mean;
+use pgduel_model::plan::{Counter, Metric, Plan, Source};
+use std::fs::{self, Permissions};
+use std::{collections::HashSet, os::unix::fs::PermissionsExt, path::Path, process::Command};
+
+/// Of one arm. The points of a sweep differ only in numbers.
+const MAX_TRIED: usize = 8;
+
+pub fn check_installations(plan: &Plan) -> Result<()> {
+    let account = Account::choose(None)?;
+    for (index, arm) in plan.arms.iter().enumerate() {
+        let Source::Installation { path } = &arm.source else { continue };
+        // A server that cannot be run here is for the job itself to report.
+        let Ok(version) = installation::version(Path::new(path), &account) else { continue };
+        check_counters(plan, &arm.name, &version)?;
+        check_settings(plan, index, || account.command(Path::new(path).join("bin/postgres")))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn check_counters(plan: &Plan, arm: &str, version: &str) -> Result<()> {
+    for measure in plan.steps().flat_map(|step| &step.extras) {
+        let first = match measure.metric {
+            Metric::Counter(Counter::WalRecords) => 14,
+            Metric::Counter(Counter::Writes) => 16,
+            _ => continue,
+        };
+        ensure!(
+            installation::major(version) >= first,
+            "the counter `{}` needs PostgreSQL {first}, but arm {arm} is {version}",
+            measure.name
+        );
+    }
+    Ok(())
+}
+
+fn check_settings(plan: &Plan, arm: usize, postgres: impl Fn() -> Command) -> Result<()> {
+    let folder =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir_in("/tmp")?;
+    fs::write(folder.path().join("postgresql.conf"), "")?;
+    let mut tried = HashSet::new();
+    for point in &plan.points {
+        let required = point.workloads[arm].settings.iter().filter(|(_, it)| !it.optional);
+        let options: Vec<_> =
+            required.map(|(name, setting)| format!("--{name}={}", setting.value)).collect();
+        if options.is_empty() || tried.len() == MAX_TRIED || !tried.insert(options.clone()) {
+            continue;
+        }
+        let output =
+            postgres().args(["-C", "port", "-D"]).arg(folder.path()).args(&options).output()?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        if let Some((_, rest)) = errors.split_once("FATAL:  ")
+            && rest.contains("parameter")
+        {
+            let refusal = rest.lines().next().unwrap_or_default();
+            bail!("arm {}: {refusal}{}", plan.arms[arm].name, hint(refusal, postgres()));
+        }
+    }
+    Ok(())
+}
+
+fn hint(refusal: &str, mut postgres: Command) -> String {
+    match refusal.strip_prefix("unrecognized configuration parameter ") {
+        Some(name) => {
+            let all = command::output(postgres.arg("--describe-config")).unwrap_or_default();
+            let names = all.lines().filter_map(|line| line.split('\t').next());
+            let hint = did_you_mean(name.trim_matches('"'), names);
+            Some(hint).filter(|hint| hint.contains("did you mean")).unwrap_or_default()
+        }
+        None if refusal.contains(',') => {
+            ". For an arm with each value, use --vary NAME=V1,V2.".into()
+        }
+        None => String::new(),
+    }
+}
