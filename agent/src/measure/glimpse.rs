@@ -102,9 +102,7 @@ impl Glimpses {
             // The kernel reads ahead, so no process need be seen waiting.
             _ if read as f64 > NOTABLE_READS_A_SECOND * seen.seconds => Some(READS),
             None => Some("its clients take all connections, so that the trial cannot watch them"),
-            Some(_) if host::children(postmaster).is_empty() => {
-                Some("this system does not list a process's children")
-            }
+
             Some(watcher) => has_timers(watcher, arms)?
                 .then_some("autovacuum or timed checkpoints would go by the wall clock"),
         };

@@ -59,17 +59,7 @@ pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
 
 /// The CPU time of a postmaster's other children, also of those that have exited.
 pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
-    let mut all = children(postmaster);
-    // A postmaster always has some. A search of /proc takes long enough to cool the caches for the next step.
-    if all.is_empty() {
-        let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
-        all.extend(
-            everyone
-                .map(|it| Pid::from_raw(it.pid))
-                .filter(|pid| super::parent(*pid) == Some(postmaster)),
-        );
-    }
-    let living: Duration = all
+    let living: Duration = children(postmaster)
         .into_iter()
         .filter(|pid| *pid != backend)
         .filter_map(cpu_and_queued)
@@ -93,10 +83,21 @@ pub(crate) fn wait_until_off_cpu(pid: Pid) {
     }
 }
 
-/// Those of its first thread. A kernel without CONFIG_PROC_CHILDREN lists none.
+/// Those of its first thread. A kernel without CONFIG_PROC_CHILDREN keeps no list of them.
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
-    let listed = process(pid).and_then(|it| it.task_main_thread().ok()?.children().ok());
-    listed.into_iter().flatten().map(|child| Pid::from_raw(child as i32)).collect()
+    let Some(thread) = process(pid).and_then(|it| it.task_main_thread().ok()) else {
+        return Vec::new();
+    };
+    match thread.children() {
+        Ok(listed) => listed.into_iter().map(|child| Pid::from_raw(child as i32)).collect(),
+        Err(_) => search_for_children(pid),
+    }
+}
+
+/// This takes long enough to cool the caches for the next step.
+fn search_for_children(pid: Pid) -> Vec<Pid> {
+    let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
+    everyone.map(|it| Pid::from_raw(it.pid)).filter(|it| super::parent(*it) == Some(pid)).collect()
 }
 
 pub(crate) fn activity(pid: Pid) -> Activity {
@@ -133,6 +134,21 @@ pub(crate) fn set_cores(pid: Pid, cores: &CoreList) -> nix::Result<()> {
 mod tests {
     use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
     use nix::unistd::Pid;
+
+    #[test]
+    fn search_finds_the_children_that_the_kernel_lists() {
+        use std::process::{Command, Stdio};
+        let mut command = Command::new("sh");
+        command.args(["-c", "{ echo; cat; } | cat"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = command.spawn().unwrap();
+        // Once the line has passed through both, they exist.
+        std::io::Read::read_exact(shell.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        let pid = Pid::from_raw(shell.id() as i32);
+        let mut both = [super::children(pid), super::search_for_children(pid)];
+        shell.wait().unwrap();
+        both.iter_mut().for_each(|children| children.sort());
+        assert_eq!((both[0].len(), &both[0]), (2, &both[1]));
+    }
 
     #[test]
     fn peak_memory_leaves_out_shared_pages() {
