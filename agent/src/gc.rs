@@ -39,7 +39,12 @@ impl Collection {
             complaint.take_if(|_| workspace.is_none()).inspect(|line| log::info!("{line}"));
             Ok(workspace)
         };
-        let workspace = (!self.dry_run).then(|| cancel.wait_for(take)).transpose()?;
+        // Taking a workspace would make one in a mistyped folder.
+        let frees = !self.dry_run && self.dir.exists();
+        if !self.dir.exists() {
+            log::info!("{} does not exist, so it holds no cache", self.dir.display());
+        }
+        let workspace = frees.then(|| cancel.wait_for(take)).transpose()?;
         let _lock = workspace
             .as_ref()
             .map(|_| MachineLock::wait(Use::Work, &cancel, || log::info!("{WAITING}")))

@@ -51,6 +51,8 @@ fn least_recently_used_fixture_gives_way_and_gc_frees_the_rest() {
     sandbox.json(&format!("gc --keep {}B", one * 3 / 2));
     assert_eq!((fixtures(&sandbox), mark(&sandbox, &b, "")), (1, marks[4]));
     sandbox.pgduel("gc").exits(0).prints("freed");
+    sandbox.pgduel("gc --dir mistyped").exits(0).says("mistyped does not exist");
+    assert!(!sandbox.path("mistyped").exists());
     mark(&sandbox, &a, "--cache-size 0");
     assert_eq!(sandbox.shell("ls state/work/*/fixtures"), "");
     assert_eq!(sandbox.json("report 1")["state"], "done");
