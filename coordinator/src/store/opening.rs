@@ -33,16 +33,22 @@ impl Probe {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             let database = Database::open(path);
-            let state = database
-                .as_ref()
-                .map_err(|error| anyhow!("{error}"))
-                .and_then(|it| Ok((it.tally()?.commits, it.matches_its_tally()?)));
-            sender.send((database.ok(), state))
+            let read = |it: &Database| Ok((it.tally()?.commits, it.matches_its_tally()?));
+            sender.send(match database {
+                Ok(database) => (read(&database), Some(database)),
+                Err(error) => (Err(error), None),
+            })
         });
         let read =
             receiver.recv_timeout(PATIENCE + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND));
-        let (database, state) = read.unwrap_or_else(|_| (None, Err(anyhow!("sled gave up"))));
+        let (state, database) = read.unwrap_or_else(|_| (Err(anyhow!("sled gave up")), None));
         let damage = match (state, ledger.unwrap_or_default().commits) {
+            // sled describes this with its own debugging output.
+            (Err(error), _)
+                if matches!(error.downcast_ref(), Some(sled::Error::Corruption { .. })) =>
+            {
+                Some("sled has found its own files corrupt".into())
+            }
             (Err(error), _) => Some(format!("sled cannot be read ({error:#})")),
             (Ok((commits, _)), due) if commits < due => {
                 Some(format!("sled has only {commits} of its {due} commits"))

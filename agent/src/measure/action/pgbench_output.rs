@@ -42,10 +42,9 @@ fn tps(output: &str, reconnects: bool) -> Result<f64> {
         let (number, note) = line.strip_prefix("tps = ")?.split_once(' ')?;
         (note.starts_with("(including") == reconnects).then(|| number.parse::<f64>().ok())?
     };
-    let tps = output
-        .lines()
-        .find_map(rate)
-        .with_context(|| format!("pgbench gave no TPS, but:\n{output}"))?;
+    // Some versions print no rate for no transaction.
+    let tps = output.lines().find_map(rate).or(output.contains("processed: 0").then_some(0.0));
+    let tps = tps.with_context(|| format!("pgbench gave no TPS, but:\n{output}"))?;
     ensure!(
         tps.is_finite() && tps > 0.0,
         "pgbench finished no transaction; give it more `seconds`"
@@ -81,6 +80,8 @@ mod tests {
         let new = "number of failed transactions: 0 (0.000%)\ntps = 100.25 (without initial connection time)";
         assert_eq!([old, new].map(|output| super::tps(output, false).ok()), [Some(100.25); 2]);
         assert_eq!(super::tps(old, true).ok(), Some(90.5));
+        let idle = super::tps("number of transactions actually processed: 0\n", false);
+        assert!(idle.unwrap_err().to_string().contains("more `seconds`"));
         for output in [&new.replace(": 0 ", ": 10 "), &new.replace("100.25", "0.0"), ""] {
             assert!(super::tps(output, false).is_err(), "{output}");
         }
