@@ -142,6 +142,9 @@ struct Place {
 struct Point {
     #[serde(flatten)]
     place: Place,
+    /// In the plan.
+    #[serde(skip)]
+    index: usize,
     state: State,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -242,15 +245,15 @@ impl Report {
             plan.points.iter().enumerate().filter(|(index, _)| task.has_point(*index))
         {
             let place = Place { host: name.clone(), params: point.params.clone() };
-            self.add_point(plan, point, place, task.state, results.points.get(&index));
+            self.add_point(plan, index, place, task.state, results.points.get(&index));
         }
         let prefix = if is_alone { String::new() } else { format!("On {name}: ") };
         let prefixed =
             |Warning { code, message }| Warning { code, message: format!("{prefix}{message}") };
         let cores = results.host.as_ref().map_or(1, |host| host.cores);
-        let mut choices = results.points.values().flat_map(|point| &point.choices);
-        let uses_cpu_time = choices.any(|choice| choice.pace.method.gives_cpu_time());
-        let noise = noise::warnings(&results.conditions, cores, uses_cpu_time);
+        let choices = results.points.values().flat_map(|point| &point.choices);
+        let methods: Vec<_> = choices.map(|choice| choice.pace.method).collect();
+        let noise = noise::warnings(&results.conditions, cores, &methods);
         self.warnings.extend(results.warnings.into_iter().chain(noise).map(prefixed));
         let arm = |(index, arm)| Arm::new(arm, results.binaries.get(index));
         self.hosts.push(Host {
@@ -270,11 +273,12 @@ impl Report {
     fn add_point(
         &mut self,
         plan: &Plan,
-        point: &plan::Point,
+        index: usize,
         place: Place,
         task: State,
         results: Option<&PointResults>,
     ) {
+        let point = &plan.points[index];
         let end = results.and_then(|results| results.end.clone());
         let state = match (&end, task) {
             (Some(Ok(())), _) => State::Done,
@@ -317,6 +321,7 @@ impl Report {
         });
         self.points.push(Point {
             place,
+            index,
             state,
             error: end.and_then(Result::err),
             fixtures: fixtures.made.iter().map(fixture).collect(),

@@ -2,6 +2,7 @@
 
 use pgduel_model::Concern;
 use pgduel_model::event::{Conditions, Warning};
+use pgduel_model::plan::Method;
 
 /// In cores. The kernel's own work for a job stays below this.
 const OTHER_LOAD: f64 = 0.3;
@@ -12,7 +13,7 @@ const STEAL: f64 = 0.02;
 /// Lockstep resolves changes as small as this.
 const STEAL_IN_CPU_TIME: f64 = 0.005;
 
-pub(super) fn warnings(conditions: &Conditions, cores: usize, uses_cpu_time: bool) -> Vec<Warning> {
+pub(super) fn warnings(conditions: &Conditions, cores: usize, methods: &[Method]) -> Vec<Warning> {
     let Conditions {
         other_load,
         steal,
@@ -22,10 +23,18 @@ pub(super) fn warnings(conditions: &Conditions, cores: usize, uses_cpu_time: boo
         turbo,
         on_battery,
     } = conditions;
+    let uses_cpu_time = methods.iter().any(|method| method.gives_cpu_time());
     let is_charged = uses_cpu_time && *cpu_time_has_steal != Some(false);
+    // The scheduler favours a process that has just woken, and so the arm with the shorter turns.
+    let bias = match methods.contains(&Method::Timeshare) {
+        true => " Under timeshare, that can make a change look larger than it is.",
+        false => "",
+    };
     let all = [
         other_load.filter(|load| *load > OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64)).map(
-            |load| (Concern::OtherLoad, format!("Other processes kept {load:.1} cores busy.")),
+            |load| {
+                (Concern::OtherLoad, format!("Other processes kept {load:.1} cores busy.{bias}"))
+            },
         ),
         steal.filter(|steal| *steal > STEAL).map(|steal| {
             (
@@ -66,9 +75,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn other_load_is_called_a_bias_only_under_timeshare() {
+        let busy = Conditions { other_load: Some(1.0), ..Conditions::default() };
+        let is_biased = |method| warnings(&busy, 2, &[method])[0].message.contains("look larger");
+        assert_eq!([Method::Timeshare, Method::Lockstep].map(is_biased), [true, false]);
+    }
+
+    #[test]
     fn each_cause_of_noise_is_named_and_a_quiet_host_has_none() {
         let codes = |conditions: &Conditions| {
-            warnings(conditions, 2, true)
+            warnings(conditions, 2, &[Method::Lockstep])
                 .into_iter()
                 .map(|warning| warning.code)
                 .collect::<Vec<_>>()

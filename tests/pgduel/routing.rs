@@ -44,8 +44,9 @@ fn eight_points_on_four_agents_give_each_two() {
         "[params]\nn = [1, 2, 3, 4, 5, 6, 7, 8]\n{}",
         step("SELECT ${n * x}", "metric = 'result'")
     ));
-    let report =
-        fleet.done(&fleet.submit(&spec, "--spread --on pool=x --pairs 1 --method alternate"));
+    let job = fleet.submit(&spec, "--spread --on pool=x --pairs 1 --method alternate");
+    let report = fleet.done(&job);
+    fleet.user(&format!("report {job}")).finish().prints("n=1,2,3,4,5,6,7,8");
     let mut hosts = texts(&report["comparisons"], "host");
     hosts.sort_unstable();
     assert_eq!(hosts.concat(), "aabbccdd");

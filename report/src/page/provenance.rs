@@ -4,11 +4,13 @@ use super::{Block, Page, short};
 use crate::{Arm, ByArmAndName, Host, Report, grouped};
 
 pub(super) fn write(page: &mut Page, report: &Report) {
-    let first = &report.points[0].place.params;
+    // Those of a spread job come host by host.
+    let mut points: Vec<_> = report.points.iter().collect();
+    points.sort_by_key(|point| point.index);
+    let first = &points[0].place.params;
     let list = |values: Vec<String>| distinct(values).join(",");
     let params = first.keys().map(|name| {
-        let values =
-            report.points.iter().filter_map(|point| point.place.params.get(name).map(short));
+        let values = points.iter().filter_map(|point| point.place.params.get(name).map(short));
         format!("{name}={}", list(values.collect()))
     });
     page.field("params", &params.collect::<Vec<_>>().join(" "));
