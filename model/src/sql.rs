@@ -59,19 +59,37 @@ pub fn code(mut statement: &str) -> &str {
     statement
 }
 
-/// Whether EXPLAIN may take a statement, as far as its start shows.
-pub fn has_plan(statement: &str) -> bool {
+/// What EXPLAIN may take of a statement, as far as its start shows: all of it, or the query of a COPY.
+pub fn planned_part(statement: &str) -> Option<&str> {
     static PLANNED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?is)^(\(|(select|with|table|values|insert|update|delete|merge|execute|declare|refresh)\b|create\s+(\w+\s+){0,2}?(table|materialized)\s[^(]*\bas\b)")
             .expect("the pattern is valid")
     });
-    PLANNED.is_match(code(statement))
+    if PLANNED.is_match(code(statement)) { Some(statement) } else { query_of_copy(statement) }
+}
+
+fn after_copy(statement: &str) -> Option<&str> {
+    let (word, rest) = code(statement).split_at_checked(4)?;
+    word.eq_ignore_ascii_case("copy").then_some(rest)
+}
+
+fn query_of_copy(statement: &str) -> Option<&str> {
+    let rest = code(after_copy(statement)?).strip_prefix('(')?;
+    let (mut nesting, mut at) = (Nesting::default(), 0);
+    while at < rest.len() {
+        let text = &rest[at..at + token(&rest[at..]).ok()?.0];
+        if text == ")" && nesting.is_top() {
+            return Some(&rest[..at]);
+        }
+        nesting.see(text);
+        at += text.len();
+    }
+    None
 }
 
 /// Where a COPY names the client as its other end, and whether it sends rows there.
 pub fn copy_with_client(statement: &str) -> Option<(std::ops::Range<usize>, bool)> {
-    let mut at = statement.len() - code(statement).len();
-    statement.get(at..at + 4).filter(|word| word.eq_ignore_ascii_case("copy"))?;
+    let mut at = statement.len() - after_copy(statement)?.len();
     let (mut nesting, mut sends) = (Nesting::default(), None);
     while at < statement.len() {
         let (length, counts) = token(&statement[at..]).ok()?;
@@ -281,6 +299,17 @@ mod tests {
             parts,
             [("COPY t FROM stdin (DELIMITER ';')", "1;it's\n\\N;--\n"), ("COPY t FROM stdin", "")]
         );
+    }
+
+    #[test]
+    fn only_the_query_of_a_copy_is_planned() {
+        let all = [
+            "TABLE t",
+            "copy /* c */ (SELECT f(')')) TO STDOUT (HEADER)",
+            "COPY t (a) TO STDOUT",
+            "COPY (TABLE t",
+        ];
+        assert_eq!(all.map(planned_part), [Some("TABLE t"), Some("SELECT f(')')"), None, None]);
     }
 
     #[test]

@@ -55,16 +55,17 @@ impl Report {
         results: &PointResults,
         series: &[Series],
     ) {
-        for (index, arm) in plan.arms.iter().enumerate().skip(1) {
-            for stats::Summary { suite, queries, comparison, .. } in
-                stats::summaries(series, [0, index])
+        let against_baseline = (1..plan.arms.len()).map(|arm| [0, arm]);
+        for arms in against_baseline.chain(point.between.iter().copied()) {
+            let [baseline, arm] = arms.map(|index| &plan.arms[index]);
+            for stats::Summary { suite, queries, comparison, .. } in stats::summaries(series, arms)
             {
                 let (low, high) = comparison.change.and_then(|it| it.interval).unzip();
                 self.summaries.push(Summary {
                     place: place.clone(),
                     measure: suite.to_owned(),
                     arm: arm.name.clone(),
-                    baseline: plan.arms[0].name.clone(),
+                    baseline: baseline.name.clone(),
                     change: comparison.change.map(|it| it.value),
                     low,
                     high,

@@ -35,6 +35,16 @@ fn summary_is_the_geometric_mean_and_a_failed_query_is_a_row() {
 }
 
 #[test]
+fn third_arm_has_a_summary_against_the_second_too() {
+    let spec = "[[arm]]\nname = 'three'\nvars.x = 3\n[[step]]\nmeasure = 'm'\nmetric = 'result'\n\
+                queries = { a = 'SELECT ${x * x}', b = 'SELECT 5' }";
+    let sandbox = Sandbox::new();
+    let report = sandbox.run(&two_arms(spec), "--pairs 1 --method alternate").exits(0).json();
+    assert_eq!(texts(&report["summaries"], "baseline"), ["one", "one", "two"]);
+    sandbox.pgduel("report 1").prints("The geometric mean of 2 queries: +50.0%");
+}
+
+#[test]
 fn query_that_fails_late_loses_its_lucky_samples() {
     let sandbox = Sandbox::new();
     let late = format!(
@@ -73,6 +83,7 @@ fn decided_query_stops_being_sampled_unless_it_writes() {
 fn plans_that_differ_are_marked_and_shown_side_by_side() {
     let sandbox = Sandbox::new();
     sandbox.write("q/lookup.sql", "SELECT * FROM t WHERE n = 7").write("q/none.sql", "SELECT 1");
+    sandbox.write("q/copy.sql", "COPY (SELECT * FROM t WHERE n = 7) TO STDOUT");
     let spec = format!(
         "arm = [{{ name = 'on', source = '{}' }}, {{ name = 'off', settings = {{ enable_indexonlyscan = false }} }}]\n\
          setup = [{{ sql = 'CREATE TABLE t(n int PRIMARY KEY)' }}]\nstep = [{{ measure = 'm', queries = 'q/' }}]",
@@ -80,8 +91,8 @@ fn plans_that_differ_are_marked_and_shown_side_by_side() {
     );
     let report = sandbox.run(&spec, "--pairs 1").exits(0).json();
     assert_eq!(
-        ["m: lookup", "m: none"].map(|name| &comparison(&report, name)["plan_differs"]),
-        [true, false]
+        ["m: lookup", "m: none", "m: copy"].map(|name| &comparison(&report, name)["plan_differs"]),
+        [true, false, true]
     );
     let text = sandbox.pgduel("report 1").exits(0).prints("unclear *").stdout;
     assert!(
@@ -100,6 +111,11 @@ fn queries_need_no_spec_and_a_bad_file_is_named() {
     run().exits(2).says("no file matches q");
     sandbox.write("q/1a.sql", "SELECT 1");
     assert_eq!(texts(&run().exits(0).json()["measurements"], "measure"), ["query: 1a"]);
+    sandbox.write("r/1a.sql", "SELECT 2");
+    sandbox
+        .pgduel(&format!("check --base {} --queries q --queries r", installation()))
+        .exits(2)
+        .says("q/1a.sql and r/1a.sql would both be the query `1a`");
     sandbox.write("q/2b.sql", "SELECT 'a");
     run().exits(2).says("q/2b.sql: the SQL ends inside quotes");
 }

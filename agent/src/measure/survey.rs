@@ -32,7 +32,7 @@ fn statements(step: &Step) -> Result<Vec<String>> {
 /// A result or a NOTICE is no measure of its own statement.
 fn wants_plan(step: &Step) -> bool {
     step.measure.as_ref().is_some_and(|it| !matches!(it.metric, Metric::Result | Metric::Notice(_)))
-        && statements(step).is_ok_and(|all| all.iter().any(|statement| sql::has_plan(statement)))
+        && statements(step).is_ok_and(|all| all.iter().any(|it| sql::planned_part(it).is_some()))
 }
 
 /// Surveys the arms that the sampler has no survey of yet.
@@ -79,7 +79,8 @@ impl Survey {
         let is_inert = sample.on(index, |session| {
             for (statement, number) in all.iter().zip(1..) {
                 let plan = plan(session, statement)?;
-                if may_be_inert && !plan.is_empty() && !session.is_in_transaction {
+                let is_whole = !plan.is_empty() && sql::planned_part(statement) == Some(statement);
+                if may_be_inert && is_whole && !session.is_in_transaction {
                     lines = plan;
                     return leaves_nothing(session, statement).with_context(|| quoted(statement));
                 } else if runs_it || number < all.len() {
@@ -109,9 +110,7 @@ impl Survey {
 
 /// Empty for what EXPLAIN does not take. A statement that is wrong then fails by itself.
 fn plan(session: &mut Session, statement: &str) -> Result<Vec<String>> {
-    if !sql::has_plan(statement) {
-        return Ok(Vec::new());
-    }
+    let Some(statement) = sql::planned_part(statement) else { return Ok(Vec::new()) };
     let is_guarded = session.is_in_transaction;
     if is_guarded {
         session.execute("SAVEPOINT pgduel_plan")?;

@@ -4,7 +4,7 @@ use super::node::{Names, Node};
 use super::{SpecError, workload::Reader};
 use crate::plan::{Measure, Member, Step};
 use crate::{limits, sql};
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 impl Reader<'_> {
     /// Copies of `model`, each with one query.
@@ -15,7 +15,7 @@ impl Reader<'_> {
         names: &Names,
         times: Option<u64>,
     ) -> Result<Vec<Step>, SpecError> {
-        let mut steps = Vec::new();
+        let (mut steps, mut paths) = (Vec::new(), HashMap::new());
         for item in if node.is_table() { node.entries()? } else { node.items() } {
             let files = match node.is_table() {
                 true => vec![(format!("{}.sql", item.key), item.string()?.to_owned())],
@@ -34,6 +34,11 @@ impl Reader<'_> {
                 }
                 let stem = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
                 let query = limits::clip(&stem.replace(char::is_control, " "), limits::TITLE_BYTES);
+                if let Some(other) = paths.insert(query.clone(), path.clone()) {
+                    return Err(item.error(format!(
+                        "{other} and {path} would both be the query `{query}`; rename one"
+                    )));
+                }
                 let own = model.measure.as_ref().map_or("", |it| &it.name);
                 let member = |measure: &Measure| Measure {
                     name: format!("{own}: {query}{}", &measure.name[own.len()..]),
