@@ -16,11 +16,12 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 21] = [
+const PARTS: [(&str, Part); 22] = [
     ("grant", parts::grant),
     ("notice", parts::notice),
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
     ("loop", parts::longer_loop),
+    ("doubling", parts::doubled_loop),
     ("cache", parts::cache_trap),
     ("slices", parts::slices),
     ("layouts", parts::layouts),

@@ -227,3 +227,16 @@ pub(crate) fn layouts(lab: &Lab) {
         println!("    SD between two layouts, less the pairs' own noise: {:.2}%", 100.0 * between);
     }
 }
+
+/// Each method on a loop of twice the work. Starting psql, or a round trip, takes a little off the ratio.
+pub(crate) fn doubled_loop(lab: &Lab) {
+    let sql = "DO $$DECLARE s int = 0; BEGIN FOR n IN 1..${(1 + x) * 3_000_000} LOOP s = s # n; END LOOP; END$$";
+    let psql = format!("[[step]]\nmeasure = 'm'\nprogram = ['psql', '-c', '{sql}']");
+    for (spec, method) in
+        [(step(sql, ""), "lockstep"), (step(sql, ""), "pacer"), (psql, "timeshare")]
+    {
+        let report = lab.run_text(&runs(1, &spec), &format!("--pairs 8 --method {method}"));
+        let row = as_asked(&rows(&report)[0]);
+        verdict(describe(row), (0.9..1.1).contains(&number(row, "change")), "+90% to +110%");
+    }
+}

@@ -1,15 +1,10 @@
 //! Lockstep, the pacer and pinning, which only Linux has.
 
 use crate::memory::LARGE;
-use crate::methods::{BUSY, assert_alternates, block, row};
+use crate::methods::{BUSY, assert_alternates, assert_busier_arm_is_charged_more, block, row};
 use crate::support::*;
 use crate::timeshare::{pgbench, psql};
 use nix::sys::signal::Signal;
-
-/// What one arm's loop takes over the other's. Lockstep gives that even while other tests run.
-fn assert_twice_as_long(row: &serde_json::Value) {
-    assert!((0.8..1.2).contains(&row["change"].as_f64().unwrap()), "{row}");
-}
 
 #[test]
 fn busy_backends_run_in_lockstep_with_a_cross_check_and_other_measures_do_not() {
@@ -24,14 +19,14 @@ fn busy_backends_run_in_lockstep_with_a_cross_check_and_other_measures_do_not() 
     let check = &rows[0]["cross_check"];
     assert!(check["method"] == "alternate" || check["slice_seconds"] == 0.064, "{check}");
     assert_eq!(numbers(&check["arm_samples"]).len(), 1);
-    assert_twice_as_long(&rows[0]);
+    assert_busier_arm_is_charged_more(&rows[0]);
 }
 
 #[test]
 fn statement_ends_neither_at_an_early_notice_nor_at_its_first_rows() {
     let early = row(&step(&block(&format!("RAISE NOTICE 'early'; {BUSY}")), ""), "");
     assert_eq!(early["method"], "lockstep");
-    assert_twice_as_long(&early);
+    assert_busier_arm_is_charged_more(&early);
     // The last row fails, which only a client that reads them all can see.
     let rows = "SELECT repeat('x', 100), 1 / (400000 * ${x} - n + ${last}) FROM generate_series(1, 400000 * ${x}) n";
     let spec = two_arms(&format!("[params]\nlast = [1, 0]\n{}", step(rows, "")));
@@ -146,7 +141,9 @@ fn whole_arms_keep_to_the_given_cores_and_none_stays_stopped_after_pgduel() {
 #[test]
 fn fallback_is_pinned_too_and_the_report_says_what_few_cores_leave_untested() {
     let sandbox = Sandbox::new();
-    let spec = two_arms(&pgbench("SELECT pg_sleep(0.01)", "clients = 80"));
+    let spec = two_arms(
+        "[[step]]\nmeasure = 'm'\npgbench = { script = \"SELECT 1;\\n\\\\sleep 1 ms\", clients = 80, transactions = 1 }",
+    );
     let report = sandbox.run(&spec, "--pairs 1").exits(0).json();
     let row = &report["comparisons"][0];
     assert!(row["method"] == "alternate" && row["cores"]["server"].is_array(), "{row}");
@@ -173,7 +170,7 @@ fn calibrate_gives_the_noise_of_every_method() {
 fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_beside_it() {
     let sandbox = Sandbox::new();
     let read = "[[step]]\nsql = 'SELECT count(*) FROM t'\n";
-    let spec = two_arms(&format!("{LARGE}{read}{}", step(&block(BUSY), "")));
+    let spec = two_arms(&format!("{LARGE}{read}{}", step(&block(BUSY), "repeat = 2")));
     let row = |memory| {
         sandbox.run(&spec, &format!("--pairs 1 --memory {memory}")).exits(0).json()["comparisons"]
             [0]
@@ -183,7 +180,7 @@ fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_be
     let paced = row("100MB");
     assert_eq!(paced["method"], "pacer");
     assert!(paced["method_reason"].as_str().unwrap().contains("do not fit"));
-    assert!((0.6..1.5).contains(&paced["change"].as_f64().unwrap()), "{paced}");
+    assert_busier_arm_is_charged_more(&paced);
     assert_ne!(numbers(&paced["plain"]["arm_samples"]), numbers(&paced["arm_samples"]));
     assert!(sandbox.pgduel("report 2").stdout.contains("without the pacer"));
     assert_eq!(sandbox.workers("state"), []);

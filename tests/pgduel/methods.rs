@@ -3,8 +3,15 @@
 use crate::support::*;
 use serde_json::Value;
 
-/// CPU-bound for well over 30 ms on any machine.
-pub(crate) const BUSY: &str = "FOR n IN 1..${x * 3_000_000} LOOP s := s # n; END LOOP;";
+/// CPU-bound for well over 30 ms on any machine, and four times as long in the second arm.
+pub(crate) const BUSY: &str = "FOR n IN 1..${x * x * 1_500_000} LOOP s := s # n; END LOOP;";
+
+/// Arms that take turns end together, so if each were charged the other's turns too, their times would be equal.
+/// Other tests run meanwhile, so the exact ratio is for the benchmarks to check.
+#[track_caller]
+pub(crate) fn assert_busier_arm_is_charged_more(row: &Value) {
+    assert!(row["change"].as_f64().unwrap() > 1.0, "{row}");
+}
 
 pub(crate) fn block(body: &str) -> String {
     format!("DO $$DECLARE s int = 0; t timestamptz = clock_timestamp(); BEGIN {body} END$$")

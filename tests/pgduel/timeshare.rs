@@ -1,8 +1,7 @@
 //! Whole arms take turns where that gives the true ratio, and only there.
 
-use crate::methods::{BUSY, assert_alternates, block, row};
+use crate::methods::{BUSY, assert_alternates, assert_busier_arm_is_charged_more, block, row};
 use crate::support::*;
-use serde_json::Value;
 
 pub(crate) fn pgbench(script: &str, options: &str) -> String {
     format!(
@@ -14,15 +13,9 @@ pub(crate) fn psql(sql: &str) -> String {
     format!("[[step]]\nmeasure = 'm'\nprogram = ['psql', '-c', '''{sql} ''']\n")
 }
 
-/// Turns give that even while other tests run.
-fn assert_change_in_turns(row: &Value, range: std::ops::Range<f64>) {
-    assert_eq!(row["method"], "timeshare", "{row}");
-    assert!(range.contains(&row["change"].as_f64().unwrap()), "{row}");
-}
-
 #[test]
 fn pgbench_takes_turns_on_any_version_and_is_charged_only_its_own() {
-    let work = block("FOR n IN 1..${x * 100k} LOOP s = s # n; END LOOP;");
+    let work = block("FOR n IN 1..${x * x * 50k} LOOP s = s # n; END LOOP;");
     let spec = format!(
         "arm = [{{ name = 'one', vars.x = 1 }}, {{ name = 'two', vars.x = 2 }}]\n{}",
         pgbench(&work, "clients = 2")
@@ -31,7 +24,7 @@ fn pgbench_takes_turns_on_any_version_and_is_charged_only_its_own() {
     for installation in installations() {
         let report = Sandbox::new().run(&spec, &format!("--base {installation} --pairs 1"));
         let row = &report.exits(0).json()["comparisons"][0];
-        assert_change_in_turns(row, -0.62..-0.35);
+        assert!(row["method"] == "timeshare" && row["change"].as_f64().unwrap() < -0.5, "{row}");
         assert_eq!(row["cross_check"]["method"], "alternate");
         factors.push(row["cross_check"]["scaled_by"].as_f64().unwrap());
     }
@@ -46,8 +39,9 @@ fn program_takes_turns_through_its_repeats() {
         + &psql(&block(&format!("{BUSY} PERFORM nextval('s');")))
         + "repeat = 3\n"
         + count;
-    let report = Sandbox::new().run(&two_arms(&spec), "--pairs 3").exits(0).json();
-    assert_change_in_turns(&report["comparisons"][0], 0.5..1.3);
+    let report = Sandbox::new().run(&two_arms(&spec), "--pairs 1").exits(0).json();
+    assert_eq!(report["comparisons"][0]["method"], "timeshare", "{report}");
+    assert_busier_arm_is_charged_more(&report["comparisons"][0]);
 }
 
 #[test]
