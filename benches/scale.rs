@@ -94,6 +94,23 @@ fn verdict(figure: String, is_met: bool, target: &str) {
     println!("  => {figure} (target: {target}) {}", if is_met { "met" } else { "MISSED" });
 }
 
+fn second_arm(job: &Job, most: f64) {
+    let [scratch, incremental] =
+        ["from scratch in ", "incrementally in "].map(|text| first_number(job.after(text)));
+    let share = 100.0 * incremental / scratch;
+    verdict(
+        format!("the second arm builds in {incremental} s, {share:.1}% of {scratch} s"),
+        share <= most,
+        &format!("at most {most}%"),
+    );
+}
+
+fn meson(sandbox: &Sandbox) {
+    let patch = project("examples/patches/one-scan-grant.patch");
+    let words = format!("grant-revoke --meson --patch {patch} --set tables=50 --pairs 1");
+    second_arm(&Job::run(sandbox, &words), 10.0);
+}
+
 /// Needs a folder in which nothing has been built.
 fn rerun(sandbox: &Sandbox) {
     let patch = read(project("examples/patches/one-scan-grant.patch"));
@@ -106,14 +123,7 @@ fn rerun(sandbox: &Sandbox) {
                 )
             },
         );
-    let [scratch, incremental] =
-        ["from scratch in ", "incrementally in "].map(|text| first_number(first.after(text)));
-    let share = 100.0 * incremental / scratch;
-    verdict(
-        format!("the second arm builds in {incremental} s, {share:.1}% of {scratch} s"),
-        share <= 8.0,
-        "at most 8%",
-    );
+    second_arm(&first, 8.0);
     let [first, second] = [first, second].map(|job| job.seconds("build") + job.seconds("fixture"));
     let share = 100.0 * second / first;
     verdict(
@@ -185,10 +195,11 @@ fn main() {
     let sandbox = Sandbox::new();
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts = [("rerun", rerun as fn(&Sandbox)), ("create", create), ("reset", reset)];
+    let parts =
+        [("rerun", rerun as fn(&Sandbox)), ("meson", meson), ("create", create), ("reset", reset)];
     assert!(
         chosen.iter().all(|name| parts.iter().any(|(known, _)| known == name)),
-        "the parts are rerun, create and reset"
+        "the parts are rerun, meson, create and reset"
     );
     for (name, part) in parts {
         if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
