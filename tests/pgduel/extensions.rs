@@ -60,7 +60,7 @@ fn extension_is_built_for_any_installation_and_never_written_into_it() {
     sandbox.pgduel("report 1").prints("x 1.0, from ext#v1.0, commit");
 
     write(&sandbox, "ext", [20, 2]);
-    let edited = run(&installation());
+    let edited = run(&installations()[0]);
     assert_eq!(medians_of(&edited, "m"), [11.0, 22.0]);
     assert_eq!([0, 1].map(|arm| &edited["points"][0]["fixtures"][arm]["cached"]), [true, false]);
 

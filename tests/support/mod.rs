@@ -28,13 +28,14 @@ fn required(variable: &str) -> String {
         .unwrap_or_else(|_| panic!("{variable} is not set; run the tests with scripts/test"))
 }
 
-/// Installed versions of PostgreSQL. Most tests use the first.
+/// Installed versions of PostgreSQL.
 pub(crate) fn installations() -> Vec<String> {
     required("PGDUEL_TEST_INSTALLATIONS").split(':').map(str::to_owned).collect()
 }
 
+/// The first of those, which most tests use. `scripts/test` gives it an initdb that reuses its work.
 pub(crate) fn installation() -> String {
-    installations().swap_remove(0)
+    std::env::var("PGDUEL_TEST_INSTALLATION").unwrap_or_else(|_| installations().swap_remove(0))
 }
 
 /// The source of PostgreSQL 18.
