@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// When the anchor moves, so many commits are measured against both.
 const OVERLAP: usize = 4;
+/// A part of a bracket that shows between a quarter and three quarters of its step leaves open which part has it.
+const CLOSE_CALL: f64 = 0.5;
 
 pub struct Wanted<'a> {
     pub purpose: Purpose,
@@ -109,12 +111,20 @@ pub fn next_duel<'a>(curve: &Curve, line: &'a [Revision]) -> Option<Wanted<'a>> 
         let whole = curve.left_by(test, candidate)?;
         // Two estimates of the whole are better than one.
         let half = (whole.change.ln_1p() + candidate.step.change.ln_1p()) / 4.0;
-        let (start, mut ends) = (place(whole.after)?, [place(whole.after)?, place(whole.by)?]);
+        let [start, end] = [place(whole.after)?, place(whole.by)?];
+        let mut ends = [start, end];
         while ends[1] - ends[0] > 1 {
             let middle = ends[0].midpoint(ends[1]);
             let duel = wanted(Purpose::Narrow, [start, middle]);
-            let Some(row) = result(&duel) else { return Some(duel) };
-            ends[usize::from(row.change.ln_1p() / half > 1.0)] = middle;
+            let Some(before) = result(&duel) else { return Some(duel) };
+            let mut lead = before.change.ln_1p() / half - 1.0;
+            // A wrong turn cannot be undone, since a second confirmation would double the false alarms.
+            if lead.abs() < CLOSE_CALL {
+                let duel = wanted(Purpose::Narrow, [middle, end]);
+                let Some(after) = result(&duel) else { return Some(duel) };
+                lead = (before.change.ln_1p() - after.change.ln_1p()) / half;
+            }
+            ends[usize::from(lead > 0.0)] = middle;
         }
         Some(wanted(Purpose::Confirm { is_rise }, ends)).filter(|duel| result(duel).is_none())
     })

@@ -187,3 +187,13 @@ fn bracket_that_is_too_noisy_to_tell_is_still_narrowed() {
         assert_eq!(world.steps(), steps);
     }
 }
+
+#[test]
+fn close_call_is_settled_by_the_other_part_of_the_bracket() {
+    let levels = (0..21).map(|commit| if commit >= 13 { 0.09 } else { 0.0 });
+    let mut world = World::new(1, levels.collect(), 0.0);
+    world.scan(0, (0..21).step_by(5));
+    world.run(Purpose::Narrow, [10, 12].map(|at| world.line[at].clone()));
+    world.marks.last_mut().unwrap().rows[0].change = 0.05;
+    assert_eq!(world.steps(), [(12, 13, true)]);
+}
