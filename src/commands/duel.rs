@@ -141,6 +141,11 @@ pub(super) fn keep_measure(plan: &mut Plan, name: &str, params: Option<&Params>)
     Ok(())
 }
 
+/// Or a test would meet the very luck in its layouts that has made a search pick its commit.
+pub(super) fn draw_new_layouts(plan: &mut Plan) {
+    plan.build.layout_seed = plan.build.layouts.map(|_| fastrand::u32(1..));
+}
+
 /// With two pairs on each, unless an exact number was asked for.
 pub(super) fn put_on_layouts(plan: &mut Plan, layouts: usize) {
     plan.build.layouts = Some(layouts);

@@ -74,7 +74,29 @@ impl Builder {
             (1..6).all(|layout| !baseline[..layout].contains(&baseline[layout])),
             "{baseline:?}"
         );
+
+        // The same job with a seed, as `track` and `bisect` give it to each of their tests.
+        let export = self.0.pgduel(&format!("export {}", shuffled["job"].as_str().unwrap())).stdout;
+        self.0.write("seeded.jsonl", with_layout_seed(&export));
+        let seeded = self.0.json("run seeded.jsonl");
+        let programs = numbers(&seeded["comparisons"][0]["baseline_samples"]);
+        assert!(
+            programs.len() == 6 && programs.iter().all(|it| !baseline.contains(it)),
+            "{seeded}"
+        );
     }
+}
+
+/// Of the export of one job without patches.
+fn with_layout_seed(export: &str) -> String {
+    let mut lines: Vec<Value> =
+        export.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    let mut plan: Value = serde_json::from_str(lines[1]["file"]["text"].as_str().unwrap()).unwrap();
+    plan["build"]["layout_seed"] = 1.into();
+    let (text, digest) = (plan.to_string(), pgduel_model::Digest::of(plan.to_string()));
+    lines[1] = json!({ "file": { "sha256": digest, "text": text } });
+    lines[2]["job"]["record"]["plan"] = json!(digest);
+    lines.iter().map(|line| format!("{line}\n")).collect()
 }
 
 #[test]

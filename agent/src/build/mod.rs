@@ -100,7 +100,8 @@ fn cached_or_new(
     workspace: &Workspace,
     journal: &Journal,
 ) -> Result<PathBuf> {
-    let slot = Slot::of(workspace, &(recipe, recipe.layouts, recipe.has_contrib, source.digest()));
+    let layouts = recipe.layouts.map(|count| (count, recipe.layout_seed));
+    let slot = Slot::of(workspace, &(recipe, layouts, recipe.has_contrib, source.digest()));
     let installed = slot.path.clone();
     if slot.is_filled() {
         journal.log(format!("arm {arm}: using the cached build in {}", installed.display()));

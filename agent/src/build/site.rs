@@ -89,7 +89,8 @@ impl Site<'_> {
         let (account, installed) =
             (&self.workspace.account, self.staging().join(PREFIX.trim_start_matches('/')));
         host::finish_relocation(|tool| account.command(tool), &installed, PREFIX)?;
-        let mut seeds = fastrand::Rng::with_seed(u64::from_str_radix(&source.short(), 16)?);
+        let own = u64::from(self.recipe.layout_seed.unwrap_or(0));
+        let mut seeds = fastrand::Rng::with_seed(u64::from_str_radix(&source.short(), 16)? ^ own);
         for layout in 0..self.recipe.layouts.unwrap_or(0) {
             account.acting(|| Ok(fs::remove_file(server)?)).ok();
             link(&host::shuffling_linker(seeds.u32(1..1 << 31))?)?;

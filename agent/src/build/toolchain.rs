@@ -24,6 +24,8 @@ pub(crate) struct Recipe {
     #[serde(skip)]
     pub layouts: Option<usize>,
     #[serde(skip)]
+    pub layout_seed: Option<u32>,
+    #[serde(skip)]
     pub has_contrib: bool,
     pub compiler: String,
     pub compiler_version: String,
@@ -49,6 +51,7 @@ impl Recipe {
             },
             configure: build.configure.clone(),
             layouts: build.layouts,
+            layout_seed: build.layout_seed,
             // Meson always builds it.
             has_contrib: has_contrib || !build.system.is_make(),
             system: build.system,

@@ -128,6 +128,9 @@ pub struct Build {
     pub configure: Vec<String>,
     /// How many times to link the server, each time with its functions in another order.
     pub layouts: Option<usize>,
+    /// Chooses other orders than those that a source has by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout_seed: Option<u32>,
     #[serde(default, skip_serializing_if = "BuildSystem::is_make")]
     pub system: BuildSystem,
 }

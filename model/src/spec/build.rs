@@ -19,6 +19,7 @@ pub(super) fn read(build: &Table, overrides: &Overrides, constants: &Names) -> R
     let system = build.read("system", |node| node.choice(&systems, constants))?.unwrap_or_default();
     let cflags = build.read("cflags", |node| node.text(constants))?;
     Ok(Build {
+        layout_seed: None,
         cflags: overrides.cflags.clone().or(cflags).unwrap_or_else(|| "-O2".into()),
         layouts: build
             .read("layouts", |node| Ok(node.integer(limits::LAYOUTS, constants)? as usize))?,

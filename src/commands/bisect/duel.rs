@@ -1,6 +1,6 @@
 //! One job, on two commits.
 
-use crate::commands::duel::{Arena, keep_measure, put_on_layouts};
+use crate::commands::duel::{Arena, draw_new_layouts, keep_measure, put_on_layouts};
 use crate::output::bad_input;
 use anyhow::{Result, ensure};
 use pgduel_model::Params;
@@ -97,6 +97,7 @@ impl Terms<'_> {
         if self.on_layouts {
             put_on_layouts(plan, LAYOUTS);
         }
+        draw_new_layouts(plan);
         self.threshold.map_or(Ok(()), |threshold| plan.set_gate(threshold, 1).map_err(bad_input))
     }
 }

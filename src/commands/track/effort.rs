@@ -1,6 +1,6 @@
 //! How many pairs and layouts a job of `track` gets.
 
-use crate::commands::duel::put_on_layouts;
+use crate::commands::duel::{draw_new_layouts, put_on_layouts};
 use pgduel_model::limits;
 use pgduel_model::plan::{Measure, Metric, Pairs, Plan, Point};
 
@@ -23,6 +23,9 @@ impl Effort {
         let (pairs, layouts) = self.pairs_and_layouts(plan.build.layouts, has_timing);
         plan.points.iter_mut().for_each(|point| point.sampling.pairs = Pairs::Exactly(pairs));
         layouts.into_iter().for_each(|layouts| put_on_layouts(plan, layouts));
+        if self.is_noisy_duel {
+            draw_new_layouts(plan);
+        }
     }
 
     /// What the user asks for only adds: 6 layouts could never confirm a step at the 1% level.
