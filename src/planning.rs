@@ -86,7 +86,7 @@ fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
     };
     let plan =
         spec::plan(spec.as_deref().unwrap_or("sql"), &text, &overrides(changes, pinner)?, pinner)?;
-    Ok(Plan { loads_buffers: spec.is_none(), ..plan })
+    Ok(Plan { is_quick: spec.is_none(), ..plan })
 }
 
 /// No statement is one word with a dot or a slash in it.
@@ -123,6 +123,8 @@ fn overrides(mut changes: Changes, pinner: &mut Pinner) -> Result<Overrides> {
         cflags: (!changes.cflags.is_empty()).then(|| changes.cflags.join(" ")),
         configure: changes.configure,
         meson: changes.meson,
+        locale: changes.locale,
+        skips_upkeep: changes.no_analyze,
         pairs: changes.pairs,
         method: changes.method,
         control: changes.control,

@@ -13,6 +13,7 @@ pub mod order;
 mod param;
 pub mod plan;
 pub mod profile;
+pub mod psql;
 pub mod results;
 pub mod spec;
 pub mod sql;

@@ -33,7 +33,13 @@ pub(crate) fn names_set<'a>(texts: impl IntoIterator<Item = &'a crate::Template>
         Regex::new(r#"(?im)(?:^|;)\s*set\s+(?:(?:session|local)\s+)?"?([\w.]+)|\bset_config\s*\(\s*'([\w.]+)'"#)
             .expect("the pattern is valid")
     });
-    let all: Vec<_> = texts.into_iter().filter_map(|text| text.render(1).ok()).collect();
+    // Their SET is a clause, which may stand on a line of its own.
+    static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)--.*|(\b(?:update|alter|create)\b[^;]*?)\bset\b")
+            .expect("the pattern is valid")
+    });
+    let all = texts.into_iter().filter_map(|text| text.render(1).ok());
+    let all: Vec<_> = all.map(|text| OTHERS.replace_all(&text, "$1").into_owned()).collect();
     let found = all.iter().flat_map(|text| SET.captures_iter(text));
     found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_lowercase())).collect()
 }
@@ -57,6 +63,36 @@ pub fn code(mut statement: &str) -> &str {
         statement = &statement[length..];
     }
     statement
+}
+
+/// A statement's tokens, without space and comments.
+pub fn tokens(mut statement: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let rest = Some(code(statement)).filter(|rest| !rest.is_empty())?;
+        let first;
+        (first, statement) = rest.split_at(token(rest).ok()?.0);
+        Some(first)
+    })
+}
+
+/// Whether a statement's first token is one of these.
+pub fn starts_with(statement: &str, words: &[&str]) -> bool {
+    tokens(statement).next().is_some_and(|first| is_among(first, words))
+}
+
+fn is_among(token: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| token.eq_ignore_ascii_case(word))
+}
+
+/// Whether it is a query, whose text shows nothing that a later one could depend on.
+pub fn only_reads(statement: &str) -> bool {
+    let all: Vec<_> = tokens(statement).collect();
+    let changes = |pair: &[&str]| {
+        is_among(pair[1], &["into", "set_config", "setseed", "setval"])
+            || ["(", ")"].contains(&pair[0]) && is_among(pair[1], &["update", "delete"])
+    };
+    starts_with(statement, &["select", "with", "table", "values", "("])
+        && !all.windows(2).any(changes)
 }
 
 /// What EXPLAIN may take of a statement, as far as its start shows: all of it, or the query of a COPY.

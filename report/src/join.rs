@@ -23,12 +23,13 @@ pub(super) fn check(first: &JobRecord, other: &JobRecord) -> Result<(), String> 
         ),
         (points_differ(|a, b| a.params == b.params), "params"),
         (
-            (a.share, &a.initdb) != (b.share, &b.initdb)
+            (a.share, &a.initdb, &a.locale, a.skips_upkeep)
+                != (b.share, &b.initdb, &b.locale, b.skips_upkeep)
                 || points_differ(|a, b| a.setup == b.setup),
             "setup",
         ),
         (
-            a.loads_buffers != b.loads_buffers || points_differ(|a, b| a.workloads == b.workloads),
+            a.is_quick != b.is_quick || points_differ(|a, b| a.workloads == b.workloads),
             "steps or settings",
         ),
     ];

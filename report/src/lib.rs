@@ -295,6 +295,9 @@ impl Report {
             self.add_profiles(plan, point, &place, &results.profiles);
         }
         let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();
+        if let Some(made) = fixtures.made.first() {
+            self.workload.upkeep.clone_from(&made.upkeep);
+        }
         let fixture = |made: &event::Fixture| Fixture {
             arms: made
                 .arms

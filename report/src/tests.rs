@@ -92,6 +92,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
             live_rows: 1,
             dead_rows: 1,
             cached: false,
+            upkeep: Vec::new(),
         }];
         events.push(Event::PointStarted {
             point,

@@ -11,6 +11,9 @@ const TEXT_BYTES: usize = 2000;
 pub(super) struct Workload {
     pub params: Params,
     pub setup: Vec<String>,
+    /// What pgduel has run after the setup.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub upkeep: Vec<String>,
     pub steps: Vec<StepText>,
 }
 
@@ -46,6 +49,7 @@ impl Workload {
         Self {
             params: point.params.clone(),
             setup: point.setup.iter().map(stage_text).collect(),
+            upkeep: Vec::new(),
             steps,
         }
     }

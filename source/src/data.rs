@@ -1,15 +1,18 @@
 //! A setup's dumps, scripts and data files: into the cache, and out again. All are streamed.
 
-use super::{Cache, archive};
+use super::{Cache, archive, includes};
 use anyhow::{Context, Result, ensure};
 use pgduel_model::plan::{DataFile, Script, ScriptKind};
 use pgduel_model::{decoded, limits, sql};
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Enough to see what a file is.
 const START_BYTES: u64 = 1024;
+/// Enough to hold what a dump says of its database.
+const HEAD_BYTES: u64 = 64 << 10;
+const CONTENTS: &str = "toc.dat";
 
 /// A file's content, and whether that was compressed.
 fn unpacked(file: File) -> io::Result<(Box<dyn Read>, bool)> {
@@ -44,12 +47,17 @@ impl Cache {
         })
     }
 
-    /// Unless `always`, `None` for a file that pgduel can run as SQL.
-    pub(super) fn add_script(&self, path: &Path, always: bool) -> Result<Option<Script>> {
+    /// Unless `always`, `None` for a file that pgduel can run as SQL. The user would run psql in `start_folder`.
+    pub(super) fn add_script(
+        &self,
+        path: &Path,
+        start_folder: &Path,
+        always: bool,
+    ) -> Result<Option<Script>> {
         if path.is_dir() {
             return self
                 .add_folder(path)
-                .map(|file| Some(Script { file, kind: ScriptKind::Folder }));
+                .map(|file| Some(Script { file, kind: ScriptKind::Folder, includes: Vec::new() }));
         } else if !always && !path.is_file() {
             return Ok(None);
         }
@@ -63,28 +71,31 @@ impl Cache {
             .with_context(|| format!("{} is damaged", path.display()))?;
         let is_dump = |line: &str| line.starts_with("-- PostgreSQL database ");
         let kind = match &start[..] {
-            start if start.starts_with(b"PGDMP") || archive::is_tar(start) => ScriptKind::Archive,
-            start if String::from_utf8_lossy(start).lines().take(3).any(is_dump) => {
-                ScriptKind::PlainDump
-            }
+            start if start.starts_with(b"PGDMP") => ScriptKind::Archive,
+            start if archive::is_tar(start) => ScriptKind::Folder,
+            start if String::from_utf8_lossy(start).lines().any(is_dump) => ScriptKind::PlainDump,
             _ => ScriptKind::Psql,
         };
         ensure!(!start.is_empty() || !always, "{} is empty", path.display());
+        // What is not UTF-8 is then refused as such.
         let is_sql = || {
-            let is_plain = |text: String| {
-                !sql::needs_psql(&text.replace("\r\n", "\n"))
-                    && (kind == ScriptKind::Psql || text.contains("${"))
-            };
-            // What is not UTF-8 is refused as such, unless it is a dump, which names its encoding.
-            crate::read_text(path).map_or(kind == ScriptKind::Psql, is_plain)
+            crate::read_text(path)
+                .map_or(true, |text| !sql::needs_psql(&text.replace("\r\n", "\n")))
         };
-        let is_script = always || is_compressed || file.bytes > limits::SPEC_BYTES || !is_sql();
-        Ok(is_script.then_some(Script { file, kind }))
+        let is_small = !is_compressed && file.bytes <= limits::SPEC_BYTES;
+        if !always && kind == ScriptKind::Psql && is_small && is_sql() {
+            return Ok(None);
+        }
+        let mut script = Script { file, kind, includes: Vec::new() };
+        if kind == ScriptKind::Psql {
+            script.includes = includes::find(self, &script.file, path, start_folder)?;
+        }
+        Ok(Some(script))
     }
 
     fn add_folder(&self, folder: &Path) -> Result<DataFile> {
         ensure!(
-            folder.join("toc.dat").is_file(),
+            folder.join(CONTENTS).is_file(),
             "{} is a folder, but no dump: it has no toc.dat",
             folder.display()
         );
@@ -116,12 +127,43 @@ impl Cache {
     }
 
     /// Without its compression.
-    pub fn open_script(&self, script: &Script) -> Result<Box<dyn Read>> {
-        Ok(unpacked(self.open_data(&script.file)?)?.0)
+    pub fn open_script(&self, file: &DataFile) -> Result<Box<dyn Read>> {
+        Ok(unpacked(self.open_data(file)?)?.0)
+    }
+
+    /// The start of a script's text, or of an archive's table of contents.
+    pub fn head(&self, script: &Script) -> Result<Vec<u8>> {
+        let (content, mut head) = (self.open_script(&script.file)?, Vec::new());
+        if script.kind != ScriptKind::Folder {
+            decoded(content).take(HEAD_BYTES).read_to_end(&mut head)?;
+            return Ok(head);
+        }
+        for entry in tar::Archive::new(content).entries()? {
+            let entry = entry?;
+            if entry.path()?.ends_with(CONTENTS) {
+                entry.take(HEAD_BYTES).read_to_end(&mut head)?;
+                break;
+            }
+        }
+        Ok(head)
     }
 }
 
-/// For a script of the kind `Folder`.
-pub fn unpack_dump(packed: impl Read, to: &Path) -> io::Result<()> {
-    tar::Archive::new(packed).unpack(to)
+/// For a script of the kind `Folder`. Returns the folder that pg_restore takes, from `to`.
+pub fn unpack_dump(packed: impl Read, to: &Path) -> Result<PathBuf> {
+    let mut dumps = Vec::new();
+    fs::create_dir(to)?;
+    for entry in tar::Archive::new(packed).entries()? {
+        let mut entry = entry?;
+        if entry.header().entry_type().is_file() && entry.unpack_in(to)? {
+            let path = entry.path()?;
+            dumps.extend(path.parent().filter(|_| path.ends_with(CONTENTS)).map(Path::to_owned));
+        }
+    }
+    ensure!(
+        dumps.len() == 1,
+        "it holds {} files named {CONTENTS}, and a dump has one",
+        dumps.len()
+    );
+    Ok(dumps.remove(0))
 }

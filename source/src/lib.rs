@@ -11,6 +11,7 @@ mod deprecated;
 mod download;
 mod eviction;
 mod git;
+mod includes;
 mod input;
 mod patch;
 mod pin;

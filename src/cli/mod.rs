@@ -390,7 +390,7 @@ pub(crate) struct JobOptions {
     /// With --sql or --queries: SQL that makes the data
     #[arg(long, value_name = "SQL", allow_hyphen_values = true, requires = "quick")]
     pub setup: Vec<String>,
-    /// With --sql or --queries: a dump in any format, or a psql script. It runs first, and then VACUUM ANALYZE
+    /// With --sql or --queries: a dump in any format, or a psql script. It runs first
     #[arg(long, value_name = "FILE", requires = "quick")]
     pub setup_file: Vec<String>,
     #[command(flatten)]
@@ -438,6 +438,12 @@ pub(crate) struct Changes {
     /// A server setting, in place of the spec's
     #[arg(long, value_name = "NAME=V", value_parser = assignment)]
     pub setting: Vec<(String, String)>,
+    /// The locale of the steps' database, such as en_US.UTF-8 or icu:en-US [default: the dump's, else C]
+    #[arg(long, value_name = "NAME")]
+    pub locale: Option<String>,
+    /// Leave the setup's tables exactly as they are, without ANALYZE or VACUUM
+    #[arg(long)]
+    pub no_analyze: bool,
     /// Also count this in each measured step: wal-bytes, wal-records, buffers, reads, writes, temp-bytes, cpu, instructions or cycles
     #[arg(long, value_name = "NAME")]
     pub counter: Vec<String>,

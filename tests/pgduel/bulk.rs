@@ -151,3 +151,15 @@ fn setup_may_copy_to_the_client_and_hears_of_an_error_halfway() {
         sandbox.run(&spec, options).exits(1).says(cause);
     }
 }
+
+#[test]
+fn random_rows_do_not_depend_on_how_the_work_is_divided() {
+    let setup =
+        stages("CREATE TABLE t(i int, r float)", "INSERT INTO t VALUES (${i}, random())", 500)
+            + "[[setup]]\nsql = 'INSERT INTO t VALUES (1000, random())'\n";
+    let sum = |settings: &str| {
+        after(&format!("[settings]\n{settings}\n{setup}"), "SELECT sum(i * r::numeric) FROM t")
+    };
+    let (one, all) = (sum("max_connections = 3\nsuperuser_reserved_connections = 0"), sum(""));
+    assert!(one.1.contains("on 1 connections") && one.0 == all.0, "{one:?} {all:?}");
+}

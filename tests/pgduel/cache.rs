@@ -5,7 +5,8 @@ use nix::sys::signal::Signal;
 
 /// Tells one making of the fixture from any other.
 fn spec(more: &str) -> String {
-    let setup = format!("[[setup]]\nsql = '''CREATE TABLE t AS SELECT random() + 1; {more} '''\n");
+    let setup =
+        format!("[[setup]]\nsql = '''CREATE TABLE t AS SELECT pg_backend_pid(); {more} '''\n");
     two_arms(&(setup + &step("TABLE t", "metric = 'result'")))
 }
 
@@ -34,7 +35,11 @@ fn fixture_is_reused_until_something_that_matters_differs() {
     assert_eq!((mark(&sandbox, &spec(""), ""), fixtures(&sandbox)), (first, 3));
 
     sandbox.shell("rm state/work/*/fixtures/*/data/global/pg_filenode.map");
-    assert_ne!(mark(&sandbox, &spec(""), ""), first);
+    let second = mark(&sandbox, &spec(""), "");
+    assert_ne!(second, first);
+    // Of the same size, and with its old time.
+    sandbox.shell("for f in state/work/*/fixtures/*/data/postgresql.conf; do cp -p $f kept; sed s/off/on\\ / kept >$f; touch -r kept $f; done");
+    assert_ne!(mark(&sandbox, &spec(""), ""), second);
 }
 
 #[test]

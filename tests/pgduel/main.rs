@@ -24,6 +24,7 @@ mod pgbench;
 mod placeholders;
 mod pools;
 mod preflight;
+mod quick_jobs;
 mod repeating;
 mod restarts;
 mod routing;

@@ -119,3 +119,38 @@ fn queries_need_no_spec_and_a_bad_file_is_named() {
     sandbox.write("q/2b.sql", "SELECT 'a");
     run().exits(2).says("q/2b.sql: the SQL ends inside quotes");
 }
+
+#[test]
+fn each_query_meets_the_fixtures_data_and_the_sessions_settings() {
+    // Each gives 3 rows and 5 for the setting, and then spoils one of them.
+    let seen = "SELECT count(*) * current_setting('random_page_cost')::float FROM t";
+    let spec = format!(
+        "[[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 3) n'\n[[step]]\nsql = 'SET random_page_cost = 5'\n\
+         [[step]]\nmeasure = 'm'\nmetric = 'result'\n[step.queries]\n\
+         a = \"CREATE TEMP TABLE was AS {seen}; DELETE FROM t; TABLE was\"\nb = \"{seen}\"\n\
+         c = \"{seen} HAVING set_config('random_page' || '_cost', '5', false) > '' AND set_config('seq_page_cost', '9', false) > ''\"\n\
+         d = \"CREATE TEMP TABLE was AS {seen}; SET random_page_cost = 1; TABLE was\"\n\
+         e = \"{seen} HAVING current_setting('seq_page_cost') = '1'\""
+    );
+    for method in ["alternate", "auto"] {
+        let report = Sandbox::new()
+            .run(&two_arms(&spec), &format!("--pairs 1 --method {method}"))
+            .exits(0)
+            .json();
+        let values =
+            ["a", "b", "c", "d", "e"].map(|name| medians_of(&report, &format!("m: {name}")));
+        assert_eq!(values, [[15.0; 2]; 5], "{method}");
+    }
+}
+
+#[test]
+fn prepared_statement_shows_the_plan_that_is_mostly_timed() {
+    let plan = |repeat: u32| {
+        let spec = format!(
+            "[[setup]]\nsql = 'CREATE TABLE t AS SELECT generate_series(1, 9) n'\n[[step]]\nsql = 'PREPARE p AS SELECT FROM t WHERE n = $1'\n{}",
+            step("EXECUTE p(7)", &format!("repeat = {repeat}"))
+        );
+        Sandbox::new().run(&two_arms(&spec), "--pairs 1 --method alternate").exits(0).json()["plans"].to_string()
+    };
+    assert!(plan(3).contains("n = 7") && plan(50).contains("n = $1"));
+}

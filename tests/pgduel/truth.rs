@@ -31,44 +31,72 @@ fn once(sandbox: &Sandbox, spec: &str) -> Value {
 }
 
 #[test]
-fn setting_that_something_beats_is_reported_as_it_was_in_force() {
+fn setting_that_was_asked_for_is_in_force_or_the_job_is_refused() {
     let sandbox = Sandbox::new();
     let asked = "[settings]\nwork_mem = '${x}MB'\n'my.size' = '${x}'\n";
-    for (beater, name, value) in [
-        (setup("ALTER ROLE postgres SET work_mem = '9MB'"), "work_mem", "9MB"),
-        (setup("ALTER DATABASE postgres SET my.size = 9"), "my.size", "9"),
-        ("[[step]]\nsql = \"SET work_mem = '9MB'\"\n".into(), "work_mem", "9MB"),
-    ] {
-        let report = once(&sandbox, &format!("{asked}{beater}{}", result(WORK_MEM)));
-        let settings = &report["points"][0]["settings"];
-        assert_eq!([&settings["one"][name], &settings["two"][name]], [value; 2], "{beater}");
-        assert!(
-            warned(&report, "setting-overridden").contains(&format!("{name} = {value}, not 2"))
-        );
-    }
-    let briefly = result(&format!("BEGIN; SET LOCAL work_mem = '9MB'; COMMIT; {WORK_MEM}"));
-    assert!(
-        warned(&once(&sandbox, &format!("{asked}{briefly}")), "setting-overridden")
-            .contains("work_mem")
+    let both = format!("SELECT ({WORK_MEM})::int + current_setting('my.size')::int");
+    let by_role = setup(
+        "ALTER ROLE postgres SET work_mem = '9MB'; ALTER DATABASE postgres SET my.size = 9; CREATE TABLE t(n int)",
     );
+    let by_program = format!("[[step]]\nprogram = ['psql', '-c', \"INSERT INTO t {both}\"]\n");
+    let report = once(
+        &sandbox,
+        &format!("{asked}{by_role}{by_program}{}", result(&format!("{both} + n FROM t"))),
+    );
+    assert_eq!(medians(&report), [2050.0, 4100.0]);
 
-    for steps in [
-        "{ measure = 'm', pgbench = { script = 'SET work_mem = 9000; SELECT 1', seconds = 1 } }",
-        "{ sql = 'ALTER ROLE postgres SET work_mem = 9000' }, { measure = 'm', program = ['psql', '-V'] }",
+    let options = format!("--base {} --pairs 1 --setting work_mem=1MB", installation());
+    for (steps, code) in [
+        ("{ sql = 'SET work_mem = 9000' }, { measure = 'm', sql = 'SELECT' }", 2),
+        ("{ measure = 'm', sql = 'BEGIN; SET LOCAL work_mem = 9000; COMMIT' }", 2),
+        (
+            "{ measure = 'm', pgbench = { script = 'SET work_mem = 9000; SELECT 1', seconds = 1 } }",
+            2,
+        ),
+        ("{ measure = 'm', sql = \"SELECT set_config('work' || '_mem', '9MB', false)\" }", 1),
+        (
+            "{ sql = 'ALTER ROLE postgres SET work_mem = 9000' }, { measure = 'm', program = ['psql', '-V'] }",
+            1,
+        ),
     ] {
-        let options = format!("--base {} --pairs 1 --setting work_mem=1MB", installation());
-        let report = sandbox.run(&format!("step = [{steps}]"), &options).exits(0).json();
-        assert!(warned(&report, "setting-overridden").contains("work_mem"), "{steps}");
+        sandbox
+            .run(&format!("step = [{steps}]"), &options)
+            .exits(code)
+            .says("work_mem")
+            .says("in one place only");
     }
+    sandbox
+        .run(&step("CREATE TABLE t(work_mem int); UPDATE t\nSET work_mem = 1", ""), &options)
+        .exits(0);
 
     let added = setup("ALTER SYSTEM SET geqo = off; ALTER ROLE postgres SET seq_page_cost = 2");
-    let report = once(&sandbox, &format!("{asked}{added}{}", result(WORK_MEM)));
+    let report = once(&sandbox, &format!("{asked}{added}{}", result(&both)));
     let expected =
         json!({ "geqo": "off", "my.size": "2", "seq_page_cost": "2", "work_mem": "2MB" });
-    assert_eq!(
-        (&report["points"][0]["settings"]["two"], &*warned(&report, "setting-overridden")),
-        (&expected, "")
-    );
+    assert_eq!(report["points"][0]["settings"]["two"], expected);
+}
+
+#[test]
+fn setting_without_its_feature_or_module_is_refused() {
+    let sandbox = Sandbox::new();
+    let run = |options: &str| {
+        sandbox.run(
+            &step("SELECT", ""),
+            &format!("--base {} --pairs 1 --method alternate {options}", installation()),
+        )
+    };
+    let loaded = "--setting shared_preload_libraries=auto_explain";
+    run("--vary auto_explain.log_analyze=off,on")
+        .exits(1)
+        .says("the module auto_explain is not loaded");
+    run(&format!("{loaded} --vary auto_explain.log_analyse=off,on"))
+        .exits(1)
+        .says("did you mean `auto_explain.log_analyze`");
+    run("--vary auto_explian.log_analyze=off,on").exits(1).says("no loaded module knows it");
+    run(&format!("{loaded} --vary auto_explain.log_analyze=off,on")).exits(0);
+    run("--vary plpgsql.check_asserts=off,on").exits(0);
+    run("--setting jit_provider=missing --vary jit=off,on").exits(1).says("no JIT compiler");
+    run("--setting jit_provider=missing --setting jit=off").exits(0);
 }
 
 #[test]
@@ -138,10 +166,16 @@ fn every_arm_has_the_baselines_checksums_unless_initdb_is_told_otherwise() {
 fn file_that_the_setup_reads_is_read_anew() {
     let sandbox = Sandbox::new();
     let copy = format!("CREATE TABLE t(n int); COPY t FROM'{}'", sandbox.path("n.txt").display());
-    for number in [1.0, 2.0] {
-        let report =
-            once(sandbox.write("n.txt", number.to_string()), &(setup(&copy) + &result("TABLE t")));
-        assert_eq!(medians(&report), [number; 2]);
+    let with_files = setup(&format!("{copy}; COPY t FROM 'none.txt'")) + "files = ['none.txt']\n";
+    sandbox.write("none.txt", "");
+    for stage in [setup(&copy), with_files] {
+        for number in [1.0, 2.0] {
+            let report = once(
+                sandbox.write("n.txt", number.to_string()),
+                &(stage.clone() + &result("TABLE t")),
+            );
+            assert_eq!(medians(&report), [number; 2]);
+        }
     }
 }
 

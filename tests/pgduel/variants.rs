@@ -63,3 +63,26 @@ fn run_that_waits_says_for_what_and_is_listed() {
     next.finish().exits(0);
     assert_eq!(texts(&sandbox.json("jobs"), "job"), ["2", "1"]);
 }
+
+#[test]
+fn arms_of_a_setting_share_a_fixture_only_where_they_make_the_same() {
+    let sandbox = Sandbox::new();
+    let spec = format!(
+        "[[setup]]\nsql = '''CREATE TABLE t AS SELECT ARRAY[n, n % 100] a, clock_timestamp() FROM generate_series(1, 40000) n;
+         CREATE INDEX i ON t USING gin (a)'''\n{}",
+        step("SELECT pg_relation_size('i')", "metric = 'result'")
+    );
+    for (vary, fixtures) in [
+        ("maintenance_work_mem=1MB,256MB", 2),
+        ("log_lock_waits=off,on", 1),
+        ("default_statistics_target=100,101", 2),
+    ] {
+        let report = sandbox
+            .run(&spec, &format!("--base {} --pairs 1 --vary {vary}", installation()))
+            .exits(0)
+            .json();
+        assert_eq!(report["points"][0]["fixtures"].as_array().unwrap().len(), fixtures, "{vary}");
+        let sizes = medians_of(&report, "m");
+        assert_eq!(sizes[0] != sizes[1], vary.starts_with("maintenance"), "{vary}: {sizes:?}");
+    }
+}

@@ -1,7 +1,8 @@
 //! Brings the user's tables and B-trees into shared buffers, with SQL that every version has.
 
-use crate::postgres::{Queries, Server};
+use crate::postgres::{Queries, Server, untouched};
 use anyhow::Result;
+use postgres_protocol::escape::escape_literal;
 
 /// A sequential scan of a large table would keep to a small ring of buffers, so each page is fetched
 /// by its address. The smallest relations come first, for as long as there is room.
@@ -14,8 +15,7 @@ const SCANS_SQL: &str = "
         WHEN relkind <> 'i' THEN format(
             'SELECT count(*) FROM ONLY %s WHERE ctid = ANY (ARRAY(SELECT (''('' || n || '',1)'')::tid FROM generate_series(0, %s) n))',
             placed.oid::regclass, pages - 1)
-        WHEN attname IS NOT NULL AND indpred IS NULL THEN format(
-            'SELECT count(*) FROM ONLY %s WHERE %I IS NOT NULL', indrelid::regclass, attname)
+        WHEN attname IS NOT NULL AND indpred IS NULL THEN format({by_index}, indrelid::regclass, attname)
         END, chr(1))
     FROM placed
     LEFT JOIN pg_index ON indexrelid = placed.oid AND indrelid IN (SELECT oid FROM placed WHERE total < {room})
@@ -27,13 +27,14 @@ const ROOM_SQL: &str =
 
 /// On a connection of its own, so that the steps' backends stay as they were.
 pub(super) fn load(server: &mut Server) -> Result<()> {
-    let mut connection = server.connect()?;
+    let mut connection = server.connect_plainly(None)?;
     connection.execute(
-        "SET search_path = pg_catalog; SET statement_timeout = 0; SET max_parallel_workers_per_gather = 0; \
-         SET enable_tidscan = on; SET enable_bitmapscan = on",
+        "SET max_parallel_workers_per_gather = 0; SET enable_tidscan = on; SET enable_bitmapscan = on",
     )?;
     let room = connection.value(ROOM_SQL)?;
-    let scans = connection.value(&SCANS_SQL.replace("{room}", &room))?;
+    let by_index = escape_literal(&untouched("", "%s", "r.%I IS NOT NULL AND r.tableoid = 0"));
+    let scans =
+        connection.value(&SCANS_SQL.replace("{room}", &room).replace("{by_index}", &by_index))?;
     // The cost of a path that is off would otherwise bring in the JIT compiler.
     connection.execute(
         "SET enable_seqscan = off; SET enable_indexscan = off; SET enable_indexonlyscan = off; \

@@ -1,11 +1,10 @@
-//! Reads back what a measuring session really ran with. A role's settings beat the server's, for one.
+//! Reads back what a measuring session really ran with. It must have the job's settings.
 
 use crate::context::PointContext;
-use crate::postgres::{Queries, Session, SqlError};
-use anyhow::Result;
+use crate::postgres::{Login, Queries, Session, SqlError};
+use anyhow::{Context, Result, ensure};
 use pgduel_model::Concern;
 use pgduel_model::event::InForce;
-use pgduel_model::plan::Step;
 use serde::Deserialize;
 
 const ALWAYS_REPORTED: [&str; 2] = ["autovacuum", "data_checksums"];
@@ -13,6 +12,11 @@ const ALWAYS_REPORTED: [&str; 2] = ["autovacuum", "data_checksums"];
 /// pgduel gives the plan's settings on the command line.
 const SETTINGS_SQL: &str = "SELECT lower(name) AS name, pg_catalog.current_setting(name) AS value, setting AS bare, \
      CASE WHEN sourcefile LIKE '%.auto.conf' THEN 'system' ELSE source END AS source FROM pg_catalog.pg_settings";
+
+/// As `--locale` takes it. The columns have changed between versions.
+const LOCALE_SQL: &str = "SELECT CASE d->>'datlocprovider' WHEN 'i' THEN 'icu:' || coalesce(d->>'datlocale', d->>'daticulocale') \
+     WHEN 'b' THEN 'builtin:' || (d->>'datlocale') ELSE d->>'datcollate' END \
+     FROM (SELECT pg_catalog.to_json(it) AS d FROM pg_catalog.pg_database it WHERE datname = pg_catalog.current_database()) own";
 
 #[derive(Deserialize)]
 struct Found {
@@ -23,22 +27,25 @@ struct Found {
     source: String,
 }
 
-/// Adds what one session says. It would warm that session's caches, so call it after the last step.
+/// Adds what one session says, and returns the names of the settings that it lists. It would warm that session's caches, so call it after the last step.
 pub(super) fn read(
     context: &PointContext,
     arm: usize,
+    login: &Login,
     session: &mut Session,
     all: &mut InForce,
-) -> Result<()> {
-    let (workload, arm_name) = (&context.point.workloads[arm], &context.arms[arm].name);
+) -> Result<Vec<String>> {
+    let workload = &context.point.workloads[arm];
     let mut found: Vec<Found> = match session.rows(SETTINGS_SQL) {
         // The steps' own limit can be too short for this query.
         Err(error) if SqlError::code_of(&error) == Some(SqlError::TIMEOUT) => {
             session.execute("ROLLBACK; SET statement_timeout = 0")?;
             session.rows(&format!("{SETTINGS_SQL} WHERE name <> 'statement_timeout'"))?
         }
-        found => found?,
+        found => found.context("cannot read its settings back")?,
     };
+    let listed = found.iter().map(|it| it.name.clone()).collect();
+    all.settings.extend(login.settings.iter().cloned());
     // A setting that no loaded module knows is not listed, and tells no source.
     for (name, asked) in &workload.settings {
         if name.contains('.') && found.iter().all(|it| it.name != *name) {
@@ -52,12 +59,19 @@ pub(super) fn read(
             }));
         }
     }
-    let mut overridden = Vec::new();
     for Found { name, value, bare, source } in found {
         if ALWAYS_REPORTED.contains(&&*name) {
             all.cluster.insert(name.clone(), value.clone());
         }
+        if name == "server_encoding" && value != "UTF8" {
+            all.cluster.insert("encoding".into(), value.clone());
+        }
         let cause = match &*source {
+            "client"
+                if login.settings.iter().any(|(own, _)| *own == name) && !is_pgduels(&name) =>
+            {
+                continue;
+            }
             "user" | "database" | "database user" | "global" => "ALTER ROLE or ALTER DATABASE",
             "system" => "ALTER SYSTEM",
             "session" => "a step",
@@ -66,37 +80,33 @@ pub(super) fn read(
             _ => continue,
         };
         if let Some(asked) = workload.settings.get(&name) {
-            if ![&value, &bare].iter().any(|it| it.eq_ignore_ascii_case(&asked.value)) {
-                let message = format!(
-                    "Arm {arm_name} ran with {name} = {value}, not {}, because {cause} sets it.",
-                    asked.value
-                );
-                context.journal.warn(Concern::SettingOverridden.warning(message));
-            }
-            overridden.push(name.clone());
-            all.settings.insert(name, value);
+            ensure!(
+                [&value, &bare].iter().any(|it| it.eq_ignore_ascii_case(&asked.value)),
+                "{name} is {value}, not {}, because {cause} sets it. Set it in one place only.",
+                asked.value
+            );
         } else if cause.starts_with("ALTER") {
             all.settings.insert(name, value);
         }
     }
-    let set_by_steps = workload.steps.iter().flat_map(Step::settings_changed);
-    for name in set_by_steps
-        .filter(|name| workload.settings.contains_key(name) && !overridden.contains(name))
-    {
-        let message = format!(
-            "A step of arm {arm_name} sets {name} for a while, so the value in the report does not hold for every step."
-        );
-        context.journal.warn(Concern::SettingOverridden.warning(message));
+    all.cluster.insert("locale".into(), session.value(LOCALE_SQL)?);
+    if login.database != Login::default().database {
+        all.cluster.insert("database".into(), login.database.clone());
     }
     if all.cluster.get("autovacuum").is_some_and(|state| state == "on") {
         let message = "Autovacuum is on, and may start within some samples and not others.";
         context.journal.warn(Concern::AutovacuumOn.warning(message));
     }
-    if context.task.plan.loads_buffers {
+    if context.task.plan.is_quick {
         all.cluster.insert("buffers".into(), "loaded".into());
     }
     if !context.task.plan.initdb.is_empty() {
         all.cluster.insert("initdb".into(), context.task.plan.initdb.join(" "));
     }
-    Ok(())
+    Ok(listed)
+}
+
+/// Every session names these as it connects.
+fn is_pgduels(name: &str) -> bool {
+    ["client_encoding", "application_name"].contains(&name)
 }

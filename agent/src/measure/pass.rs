@@ -1,7 +1,7 @@
 //! One pass through the steps, with some arms' servers up.
 
 use super::method::{self, Aids, Taken};
-use super::{extras, sample::Sample, sampler::Sampler, survey};
+use super::{extras, legs::Leg, sample::Sample, sampler::Sampler, survey};
 use anyhow::Result;
 use pgduel_model::plan::Pace;
 
@@ -12,11 +12,12 @@ pub(super) type Values = Vec<Vec<Option<Taken>>>;
 pub(super) fn run(
     sampler: &Sampler,
     samples: &mut [Sample],
+    leg: &Leg,
     paces: &[Option<Pace>],
     values: &mut Values,
 ) -> Result<()> {
     let pace_of = |measure: usize| paces.get(measure).copied().flatten();
-    let mut steps = sampler.steps();
+    let mut steps = leg.clone();
     // The steps right after the last of those may check it. The settings are read after all steps.
     let is_first = samples.iter().any(|sample| sampler.in_force.borrow()[sample.arm].is_none());
     let last =
@@ -40,6 +41,7 @@ pub(super) fn run(
             }
             continue;
         };
+        samples.iter_mut().try_for_each(|sample| survey::warm(sampler, sample, step))?;
         let mut pacer = sampler.pacer.borrow_mut();
         let aids = Aids {
             shares: &sampler.shares[measure],

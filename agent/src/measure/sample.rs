@@ -2,8 +2,8 @@
 
 use super::action::{self, Action};
 use super::meter::{Means, Meter};
-use super::{buffers, clock::Clock, expect::Answers, in_force};
-use crate::postgres::{Cluster, Queries, Server, ServerSpec, Session};
+use super::{buffers, clock::Clock, expect::Answers, in_force, modules};
+use crate::postgres::{Cluster, Login, Queries, Server, ServerSpec, Session};
 use crate::{context::PointContext, host, host::Pinned};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
@@ -77,11 +77,15 @@ impl<'a> Sample<'a> {
         answers: &'a Answers,
         arm: usize,
         server: &ServerSpec,
+        login: &Login,
     ) -> Result<Self> {
         let (name, steps) = (&context.arms[arm].name, &context.point.workloads[arm].steps);
-        let cluster = Server::start(context.workspace, server).and_then(Cluster::of);
+        let cluster = Server::start(context.workspace, server).and_then(|mut server| {
+            server.login = login.clone();
+            Cluster::of(server)
+        });
         let mut cluster = cluster.with_context(|| format!("arm {name}"))?;
-        if context.task.plan.loads_buffers {
+        if context.task.plan.is_quick {
             buffers::load(&mut cluster.server)
                 .with_context(|| format!("arm {name}: cannot load the buffers"))?;
         }
@@ -130,7 +134,7 @@ impl<'a> Sample<'a> {
     /// Asks on a connection of its own, which has gone again before any step is watched.
     pub(super) fn fact(&mut self, sql: &str) -> Result<String> {
         let mut ask = || {
-            let mut connection = self.cluster.server.connect()?;
+            let mut connection = self.cluster.server.connect_plainly(None)?;
             connection.execute("SET lock_timeout = '10s'")?;
             let value = connection.value(sql)?;
             connection.close().map(|()| value)
@@ -278,9 +282,10 @@ impl<'a> Sample<'a> {
         }
         let measured = self.steps.iter().filter(|step| step.measure.is_some());
         let (of_clients, of_sql): (Vec<_>, Vec<_>) = measured.partition(|it| it.client.is_some());
+        let (login, mut listed) = (self.cluster.server.login.clone(), BTreeSet::new());
         let mut read = |session: &mut Session| {
-            in_force::read(self.context, self.arm, session, &mut all)
-                .with_context(|| format!("arm {}: cannot read its settings back", self.name))
+            let names = in_force::read(self.context, self.arm, &login, session, &mut all);
+            names.map(|names| listed.extend(names)).with_context(|| format!("arm {}", self.name))
         };
         for name in BTreeSet::from_iter(of_sql.iter().map(|step| step.connection.as_deref())) {
             read(self.cluster.session(name)?)?;
@@ -289,6 +294,8 @@ impl<'a> Sample<'a> {
         if !of_clients.is_empty() {
             read(&mut self.cluster.server.open_session()?)?;
         }
+        modules::check(self.context, self.arm, &mut self.cluster.server, listed)
+            .with_context(|| format!("arm {}", self.name))?;
         Ok(all)
     }
 

@@ -1,6 +1,7 @@
 //! Takes a round: passes through the steps with the servers up one at a time, or all together, as the
 //! measures' methods demand.
 
+use super::legs::{self, Leg};
 use super::method::{self, lockstep::Shares, pacer, pacer::Pacer};
 use super::pass::{self, Values};
 use super::sample::{AtStep, Sample};
@@ -13,8 +14,9 @@ use pgduel_model::event::{Fault, InForce, Reading, Round};
 use pgduel_model::plan::{Method, Metric, Pace, ServerVerb};
 use pgduel_model::{Concern, Cores};
 use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{collections::BTreeMap, path::PathBuf};
 
 /// How often a round is tried before what disturbs it counts as lasting.
 const TRIES: usize = 5;
@@ -34,6 +36,8 @@ pub(super) struct Sampler<'a> {
     pub pacer: RefCell<Option<Pacer<'a>>>,
     /// By arm.
     pub surveys: Vec<Survey>,
+    /// The queries of suites that change the data or the session, in some arm.
+    pub disturbing: BTreeSet<usize>,
     /// By step: why a suite's query is no longer run, in any arm.
     pub failures: RefCell<BTreeMap<usize, String>>,
     /// Turns get pauses, which expose work that depends on the clock.
@@ -60,6 +64,7 @@ impl<'a> Sampler<'a> {
             written_links: RefCell::default(),
             pacer: RefCell::default(),
             surveys: Vec::new(),
+            disturbing: BTreeSet::new(),
             failures: RefCell::default(),
             is_rehearsal: false,
             cores: Vec::new(),
@@ -184,14 +189,18 @@ impl<'a> Sampler<'a> {
             *self.pacer.get_mut() = Some(Pacer::start(self.context)?);
         }
         for paces in [only(|pace| pace.method == Method::Alternate), paced].into_iter().flatten() {
-            for arm in &round.order {
-                self.with_samples(&[*arm], round.layout, None, |samples| {
-                    pass::run(self, samples, &paces, &mut values)
-                })?;
+            for leg in self.legs_with(&paces) {
+                for arm in &round.order {
+                    self.with_samples(&[*arm], round.layout, None, |samples| {
+                        pass::run(self, samples, &leg, &paces, &mut values)
+                    })?;
+                }
             }
         }
         if let Some(paces) = only(method::needs_all_servers) {
-            self.pass_together(round, rotation, &paces, &mut values)?;
+            for leg in self.legs_with(&paces) {
+                self.pass_together(round, rotation, &leg, &paces, &mut values)?;
+            }
             for ((measure, shares), by_arm) in
                 self.context.point.measures().zip(&mut self.shares).zip(&values)
             {
@@ -232,13 +241,14 @@ impl<'a> Sampler<'a> {
         &mut self,
         round: &Round,
         rotation: usize,
+        leg: &Leg,
         paces: &[Option<Pace>],
         values: &mut Values,
     ) -> Result<()> {
         loop {
             self.written_links.take();
             let answers = self.answers.clone();
-            let run = |samples: &mut [Sample]| pass::run(self, samples, paces, values);
+            let run = |samples: &mut [Sample]| pass::run(self, samples, leg, paces, values);
             let outcome = self.with_samples(&round.order, round.layout, Some(rotation), run);
             let Some(file) = self.written_links.take().pop() else { return outcome };
             self.answers = answers;
@@ -305,6 +315,7 @@ impl<'a> Sampler<'a> {
                     &self.answers,
                     *arm,
                     &ServerSpec { program, data, settings, slot },
+                    &self.fixtures.logins[*arm],
                 )
             };
             let mut samples =
@@ -340,8 +351,22 @@ impl<'a> Sampler<'a> {
         result
     }
 
+    pub(super) fn legs(&self) -> Vec<Leg> {
+        legs::of(&self.context.point.workloads[0].steps, &self.steps(), &self.disturbing)
+    }
+
+    /// Those that take a measure which has a pace.
+    fn legs_with(&self, paces: &[Option<Pace>]) -> Vec<Leg> {
+        let measures = self.context.point.measures_by_step().zip(paces);
+        let paced: BTreeSet<_> =
+            measures.filter_map(|((step, _), pace)| pace.and(Some(step))).collect();
+        let takes_one =
+            |leg: &Leg| leg.iter().any(|(step, it)| it.is_some() && paced.contains(step));
+        self.legs().into_iter().filter(takes_one).collect()
+    }
+
     /// The steps that are still run, each with the index of its measure.
-    pub(super) fn steps(&self) -> Vec<(usize, Option<usize>)> {
+    pub(super) fn steps(&self) -> Leg {
         let (mut measures, steps) = (0.., self.context.point.workloads[0].steps.iter());
         let all = steps.map(|step| step.measure.as_ref().and_then(|_| measures.next())).enumerate();
         all.filter(|(step, _)| !self.failures.borrow().contains_key(step)).collect()

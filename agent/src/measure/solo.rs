@@ -2,7 +2,8 @@
 
 use super::observation::{Seen, observe};
 use super::{choice, footprint::Footprint, glimpse::Glimpses, sample::Sample, sampler::Sampler};
-use crate::host;
+use super::{legs::Leg, survey};
+use crate::{fixture::Traffic, host};
 use anyhow::Result;
 use pgduel_model::order;
 use std::time::Duration;
@@ -32,19 +33,36 @@ impl Solos {
         let mut trial = Self::empty(wholly.len());
         let layout = order::layout(&context.point.sampling, 0, false);
         for arm in 0..context.arms.len() {
-            let watch = |samples: &mut [Sample]| trial.watch(sampler, &mut samples[0], wholly);
-            let server_bytes = sampler.with_samples(&[arm], layout, None, watch)?;
-            trial.footprint.add(server_bytes, sampler.fixtures.traffic(context.workspace, arm)?);
+            let mut largest: Option<(u64, Traffic)> = None;
+            for leg in sampler.legs() {
+                let watch =
+                    |samples: &mut [Sample]| trial.watch(sampler, &mut samples[0], &leg, wholly);
+                let server_bytes = sampler.with_samples(&[arm], layout, None, watch)?;
+                let mut traffic = sampler.fixtures.traffic(context.workspace, arm)?;
+                let (bytes, other) = largest.take().unwrap_or((0, traffic.clone()));
+                traffic.written_bytes = traffic.written_bytes.max(other.written_bytes);
+                traffic.only_read_bytes = traffic.only_read_bytes.max(other.only_read_bytes);
+                traffic.linkable.retain(|file, _| other.linkable.contains_key(file));
+                largest = Some((bytes.max(server_bytes), traffic));
+            }
+            largest.into_iter().for_each(|(bytes, traffic)| trial.footprint.add(bytes, traffic));
         }
         Ok(trial)
     }
 
     /// Runs one arm's steps, and returns the memory that its server has taken.
-    fn watch(&mut self, sampler: &Sampler, sample: &mut Sample, wholly: &[bool]) -> Result<u64> {
+    fn watch(
+        &mut self,
+        sampler: &Sampler,
+        sample: &mut Sample,
+        leg: &Leg,
+        wholly: &[bool],
+    ) -> Result<u64> {
         self.may_pin = host::may_pin(sample.postmaster());
         let all_shared: u64 = sample.fact(SHARED_BYTES_SQL)?.parse()?;
         let situation = choice::Situation::of(sampler.context.point, true);
-        for (step, measure) in sampler.steps() {
+        for &(step, measure) in leg {
+            survey::warm(sampler, sample, step)?;
             match measure
                 .filter(|_| choice::must_alternate(&sample.steps[step], &situation).is_none())
             {

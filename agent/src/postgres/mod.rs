@@ -6,6 +6,7 @@ mod descendants;
 mod error;
 mod initdb;
 mod log_limit;
+mod login;
 mod program;
 mod queries;
 mod server;
@@ -15,10 +16,11 @@ pub(crate) use cluster::Cluster;
 pub(crate) use connection::{Connection, block_on};
 pub(crate) use error::{Lost, SqlError};
 pub(crate) use initdb::{initdb, initdb_options};
+pub(crate) use login::Login;
 pub(crate) use program::{Program, Ran, RunningProgram, may_read_files};
-pub(crate) use queries::Queries;
+pub(crate) use queries::{Queries, untouched};
 pub(crate) use server::{Server, ServerSpec, knows_setting};
 pub(crate) use session::{Reply, Session};
 
-/// The superuser, and also the database that all SQL runs in.
+/// The superuser, and also the database that initdb makes.
 const USER: &str = "postgres";

@@ -137,7 +137,8 @@ impl Server<'_> {
             .env("PGPORT", self.port.to_string());
         command.envs([
             ("PGUSER", super::USER),
-            ("PGDATABASE", super::USER),
+            ("PGDATABASE", &self.login.database),
+            ("PGOPTIONS", &self.login.options()),
             ("PSQLRC", "/dev/null"),
         ]);
         command.envs(program.seed.map(|seed| ("PGBENCH_RANDOM_SEED", seed.to_string())));

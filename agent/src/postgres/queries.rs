@@ -12,4 +12,20 @@ pub(crate) trait Queries {
             self.value(&format!("SELECT coalesce(pg_catalog.json_agg(q), '[]') FROM ({query}) q"))?;
         Ok(serde_json::from_str(&json)?)
     }
+
+    /// Of a query with one column.
+    fn list(&mut self, query: &str) -> Result<Vec<String>> {
+        Ok(serde_json::from_str(
+            &self.value(&format!("SELECT pg_catalog.to_json(ARRAY({query}))"))?,
+        )?)
+    }
+}
+
+/// A query of a table, called `r`, that leaves its visibility map alone. From 19 on a scan fills that map
+/// as VACUUM would, unless its query locks some row. TOAST tables take no such query.
+pub(crate) fn untouched(columns: &str, table: &str, condition: &str) -> String {
+    format!(
+        "SELECT {columns} FROM ONLY {table} r, pg_catalog.pg_am locked \
+         WHERE locked.amname = 'btree' AND {condition} FOR KEY SHARE OF locked"
+    )
 }

@@ -1,7 +1,7 @@
 //! A server with a private socket folder and no TCP port. Dropping it ends all its processes.
 
 use super::error::{Lost, SqlError};
-use super::{connection::Connection, session::Session};
+use super::{connection::Connection, login::Login, queries::Queries, session::Session};
 use crate::fault;
 use crate::process::{Child, Kind, Tracked};
 use crate::{files, installation::Installation, workspace::Workspace};
@@ -22,6 +22,8 @@ const DISK_FULL: &str = "53100";
 /// Of postmaster.pid, from 0. It is there from version 10 on.
 const STATUS_LINE: usize = 7;
 const FIRST_PORT: usize = 5432;
+const PLAIN_SESSION: &str = "SET statement_timeout = 0; SET role = none; SET search_path = pg_catalog; \
+     SET row_security = off; SET default_transaction_read_only = off";
 
 pub(crate) fn knows_setting(
     workspace: &Workspace,
@@ -51,6 +53,7 @@ pub(crate) struct Server<'a> {
     backends: Vec<Tracked>,
     command: Command,
     pub data: PathBuf,
+    pub login: Login,
     pub(super) workspace: &'a Workspace,
     pub(super) port: usize,
     pub(super) has_program_folder: bool,
@@ -116,6 +119,7 @@ impl<'a> Server<'a> {
             backends: Vec::new(),
             command: postgres,
             data: spec.data.to_owned(),
+            login: Login::default(),
             workspace,
             port,
             has_program_folder: false,
@@ -125,22 +129,40 @@ impl<'a> Server<'a> {
         })
     }
 
-    /// For SQL that is not timed.
+    /// For the user's SQL that is not timed.
     pub(crate) fn connect(&mut self) -> Result<Connection> {
-        self.connect_to(super::USER)
+        self.connect_to(&self.login.database.clone())
     }
 
-    pub(crate) fn connect_to(&mut self, database: &str) -> Result<Connection> {
+    fn connect_to(&mut self, database: &str) -> Result<Connection> {
         let Workspace { account, cancel, .. } = self.workspace;
         let open =
             |path: &Path, deadline| Connection::open(path, database, account, cancel, deadline);
         self.once_up(open, Connection::backend)
     }
 
+    /// For pgduel's own SQL, which the settings of a role or a database must not bend.
+    pub(crate) fn connect_plainly(&mut self, database: Option<&str>) -> Result<Connection> {
+        let database = database.unwrap_or(&self.login.database).to_owned();
+        let mut connection = self.connect_to(&database)?;
+        connection.execute(PLAIN_SESSION).map(|()| connection)
+    }
+
+    /// Those that take connections, but for the templates.
+    pub(crate) fn databases(&mut self) -> Result<Vec<String>> {
+        let mut connection = self.connect_plainly(None)?;
+        let names = connection.list(
+            "SELECT datname FROM pg_database WHERE datallowconn AND datconnlimit <> -2 AND NOT datistemplate ORDER BY 1",
+        )?;
+        connection.close().map(|()| names)
+    }
+
     /// For steps.
     pub(crate) fn open_session(&mut self) -> Result<Session> {
         let Workspace { account, cancel, .. } = self.workspace;
-        let open = |path: &Path, deadline| account.acting(|| Session::open(path, cancel, deadline));
+        let login = &self.login.clone();
+        let open =
+            |path: &Path, deadline| account.acting(|| Session::open(path, login, cancel, deadline));
         self.once_up(open, |session| Ok(session.pid()))
     }
 

@@ -72,7 +72,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(super) fn open(socket: &Path, cancel: &Cancel, deadline: Instant) -> Result<Self> {
+    pub(super) fn open(
+        socket: &Path,
+        login: &super::Login,
+        cancel: &Cancel,
+        deadline: Instant,
+    ) -> Result<Self> {
         let socket = UnixStream::connect(socket)?;
         socket.set_nonblocking(true)?;
         let mut session = Self {
@@ -93,7 +98,8 @@ impl Session {
         };
         let parameters = [
             ("user", super::USER),
-            ("database", super::USER),
+            ("database", &login.database),
+            ("options", &login.options()),
             ("client_encoding", "UTF8"),
             ("application_name", "pgduel"),
         ];

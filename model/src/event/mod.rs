@@ -145,6 +145,9 @@ pub struct Fixture {
     /// It was made earlier, and came from the cache.
     #[serde(default)]
     pub cached: bool,
+    /// What pgduel has run after the setup, such as ANALYZE.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upkeep: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

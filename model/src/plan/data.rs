@@ -16,6 +16,18 @@ pub struct DataFile {
 pub struct Script {
     pub file: DataFile,
     pub kind: ScriptKind,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub includes: Vec<Include>,
+}
+
+/// A file that a script reads, by `\i`, `\ir` or `\copy`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Include {
+    pub file: DataFile,
+    /// Otherwise it holds rows.
+    pub is_script: bool,
+    /// Each path that stands for it, with the include that has that path; `None` is the script itself.
+    pub paths: Vec<(Option<usize>, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,9 +35,9 @@ pub struct Script {
 pub enum ScriptKind {
     Psql,
     PlainDump,
-    /// pg_dump's custom or tar format.
+    /// pg_dump's custom format.
     Archive,
-    /// Its directory format, packed as a tar file.
+    /// A tar file with a `toc.dat`: its tar format, or its directory format, packed.
     Folder,
 }
 

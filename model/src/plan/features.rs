@@ -19,6 +19,8 @@ macro_rules! features {
 
 features! {
     "initdb" |plan| !plan.initdb.is_empty();
+    "locale" |plan| plan.locale.is_some();
+    "includes" |plan| plan.stages().flat_map(|stage| &stage.script).any(|it| !it.includes.is_empty());
     "pacer" |plan| plan.asks_for(Method::Pacer);
     "timeshare" |plan| plan.asks_for(Method::Timeshare);
     "shell" Plan::has_shell;

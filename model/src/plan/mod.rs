@@ -8,7 +8,7 @@ mod looks;
 mod measure;
 mod workload;
 
-pub use data::{DataFile, Script, ScriptKind};
+pub use data::{DataFile, Include, Script, ScriptKind};
 pub use features::{FEATURES, LINKS_LAYOUTS};
 pub use gate::Gate;
 pub use looks::Look;
@@ -44,12 +44,18 @@ pub struct Plan {
     /// Options for every arm's initdb.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub initdb: Vec<String>,
+    /// Of the steps' database, in place of the dump's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+    /// The setup's tables are neither analyzed nor vacuumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_upkeep: bool,
     /// Each point ends with samples under a profiler.
     #[serde(default)]
     pub profiles: bool,
-    /// Each sample begins with the user's tables in shared buffers.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub loads_buffers: bool,
+    /// It has no spec, so pgduel readies the tables, the buffers and the session as a spec's author would.
+    #[serde(default, rename = "loads_buffers", skip_serializing_if = "std::ops::Not::not")]
+    pub is_quick: bool,
     /// The setting that `--vary` gives each arm another value of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub varied: Option<String>,

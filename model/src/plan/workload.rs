@@ -155,17 +155,18 @@ impl Stage {
     }
 
     pub fn data(&self) -> impl Iterator<Item = &DataFile> {
-        self.script.iter().map(|script| &script.file).chain(&self.files)
+        let includes = self.script.iter().flat_map(|script| &script.includes).map(|it| &it.file);
+        self.script.iter().map(|script| &script.file).chain(includes).chain(&self.files)
     }
 
-    /// The names of those that its text sets. It may name others, as in an UPDATE.
+    /// The names of those that its text sets.
     pub fn settings_changed(&self) -> Vec<String> {
         crate::sql::names_set(&self.sql)
     }
 }
 
 impl Step {
-    /// The names of those that its text sets. It may name others, as in an UPDATE.
+    /// The names of those that its text sets.
     pub fn settings_changed(&self) -> Vec<String> {
         match &self.client {
             Some(Client::Program(words)) => crate::sql::names_set(words),

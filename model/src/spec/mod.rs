@@ -25,6 +25,7 @@ mod typed_arms;
 mod workload;
 
 pub use error::SpecError;
+pub use initdb::chooses_locale;
 pub use quick::{Quick, quick};
 pub use resize::resized;
 
@@ -74,6 +75,8 @@ pub struct Overrides {
     /// After the spec's.
     pub configure: Vec<String>,
     pub meson: bool,
+    pub locale: Option<String>,
+    pub skips_upkeep: bool,
 }
 
 /// What a relative path starts from.
@@ -180,7 +183,7 @@ fn read(
     let mut instrument = Located::list(build_table.get("instrument"), &constants)?;
     instrument.extend(overrides.instrument.iter().map(|path| Located::typed(path)));
     let shares = [("auto", Share::Auto), ("always", Share::Always), ("never", Share::Never)];
-    let fixture = root.table("fixture", &["share", "cache", "initdb"])?;
+    let fixture = root.table("fixture", &["share", "cache", "initdb", "locale", "analyze"])?;
     root.read("description", Node::string)?;
     let mut plan = Plan {
         name: root
@@ -193,8 +196,10 @@ fn read(
             .unwrap_or(Share::Auto),
         fresh_fixtures: fixture.read("cache", Node::flag)? == Some(false),
         initdb: initdb::read(&fixture, &constants)?,
+        locale: initdb::locale(&fixture, overrides, &constants)?,
+        skips_upkeep: fixture.read("analyze", Node::flag)? == Some(false) || overrides.skips_upkeep,
         profiles: false,
-        loads_buffers: false,
+        is_quick: false,
         tracking: None,
         varied: overrides.vary.as_ref().map(|(name, _)| name.to_lowercase()),
         requires: Default::default(),
@@ -275,6 +280,7 @@ fn point(
             "nothing is measured{at}: add a [[step]] with `measure = \"NAME\"`"
         )));
     }
+    steps::check_settings(root, &point)?;
     steps::check_timeout(root, &point).map(|()| point)
 }
 

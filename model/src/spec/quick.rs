@@ -39,10 +39,7 @@ impl Quick {
         let used = self.set.iter().filter(|(name, _)| self.uses(name));
         let params: Table = used.map(|(name, list)| (name.clone(), first_value(list))).collect();
         let files = self.setup_files.iter().map(|path| table([("script", literal(path))]));
-        // A dump brings no statistics and no visibility map, and autovacuum is off.
-        let analysis = self.setup_files.first().map(|_| "VACUUM ANALYZE".to_owned());
-        let sql =
-            analysis.iter().chain(&self.setup).map(|sql| table([("sql", sql.clone().into())]));
+        let sql = self.setup.iter().map(|sql| table([("sql", sql.clone().into())]));
         let stages: Vec<_> = files.chain(sql).collect();
         let step = |(sql, number): (&String, usize)| {
             let name =

@@ -5,7 +5,7 @@ use super::node::{Names, Node, Table};
 use super::workload::{Reader, action};
 use super::{SpecError, extras};
 use crate::limits;
-use crate::plan::{Client, Metric, Point, ServerVerb, Step};
+use crate::plan::{Client, Metric, Point, ServerVerb, Step, Workload};
 use std::collections::HashSet;
 
 const ACTIONS: [&str; 7] = ["sql", "file", "queries", "program", "pgbench", "shell", "server"];
@@ -127,6 +127,24 @@ fn check_server(root: &Table, steps: &[Step]) -> Result<()> {
             return Err(error_at(root, step, "server", message.into()));
         }
         is_running = step.server_verb().map_or(is_running, ServerVerb::leaves_it_running);
+    }
+    Ok(())
+}
+
+/// The report would give a setting that such a step has not run with.
+pub(super) fn check_settings(root: &Table, point: &Point) -> Result<()> {
+    for Workload { settings, steps } in &point.workloads {
+        for step in steps {
+            if let Some(name) = step.settings_changed().iter().find(|it| settings.contains_key(*it))
+            {
+                let what =
+                    step.measure.as_ref().map_or("this step".into(), |it| format!("`{}`", it.name));
+                let message = format!(
+                    "{what} sets {name}, so the job's own value would not be in force. Set it in one place only."
+                );
+                return Err(error_at(root, step, "sql", message));
+            }
+        }
     }
     Ok(())
 }

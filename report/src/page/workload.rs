@@ -23,6 +23,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
     let workload = &report.workload;
     page.field("at", &describe_params(&workload.params));
     list(page, workload.setup.iter().map(|text| ("setup", text.clone())).collect());
+    list(page, workload.upkeep.iter().map(|text| ("upkeep", text.clone())).collect());
     let steps = workload.steps.iter().map(|step| {
         let arm = step.arm.as_ref().map(|arm| format!("in {arm}, ")).unwrap_or_default();
         match &step.measure {

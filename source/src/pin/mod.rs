@@ -107,7 +107,7 @@ impl Inputs for Pinner<'_> {
         if !self.scripts.contains_key(&key) {
             let script = self
                 .cache
-                .add_script(&self.path(path, Anchor::Spec), always)
+                .add_script(&self.path(path, Anchor::Spec), &self.spec_folder, always)
                 .map_err(|error| self.blame(error))?;
             self.scripts.insert(key.clone(), script);
         }

@@ -123,7 +123,10 @@ fn spec_key(plan: &Plan) -> Digest {
         plan.points.iter().map(|point| (&point.params, &point.setup, &point.workloads)).collect();
     let instrument: Vec<_> =
         plan.arms[0].patches.iter().map(|patch| (patch.digest, patch.part)).collect();
-    Digest::of_value(&(points, instrument, &plan.build, &plan.initdb))
+    let locale = plan.locale.iter().map(|name| format!("--locale={name}"));
+    let fixture = plan.initdb.iter().cloned().chain(locale);
+    let fixture: Vec<_> = fixture.chain(plan.skips_upkeep.then(|| "--no-analyze".into())).collect();
+    Digest::of_value(&(points, instrument, &plan.build, fixture))
 }
 
 /// The jobs that have confirmed a loss of more than this.

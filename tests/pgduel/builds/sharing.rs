@@ -15,13 +15,11 @@ impl Builder {
             );
             let report =
                 self.run("rows.toml", "--patch repeat.patch --method alternate").exits(0).json();
-            let is_unproven = texts(&report["warnings"], "code").contains(&"sharing-unproven");
             let log = self.0.pgduel(&format!("logs {}", report["job"].as_str().unwrap())).stdout;
             let fixtures = report["points"][1]["fixtures"].as_array().unwrap().len();
             (
                 fixtures,
                 report["comparisons"][1]["arm_samples"].clone(),
-                is_unproven,
                 log.lines()
                     .filter(|line| line.contains("trying") && line.contains("setup 1"))
                     .count(),
@@ -32,11 +30,10 @@ impl Builder {
         };
         let clock = "CREATE TABLE u AS SELECT clock_timestamp()";
         // Only the smaller size is tried: by each arm, and by the baseline again if they differ.
-        assert_eq!(
-            run(&format!("{}; {clock}", table("repeat('x', 10) a"))),
-            (2, json!([20.0]), false, 3)
-        );
-        assert_eq!(run(&format!("{}; {clock}", table("'x'::text a"))), (1, json!([1.0]), true, 3));
+        assert_eq!(run(&format!("{}; {clock}", table("repeat('x', 10) a"))), (2, json!([20.0]), 3));
+        assert_eq!(run(&format!("{}; {clock}", table("'x'::text a"))), (1, json!([1.0]), 3));
+        // Chance could hide the patch's effect here.
+        assert_eq!(run(&table("'x'::text a, gen_random_uuid()")).0, 2);
         // What no table's rows show.
         for object in [
             "CREATE INDEX ON t (repeat(a, 2))",
@@ -49,7 +46,7 @@ impl Builder {
         for tries in [2, 0] {
             let setup =
                 table("'x'::text a, random() r") + "; CREATE INDEX ON t (r); VACUUM ANALYZE t";
-            assert_eq!(run(&setup), (1, json!([1.0]), false, tries));
+            assert_eq!(run(&setup), (1, json!([1.0]), tries));
         }
     }
 }

@@ -3,7 +3,7 @@
 mod stacks;
 mod tool;
 
-use super::sampler::Sampler;
+use super::{legs::Leg, sampler::Sampler, survey};
 use crate::host::{self, Profiler};
 use crate::machine::Use;
 use anyhow::{Result, ensure};
@@ -44,22 +44,29 @@ fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
             || !context.point.workloads[0].steps.iter().any(has_client),
         "`sample` cannot follow the backends of a program or of pgbench"
     );
+    let mut all = BTreeMap::new();
+    sampler.legs().iter().try_for_each(|leg| add_leg(sampler, leg, &mut all))?;
+    Ok(all.iter().map(|((arm, measure), stacks)| Profile::new(*measure, *arm, stacks)).collect())
+}
+
+/// `all` is by arm and measure.
+fn add_leg(sampler: &Sampler, leg: &Leg, all: &mut BTreeMap<(usize, usize), Stacks>) -> Result<()> {
+    let context = sampler.context;
     let layout = order::layout(&context.point.sampling, 0, false);
     // Each with its measure, if it can be profiled, and its seconds.
     let steps: Vec<_> = sampler.with_samples(&[0], layout, None, |samples| {
-        let timed = |(step, measure): (usize, Option<usize>)| {
+        let timed = |&(step, measure): &(usize, Option<usize>)| {
             let (start, sample) = (Instant::now(), &mut samples[0]);
             let measure = measure
                 .filter(|_| sample.is_running() && sample.steps[step].server_verb().is_none());
             sample.run(step).map(|_| (step, measure, start.elapsed().as_secs_f64()))
         };
-        sampler.steps().into_iter().map(timed).collect::<Result<_>>()
+        leg.iter().map(timed).collect::<Result<_>>()
     })?;
     let measured = || steps.iter().filter_map(|(_, measure, seconds)| measure.and(Some(*seconds)));
     ensure!(measured().count() > 0, "a server cannot be profiled as it stops or starts");
     let shortest = measured().fold(f64::MAX, f64::min);
     let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MAX_ROUNDS);
-    let mut all = BTreeMap::<_, Stacks>::new();
     for round in 0..rounds as usize {
         for arm in order::of_round(context.task.seed, context.index, round, context.arms.len()) {
             sampler.with_samples(&[arm], layout, None, |samples| {
@@ -69,6 +76,7 @@ fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
                         sample.run(step)?;
                         continue;
                     };
+                    survey::warm(sampler, sample, step)?;
                     let rate = (WANTED_STACKS / rounds / seconds).clamp(1.0, HIGHEST_RATE);
                     let pids = [sample.backend(step)?, sample.postmaster()];
                     let timeout = context.point.sampling.timeout_seconds;
@@ -81,5 +89,5 @@ fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
             })?;
         }
     }
-    Ok(all.iter().map(|((arm, measure), stacks)| Profile::new(*measure, *arm, stacks)).collect())
+    Ok(())
 }

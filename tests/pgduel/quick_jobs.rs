@@ -1,0 +1,81 @@
+//! A job without a spec meets its tables, its settings and its backend as a user's own session would.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+const TABLE: &str = "CREATE TABLE t AS SELECT n, md5(n::text) FROM generate_series(1, 60000) n; CREATE INDEX ON t (n)";
+const LOOKUP: &str = "SELECT n FROM t WHERE n = 7";
+
+fn quick(sandbox: &Sandbox, base: &str, options: &str, words: &[&str]) -> Value {
+    let mut command =
+        sandbox.command(&format!("run --base {base} --pairs 1 --format json {options}"));
+    Running::start(command.args(words)).finish().exits(0).json()
+}
+
+fn buffers(report: &Value) -> Vec<f64> {
+    let rows = report["measurements"].as_array().unwrap().iter();
+    let counted = rows.filter(|row| row["measure"].as_str().unwrap().ends_with("buffers"));
+    counted.map(|row| row["median"].as_f64().unwrap()).collect()
+}
+
+#[test]
+fn loaded_table_is_analyzed_and_vacuumed_and_the_first_statement_is_warm() {
+    let sandbox = Sandbox::new();
+    let words = ["--setup", TABLE, "--sql", LOOKUP, "--sql", LOOKUP];
+    let report = quick(&sandbox, &installation(), "--counter buffers", &words);
+    assert_eq!(buffers(&report), [3.0; 2]);
+    assert_eq!(report["workload"]["upkeep"], json!(["VACUUM public.t", "ANALYZE public.t"]));
+    let report = quick(&sandbox, &installation(), "--counter buffers --no-analyze", &words);
+    assert!(buffers(&report)[0] > 100.0 && report["workload"]["upkeep"].is_null(), "{report}");
+}
+
+#[test]
+fn table_is_not_vacuumed_before_a_measured_vacuum_or_with_dead_rows() {
+    let sandbox = Sandbox::new();
+    let has_no_map = "SELECT 1 / (pg_relation_size('t', 'vm') = 0)::int";
+    for base in installations() {
+        for words in [
+            ["--setup", TABLE, "--sql", &format!("{has_no_map}; VACUUM t")],
+            ["--setup", &format!("{TABLE}; DELETE FROM t WHERE n < 9"), "--sql", has_no_map],
+        ] {
+            let report =
+                quick(&sandbox, &base, "--vary work_mem=1MB,2MB --method alternate", &words);
+            assert_eq!(report["workload"]["upkeep"], json!(["ANALYZE public.t"]), "{base}");
+        }
+    }
+}
+
+#[test]
+fn what_the_setup_sets_reaches_the_steps_unless_it_is_a_dumps_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "load.sql",
+        "SET check_function_bodies = false;\nSET client_min_messages = warning;\nSET row_security = off;\n\
+         CREATE SCHEMA \"my app\";\nSET search_path = \"my app\", public;\nSET app.tenant = 'a\\b c';\nSET work_mem = '9MB';",
+    );
+    let setup = "CREATE TABLE t(); LOAD 'auto_explain'; SET enable_seqscan = off; CREATE ROLE r SUPERUSER; SET ROLE r";
+    let check = r"SELECT 1 / (current_setting('app.tenant') = 'a\b c' AND current_setting('row_security')::bool AND current_user = 'r'
+        AND current_setting('work_mem') = '2MB' AND NOT current_setting('enable_seqscan')::bool AND to_regclass('t') IS NOT NULL
+        AND current_setting('auto_explain.log_format') = 'text')::int";
+    let options = "--setup-file load.sql --setting work_mem=2MB";
+    let report = quick(&sandbox, &installation(), options, &["--setup", setup, "--sql", check]);
+    assert_eq!(report["points"][0]["settings"]["base"]["search_path"], "\"my app\", public");
+    assert!(!warns(&report, "setup-setting"));
+}
+
+#[test]
+fn single_file_of_queries_has_a_measure_for_each() {
+    let sandbox = Sandbox::new();
+    for (text, expected) in [
+        (
+            "\u{feff}-- first\r\nSELECT 1;\r\nWITH w AS (SELECT 2) TABLE w",
+            &["query: all 1", "query: all 2"][..],
+        ),
+        ("SET work_mem = 64; SELECT 1", &["query: all"]),
+        ("SELECT 1 n INTO t; TABLE t", &["query: all"]),
+    ] {
+        let report =
+            quick(sandbox.write("all.sql", text), &installation(), "--queries all.sql", &[]);
+        assert_eq!(texts(&report["measurements"], "measure"), expected);
+    }
+}
