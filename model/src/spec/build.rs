@@ -7,6 +7,8 @@ use crate::plan::{Build, BuildSystem, Plan, Source};
 
 type Result<T> = std::result::Result<T, SpecError>;
 
+const USUAL_CFLAGS: &str = "-O2";
+
 pub(super) fn read(build: &Table, overrides: &Overrides, constants: &Names) -> Result<Build> {
     let mut configure = options(build, constants)?.unwrap_or_default();
     for option in &overrides.configure {
@@ -20,12 +22,24 @@ pub(super) fn read(build: &Table, overrides: &Overrides, constants: &Names) -> R
     let cflags = build.read("cflags", |node| node.text(constants))?;
     Ok(Build {
         layout_seed: None,
-        cflags: overrides.cflags.clone().or(cflags).unwrap_or_else(|| "-O2".into()),
+        cflags: replace(&replace(USUAL_CFLAGS, cflags), overrides.cflags.clone()),
         layouts: build
             .read("layouts", |node| Ok(node.integer(limits::LAYOUTS, constants)? as usize))?,
         system: if overrides.meson { BuildSystem::Meson } else { system },
         configure,
     })
+}
+
+/// The old level of optimisation stays unless the new flags give one, for a compiler's default is none.
+fn replace(old: &str, new: Option<String>) -> String {
+    fn level(flags: &str) -> Option<&str> {
+        flags.split_whitespace().rfind(|flag| flag.starts_with("-O"))
+    }
+    let Some(new) = new else { return old.to_owned() };
+    match (level(old), level(&new)) {
+        (Some(kept), None) => format!("{kept} {new}").trim_end().to_owned(),
+        _ => new,
+    }
 }
 
 fn options(table: &Table, constants: &Names) -> Result<Option<Vec<String>>> {
@@ -37,7 +51,9 @@ fn checked(argument: String) -> std::result::Result<String, String> {
     let option = argument.split('=').next().unwrap_or_default();
     let moves_files =
         option.starts_with('-') && (option.ends_with("prefix") || option.ends_with("dir"));
-    if ["CFLAGS", "-Dc_args", "-Doptimization", "-Dbuildtype", "--buildtype"].contains(&option) {
+    if ["CFLAGS", "-Dc_args", "-Doptimization", "--optimization", "-Dbuildtype", "--buildtype"]
+        .contains(&option)
+    {
         Err("give compiler flags as `cflags`".into())
     } else if moves_files
         || option.ends_with("-depend")
@@ -60,7 +76,7 @@ pub(super) fn complete(plan: &mut Plan, drafts: &[ArmDraft], constants: &Names) 
             );
         }
         let cflags =
-            table.read("cflags", |node| node.text(constants))?.unwrap_or(plan.build.cflags.clone());
+            replace(&plan.build.cflags, table.read("cflags", |node| node.text(constants))?);
         let configure = options(table, constants)?.unwrap_or(plan.build.configure.clone());
         arm.build = Some(Build { cflags, configure, ..plan.build.clone() });
     }

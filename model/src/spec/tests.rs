@@ -108,6 +108,22 @@ fn every_point_and_arm_is_spelled_out() {
 }
 
 #[test]
+fn level_of_optimisation_stays_unless_another_is_given() {
+    for (build, typed, own, expected) in [
+        ("", Some("-march=native"), "-Os", ["-O2 -march=native", "-Os"]),
+        ("build.cflags = '-g'", None, "", ["-O2 -g", "-O2"]),
+        ("build.cflags = '-g -O3'", Some("-Wl,-O1"), "-flto", ["-O3 -Wl,-O1", "-O3 -flto"]),
+        ("build.cflags = '-O3'", Some("-g -O0"), "-g", ["-g -O0", "-O0 -g"]),
+    ] {
+        let arms =
+            format!("arm = [{{ name = 'a', source = 's' }}, {{ name = 'b', cflags = '{own}' }}]");
+        let overrides = Overrides { cflags: typed.map(str::to_owned), ..Overrides::default() };
+        let plan = read(&format!("{build}\n{arms}\n{STEP}"), &overrides).unwrap();
+        assert_eq!([0, 1].map(|arm| &*plan.build_of(&plan.arms[arm]).cflags), expected);
+    }
+}
+
+#[test]
 fn crlf_and_a_bom_change_nothing() {
     let saved = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
     assert_eq!(
