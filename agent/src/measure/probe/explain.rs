@@ -5,9 +5,10 @@ use anyhow::{Result, bail};
 use pgduel_model::did_you_mean;
 use serde_json::Value;
 
-/// Each costs time, or is missing from some version, so it is given only for a field with one of these words.
-const OPTIONS: [(&str, &[&str]); 4] = [
-    ("BUFFERS", &["Blocks", "I/O"]),
+/// Counting them costs time, and from 18 on it is the default. So it is on only for a field with one of these words.
+const NEEDS_BUFFERS: [&str; 2] = ["Blocks", "I/O"];
+/// Some versions lack these, so each is named only for a field with one of its words.
+const OPTIONS: [(&str, &[&str]); 3] = [
     ("WAL", &["WAL "]),
     ("MEMORY", &["Memory Used", "Memory Allocated"]),
     ("SERIALIZE", &["Serialization."]),
@@ -25,12 +26,15 @@ impl Probe for Explain<'_> {
         let has = |words: &[&str]| words.iter().any(|word| self.field.contains(word));
         let options =
             OPTIONS.iter().filter(|(_, words)| has(words)).map(|(option, _)| format!("{option}, "));
-        let (options, timing) =
-            (options.collect::<String>(), if has(&NEEDS_TIMING) { "ON" } else { "OFF" });
+        let options = options.collect::<String>();
+        let [buffers, timing] =
+            [has(&NEEDS_BUFFERS), has(&NEEDS_TIMING)].map(|is_on| if is_on { "ON" } else { "OFF" });
         if let Some(last) = statements.last_mut() {
             last.insert_str(
                 0,
-                &format!("EXPLAIN (ANALYZE, {options}TIMING {timing}, FORMAT JSON) "),
+                &format!(
+                    "EXPLAIN (ANALYZE, {options}BUFFERS {buffers}, TIMING {timing}, FORMAT JSON) "
+                ),
             );
         }
     }
@@ -80,6 +84,21 @@ fn list_numbers(value: &Value, path: &str, all: &mut Vec<(String, f64)>) {
 
 #[cfg(test)]
 mod tests {
+    use super::{Explain, Probe};
+
+    #[test]
+    fn nothing_costly_is_left_to_a_versions_default() {
+        for (field, options) in [
+            ("Execution Time", "BUFFERS OFF, TIMING OFF"),
+            ("Shared Hit Blocks", "BUFFERS ON, TIMING OFF"),
+            ("Serialization.Time", "SERIALIZE, BUFFERS OFF, TIMING ON"),
+        ] {
+            let mut statements = ["SELECT".to_owned()];
+            Explain { field, is_time: false }.prepare(&mut statements);
+            assert_eq!(statements[0], format!("EXPLAIN (ANALYZE, {options}, FORMAT JSON) SELECT"));
+        }
+    }
+
     #[test]
     fn field_is_found_by_its_name_only_where_that_is_clear() {
         let output = serde_json::json!({
