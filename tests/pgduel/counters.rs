@@ -93,6 +93,22 @@ fn counter_that_cannot_be_read_is_refused_by_name() {
 }
 
 #[test]
+fn reads_and_writes_are_blocks_though_an_operation_takes_many() {
+    // The view now says what it would on a server that combines its writes.
+    let spec = "[[setup]]\nsql = '''CREATE TABLE t AS SELECT generate_series(1, 100000) n; SET allow_system_table_mods = on; \
+        ALTER VIEW pg_stat_io RENAME TO single; \
+        CREATE VIEW pg_catalog.pg_stat_io AS SELECT object, writes / 16 AS writes, write_bytes FROM single'''\n\
+        [[step]]\nmeasure = 'scan'\nsql = 'SELECT count(*) FROM t'\ncounters = ['reads']\n"
+        .to_owned()
+        + &step("DELETE FROM t; CHECKPOINT", "counters = ['writes']");
+    let report =
+        Sandbox::new().run(&spec, &format!("--base {} --pairs 1", base_18())).exits(0).json();
+    for measure in ["scan: reads", "m: writes"] {
+        assert!((443.0..500.0).contains(&medians_of(&report, measure)[0]), "{report}");
+    }
+}
+
+#[test]
 fn counter_that_a_step_spoils_is_refused_or_doubted() {
     let sandbox = Sandbox::new();
     let run = |spec: &str| sandbox.run(spec, &format!("--base {} --pairs 1", installation()));

@@ -126,7 +126,12 @@ impl Observer {
             Counter::Buffers => "sum(blks_hit + blks_read) FROM pg_catalog.pg_stat_database",
             Counter::Reads => "sum(blks_read) FROM pg_catalog.pg_stat_database",
             Counter::TempBytes => "sum(temp_bytes) FROM pg_catalog.pg_stat_database",
-            Counter::Writes => "sum(writes) FROM pg_catalog.pg_stat_io WHERE object <> 'wal'",
+            Counter::Writes if self.version < 18 => "sum(writes) FROM pg_catalog.pg_stat_io",
+            // From here on `writes` counts operations, each of which may take several blocks.
+            Counter::Writes => {
+                "sum(write_bytes) / pg_catalog.current_setting('block_size')::int \
+                 FROM pg_catalog.pg_stat_io WHERE object <> 'wal'"
+            }
             Counter::Cpu | Counter::Instructions | Counter::Cycles | Counter::Sql(_) => {
                 bail!("the server does not count this")
             }
