@@ -7,8 +7,8 @@ use nix::unistd::Pid;
 use pgduel_model::CoreList;
 use std::time::{Duration, Instant};
 
-/// Time on a CPU, and time waiting for one. Without CONFIG_PARAVIRT_TIME_ACCOUNTING, the first
-/// includes what the hypervisor steals.
+/// The first thread's time on a CPU, and its time waiting for one. Without
+/// CONFIG_PARAVIRT_TIME_ACCOUNTING, the former includes what the hypervisor steals.
 fn schedstat(pid: Pid) -> Option<(Duration, Duration)> {
     let times = process(pid)?.schedstat().ok()?;
     Some((Duration::from_nanos(times.sum_exec_runtime), Duration::from_nanos(times.run_delay)))
@@ -28,13 +28,10 @@ pub(super) fn own_and_reaped(pid: Pid) -> Option<(Duration, Duration)> {
     Some((ticks(stat.utime + stat.stime), ticks((stat.cutime + stat.cstime).unsigned_abs())))
 }
 
-fn cpu_and_queued(pid: Pid) -> Option<(Duration, Duration)> {
-    schedstat(pid).or_else(|| Some((own_and_reaped(pid)?.0, Duration::ZERO)))
-}
-
 pub(crate) fn usage(pid: Pid) -> Option<Usage> {
     let status = process(pid)?.status().ok()?;
-    let (cpu, queued) = cpu_and_queued(pid)?;
+    let (cpu, queued) =
+        schedstat(pid).or_else(|| Some((own_and_reaped(pid)?.0, Duration::ZERO)))?;
     // A sandbox that imitates Linux may give 0 for what it does not count.
     let sleeps = status.voluntary_ctxt_switches.filter(|_| can_stop_backends());
     // The high-water mark includes the shared buffers and the program's text, which hardly shrink.
@@ -57,14 +54,18 @@ pub(crate) fn private_memory(pid: Pid) -> Option<u64> {
     Some(process(pid)?.status().ok()?.rssanon? * 1024)
 }
 
-/// The CPU time of a postmaster's other children, also of those that have exited.
+/// Also of those that have ended. io_uring's workers are threads, which come and go.
+fn cpu_of_all_threads(pid: Pid) -> Option<Duration> {
+    Some(nix::time::clock_getcpuclockid(pid).ok()?.now().ok()?.into())
+}
+
+/// The CPU time of a postmaster's children, also of those that have exited, without the backend's first thread.
 pub(crate) fn helpers_cpu(postmaster: Pid, backend: Pid) -> Duration {
-    let living: Duration = children(postmaster)
-        .into_iter()
-        .filter(|pid| *pid != backend)
-        .filter_map(cpu_and_queued)
-        .map(|(cpu, _)| cpu)
-        .sum();
+    let of_child = |pid| {
+        let first = if pid == backend { schedstat(pid)?.0 } else { Duration::ZERO };
+        Some(cpu_of_all_threads(pid)?.saturating_sub(first))
+    };
+    let living: Duration = children(postmaster).into_iter().filter_map(of_child).sum();
     living + exited_children_cpu(postmaster)
 }
 
@@ -134,10 +135,28 @@ pub(crate) fn set_cores(pid: Pid, cores: &CoreList) -> nix::Result<()> {
 mod tests {
     use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
     use nix::unistd::Pid;
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn thread_that_has_ended_counts_as_a_helper_of_any_backend() {
+        let work =
+            "threads->create(sub { 1 while (times)[0] < 0.2 })->join; syswrite STDOUT, 1; <STDIN>";
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("perl -Mthreads -e '{work}'; exit")]);
+        let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        std::io::Read::read_exact(shell.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        let parent = Pid::from_raw(shell.id() as i32);
+        let child = super::children(parent)[0];
+        super::wait_until_off_cpu(child);
+        let [of_another, of_itself] = [parent, child].map(|it| super::helpers_cpu(parent, it));
+        let first_thread = super::usage(child).unwrap().cpu;
+        shell.wait().unwrap();
+        assert!(of_itself.as_millis() > 100, "{of_itself:?}");
+        assert_eq!(of_another, of_itself + first_thread);
+    }
 
     #[test]
     fn search_finds_the_children_that_the_kernel_lists() {
-        use std::process::{Command, Stdio};
         let mut command = Command::new("sh");
         command.args(["-c", "{ echo; cat; } | cat"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut shell = command.spawn().unwrap();
