@@ -1,5 +1,7 @@
 //! Lockstep, the pacer and pinning, which only Linux has.
 
+mod cores;
+
 use crate::memory::LARGE;
 use crate::methods::{BUSY, assert_alternates, assert_busier_arm_is_charged_more, block, row};
 use crate::support::*;

@@ -57,6 +57,18 @@ impl Pinned {
         Ok(Some(pinned))
     }
 
+    /// The calling thread takes the server's cores too, for a server that it starts inherits them.
+    /// The servers are not moved back, since their ids may be those of others by then.
+    pub(crate) fn across_a_restart(
+        servers: Vec<Pid>,
+        cores: Option<&Cores>,
+    ) -> Result<Option<Self>> {
+        let both = cores.map(|it| Cores { server: it.server.clone(), client: it.server.clone() });
+        let mut pinned = Self::new(servers, both.as_ref())?;
+        pinned.iter_mut().for_each(|it| it.parents.clear());
+        Ok(pinned)
+    }
+
     /// The backends share one core: of the server's, if the user has set those.
     pub(crate) fn to_one_core(backends: Vec<Pid>, given: Option<&Cores>) -> Result<Option<Self>> {
         Self::new(backends, here().and_then(|here| here.one_each(given)).as_ref())

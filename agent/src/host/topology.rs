@@ -27,8 +27,12 @@ impl Topology<'_> {
     /// Intel lists its efficiency cores, Arm gives each core a capacity, and AMD's dense cores have a lower clock.
     fn speed(&self, core: usize) -> impl Ord + use<> {
         let number = |name| self.of(core, name).trim().parse::<u64>().ok();
-        let is_efficiency_core = self.among(&self.read("cpu_atom/cpus")).0.contains(&core);
-        (!is_efficiency_core, number("cpu_capacity"), number("cpufreq/cpuinfo_max_freq"))
+        let efficiency_cores: CoreList = self.read("cpu_atom/cpus").parse().unwrap_or_default();
+        (
+            !efficiency_cores.0.contains(&core),
+            number("cpu_capacity"),
+            number("cpufreq/cpuinfo_max_freq"),
+        )
     }
 
     /// With the core itself.
@@ -118,6 +122,15 @@ mod tests {
         ] {
             assert_eq!(chosen(&files, allowed, |it| it.one_each(None).unwrap()), expected);
         }
+    }
+
+    #[test]
+    fn given_cores_are_ranked_also_by_a_thread_that_keeps_to_the_clients() {
+        let choose = |it: &Topology| {
+            let given = Cores { server: "1-3".parse().unwrap(), client: it.allowed.clone() };
+            it.one_each(Some(&given)).unwrap()
+        };
+        assert_eq!(chosen(&hybrid(), "0", choose), ["1", "0"]);
     }
 
     #[test]

@@ -13,14 +13,16 @@ pub(super) fn cores(
     seen: &[Seen],
     may_pin: bool,
 ) -> Option<Cores> {
-    match choice.pace.method {
-        Method::Alternate | Method::Timeshare => {}
+    let runs_whole_arms = match choice.pace.method {
+        Method::Alternate | Method::Timeshare => true,
         // These share one core.
-        Method::Interleave | Method::Lockstep | Method::Pacer => return None,
-    }
+        Method::Interleave | Method::Lockstep | Method::Pacer => false,
+    };
     // Parallel work would run on fewer cores than it would alone, and perhaps not in parallel at all.
     let is_serial = !seen.is_empty() && !seen.iter().any(Seen::is_parallel);
-    context.task.cores.clone().or_else(|| host::split_cores().filter(|_| is_serial && may_pin))
+    let chosen = || host::split_cores().filter(|_| runs_whole_arms && is_serial && may_pin);
+    // The user's hold for every method, since a cross-check or an overrule brings in another.
+    context.task.cores.clone().or_else(chosen)
 }
 
 pub(super) fn warn_of_few_cores(

@@ -4,6 +4,7 @@ use super::{Action, pgbench_output, program::Client};
 use crate::context::PointContext;
 use crate::measure::{clock::Clock, probe::Outcome};
 use crate::postgres::{Cluster, Program, Queries, Ran, Server};
+use crate::{host, task::Task};
 use anyhow::Result;
 use pgduel_model::Concern;
 use pgduel_model::plan::{Metric, Pgbench, PgbenchScript, Step};
@@ -26,9 +27,8 @@ pub(super) fn start<'a>(
 ) -> Result<Box<dyn Action + 'a>> {
     let server = &mut cluster.server;
     let logs = step.extras.iter().any(|it| matches!(it.metric, Metric::Latency(_)));
-    // The other half of the cores is for the backends.
     let threads =
-        pgbench.threads.unwrap_or(context.task.host.cores.div_ceil(2) as u64).min(pgbench.clients);
+        pgbench.threads.unwrap_or_else(|| client_cores(context.task) as u64).min(pgbench.clients);
     let mut words = vec![
         "pgbench".into(),
         "--no-vacuum".into(),
@@ -58,6 +58,15 @@ pub(super) fn start<'a>(
         })
     };
     Ok(Box::new(Client { running: server.start_program(&program)?, read }))
+}
+
+/// Those that the user has set. Otherwise those that this thread is pinned to, which pgbench
+/// inherits, and at most half of the host's: the others are for the backends.
+fn client_cores(task: &Task) -> usize {
+    match &task.cores {
+        Some(given) => given.client.0.len(),
+        None => host::cores().min(task.host.cores.div_ceil(2)),
+    }
 }
 
 /// Writes the scripts where pgbench will run.

@@ -67,11 +67,14 @@ pub(super) fn run(
         let of = |arm| shares.map_or(Duration::from_secs_f64(seconds), |it| it.slice(arm, seconds));
         samples.iter().map(|sample| of(sample.arm)).collect()
     };
-    // A server that a step starts would take over the client's cores.
-    let cores = aids
-        .cores
-        .filter(|_| samples[0].is_running() && samples[0].steps[step].server_verb().is_none());
-    let _pinned = Pinned::new(samples.iter().map(Sample::postmaster).collect(), cores)?;
+    let running: Vec<_> =
+        samples.iter().filter(|sample| sample.is_running()).map(Sample::postmaster).collect();
+    let _pinned = match samples[0].steps[step].server_verb() {
+        Some(_) => Pinned::across_a_restart(running, aids.cores)?,
+        // Without a server, the step's program may start its own, which would get the client's cores.
+        None if running.is_empty() => None,
+        None => Pinned::new(running, aids.cores)?,
+    };
     match pace.method {
         Method::Alternate => alternate::run(samples, step).map(plainly),
         Method::Interleave => {

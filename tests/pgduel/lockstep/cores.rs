@@ -1,0 +1,70 @@
+//! The cores that the user sets hold wherever something is timed.
+
+use crate::methods::block;
+use crate::support::*;
+use crate::timeshare::pgbench;
+
+fn cores_in(status: &str) -> String {
+    status.split_once("Cpus_allowed_list:\t").unwrap().1.lines().next().unwrap().to_owned()
+}
+
+/// The first and the last of this process's.
+fn two_cores() -> [String; 2] {
+    let all = cores_in(&read("/proc/self/status"));
+    [all.split(['-', ',']).next(), all.rsplit(['-', ',']).next()].map(|it| it.unwrap().to_owned())
+}
+
+/// Runs `steps` with `NOTE` in a block, and returns the report and the backend's cores at each of those.
+fn noted(steps: &str, options: &str) -> (serde_json::Value, Vec<String>) {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir -m 777 notes");
+    let note = format!(
+        "EXECUTE format('COPY (SELECT pg_read_file(%L)) TO %L CSV', '/proc/self/status', '{}/' || to_char(t, 'YYYYMMDDHH24MISSUS') || pg_backend_pid());",
+        sandbox.path("notes").display()
+    );
+    let report = sandbox.run(&two_arms(&steps.replace("NOTE", &note)), options).exits(0).json();
+    let names = sandbox.shell("ls notes");
+    let cores = names.lines().map(|name| cores_in(&read(sandbox.path("notes").join(name))));
+    (report, cores.collect())
+}
+
+#[test]
+fn cross_check_of_lockstep_keeps_to_the_servers_cores() {
+    let [_, server] = two_cores();
+    let work = step(&block("NOTE FOR n IN 1..100000 LOOP s := s # n; END LOOP;"), "");
+    let (report, cores) =
+        noted(&work, &format!("--server-cores {server} --method lockstep --pairs 2"));
+    let row = &report["comparisons"][0];
+    assert_eq!([&row["method"], &row["cross_check"]["method"]], ["lockstep", "alternate"]);
+    assert_eq!(numbers(&row["cross_check"]["arm_samples"]).len(), 1);
+    // Those of three pairs, after the trial's.
+    assert_eq!(cores[cores.len() - 6..], [&*server; 6]);
+}
+
+#[test]
+fn timed_start_is_on_the_servers_cores() {
+    let [_, server] = two_cores();
+    let steps = format!(
+        "[[step]]\nserver = 'crash'\n[[step]]\nmeasure = 'm'\nserver = 'start'\n[[step]]\nsql = '''{}'''",
+        block("NOTE")
+    );
+    let (_, cores) = noted(&steps, &format!("--server-cores {server} --pairs 1"));
+    assert_eq!(cores[cores.len() - 2..], [&*server; 2]);
+}
+
+#[test]
+fn pgbench_has_a_thread_for_each_of_the_clients_cores() {
+    let [first, last] = two_cores();
+    let both = format!("{first},{last}");
+    for (client, threads) in [(&first, 1), (&both, if first == last { 1 } else { 2 })] {
+        let sandbox = Sandbox::new();
+        sandbox.write("spec.toml", two_arms(&pgbench("SELECT 1", "clients = 4")));
+        let run = sandbox.start(&format!("run spec.toml --pairs 1000 --client-cores {client}"));
+        let line = wait_until("pgbench", || {
+            let mut lines = sandbox.workers("state").into_iter().map(|(_, line)| line);
+            lines.find(|line| line.contains("--jobs="))
+        });
+        run.stop(nix::sys::signal::Signal::SIGINT);
+        assert!(line.contains(&format!("--jobs={threads} ")), "{line}");
+    }
+}
