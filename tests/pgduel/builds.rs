@@ -219,3 +219,19 @@ fn meson_builds_a_second_arm_incrementally_with_the_callers_variables() {
     builder.0.shell(&format!("TARBALL='{}'\n{MAKE_PATCHES}", tarball()));
     builder.builds_with_meson();
 }
+
+#[test]
+fn meson_gets_a_tree_without_a_tarballs_ready_made_files_and_the_usual_optimisation() {
+    let sandbox = Sandbox::new();
+    let meson = "project('pg', 'c')\nerror('has gram.c: @0@, flags: @1@'.format(\
+        import('fs').exists('src/backend/parser/gram.c'), ' '.join(get_option('c_args'))))";
+    let options =
+        ["icu", "readline", "zlib"].map(|it| format!("option('{it}', type: 'feature')\n"));
+    sandbox
+        .small_source("pg", "echo 'maintainer-clean: ; rm src/backend/parser/gram.c' >GNUmakefile")
+        .write("pg/src/backend/parser/gram.c", "")
+        .write("pg/meson_options.txt", options.concat() + "option('rpath', type: 'boolean')")
+        .write("pg/meson.build", meson);
+    let run = sandbox.run(&step("SELECT", ""), "--base pg --meson --cflags=-g --pairs 1");
+    run.exits(1).says("has gram.c: false, flags: -O2 -g");
+}

@@ -21,6 +21,11 @@ const OPTIONS: [&str; 6] = [
     "-Dzlib=enabled",
 ];
 
+/// Likewise, for the part of the JIT compiler that is in C++.
+const CXXFLAGS: &str = "-O2";
+/// One of the files that come ready-made in a release's tarball of 16.
+const READY_MADE: &str = "src/backend/parser/gram.c";
+
 pub(super) struct Meson<'a>(pub Site<'a>);
 
 impl BuildSystem for Meson<'_> {
@@ -45,6 +50,9 @@ impl BuildSystem for Meson<'_> {
             source.has("meson.build"),
             "this source has no meson.build. Meson builds PostgreSQL from 16 on."
         );
+        if source.has(READY_MADE) {
+            self.remove_ready_made_files()?;
+        }
         let given = recipe.variables.get("LDFLAGS").map_or("", String::as_str);
         let mut setup = site.tool("meson");
         setup
@@ -53,9 +61,17 @@ impl BuildSystem for Meson<'_> {
             .args(host::MESON_RELOCATABLE.0);
         setup.args(recipe.configure.iter().filter(|option| !option.starts_with("CC=")));
         setup.envs([
-            ("CC", &recipe.compiler),
+            ("CC", recipe.compiler.as_str()),
             ("CFLAGS", &recipe.cflags),
-            ("LDFLAGS", &format!("{given} {}", host::MESON_RELOCATABLE.1)),
+            ("CXXFLAGS", CXXFLAGS),
+            (
+                "LDFLAGS",
+                &format!(
+                    "{given} {}{}",
+                    host::MESON_RELOCATABLE.1,
+                    extra_rpaths(&recipe.configure)
+                ),
+            ),
         ]);
         site.run("meson setup", &mut setup, || ())?;
         self.compile()
@@ -89,7 +105,28 @@ impl BuildSystem for Meson<'_> {
     }
 }
 
+/// Those that Meson would give. They come after the installation's own, since they may hold another libpq.
+fn extra_rpaths(options: &[String]) -> String {
+    let list = options.iter().rev().find_map(|option| option.strip_prefix("-Dextra_lib_dirs="));
+    let folders =
+        list.unwrap_or_default().split(',').map(|it| it.trim_matches(['[', ']', '\'', '"', ' ']));
+    let options: Vec<_> =
+        folders.filter(|it| !it.is_empty()).map(|it| format!(" -Wl,-rpath,{it}")).collect();
+    options.concat()
+}
+
 impl Meson<'_> {
+    /// Meson refuses a tree that has them, and only the makefiles know them all.
+    fn remove_ready_made_files(&self) -> Result<()> {
+        let site = &self.0;
+        let mut configure = site.tool("/bin/sh");
+        configure
+            .args(["./configure", "--without-icu", "--without-readline", "--without-zlib"])
+            .env("CC", &site.recipe.compiler);
+        site.run("configure", &mut configure, || ())?;
+        site.run("make maintainer-clean", site.tool("make").arg("maintainer-clean"), || ())
+    }
+
     fn compile(&self) -> Result<()> {
         let (site, start) = (&self.0, Instant::now());
         let show = || {
@@ -107,5 +144,17 @@ impl Meson<'_> {
             site.tool("ninja").args(["-C", FOLDER, &format!("-j{}", host::cores())]),
             show,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn libraries_are_loaded_from_the_folders_that_they_were_linked_from() {
+        for list in ["/a,/b", "['/a', '/b']"] {
+            let options = [format!("-Dextra_lib_dirs={list}"), "-Dlz4=enabled".into()];
+            assert_eq!(super::extra_rpaths(&options), " -Wl,-rpath,/a -Wl,-rpath,/b");
+        }
+        assert_eq!(super::extra_rpaths(&[]), "");
     }
 }

@@ -20,16 +20,25 @@ static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^\s*default_version\s*=?\s*'?([^'\s]+)").expect("the pattern is valid")
 });
 
-/// The compiler that built the installation may know warnings that this one refuses. They change no code.
-const WITHOUT_WARNINGS: &str = r#"for word; do
+type Versions = BTreeMap<String, String>;
+
+/// The compiler that built the installation may know warnings that this one refuses. They change no
+/// code, but those that are turned off may be errors by default. gcc refuses an unknown `-Wno-error=`.
+fn without_warnings(compiler: &str) -> String {
+    format!(
+        r#"for word; do
   shift
-  case $word in -W?,*) ;; -W*) continue ;; esac
+  case $word in
+    -Wno-error=*) {compiler} "$word" -E -x c /dev/null >/dev/null 2>&1 || continue ;;
+    -W?,* | -Wno-*) ;;
+    -W*) continue ;;
+  esac
   set -- "$@" "$word"
 done
-exec "$@"
-"#;
-
-type Versions = BTreeMap<String, String>;
+exec {compiler} "$@"
+"#
+    )
+}
 
 pub(super) fn extend(
     task: &Task,
@@ -143,10 +152,9 @@ fn install(
         fs::create_dir(&own)?;
         // Headers from an old glibc's time include this, which is now a part of locale.h.
         fs::write(own.join("xlocale.h"), "")?;
-        Ok(fs::write(own.join("cc"), WITHOUT_WARNINGS)?)
+        Ok(fs::write(own.join("cc"), without_warnings(&site.recipe.compiler))?)
     })?;
-    let compiler =
-        format!("CC=/bin/sh {0}/cc {1} -idirafter {0}", own.display(), site.recipe.compiler);
+    let compiler = format!("CC=/bin/sh {0}/cc -idirafter {0}", own.display());
     let others = host::search_path().unwrap_or_default();
     let path =
         std::env::join_paths([base.program("")].into_iter().chain(std::env::split_paths(&others)))?;
@@ -244,4 +252,25 @@ fn link_the_rest(original: &Path, copy: &Path, left_out: &[PathBuf]) -> Result<(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::command;
+
+    #[test]
+    fn error_that_the_installation_turns_off_stays_off_and_unknown_warnings_go() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("old.c"), "static untyped;\n").unwrap();
+        // As strict as gcc is by default from 14 on.
+        let script = super::without_warnings("cc -Werror=implicit-int");
+        let compile = |flags: &str| {
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", &script, "sh", "-c", "old.c"]).args(flags.split(' '));
+            command::output(shell.current_dir(&folder))
+        };
+        compile("-Wall").unwrap_err();
+        compile("-Wno-error=implicit-int -Wno-error=unheard-of -Werror=unheard-of").unwrap();
+        compile("-Wno-implicit-int -Wno-unheard-of -Wunheard-of").unwrap();
+    }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// Raise this when the same inputs start to give another build, so that caches are not reused.
-const REVISION: u32 = 2;
+const REVISION: u32 = 3;
 /// Lets the linker shuffle single functions.
 const FOR_LAYOUTS: &str = "-ffunction-sections";
 

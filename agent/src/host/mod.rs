@@ -1,5 +1,7 @@
 //! All that differs between Linux and macOS.
 
+#[cfg(any(target_os = "macos", test))]
+mod install_names;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]

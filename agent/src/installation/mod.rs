@@ -6,6 +6,7 @@ use crate::{account::Account, command};
 use anyhow::{Context, Result};
 use inventory::Inventory;
 use pgduel_model::{Digest, event::Binary, limits};
+use pgduel_source::Patched;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -163,6 +164,12 @@ pub(crate) fn version(root: &Path, account: &Account) -> Result<String> {
 pub(crate) fn major(version: &str) -> u32 {
     let digits = version.split(|c: char| !c.is_ascii_digit()).next();
     digits.and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX)
+}
+
+/// That of what a source will build, as its configure gives it.
+pub(crate) fn major_of_source(source: &Patched) -> Option<u32> {
+    let configure = std::fs::read_to_string(source.base_folder().join("configure")).ok()?;
+    configure.lines().find_map(|line| line.strip_prefix("PACKAGE_VERSION='")).map(major)
 }
 
 /// The name of the server's program in `bin`.

@@ -5,11 +5,11 @@ mod staleness;
 use super::site::{PREFIX, Site};
 use super::system::{BuildSystem, Change};
 use super::toolchain::Recipe;
-use crate::{files, host};
+use crate::{files, host, installation};
 use anyhow::{Result, bail};
 use pgduel_source::{Manifest, Patched};
 use staleness::Reach;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
@@ -20,13 +20,6 @@ const FOR_OLD_SOURCES: &str = "-std=gnu11 -Wno-error=implicit-function-declarati
 const MODERN_FROM: u32 = 18;
 
 pub(super) struct Make<'a>(pub Site<'a>);
-
-/// As configure gives it.
-fn major_version(source: &Patched) -> Option<u32> {
-    let configure = fs::read_to_string(source.base_folder().join("configure")).ok()?;
-    let version = configure.lines().find_map(|line| line.strip_prefix("PACKAGE_VERSION='"))?;
-    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-}
 
 /// About how many files a whole build compiles, for the progress bar.
 fn count_objects(manifest: &Manifest, recipe: &Recipe) -> u64 {
@@ -72,7 +65,7 @@ impl BuildSystem for Make<'_> {
         }
         let began = SystemTime::now();
         self.compile(0)?;
-        if account.acting(|| staleness::outdate_stale_links(tree, began))? {
+        if account.acting(|| staleness::outdate_left_behind(tree, began))? {
             self.compile(0)?;
         }
         Ok(())
@@ -100,7 +93,8 @@ impl BuildSystem for Make<'_> {
 impl Make<'_> {
     fn configure(&self, source: &Patched) -> Result<()> {
         let (site, recipe) = (&self.0, self.0.recipe);
-        let is_old = major_version(source).is_some_and(|version| version < MODERN_FROM);
+        let is_old =
+            installation::major_of_source(source).is_some_and(|version| version < MODERN_FROM);
         let cflags = if is_old {
             format!("{FOR_OLD_SOURCES} {}", recipe.cflags)
         } else {

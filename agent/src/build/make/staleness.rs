@@ -52,34 +52,63 @@ pub(super) fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
 }
 
 /// The variants `*_srv.o` and `*_shlib.o` borrow the dependencies of their client siblings, which
-/// leave out headers such as elog.h. And genbki.pl reads headers that its rule does not name.
+/// leave out headers such as elog.h. And genbki.pl reads headers that its rule does not name, as does
+/// the JIT compiler's list of types.
 pub(super) fn outdate_untracked_products(tree: &Path) -> Result<()> {
     let is_untracked = |file: &DirEntry| {
         let name = file.file_name().to_string_lossy();
-        ["_srv.o", "_shlib.o", "bki-stamp", "sql_help.h"].iter().any(|end| name.ends_with(end))
+        ["_srv.o", "_shlib.o", "bki-stamp", "sql_help.h", "llvmjit_types.bc"]
+            .iter()
+            .any(|end| name.ends_with(end))
     };
     files_in(tree)?.iter().filter(|file| is_untracked(file)).try_for_each(outdate)
 }
 
-/// PostgreSQL's rules name static libraries only as order-only prerequisites, so make does not link
-/// their users again. Outdates all that was linked before a library changed; true if there was any.
-pub(super) fn outdate_stale_links(tree: &Path, make_began: SystemTime) -> Result<bool> {
+/// Outdates what a run of make has left behind; true if there was any.
+pub(super) fn outdate_left_behind(tree: &Path, make_began: SystemTime) -> Result<bool> {
     let files = files_in(tree)?;
-    let is_library = |file: &&DirEntry| file.path().extension().is_some_and(|it| it == "a");
-    let modified = |file: &DirEntry| anyhow::Ok(file.metadata()?.modified()?);
-    let times: Vec<_> = files.iter().filter(is_library).map(modified).collect::<Result<_>>()?;
-    let Some(changed) = times.into_iter().max().filter(|time| *time + MAKE_TICK > make_began)
-    else {
-        return Ok(false);
-    };
-    let mut is_any_stale = false;
-    for file in &files {
-        if modified(file)? <= changed && is_linked(file)? {
-            outdate(file)?;
-            is_any_stale = true;
+    let is_new = |time: &SystemTime| *time + MAKE_TICK > make_began;
+    let stale = [stale_links(&files, is_new)?, stale_bitcode(&files, is_new)?].concat();
+    stale.iter().copied().try_for_each(outdate).map(|()| !stale.is_empty())
+}
+
+/// PostgreSQL's rules name static libraries only as order-only prerequisites, so make does not link
+/// their users again. This is all that was linked before a library changed.
+fn stale_links(files: &[DirEntry], is_new: impl Fn(&SystemTime) -> bool) -> Result<Vec<&DirEntry>> {
+    let libraries = with_extension(files, "a").map(|library| modified(library.path()));
+    let times: Vec<_> = libraries.collect::<Result<_>>()?;
+    let mut stale = Vec::new();
+    if let Some(changed) = times.into_iter().max().filter(is_new) {
+        for file in files {
+            if modified(file.path())? <= changed && is_linked(file)? {
+                stale.push(file);
+            }
         }
     }
-    Ok(is_any_stale)
+    Ok(stale)
+}
+
+/// A module's bitcode depends on its C file alone, and only its object on all that this includes.
+fn stale_bitcode(
+    files: &[DirEntry],
+    is_new: impl Fn(&SystemTime) -> bool,
+) -> Result<Vec<&DirEntry>> {
+    let mut stale = Vec::new();
+    for bitcode in with_extension(files, "bc") {
+        let object = bitcode.path().with_extension("o");
+        if object.exists() && is_new(&modified(&object)?) && !is_new(&modified(bitcode.path())?) {
+            stale.push(bitcode);
+        }
+    }
+    Ok(stale)
+}
+
+fn with_extension<'a>(files: &'a [DirEntry], end: &str) -> impl Iterator<Item = &'a DirEntry> {
+    files.iter().filter(move |file| file.path().extension().is_some_and(|it| it == end))
+}
+
+fn modified(path: &Path) -> Result<SystemTime> {
+    Ok(path.metadata()?.modified()?)
 }
 
 /// A program or a shared library: executable, and in ELF or Mach-O.
@@ -103,7 +132,26 @@ fn outdate(file: &DirEntry) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Reach, reach};
+    use super::*;
+
+    #[test]
+    fn bitcode_is_made_again_with_its_object_and_the_types_after_any_header() {
+        let (tree, now) = (tempfile::tempdir().unwrap(), SystemTime::now());
+        let earlier = now - Duration::from_secs(60);
+        let old = ["left.bc", "kept.bc", "kept.o", "llvmjit_types.bc"].map(|name| (name, earlier));
+        let new = ["left.o", "made.bc", "made.o"].map(|name| (name, now));
+        for (name, time) in old.into_iter().chain(new) {
+            File::create(tree.path().join(name)).unwrap().set_modified(time).unwrap();
+        }
+        let outdated = || {
+            let is_outdated = |name: &&str| modified(&tree.path().join(name)).unwrap() < earlier;
+            Vec::from_iter(old.iter().chain(&new).map(|(name, _)| *name).filter(is_outdated))
+        };
+        assert!(outdate_left_behind(tree.path(), now).unwrap());
+        assert_eq!(outdated(), ["left.bc"]);
+        outdate_untracked_products(tree.path()).unwrap();
+        assert_eq!(outdated(), ["left.bc", "llvmjit_types.bc"]);
+    }
 
     #[test]
     fn only_files_that_make_tracks_allow_an_incremental_build() {

@@ -28,8 +28,10 @@ pub(crate) const EXITED_CPU_IS_IN_TICKS: bool = true;
 /// Where servers put their dynamic shared memory.
 pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = Some("/dev/shm");
 
-/// Makes an installation's programs and modules load its own libpq, wherever it is moved.
-pub(crate) const MAKE_RELOCATABLE: &[&str] = &["rpathdir=$$ORIGIN/../lib"];
+/// Makes an installation's programs and modules load its own libpq, wherever it is moved. Not by
+/// `rpathdir`, which PL/Python and PL/Perl set to where their own libraries are.
+pub(crate) const MAKE_RELOCATABLE: &[&str] =
+    &["rpath=-Wl,-rpath,'$(subst $(libdir),$$ORIGIN/../lib,$(rpathdir))',--enable-new-dtags"];
 
 /// The same for Meson: its options, and those of the linker.
 pub(crate) const MESON_RELOCATABLE: (&[&str], &str) =
@@ -148,5 +150,22 @@ impl Drop for FileIdentity {
     fn drop(&mut self) {
         setfsuid(self.0);
         setfsgid(self.1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_path_to_the_installations_own_libraries_becomes_relative() {
+        let folder = tempfile::tempdir().unwrap();
+        // As PostgreSQL's makefiles set these.
+        let makefile = "libdir = /p/lib\nrpathdir = $(libdir)\nrpath = -Wl,-rpath,'$(rpathdir)'\n\
+            all: ; @$(MAKE) -s psql plpython\nplpython: rpathdir = /python\npsql plpython: ; @echo $(rpath)\n";
+        std::fs::write(folder.path().join("Makefile"), makefile).unwrap();
+        let mut make = std::process::Command::new("make");
+        make.current_dir(&folder).env_remove("MAKEFLAGS").args(super::MAKE_RELOCATABLE);
+        let options = crate::command::output(&mut make).unwrap();
+        let paths = options.lines().filter_map(|line| line.split(',').nth(2));
+        assert_eq!(Vec::from_iter(paths), ["$ORIGIN/../lib", "/python"]);
     }
 }

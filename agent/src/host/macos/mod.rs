@@ -46,10 +46,11 @@ pub(crate) fn finish_relocation(
                 continue;
             }
             let libraries = command::output(tool("otool").arg("-L").arg(&path))?;
-            for old in libraries.lines().skip(1).filter_map(|line| line.split_whitespace().next()) {
-                let Some(rest) = old.strip_prefix(prefix) else { continue };
-                let new = format!("@loader_path/..{rest}");
-                command::output(tool("install_name_tool").args(["-change", old, &new]).arg(&path))?;
+            let name = entry.file_name();
+            let options =
+                super::install_names::options(&name.to_string_lossy(), &libraries, prefix);
+            if !options.is_empty() {
+                command::output(tool("install_name_tool").args(options).arg(&path))?;
             }
         }
     }
@@ -88,8 +89,13 @@ pub(crate) fn flush(path: &Path) -> Result<()> {
     }
 }
 
-/// macOS cannot be asked to drop one file from its cache.
-pub(crate) fn forget(_: &std::fs::File) {}
+/// Drops a file's clean pages from the system's cache. macOS has no `posix_fadvise`.
+pub(crate) fn forget(file: &std::fs::File) {
+    // SAFETY: the mapping is never read, so a change to the file cannot matter.
+    let Ok(mapping) = (unsafe { memmap2::Mmap::map(file) }) else { return };
+    // SAFETY: the range is mapped.
+    unsafe { libc::msync(mapping.as_ptr().cast_mut().cast(), mapping.len(), libc::MS_INVALIDATE) };
+}
 
 pub(crate) enum CpuEvents {}
 
