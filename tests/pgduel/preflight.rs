@@ -23,7 +23,7 @@ fn absurd_size_is_refused_with_the_numbers() {
 fn each_resource_is_checked() {
     let sandbox = Sandbox::new();
     for (rest, refusal) in [
-        ("needs.locks = '1M'", "lock table: needs 1000000, has 7168"),
+        ("needs.locks = '1M'", "lock table: needs 1000000, has "),
         ("needs.memory = '900TB'", "memory: needs 900.0 TB"),
         ("needs.disk = '900TB'", "disk: needs 1.8 PB"),
         ("settings.max_locks_per_transaction = 2000000000", "shared memory: needs 103.9 TB"),
@@ -40,6 +40,19 @@ fn each_resource_is_checked() {
         .finish()
         .exits(1)
         .says("open files: needs 64, has 50");
+}
+
+#[test]
+fn lock_table_is_that_of_the_sources_version_and_has_no_slack_from_19_on() {
+    let sandbox = Sandbox::new();
+    let check = |version: &str, locks: u32| {
+        sandbox.small_source(version, &format!("PACKAGE_VERSION='{version}'\n"));
+        sandbox.write("spec.toml", format!("needs.locks = {locks}\n{}", step("SELECT 1", "")));
+        sandbox.pgduel(&format!("check spec.toml --base ./{version} --format json"))
+    };
+    assert!(!warns(&check("19beta1", 17408).exits(0).json(), "lock-table-tight"));
+    check("19beta1", 17409).exits(1).says("lock table: needs 17409, has 17408");
+    assert!(warns(&check("18.1", 17409).exits(0).json(), "lock-table-tight"));
 }
 
 #[test]

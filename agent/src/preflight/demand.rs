@@ -1,5 +1,6 @@
 //! What a point takes, worked out from its spec. `docs/figures.md` has the measurements behind the constants.
 
+use super::locks::{LockTable, number};
 use crate::files::Extent;
 use pgduel_model::plan::{Method, Plan, Point, Settings, Share, Stage, Step};
 use pgduel_model::{bytes, sql};
@@ -23,18 +24,6 @@ const LOCK_BYTES: u64 = 420;
 const OTHER_SHARED_BYTES: u64 = 22 * MB;
 /// A buffer's descriptor, and its entry in the lookup table.
 const BUFFER_OVERHEAD: u64 = 140;
-/// The settings for processes with a share of the lock table, with their defaults on 18.
-const LOCKING_PROCESSES: [(&str, u64); 5] = [
-    ("max_connections", 100),
-    ("autovacuum_worker_slots", 16),
-    ("max_worker_processes", 8),
-    ("max_wal_senders", 10),
-    ("max_prepared_transactions", 0),
-];
-/// The autovacuum launcher and the slot synchroniser.
-const SPECIAL_PROCESSES: u64 = 2;
-/// Processes with a share of the lock table, besides `max_connections`, at the least.
-const OTHER_PROCESSES: u64 = 12;
 /// A relation's entry in the shared statistics.
 const STATISTICS_BYTES: u64 = 400;
 /// A server refuses to start with fewer.
@@ -59,8 +48,6 @@ pub(crate) struct Demand {
     pub memory_bytes: u64,
     pub(super) statistics_bytes: u64,
     pub(super) locks: u64,
-    /// Of the smallest lock table.
-    pub(super) lock_slots: u64,
     pub(super) open_files: u64,
     /// Of one run of the setup.
     pub setup_seconds: f64,
@@ -110,7 +97,6 @@ impl Demand {
             memory_bytes: shared_bytes.saturating_add(needs.memory_bytes),
             statistics_bytes: relations.saturating_mul(STATISTICS_BYTES),
             locks: needs.locks,
-            lock_slots: settings().map(lock_slots).min().unwrap_or(0),
             open_files: pgbenches()
                 .map(|it| it.clients.saturating_add(3))
                 .fold(MIN_OPEN_FILES, u64::max),
@@ -154,10 +140,6 @@ fn fewest_fixtures(plan: &Plan, point: &Point) -> u64 {
     }
 }
 
-fn number(settings: &Settings, name: &str) -> Option<u64> {
-    settings.get(name)?.value.trim().parse().ok()
-}
-
 /// A bare number counts `unit`s.
 fn size(settings: &Settings, name: &str, unit: u64, default: u64) -> u64 {
     let with_unit = || bytes::parse(&settings.get(name)?.value).ok();
@@ -169,18 +151,9 @@ fn size(settings: &Settings, name: &str, unit: u64, default: u64) -> u64 {
 
 fn shared_memory(settings: &Settings) -> u64 {
     let buffers = size(settings, "shared_buffers", 8192, 128 * MB);
-    let processes =
-        LOCKING_PROCESSES.iter().map(|(name, default)| number(settings, name).unwrap_or(*default));
-    let locks = processes
-        .fold(SPECIAL_PROCESSES, u64::saturating_add)
-        .saturating_mul(number(settings, "max_locks_per_transaction").unwrap_or(64));
+    // The newest version's is the largest.
+    let locks = LockTable::of(settings, u32::MAX).slots;
     [buffers, buffers / 8192 * BUFFER_OVERHEAD, locks.saturating_mul(LOCK_BYTES)]
         .into_iter()
         .fold(OTHER_SHARED_BYTES, u64::saturating_add)
-}
-
-fn lock_slots(settings: &Settings) -> u64 {
-    let processes =
-        number(settings, "max_connections").unwrap_or(100).saturating_add(OTHER_PROCESSES);
-    number(settings, "max_locks_per_transaction").unwrap_or(64).saturating_mul(processes)
 }

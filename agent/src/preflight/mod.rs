@@ -3,6 +3,7 @@
 mod demand;
 mod installations;
 mod largest;
+mod locks;
 
 pub(crate) use demand::Demand;
 pub(crate) use installations::check_counters;
@@ -11,17 +12,17 @@ pub use installations::check_installations;
 use crate::{account::Account, files::Extent, fixture_cache::FixtureCache, host, workspace};
 use crate::{fault::Blame, journal::Journal, task::Task};
 use anyhow::{Context, Result, bail};
+use locks::LockTable;
 use nix::sys::resource::{Resource, getrlimit};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Plan, Point};
 use pgduel_model::{bytes, describe_params};
 use pgduel_model::{event::Fault, plan::FEATURES};
+use pgduel_source::Cache;
 use serde::Serialize;
 use std::{path::Path, time::Duration};
 
-/// A lock table can outgrow its nominal size, into spare shared memory.
-const SPARE_LOCKS: u64 = 20_000;
 /// Below PostgreSQL's default `max_files_per_process`, backends reopen files more often.
 const USUAL_OPEN_FILES: u64 = 1000;
 /// With a container's default /dev/shm, warning of less would be noise.
@@ -62,10 +63,17 @@ struct Capacity {
     memory: u64,
     dynamic_shared_bytes: u64,
     open_files: u64,
+    /// By arm, for the size of its lock table.
+    versions: Vec<u32>,
 }
 
 impl Capacity {
-    fn here(dir: &Path, account: &Account, memory_limit: Option<u64>) -> Result<Self> {
+    fn here(
+        dir: &Path,
+        account: &Account,
+        memory_limit: Option<u64>,
+        versions: Vec<u32>,
+    ) -> Result<Self> {
         let free = host::room(dir).with_context(|| format!("cannot size up {}", dir.display()))?;
         let cached = account
             .acting(|| Ok(FixtureCache::in_home(&workspace::home(dir, account)).extent()))?;
@@ -78,6 +86,7 @@ impl Capacity {
                 .min(memory_limit.unwrap_or(u64::MAX)),
             dynamic_shared_bytes: dynamic.map_or(u64::MAX, |room| room.bytes),
             open_files: getrlimit(Resource::RLIMIT_NOFILE)?.0,
+            versions,
         })
     }
 }
@@ -93,7 +102,8 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
         let message = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores.";
         journal.warn(Concern::Throttled.warning(message));
     }
-    let capacity = Capacity::here(&task.dir, &task.account, task.memory_bytes)?;
+    let versions = locks::versions(&task.plan, &task.cache, &task.account);
+    let capacity = Capacity::here(&task.dir, &task.account, task.memory_bytes, versions)?;
     let of_others = (0..task.plan.points.len()).filter(|index| !task.has_point(*index));
     let left_out: Vec<_> = of_others.chain(task.resume.finished_points.iter().copied()).collect();
     let preflight = Preflight::of(&task.plan, &left_out, &capacity);
@@ -105,7 +115,9 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
 impl Preflight {
     /// For a job that `run` would take with its default account, and with at most so many bytes of memory.
     pub fn within(plan: &Plan, dir: &Path, memory: Option<u64>) -> Result<Self> {
-        Ok(Self::of(plan, &[], &Capacity::here(dir, &Account::choose(None)?, memory)?))
+        let account = Account::choose(None)?;
+        let versions = locks::versions(plan, &Cache::open(dir)?, &account);
+        Ok(Self::of(plan, &[], &Capacity::here(dir, &account, memory, versions)?))
     }
 
     fn of(plan: &Plan, finished: &[usize], capacity: &Capacity) -> Self {
@@ -138,22 +150,23 @@ impl Preflight {
             "Choose a smaller size or another --dir; --method alternate needs fewer copies.";
         const MEMORY: &str =
             "Choose a smaller size, or lower shared_buffers or max_locks_per_transaction.";
-        let lock_remedy = "Raise max_locks_per_transaction.";
-        for (name, needed, available, slack, is_in_bytes, remedy) in [
+        const LOCKS: &str = "Raise max_locks_per_transaction.";
+        let arms = point.workloads.iter().zip(&host.versions);
+        let tables: Vec<_> =
+            arms.map(|(it, version)| LockTable::of(&it.settings, *version)).collect();
+        let of_locks =
+            tables.iter().map(|it| ("lock table", demand.locks, it.slots, it.slack, false, LOCKS));
+        let of_files =
+            ("open files", demand.open_files, host.open_files, 0, false, "Raise `ulimit -n`.");
+        let of_room = [
             ("disk", demand.room.bytes, host.room.bytes, 0, true, DISK),
             ("inodes", demand.room.files, host.room.files, 0, false, DISK),
             ("memory", demand.memory_bytes, host.memory, 0, true, MEMORY),
             ("shared memory", demand.shared_bytes, host.memory, 0, true, MEMORY),
-            (
-                "lock table",
-                demand.locks,
-                demand.lock_slots,
-                demand.lock_slots.saturating_add(SPARE_LOCKS),
-                false,
-                lock_remedy,
-            ),
-            ("open files", demand.open_files, host.open_files, 0, false, "Raise `ulimit -n`."),
-        ] {
+        ];
+        for (name, needed, available, slack, is_in_bytes, remedy) in
+            of_room.into_iter().chain(of_locks).chain([of_files])
+        {
             let fits = needed <= available.saturating_add(slack);
             let new = Requirement {
                 name,
@@ -170,7 +183,7 @@ impl Preflight {
                 None => self.resources.push(new),
             }
         }
-        self.warn_of(demand, host);
+        self.warn_of(demand, host, tables.iter().map(|it| it.slots).min().unwrap_or(0));
         let rounds = [point.sampling.all_looks()[0].pairs, point.sampling.pairs.most()];
         for (seconds, rounds) in self.seconds.iter_mut().zip(rounds) {
             *seconds = seconds.saturating_add(
@@ -181,7 +194,7 @@ impl Preflight {
     }
 
     /// Of what may still work. The largest point comes first, and so gives the numbers.
-    fn warn_of(&mut self, demand: &Demand, host: &Capacity) {
+    fn warn_of(&mut self, demand: &Demand, host: &Capacity, lock_slots: u64) {
         let mut warn = |holds: bool, concern: Concern, message: String| {
             if holds && self.warnings.iter().all(|warning| warning.code != concern.code()) {
                 self.warnings.push(concern.warning(message));
@@ -207,11 +220,11 @@ impl Preflight {
             ),
         );
         warn(
-            demand.locks > demand.lock_slots,
+            demand.locks > lock_slots,
             Concern::LockTableTight,
             format!(
                 "A transaction takes {} locks, and the lock table is sized for {}.",
-                demand.locks, demand.lock_slots
+                demand.locks, lock_slots
             ),
         );
         warn(
