@@ -13,6 +13,7 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
     let Task { plan, cancel, .. } = task;
     let _awake = workspace.stay_awake()?;
     journal.record(Event::Started(task.host.clone()));
+    measure::cold::check_host(task)?;
     preflight::check(task, journal)?;
     measure::counters::check_host(plan)?;
 

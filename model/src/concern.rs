@@ -70,7 +70,6 @@ concerns! {
     MeasureAbsent "measure-absent" ""
     QueryFailed "query-failed" "The summary leaves them out."
     ShellError "shell-error" "A pipeline exits as its last command does, and psql needs -v ON_ERROR_STOP=1."
-    NotCold "not-cold" "Put --dir on a disk, and use Linux."
     FewTransactions "few-transactions" "Give pgbench more `seconds` or `transactions`."
     Suspended "suspended" ""
     WalCreated "wal-created" ""

@@ -55,19 +55,19 @@ fn steps_around_a_restart_still_take_turns() {
 }
 
 #[test]
-fn cold_start_reads_from_the_disk_or_says_that_it_does_not() {
+fn cold_start_reads_from_the_disk_or_is_refused() {
     let setup = "[[setup]]\nsql = 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 60000)'\n";
     let spec = [setup, &server("cold-start"), &step("SELECT count(*) FROM t", "")].concat();
-    let run = |sandbox: Sandbox| {
-        sandbox.run(&spec, &format!("--base {} --pairs 1", installation())).exits(0).json()
-    };
-    let report = run(Sandbox::on_disk());
-    if std::env::consts::OS != "linux" {
-        return assert!(warns(&report, "not-cold"));
-    }
+    let options = format!("--base {} --pairs 1", installation());
+    let report = Sandbox::on_disk().run(&spec, &options).exits(0).json();
     let read = report["points"][0]["cluster"]["base"]["cold_reads"].as_str().unwrap();
     let bytes = pgduel_model::bytes::parse(read.split(" at ").next().unwrap()).unwrap();
-    assert!(bytes > 20_000_000 && !warns(&report, "not-cold"), "{report}");
+    assert!(bytes > 20_000_000, "{report}");
+
+    if std::env::consts::OS == "linux" {
+        let refused = Sandbox::within("/dev/shm").run(&spec, &options).exits(1);
+        refused.says("a cold start would not be cold").says("keeps its files in memory");
+    }
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn built_in_benchmarks_run_on_every_version() {
 
 #[test]
 fn the_other_built_in_benchmarks_run() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::on_disk();
     for (job, measures) in [
         ("drop-tables --set tables=20", vec!["DROP", "COMMIT"]),
         ("first-query --set partitions=20", vec!["first", "warm", "warm planning"]),

@@ -4,7 +4,7 @@ mod action;
 mod buffers;
 mod choice;
 mod clock;
-mod cold;
+pub(crate) mod cold;
 pub(crate) mod counters;
 mod expect;
 mod extras;
