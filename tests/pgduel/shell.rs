@@ -13,7 +13,7 @@ fn shell_finds_the_server_and_values_reach_it_as_text() {
         measure = "m"
         shell = '''
         # It's the same in any quotes.
-        printf '%s\n' ${text} "${text}" '${text}' "$(printf %s ${text})" | psql -c "COPY t FROM STDIN (FORMAT csv, QUOTE '~')"'''
+        printf '%s\n' ${text} "${text}" '${text}' "$(case a in a) printf %s ${text};; esac)" | psql -c "COPY t FROM STDIN (FORMAT csv, QUOTE '~')"'''
         [[step]]
         sql = "SELECT count(*) FROM t WHERE a = $q$${text}$q$"
         expect = 4
