@@ -19,6 +19,13 @@ use nix::sys::stat::{Mode, umask};
 const OPEN_FILES: nix::libc::rlim_t = 10_240;
 
 fn main() {
+    // Only pgduel itself calls this, so it is kept out of the help and the completions.
+    if let [_, command, mark] = &Vec::from_iter(std::env::args_os())[..]
+        && command == pgduel_agent::END_MARKED
+    {
+        let ended = pgduel_agent::end_marked(&mark.to_string_lossy());
+        std::process::exit(ended.map_or_else(output::report_error, |()| output::Exit::Done) as i32);
+    }
     let cli = cli::Cli::parse();
     output::start_log(matches!(cli.command, cli::Command::Agent(_)));
     // The account that builds must be able to read the sources. What is private says so itself.

@@ -2,15 +2,20 @@
 
 use crate::host;
 use anyhow::{Context, Result, bail};
-use nix::unistd::{Gid, Uid, User};
+use nix::unistd::{Gid, Group, Uid, User};
 use std::cell::Cell;
 use std::ffi::OsStr;
-use std::os::unix::process::CommandExt;
+use std::fs::{self, Permissions};
+use std::os::unix::{fs::PermissionsExt, process::CommandExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// Not `postgres`, which owns the machine's real databases.
-const DEFAULT_USERS: [&str; 2] = ["pgduel", "nobody"];
+const DEFAULT_USERS: [&str; 2] = ["pgduel", SHARED_USER];
+/// All sorts of services run as this user, so its id keeps nothing private.
+pub(crate) const SHARED_USER: &str = "nobody";
+/// Neither Debian nor systemd hands these out, and a container's user namespace still maps them.
+const SPARE_GROUPS: std::ops::Range<u32> = 65_520..65_533;
 
 #[derive(Clone)]
 pub(crate) struct Account {
@@ -39,6 +44,13 @@ impl Drop for Acting {
     }
 }
 
+fn spare_group() -> Result<Gid> {
+    let is_spare = |gid: &Gid| Group::from_gid(*gid).is_ok_and(|group| group.is_none());
+    SPARE_GROUPS.map(Gid::from_raw).find(is_spare).context(
+        "no group id is spare to keep a job apart from nobody's other processes. Make a user named pgduel.",
+    )
+}
+
 /// Refuses a `--run-as` that cannot work.
 pub fn check_account(run_as: Option<&str>) -> Result<()> {
     Account::choose(run_as).map(drop)
@@ -59,7 +71,13 @@ impl Account {
         } else if !own.is_root() && user.uid != own {
             bail!("--run-as: only root can run things as {}", user.name);
         }
-        Ok(Self { name: user.name, ids: own.is_root().then_some((user.uid, user.gid)) })
+        let gid = if user.name == SHARED_USER { spare_group()? } else { user.gid };
+        Ok(Self { name: user.name, ids: own.is_root().then_some((user.uid, gid)) })
+    }
+
+    /// What [`Self::choose`] needs in order to give this account again.
+    pub(crate) fn run_as(&self) -> Option<&str> {
+        self.ids.map(|_| &*self.name)
     }
 
     pub(crate) fn uid(&self) -> Uid {
@@ -74,6 +92,20 @@ impl Account {
         let Some((uid, gid)) = self.ids else { return Ok(()) };
         nix::unistd::chown(path, Some(uid), Some(gid))
             .with_context(|| format!("cannot give {} to {}", path.display(), self.name))
+    }
+
+    /// Makes a folder the account's to work in, and closes it to all other processes.
+    pub(crate) fn enclose(&self, folder: &Path) -> Result<()> {
+        // The other processes of a shared user lack the group. That also keeps them from tracing ours.
+        let (owners, mode) = match self.ids {
+            Some((_, gid)) if self.name == SHARED_USER => (Some((Uid::effective(), gid)), 0o770),
+            ids => (ids, 0o700),
+        };
+        let enclose = || {
+            owners.map_or(Ok(()), |(uid, gid)| nix::unistd::chown(folder, Some(uid), Some(gid)))?;
+            fs::set_permissions(folder, Permissions::from_mode(mode))
+        };
+        enclose().with_context(|| format!("cannot give {} to {}", folder.display(), self.name))
     }
 
     /// Does file work with this account's rights. A job can plant links in its own folders, and

@@ -1,9 +1,10 @@
-//! Signals a child when pgduel dies, even by `kill -9`, where the system cannot do so itself.
+//! Acts when pgduel dies, even by `kill -9`, where the system cannot do so itself.
 
 use anyhow::{Context, Result};
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 const SCRIPT: &str = r#"while read -r line; do group=$line; done
@@ -17,6 +18,18 @@ impl Lifeline {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", SCRIPT, "sh"]);
         shell.arg(signal.as_str().trim_start_matches("SIG")).arg(child.to_string());
+        Self::start(&mut shell)
+    }
+
+    /// Runs a program in place of sending a signal.
+    pub(crate) fn running(program: &Path, arguments: &[&str]) -> Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        Self::start(
+            shell.args(["-c", r#"read -r _; exec "$@""#, "sh"]).arg(program).args(arguments),
+        )
+    }
+
+    fn start(shell: &mut Command) -> Result<Self> {
         shell.env_clear().process_group(0);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self(shell.spawn().context("cannot run /bin/sh")?))

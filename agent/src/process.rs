@@ -5,7 +5,7 @@ use crate::{command::cannot_run, host, lifeline::Lifeline};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use rustix::process::{WaitId, WaitIdOptions, waitid};
+use rustix::process::{WaitId, WaitIdOptions, WaitIdStatus, waitid};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -44,6 +44,10 @@ struct Record {
 }
 
 impl Record {
+    fn of(pid: Pid, kind: Kind) -> Self {
+        Self { pid: pid.as_raw(), birth: host::birth(pid), kind }
+    }
+
     fn is_alive(&self) -> bool {
         self.birth.is_some() && host::birth(Pid::from_raw(self.pid)) == self.birth
     }
@@ -64,6 +68,13 @@ impl Record {
             }
         }
     }
+}
+
+/// For processes that are no children. If one is a server, only it can reach its own.
+pub(crate) fn end_strays(pids: Vec<Pid>) {
+    // All at once, for an id may be another's by the time that the earlier ones have ended.
+    let records: Vec<_> = pids.into_iter().map(|pid| Record::of(pid, Kind::Postmaster)).collect();
+    records.iter().for_each(Record::end);
 }
 
 /// A process that is ended when this is dropped.
@@ -91,8 +102,7 @@ pub(crate) struct Registry(pub PathBuf);
 
 impl Registry {
     pub(crate) fn track(&self, pid: Pid, kind: Kind) -> Result<Tracked> {
-        let record = Record { pid: pid.as_raw(), birth: host::birth(pid), kind };
-        let tracked = Tracked { record, path: self.0.join(pid.to_string()) };
+        let tracked = Tracked { record: Record::of(pid, kind), path: self.0.join(pid.to_string()) };
         fs::write(&tracked.path, serde_json::to_vec(&tracked.record)?)
             .with_context(|| format!("cannot write in {}", self.0.display()))?;
         Ok(tracked)
@@ -172,11 +182,21 @@ impl Child {
         let (sender, ended) = mpsc::channel();
         let pid = rustix::process::Pid::from_child(&self.handle);
         std::thread::spawn(move || {
-            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-            rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), options)).ok();
+            await_end(|options| waitid(WaitId::Pid(pid), options));
             sender.send(Instant::now())
         });
         ended
+    }
+}
+
+/// Leaves the child to be reaped. macOS also reports one that is stopped, though it was not asked to.
+fn await_end(mut wait: impl FnMut(WaitIdOptions) -> rustix::io::Result<Option<WaitIdStatus>>) {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    while let Ok(Some(status)) = rustix::io::retry_on_intr(|| wait(options))
+        && !(status.exited() || status.killed() || status.dumped())
+    {
+        // Takes that report, which would otherwise come again at once.
+        wait(WaitIdOptions::STOPPED | WaitIdOptions::NOHANG).ok();
     }
 }
 
@@ -185,5 +205,34 @@ impl Drop for Child {
         self.tracked = None;
         self.lifeline = None;
         self.handle.wait().ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stop_is_no_end_and_is_heard_once_where_waitid_reports_it_unasked() {
+        let mut child = Command::new("sh").args(["-c", "kill -s STOP $$; exit 7"]).spawn().unwrap();
+        let (pid, own) =
+            (rustix::process::Pid::from_child(&child), Pid::from_raw(child.id() as i32));
+        let mut heard = Vec::new();
+        await_end(|options| {
+            let as_on_macos = options | WaitIdOptions::STOPPED;
+            if options.contains(WaitIdOptions::NOHANG) {
+                return waitid(WaitId::Pid(pid), as_on_macos);
+            } else if !heard.is_empty() {
+                let again = waitid(WaitId::Pid(pid), as_on_macos | WaitIdOptions::NOHANG)?;
+                assert!(again.is_none(), "the wait would spin");
+                kill(own, Signal::SIGCONT).unwrap();
+            }
+            let status = waitid(WaitId::Pid(pid), as_on_macos)?;
+            heard.push(status.and_then(|it| it.exit_status()));
+            Ok(status)
+        });
+        // Should the wait have ended early, the child must not be left stopped.
+        kill(own, Signal::SIGCONT).ok();
+        assert_eq!((child.wait().unwrap().code(), heard), (Some(7), vec![None, Some(7)]));
     }
 }

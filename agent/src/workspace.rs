@@ -1,13 +1,14 @@
 //! The folders of a task, held by one process at a time.
 //!
 //! ```text
-//! DIR/work/lock, processes/, logs/, sockets   pgduel's own
-//! DIR/work/UID/builds/, trees/, fixtures/     the account's: kept between tasks
-//! DIR/work/UID/scratch/                       the account's: emptied around each task
+//! DIR/work/lock, processes/, mark, logs/, sockets   pgduel's own
+//! DIR/work/UID/builds/, trees/, fixtures/           the account's: kept between tasks
+//! DIR/work/UID/scratch/                             the account's: emptied around each task
 //! ```
 
+use crate::account::{Account, SHARED_USER};
 use crate::process::{Child, Kind, Registry};
-use crate::{account::Account, cancel::Cancel, files, host};
+use crate::{cancel::Cancel, files, host, mark::TaskMark};
 use anyhow::{Context, Result};
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
@@ -21,6 +22,7 @@ pub(crate) struct Workspace {
     pub account: Account,
     pub cancel: Cancel,
     pub processes: Registry,
+    pub mark: TaskMark,
     /// Belongs to the account, so touch it only through `account.acting`.
     pub home: PathBuf,
     /// In /tmp, since a socket's path is short.
@@ -58,7 +60,13 @@ pub(crate) fn prepare(dir: &Path, account: &Account) -> Result<PathBuf> {
     create().with_context(|| {
         format!("cannot use {} (choose another place with --dir)", dir.display())
     })?;
-    account.give(&home)?;
+    account.enclose(&home)?;
+    // The folder may have been used before there was a user `pgduel`.
+    if let Ok(shared) = Account::choose(Some(SHARED_USER))
+        && self::home(dir, &shared).exists()
+    {
+        shared.enclose(&self::home(dir, &shared))?;
+    }
     account.acting(|| Ok(fs::read_dir(&home)?)).with_context(|| {
         format!("builds and servers run as {}, who cannot enter {}. Choose a --dir such as /var/tmp/pgduel.", account.name, dir.display())
     })?;
@@ -79,6 +87,7 @@ impl Workspace {
             account: account.clone(),
             cancel: cancel.clone(),
             processes: Registry(root.join("processes")),
+            mark: TaskMark::kept_in(root.join("mark")),
             sockets: PathBuf::new(),
             home,
             root,
@@ -91,13 +100,14 @@ impl Workspace {
             .tempdir_in("/tmp")?;
         std::os::unix::fs::symlink(sockets.path(), workspace.root.join("sockets"))?;
         workspace.sockets = sockets.keep();
-        account.give(&workspace.sockets)?;
+        account.enclose(&workspace.sockets)?;
         account.acting(|| Ok(fs::create_dir(workspace.scratch(""))?))?;
         Ok(Some(workspace))
     }
 
     fn clear(&self) -> Result<()> {
         self.processes.end_leftovers()?;
+        self.mark.end_leftovers()?;
         let link = self.root.join("sockets");
         if let Ok(sockets) = fs::read_link(&link) {
             if sockets.to_string_lossy().starts_with(&format!("/tmp/{SOCKETS_PREFIX}")) {

@@ -71,6 +71,33 @@ fn next_start_cleans_up_after_kill_9() {
 }
 
 #[test]
+fn server_of_a_shell_ends_with_kill_9_or_else_at_the_next_start() {
+    let sandbox = Sandbox::new();
+    let script = "pg_basebackup -c fast -D copy && pg_ctl -D copy -w -l log -o \"-k $PGHOST -p 6000 -h ''\" start && sleep 603";
+    sandbox.write("shell.toml", format!("[[step]]\nmeasure = 'm'\nshell = '''{script}'''"));
+    let start = || {
+        let run = sandbox.start(&format!("run shell.toml --base {}", installation()));
+        wait_until("the shell's server", || {
+            sandbox.workers("state").iter().any(|(_, line)| line == "sleep 603").then_some(())
+        });
+        run
+    };
+    start().stop(Signal::SIGKILL);
+    wait_until("all servers to end", || sandbox.workers("state").is_empty().then_some(()));
+
+    let run = start();
+    let lifeline = format!(
+        "ps -A -o ppid,pid,args | awk '$1 == {} && /end-marked/ {{ print $2 }}'",
+        run.pid()
+    );
+    kill(Pid::from_raw(sandbox.shell(&lifeline).parse().unwrap()), Signal::SIGKILL).unwrap();
+    run.stop(Signal::SIGKILL);
+    sandbox.worker("state", "-D copy");
+    sandbox.run(&two_arms(&step("SELECT 1", "")), "--pairs 1").exits(0);
+    assert_eq!(sandbox.workers("state"), []);
+}
+
+#[test]
 fn ctrl_c_ends_every_process_of_a_build() {
     let sandbox = Sandbox::new();
     let run = sandbox

@@ -5,7 +5,7 @@ use regex::Regex;
 use std::collections::BTreeSet;
 
 /// From the lowest. A module may name only those before it.
-const MODULES: &str = "cancel command fault files host account lifeline process outbox journal machine workspace \
+const MODULES: &str = "cancel command fault files host account lifeline process mark outbox journal machine workspace \
      installation postgres task build fixture_cache preflight context fixture measure runner gc link deprecated";
 
 #[test]

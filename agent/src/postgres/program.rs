@@ -125,7 +125,8 @@ impl Server<'_> {
         let (workspace, folder) = (self.workspace, self.program_folder()?);
         let name = program.words.first().map_or("", String::as_str);
         let mut command = program.command(workspace, name)?;
-        let descendants = program.shell.map(|_| Descendants::of(&mut command, workspace));
+        let descendants =
+            program.shell.map(|_| Descendants::of(&mut command, workspace)).transpose()?;
         command
             .args(&program.words[1..])
             .current_dir(&folder)
