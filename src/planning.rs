@@ -96,10 +96,20 @@ fn looks_like_a_file(text: &str) -> bool {
 }
 
 fn overrides(mut changes: Changes, pinner: &mut Pinner) -> Result<Overrides> {
-    if let Some(entry) = changes.commitfest {
-        let (base, range) = pinner.commitfest(entry).map_err(anyhow::Error::msg)?;
+    let mut entries = Vec::new();
+    if !changes.commitfest.is_empty() {
+        let (base, ranges) = pinner.commitfest(&changes.commitfest).map_err(anyhow::Error::msg)?;
         changes.base = changes.base.or(changes.arm.is_empty().then_some(base));
-        changes.patch.insert(0, range);
+        // On bases of their own, the entries would also differ by what master has gained.
+        let patches = std::mem::take(&mut changes.patch);
+        for (entry, range) in changes.commitfest.iter().zip(ranges) {
+            let name = if changes.commitfest.len() == 1 {
+                "patched".into()
+            } else {
+                format!("cf-{entry}")
+            };
+            entries.push((name, [vec![range], patches.clone()].concat()));
+        }
     }
     ensure!(
         changes.vary.len() < 2,
@@ -113,7 +123,7 @@ fn overrides(mut changes: Changes, pinner: &mut Pinner) -> Result<Overrides> {
         arms: changes.arm,
         base: changes.base,
         patches: changes.patch,
-        variants: changes.variant.into_iter().map(variant).collect(),
+        variants: entries.into_iter().chain(changes.variant.into_iter().map(variant)).collect(),
         vary: changes.vary.pop(),
         extensions: changes.extension,
         instrument: changes.instrument,

@@ -84,13 +84,9 @@ pub fn revision(folder: &Path, reference: &str) -> Result<Revision> {
         .with_context(|| format!("cannot find `{reference}` in {}", folder.display()))?;
     let ask =
         |option: &[&str]| output(repository.git().arg("rev-list").args(option).args([&hash, "--"]));
-    let subject = ask(&["--max-count=1", "--format=%s"])?
-        .lines()
-        .nth(1)
-        .map(|it| limits::clip(it, limits::TITLE_BYTES));
     let position = ask(&["--first-parent", "--count"])?.parse()?;
     Ok(Revision {
-        subject: subject.unwrap_or_default(),
+        subject: limits::clip(&repository.subject(&hash)?, limits::TITLE_BYTES),
         date: repository.date(&hash).unwrap_or(0),
         position,
         hash,
@@ -180,6 +176,19 @@ impl Repository {
         let listing =
             output(self.git().args(["rev-list", "--max-count=1", "--timestamp", commit, "--"]));
         listing.ok()?.split(' ').next()?.parse().ok()
+    }
+
+    pub(super) fn subject(&self, commit: &str) -> Result<String> {
+        let listing =
+            output(self.git().args(["rev-list", "--max-count=1", "--format=%s", commit, "--"]))?;
+        Ok(listing.lines().nth(1).unwrap_or_default().to_owned())
+    }
+
+    /// By their dates, but never one before its descendant.
+    pub(super) fn newest(&self, commits: &[String]) -> Result<String> {
+        output(
+            self.git().args(["rev-list", "--max-count=1", "--date-order"]).args(commits).arg("--"),
+        )
     }
 
     fn parse(&self, reference: &str) -> Result<String> {

@@ -417,9 +417,9 @@ pub(crate) struct Changes {
     /// Add an arm: the baseline plus these files, folders or ranges of commits
     #[arg(long, value_name = "NAME=PATCH[,PATCH]", value_parser = assignment)]
     pub variant: Vec<(String, String)>,
-    /// Take the base and the patch from cfbot's branch for this commitfest entry
+    /// Take the base and the patch from cfbot's branch for this commitfest entry; several are an arm each, on the newest of their bases
     #[arg(long, value_name = "N")]
-    pub commitfest: Option<u32>,
+    pub commitfest: Vec<u32>,
     /// An arm for each value of a setting, in place of the base arm; the first is the baseline
     #[arg(long, value_name = "NAME=V1,V2", value_parser = assignment)]
     pub vary: Vec<(String, String)>,
@@ -466,7 +466,7 @@ impl Changes {
         let lists = [&self.arm, &self.variant, &self.vary, &self.extension];
         self.base.is_some()
             || self.control
-            || self.commitfest.is_some()
+            || !self.commitfest.is_empty()
             || !self.patch.is_empty()
             || lists.iter().any(|it| !it.is_empty())
     }

@@ -52,27 +52,61 @@ fn patches_come_through_a_pipe() {
     }
 }
 
+fn check_entries(sandbox: &Sandbox, options: &str) -> Finished {
+    let mut command = sandbox.command(&format!("check grant-revoke {options} --format json"));
+    let cfbot = format!("file://{}", sandbox.path("").display());
+    Running::start(command.env("PGDUEL_CFBOT", cfbot)).finish()
+}
+
+fn merge_as_cfbot(sandbox: &Sandbox, entry: u32, base: &str, branch: &str) {
+    sandbox.shell(&format!(
+        "git checkout -qB cf/{entry} {base}; git merge -q --no-ff -m '[CF {entry}] v1' {branch}"
+    ));
+}
+
 #[test]
 fn commitfest_entry_is_its_series_on_the_commit_that_cfbot_used() {
     let sandbox = checkout();
-    let check = |entry: u32| {
-        let mut command =
-            sandbox.command(&format!("check grant-revoke --commitfest {entry} --format json"));
-        Running::start(
-            command.env("PGDUEL_CFBOT", format!("file://{}", sandbox.path("").display())),
-        )
-        .finish()
-    };
-    sandbox.shell("git checkout -qb cf/5432 master~1; git merge -q --no-ff --no-edit fast");
+    let check = |entry: u32| check_entries(&sandbox, &format!("--commitfest {entry}"));
+    merge_as_cfbot(&sandbox, 5432, "master~1", "fast");
     assert_eq!(subjects(&check(5432).exits(0).json()["arms"][1]), ["Spell out 4", "Add y"]);
-    sandbox.shell("git reset -q --hard master; git cherry-pick fast >/dev/null");
+    sandbox.shell("git branch cf/543; git checkout -qb v2 master; git cherry-pick fast >/dev/null");
+    merge_as_cfbot(&sandbox, 5432, "master", "v2");
     let forced = check(5432).exits(0).json();
+    assert_eq!(texts(&forced["arms"], "name"), ["base", "patched"]);
     assert_eq!(subjects(&forced["arms"][1]), ["Add y"]);
     assert_eq!(
         forced["arms"][0]["source_digest"],
         sandbox.json("check grant-revoke --base master")["arms"][0]["source_digest"]
     );
     check(7).exits(2).says("cannot find `cf/7`");
+    sandbox.shell("git branch cf/8 master");
+    check(8).exits(2).says("cf/8 holds no patch").says("(Later)");
+    check(543).exits(2).says("cf/543 holds no patch");
+}
+
+#[test]
+fn commitfest_entries_are_an_arm_each_on_the_newest_of_their_bases() {
+    let sandbox = checkout();
+    sandbox.shell(
+        "git checkout -qb other master; echo z >src/backend/z.c; git add .; git commit -qm 'Add z'",
+    );
+    merge_as_cfbot(&sandbox, 1, "master~1", "fast");
+    merge_as_cfbot(&sandbox, 2, "master", "other");
+    let by_hand =
+        "check grant-revoke --base master --variant cf-1=master..fast --variant cf-2=master..other";
+    let expected = sandbox.json(by_hand)["arms"].clone();
+    let arms = |options| check_entries(&sandbox, options).exits(0).json()["arms"].clone();
+    assert_eq!(arms("--commitfest 1 --commitfest 2"), expected);
+    assert_eq!(arms("--commitfest 2 --commitfest 1")[0], expected[0]);
+
+    sandbox
+        .shell("git checkout -q master; sed -i.txt s/4/IV/ src/backend/x.c; git commit -qam Roman");
+    merge_as_cfbot(&sandbox, 2, "master", "other");
+    check_entries(&sandbox, "--commitfest 1 --commitfest 2")
+        .exits(2)
+        .says("cf/2~1")
+        .says("arm cf-1");
 }
 
 #[test]

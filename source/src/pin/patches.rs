@@ -17,23 +17,42 @@ const CFBOT_DEPTH: u32 = 120;
 type Outcome = Result<Patches, (usize, anyhow::Error)>;
 
 impl Pinner<'_> {
-    /// The SOURCE and the patch of a commitfest's entry. Both come from one fetch, since cfbot force-pushes.
-    pub fn commitfest(&mut self, entry: u32) -> Result<(String, String), String> {
+    /// The newest of the bases that cfbot has used for these entries, as a SOURCE, and each one's
+    /// patch. An entry's base and patch come from one fetch, since cfbot force-pushes.
+    pub fn commitfest(&mut self, entries: &[u32]) -> Result<(String, Vec<String>), String> {
+        self.pin_entries(entries).map_err(|error| self.blame(error))
+    }
+
+    fn pin_entries(&mut self, entries: &[u32]) -> Result<(String, Vec<String>)> {
         let location = std::env::var("PGDUEL_CFBOT").unwrap_or_else(|_| CFBOT.into());
-        let branch = format!("cf/{entry}");
-        let (base, range) =
-            (format!("{location}#{branch}~1"), format!("{location}#{branch}~1..{branch}"));
-        let mut pin = || {
+        let (mut bases, mut ranges, mut fetched) = (Vec::new(), Vec::new(), None);
+        for entry in entries {
+            let branch = format!("cf/{entry}");
             let (repository, name, [tip]) =
                 self.resolve(Some(&location), [&branch], Anchor::CommandLine, Some(CFBOT_DEPTH))?;
+            // If the patches added no commit, cfbot pushes master as it is.
+            let subject = repository.subject(&tip)?;
+            ensure!(
+                subject.starts_with(&format!("[CF {entry}]"))
+                    && repository.commit(&format!("{tip}^2")).is_ok(),
+                "{branch} holds no patch of that entry: it ends in {tip:.10} ({}), which is no merge of cfbot's with a subject that starts with `[CF {entry}]`. Take the patch from its mail, and give it with --base and --patch.",
+                limits::clip(&subject, limits::TITLE_BYTES)
+            );
             let parent = repository.commit(&format!("{tip}~1"))?;
+            let range = format!("{location}#{branch}~1..{branch}");
             let patches = branch::patches(self.cache, &repository, &branch, [&parent, &tip])?;
             self.ranges.insert(range.clone(), patches);
-            let source = self.commit(&repository, format!("{name}#{branch}~1"), parent)?;
-            self.pinned.insert(self.source_key(&base, Anchor::CommandLine)?, source);
-            anyhow::Ok(())
-        };
-        pin().map_err(|error| self.blame(error)).map(|()| (base, range))
+            ranges.push(range);
+            bases.push(parent);
+            fetched = Some((repository, name));
+        }
+        let (repository, name) = fetched.context("name an entry")?;
+        let newest = repository.newest(&bases)?;
+        let entry = entries[bases.iter().position(|base| *base == newest).unwrap_or(0)];
+        let source = self.commit(&repository, format!("{name}#cf/{entry}~1"), newest)?;
+        let base = format!("{location}#cf/{entry}~1");
+        self.pinned.insert(self.source_key(&base, Anchor::CommandLine)?, source);
+        Ok((base, ranges))
     }
 
     pub(super) fn series(&mut self, items: &[(&str, Anchor)]) -> Outcome {

@@ -9,7 +9,8 @@ impl Builder {
         let sandbox = &self.0;
         sandbox.write("length.toml", step("SELECT length(repeat('x', 5))", "metric = 'result'")).shell(
             "cp -a a checkout; cd checkout; git init -q -b master; git add -f .; git commit -qm Start; git checkout -qb twice
-             git apply ../repeat.patch; git commit -qam 'Repeat twice as often'; git format-patch -q -1 -o ../v1; git branch cf/5432",
+             git apply ../repeat.patch; git commit -qam 'Repeat twice as often'; git format-patch -q -1 -o ../v1; git checkout -qb cf/5432 master
+             git merge -q --no-ff -m '[CF 5432] Twice' twice; git checkout -q twice",
         );
         let run = |options: &str| {
             let mut command = sandbox.command(&format!("run ../length.toml {options} --cflags -O0 --cflags -ffunction-sections --pairs 1 --format json"));
