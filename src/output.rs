@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use log::LevelFilter;
+use pgduel_model::without_secrets;
 use pgduel_source::SourceError;
 use std::io::{ErrorKind, Write};
 use tonic::{Code, Status};
@@ -34,7 +35,7 @@ pub(crate) fn bad_input(error: impl std::fmt::Display) -> anyhow::Error {
 pub(crate) fn report_error(error: anyhow::Error) -> Exit {
     let status = error.downcast_ref::<Status>();
     let message = status.map_or_else(|| format!("{error:#}"), pgduel_proto::explain);
-    say(&format!("error: {message}"));
+    say(&format!("error: {}", without_secrets(&message)));
     let is_bad_input = error.is::<BadInput>()
         || matches!(error.downcast_ref(), Some(SourceError::Refused(_)))
         || status
@@ -55,7 +56,11 @@ pub(crate) fn start_log(is_agent: bool) {
         "pgduel_agent::link",
         if is_agent { LevelFilter::Info } else { LevelFilter::Off },
     );
-    logger.format(|to, line| writeln!(to, "{}", printable(&line.args().to_string()))).init();
+    logger
+        .format(|to, line| {
+            writeln!(to, "{}", printable(&without_secrets(&line.args().to_string())))
+        })
+        .init();
 }
 
 /// A closed stderr is no reason to stop a job.

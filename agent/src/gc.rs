@@ -6,6 +6,7 @@ use crate::fixture_cache::{FixtureCache, evict};
 use crate::machine::{MachineLock, Use, WAITING};
 use crate::{account::Account, cancel::Cancel, workspace, workspace::Workspace};
 use anyhow::Result;
+use pgduel_source::{Cache, Cleared};
 use serde::Serialize;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ pub struct Collection {
     pub run_as: Option<String>,
     /// Of the most recently used fixtures.
     pub keep_bytes: u64,
-    /// Builds and built trees too.
+    /// Builds, built trees and the copies of inputs too.
     pub all: bool,
     pub dry_run: bool,
 }
@@ -39,6 +40,12 @@ impl Collection {
             complaint.take_if(|_| workspace.is_none()).inspect(|line| log::info!("{line}"));
             Ok(workspace)
         };
+        // First, since it needs no room on a full disk.
+        let clear = |cache: Cache| cache.clear(|_| self.all, self.dry_run);
+        let inputs = Cache::existing(&self.dir)?.map(clear).transpose()?.into_iter().flatten();
+        let inputs = inputs.map(|Cleared { name, entries, bytes, freed_bytes }| {
+            Ok(Freed { cache: name, entries, bytes, freed_bytes })
+        });
         // Taking a workspace would make one in a mistyped folder.
         let frees = !self.dry_run && self.dir.exists();
         if !self.dir.exists() {
@@ -69,7 +76,7 @@ impl Collection {
                 }
                 Ok(Freed { cache, entries: entries.len(), bytes, freed_bytes })
             };
-            caches.into_iter().map(collect).collect()
+            caches.into_iter().map(collect).chain(inputs).collect()
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::outbox::Outbox;
 use pgduel_model::event::{Entry, Event, Fault, Progress, Seconds, Warning, unix_seconds};
-use pgduel_model::limits;
+use pgduel_model::{Secrets, limits};
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
@@ -27,6 +27,7 @@ pub(crate) struct Journal {
     spent: Cell<Seconds>,
     warned: RefCell<Vec<Warning>>,
     finished: RefCell<String>,
+    secrets: RefCell<Secrets>,
 }
 
 /// An error with its causes, short enough for one entry.
@@ -45,14 +46,25 @@ impl Journal {
             spent: Cell::default(),
             warned: RefCell::default(),
             finished: RefCell::default(),
+            secrets: RefCell::default(),
         }
+    }
+
+    /// Keeps these out of all later entries and progress.
+    pub(crate) fn keep(&self, secrets: Secrets) {
+        self.secrets.replace(secrets);
+    }
+
+    pub(crate) fn public(&self, text: &str) -> String {
+        self.secrets.borrow().hide(text)
     }
 
     pub(crate) fn record(&self, event: Event) {
         self.record_with(event, None);
     }
 
-    pub(crate) fn record_with(&self, event: Event, fault: Option<Fault>) {
+    pub(crate) fn record_with(&self, mut event: Event, fault: Option<Fault>) {
+        self.secrets.borrow().hide_in_event(&mut event);
         let spent =
             Seconds { total: self.started.get().elapsed().as_secs_f64(), ..self.spent.get() };
         let entry = Entry { fault, ..Entry::new(unix_seconds(SystemTime::now()), spent, event) };
@@ -71,7 +83,8 @@ impl Journal {
     }
 
     /// Warns after that time, also while this thread waits, unless the result has been dropped by then.
-    pub(crate) fn warn_after(&self, time: Duration, warning: Warning) -> mpsc::Sender<()> {
+    pub(crate) fn warn_after(&self, time: Duration, mut warning: Warning) -> mpsc::Sender<()> {
+        warning.message = self.public(&warning.message);
         let (outbox, started, spent) = (self.outbox.clone(), self.started.get(), self.spent.get());
         let (sender, dropped) = mpsc::channel();
         std::thread::spawn(move || {
@@ -126,14 +139,15 @@ impl Journal {
 
     /// Goes out with all later progress, of which a watcher sees only some.
     pub(crate) fn announce(&self, results: String) {
-        self.finished.replace(results);
+        self.finished.replace(self.public(&results));
     }
 
     pub(crate) fn current(&self) -> Progress {
         self.progress.borrow().clone()
     }
 
-    pub(crate) fn show(&self, progress: Progress) {
+    pub(crate) fn show(&self, mut progress: Progress) {
+        progress.stage = self.public(&progress.stage);
         let is_new_stage = self.progress.borrow().stage != progress.stage;
         if is_new_stage || self.progress_at.get().elapsed() >= PROGRESS_INTERVAL {
             self.progress_at.set(Instant::now());

@@ -13,4 +13,7 @@ mod web;
 #[allow(deprecated)]
 pub use deprecated::*;
 pub use server::{Coordinator, Role};
-pub use store::{Findings, Holder, OpenError, exists as has_store, restore, verify};
+pub use store::{
+    DiskFull, Findings, Holder, OpenError, exists as has_store, is_backup, restore, verify,
+};
+pub use web::Token;

@@ -109,9 +109,9 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Also serves the web pages, which ask for no credentials: the listener must be on loopback.
-    pub fn show(&mut self, listener: TcpListener) {
-        let serving = axum::serve(listener, web::routes(self.hub.clone()));
+    /// Also serves the web pages, without TLS: the listener must be on loopback.
+    pub fn show(&mut self, listener: TcpListener, token: Option<web::Token>) {
+        let serving = axum::serve(listener, web::routes(self.hub.clone(), token));
         let serving = serving.with_graceful_shutdown(self.stopping());
         self.servers.spawn(async { drop(serving.await) });
     }

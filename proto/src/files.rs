@@ -1,11 +1,10 @@
 //! A folder of files named by their hash, and their transfer in chunks.
 
-use crate::{parse, wire::Chunk};
+use crate::{parse, scratch, wire::Chunk};
 use pgduel_model::{Digest, Hasher, limits};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -13,8 +12,8 @@ use tonic::{Status, Streaming};
 
 /// Well under gRPC's 4 MiB limit on a message.
 const CHUNK_BYTES: u64 = 256 << 10;
-const PARTIAL_PREFIX: &str = "partial-";
-const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
+/// Of unfinished files in folders that an earlier release has used.
+const FORMER_PREFIX: &str = "partial-";
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -32,14 +31,8 @@ pub struct Partial<'a> {
 impl Files {
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
-        for entry in fs::read_dir(&folder)?.flatten() {
-            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-            if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX)
-                && age() > Some(ABANDONED_AFTER)
-            {
-                fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())).ok();
-            }
-        }
+        scratch::sweep(&folder);
+        scratch::sweep_named(&folder, FORMER_PREFIX);
         Ok(Self { folder })
     }
 
@@ -63,13 +56,8 @@ impl Files {
     }
 
     pub fn create(&self) -> io::Result<Partial<'_>> {
-        let file = NamedTempFile::with_prefix_in(PARTIAL_PREFIX, &self.folder)?;
+        let file = scratch::file(&self.folder)?;
         Ok(Partial { folder: &self.folder, file, hasher: Hasher::default(), size: 0 })
-    }
-
-    /// If its process is killed, a later `open` removes it.
-    pub fn partial_folder(&self) -> io::Result<tempfile::TempDir> {
-        tempfile::TempDir::with_prefix_in(PARTIAL_PREFIX, &self.folder)
     }
 
     pub fn add(&self, mut content: impl Read) -> io::Result<Digest> {

@@ -4,6 +4,7 @@ mod convert;
 mod credentials;
 mod deprecated;
 mod files;
+pub mod scratch;
 mod transport;
 
 pub use convert::{from_json, in_batches, parse, to_json};

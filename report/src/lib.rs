@@ -182,6 +182,8 @@ impl Report {
     }
 
     fn of_all(records: &[JobRecord]) -> Self {
+        let secrets = pgduel_model::Secrets::of(&records[0].plan);
+        let records = &Vec::from_iter(records.iter().map(JobRecord::without_secrets));
         let JobRecord { job, plan, .. } = &records[0];
         let jobs = || records.iter().map(|record| &record.job);
         let plan_warnings = grouped(records.iter().flat_map(|it| &it.plan.warnings), |it| *it);
@@ -197,8 +199,8 @@ impl Report {
             imported: jobs()
                 .filter(|job| !job.state().is_final())
                 .all(|job| job.origin == pgduel_model::job::Origin::Import),
-            workload: workload::Workload::of(plan),
-            spec: pgduel_model::without_secrets(&plan.spec),
+            workload: workload::Workload::of(plan).without(&secrets),
+            spec: plan.spec.clone(),
             hosts: Vec::new(),
             points: Vec::new(),
             measurements: Vec::new(),

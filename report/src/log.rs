@@ -19,7 +19,7 @@ impl std::fmt::Display for LogLine {
 }
 
 pub fn log(record: &JobRecord) -> Vec<LogLine> {
-    let mut lines = Vec::new();
+    let (record, mut lines) = (&record.without_secrets(), Vec::new());
     for (index, task) in (0..).zip(&record.job.tasks) {
         let mut at = record.job.submitted_at;
         for (number, attempt) in (0..).zip(&task.attempts) {

@@ -49,6 +49,12 @@ impl Workload {
             steps,
         }
     }
+
+    pub(super) fn without(mut self, secrets: &pgduel_model::Secrets) -> Self {
+        let steps = self.steps.iter_mut().map(|step| &mut step.text);
+        self.setup.iter_mut().chain(steps).for_each(|text| *text = secrets.hide(text));
+        self
+    }
 }
 
 fn joined<'a>(texts: impl IntoIterator<Item = &'a Template>, between: &str) -> String {

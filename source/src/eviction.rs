@@ -1,8 +1,12 @@
-//! Keeps the cache small. Several processes use it, so each holds a lock on what it needs.
+//! Keeps the cache small. Several processes use it, so each lists what it needs in a note in `holds/`.
+//! That folder's own lock keeps an eviction from coming between a note and the use of a file.
 
 use super::Cache;
 use pgduel_model::Digest;
+use pgduel_proto::scratch;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -11,62 +15,118 @@ const KEPT_SOURCES: u64 = 8;
 const KEPT_FILE_BYTES: u64 = 2 << 30;
 /// From being added to being held.
 const GRACE: Duration = Duration::from_secs(60);
+/// Files first, since removing a source needs some room.
+const FOLDERS: [&str; 2] = ["files", "sources"];
+
+/// One folder of the cache, and what clearing frees of it.
+pub struct Cleared {
+    pub name: &'static str,
+    pub entries: usize,
+    pub bytes: u64,
+    pub freed_bytes: u64,
+}
+
+struct Entry {
+    used: SystemTime,
+    bytes: u64,
+    digest: Digest,
+    path: PathBuf,
+}
 
 impl Cache {
-    /// These stay for as long as this does, as far as they are here.
+    /// These files, and the sources unpacked from them, stay for as long as this does.
     pub fn hold(&self, files: &[Digest]) {
-        files.iter().for_each(|file| self.hold_path(&self.files.path(*file)));
+        let mut note = self.held.lock().expect("nothing panics under this lock");
+        let mut write = || {
+            let holds = File::open(self.root.join("holds"))?;
+            holds.lock_shared()?;
+            let note = match &mut *note {
+                Some(note) => note,
+                none => none.insert(scratch::file(&self.root.join("holds"))?),
+            };
+            note.write_all(String::from_iter(files.iter().map(|it| format!("{it}\n"))).as_bytes())
+        };
+        // On a full disk, the job's own error says more.
+        write().ok();
+        for (file, folder) in files.iter().flat_map(|file| FOLDERS.map(|folder| (file, folder))) {
+            let entry = File::open(self.root.join(folder).join(file.to_string()));
+            entry.and_then(|entry| entry.set_modified(SystemTime::now())).ok();
+        }
     }
 
-    pub(super) fn hold_path(&self, path: &Path) {
-        let hold = |file: &File| {
-            file.lock_shared().and_then(|()| file.set_modified(SystemTime::now())).is_ok()
-        };
-        // Small files hardly count, and thousands of them would use up the descriptors.
-        let is_large =
-            |file: &File| file.metadata().is_ok_and(|it| it.is_dir() || it.len() > 1 << 20);
-        self.held
-            .lock()
-            .expect("nothing panics under this lock")
-            .extend(File::open(path).ok().filter(hold).filter(is_large));
+    /// What living processes hold, which stays so while the lock is kept.
+    fn held_by_all(&self) -> io::Result<(BTreeSet<Digest>, File)> {
+        let (holds, mut held) = (self.root.join("holds"), BTreeSet::new());
+        let lock = File::open(&holds)?;
+        lock.lock()?;
+        scratch::sweep(&holds);
+        for note in fs::read_dir(&holds)? {
+            let list = fs::read_to_string(note?.path()).unwrap_or_default();
+            held.extend(list.lines().filter_map(|line| line.parse::<Digest>().ok()));
+        }
+        Ok((held, lock))
     }
 
     /// Evicts the least recently used sources and files that no process holds.
     pub fn trim(&self) {
-        self.trim_to(KEPT_SOURCES, KEPT_FILE_BYTES, GRACE);
-    }
-
-    fn trim_to(&self, sources: u64, file_bytes: u64, grace: Duration) {
-        for (folder, room) in [("sources", sources), ("files", file_bytes)] {
+        let Ok((held, _lock)) = self.held_by_all() else { return };
+        for (folder, room) in FOLDERS.into_iter().zip([KEPT_FILE_BYTES, KEPT_SOURCES]) {
             let mut taken = 0;
-            for (used, size, path) in newest_first(&self.root.join(folder)) {
-                let is_counted = folder == "sources" || size > 1 << 20;
-                taken += if folder == "sources" { 1 } else { size };
-                if is_counted
-                    && taken > room
-                    && used + grace < SystemTime::now()
-                    && let Ok(entry) = File::open(&path)
-                    && entry.try_lock().is_ok()
-                    && let Ok(doomed) = self.files.partial_folder()
-                {
-                    fs::rename(path, doomed.path().join("evicted")).ok();
+            for entry in newest_first(&self.root.join(folder)) {
+                let is_counted = folder == "sources" || entry.bytes > 1 << 20;
+                taken += if folder == "sources" { 1 } else { entry.bytes };
+                let is_idle =
+                    entry.used + GRACE < SystemTime::now() && !held.contains(&entry.digest);
+                if is_counted && taken > room && is_idle {
+                    remove(&entry.path).ok();
                 }
             }
         }
     }
+
+    /// Removes the chosen files and sources that no process holds.
+    pub fn clear(
+        &self,
+        is_chosen: impl Fn(&Digest) -> bool,
+        is_dry_run: bool,
+    ) -> io::Result<Vec<Cleared>> {
+        let (held, _lock) = self.held_by_all()?;
+        let clear = |name| {
+            let entries = newest_first(&self.root.join(name));
+            let mut cleared = Cleared { name, entries: entries.len(), bytes: 0, freed_bytes: 0 };
+            for Entry { digest, path, .. } in entries {
+                let all = walkdir::WalkDir::new(&path).into_iter().flatten();
+                let bytes: u64 = all.filter_map(|it| it.metadata().ok()).map(|it| it.len()).sum();
+                cleared.bytes += bytes;
+                if is_chosen(&digest) && !held.contains(&digest) {
+                    cleared.freed_bytes += bytes;
+                    if !is_dry_run {
+                        remove(&path)?;
+                    }
+                }
+            }
+            Ok(cleared)
+        };
+        FOLDERS.into_iter().map(clear).collect()
+    }
 }
 
-fn newest_first(folder: &Path) -> Vec<(SystemTime, u64, PathBuf)> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let whole =
-        entries.filter(|entry| entry.file_name().to_string_lossy().parse::<Digest>().is_ok());
-    let mut all: Vec<_> = whole
-        .filter_map(|entry| {
-            entry.metadata().ok().and_then(|it| Some((it.modified().ok()?, it.len(), entry.path())))
-        })
-        .collect();
-    all.sort();
-    all.reverse();
+/// No part of a source is ever seen under its name.
+fn remove(entry: &Path) -> io::Result<()> {
+    match entry.parent().filter(|_| entry.is_dir()) {
+        Some(parent) => fs::rename(entry, scratch::folder(parent, 0o700)?.path().join("evicted")),
+        None => fs::remove_file(entry),
+    }
+}
+
+fn newest_first(folder: &Path) -> Vec<Entry> {
+    let described = |entry: fs::DirEntry| {
+        let (digest, facts) = (entry.file_name().to_str()?.parse().ok()?, entry.metadata().ok()?);
+        Some(Entry { used: facts.modified().ok()?, bytes: facts.len(), digest, path: entry.path() })
+    };
+    let mut all: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(described).collect();
+    all.sort_by_key(|entry| std::cmp::Reverse(entry.used));
     all
 }
 
@@ -75,12 +135,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_another_process_holds_is_never_evicted() {
+    fn what_another_process_holds_stays_however_small_until_that_ends() {
         let dir = tempfile::tempdir().unwrap();
         let [own, other] = [(); 2].map(|()| Cache::open(dir.path()).unwrap());
-        let files = [1, 2].map(|byte| own.files.add(&vec![byte; 2 << 20][..]).unwrap());
+        let files = [1, 2].map(|byte| own.files.add(&[byte][..]).unwrap());
+        let left = || own.clear(|_| true, false).map(|_| files.map(|file| own.files.has(file)));
         other.hold(&files[..1]);
-        own.trim_to(0, 0, Duration::ZERO);
-        assert_eq!(files.map(|file| own.files.has(file)), [true, false]);
+        assert_eq!(left().unwrap(), [true, false]);
+        drop(other);
+        assert_eq!(left().unwrap(), [false, false]);
     }
 }

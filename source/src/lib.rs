@@ -20,12 +20,13 @@ mod tree;
 use anyhow::{Context, Result, anyhow};
 pub use data::unpack_dump;
 pub use deprecated::forward_log;
+pub use eviction::Cleared;
 pub use git::{Commit, history, revision, revisions};
 pub use input::{expand_home, read_text};
 use pgduel_model::Concern;
 use pgduel_model::plan::{Arm, Extension, Source};
 use pgduel_model::{Digest, limits};
-use pgduel_proto::Files;
+use pgduel_proto::{Files, scratch};
 pub use pin::Pinner;
 use std::path::{Path, PathBuf};
 use tree::{Kind, Tree};
@@ -44,22 +45,29 @@ pub enum SourceError {
 pub struct Cache {
     root: PathBuf,
     files: Files,
-    held: std::sync::Mutex<Vec<std::fs::File>>,
+    /// The note that lists what this process needs.
+    held: std::sync::Mutex<Option<tempfile::NamedTempFile>>,
 }
 
 impl Cache {
     pub fn open(dir: &Path) -> Result<Self> {
         let root = dir.join("cache");
         let open = || {
-            ["sources", "pins", "git"]
+            ["pins", "git", "holds"]
                 .iter()
                 .try_for_each(|folder| std::fs::create_dir_all(root.join(folder)))?;
+            Files::open(root.join("sources"))?;
             Files::open(root.join("files"))
         };
         let files = open().with_context(|| {
             format!("cannot use {} (choose another place with --dir)", dir.display())
         })?;
         Ok(Self { root, files, held: Default::default() })
+    }
+
+    /// For commands that must not make one in a mistyped folder.
+    pub fn existing(dir: &Path) -> Result<Option<Self>> {
+        dir.join("cache").is_dir().then(|| Self::open(dir)).transpose()
     }
 
     pub fn files(&self) -> &Files {
@@ -109,10 +117,9 @@ impl Cache {
 
     fn tree(&self, archive: Digest, origin: &str, kind: Kind) -> Result<Tree, SourceError> {
         let folder = self.root.join("sources").join(archive.to_string());
-        self.hold_path(&folder);
+        self.hold(&[archive]);
         if !folder.exists() {
-            let partial = Files::open(self.root.join("sources"))
-                .and_then(|sources| sources.partial_folder())
+            let partial = scratch::folder(&self.root.join("sources"), 0o755)
                 .context("cannot unpack a source")?;
             archive::unpack(&self.files.path(archive), &partial.path().join("unpacked")).map_err(
                 |error| match error {
@@ -136,7 +143,6 @@ impl Cache {
             {
                 return Err(anyhow!(error).context("cannot keep an unpacked source").into());
             }
-            self.hold_path(&folder);
         }
         let tree = Some(Tree::open(&folder)?).filter(|tree| tree.is(kind));
         tree.ok_or_else(|| SourceError::Refused(format!("{origin} {}", kind.refusal())))

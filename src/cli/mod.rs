@@ -166,9 +166,12 @@ pub(crate) enum Command {
         /// The address and port to listen on, such as 0.0.0.0:7878
         #[arg(long, value_name = "ADDR")]
         listen: String,
-        /// Also serve read-only web pages at this loopback address, such as 127.0.0.1:7879
+        /// Also serve read-only web pages at this loopback address, such as 127.0.0.1:7879, and print a link with their token
         #[arg(long, value_name = "ADDR", value_parser = loopback)]
         http: Option<SocketAddr>,
+        /// Serve the web pages without a token, to every user and job of this machine
+        #[arg(long, requires = "http")]
+        http_open: bool,
         /// How long a task waits for an agent that has gone silent, before another may take it
         #[arg(long, default_value = "2m", value_name = "TIME", value_parser = duration)]
         lease: Duration,
@@ -364,7 +367,7 @@ pub(crate) struct GcOptions {
     /// Keep this much of the most recently used fixtures, such as 5GB
     #[arg(long, default_value = "0", value_name = "SIZE", value_parser = bytes::parse)]
     pub keep: u64,
-    /// Free the builds too
+    /// Free the builds too, and the copies of sources, dumps and other inputs
     #[arg(long)]
     pub all: bool,
     /// Only show what would be freed

@@ -19,10 +19,11 @@ pub(super) async fn check(
     options: JobOptions,
     memory: Option<u64>,
 ) -> Result<Exit> {
-    let prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
+    let mut prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
+    pgduel_agent::check_installations(&prepared.plan).map_err(bad_input)?;
+    let preflight = Preflight::within(&prepared.plan, &context.target.dir, memory)?;
+    pgduel_model::Secrets::of(&prepared.plan).hide_in_plan(&mut prepared.plan);
     let Prepared { plan, sources, .. } = &prepared;
-    pgduel_agent::check_installations(plan).map_err(bad_input)?;
-    let preflight = Preflight::within(plan, &context.target.dir, memory)?;
     let mut warnings: Vec<_> = plan
         .warnings
         .iter()

@@ -122,6 +122,13 @@ impl Arena<'_> {
 /// With `params`, only at that point. The other steps still run, since the measure may depend on them.
 pub(super) fn keep_measure(plan: &mut Plan, name: &str, params: Option<&Params>) -> Result<()> {
     let names: Vec<_> = plan.points[0].measures().map(|measure| measure.name.clone()).collect();
+    let secrets = pgduel_model::Secrets::of(plan);
+    let public: Vec<_> = plan.points.iter().map(|it| secrets.hide_in_params(&it.params)).collect();
+    if (0..public.len()).any(|at| public[..at].contains(&public[at])) {
+        return Err(bad_input(
+            "some points differ only in a password, which results leave out. Choose one with --set.",
+        ));
+    }
     let workloads = plan.points.iter_mut().flat_map(|point| &mut point.workloads);
     for step in workloads.flat_map(|workload| &mut workload.steps) {
         step.extras.retain(|extra| extra.name == name);
@@ -129,8 +136,10 @@ pub(super) fn keep_measure(plan: &mut Plan, name: &str, params: Option<&Params>)
         step.measure.take_if(|measure| measure.name != name && step.extras.is_empty());
         step.measure.iter_mut().chain(&mut step.extras).for_each(|measure| measure.member = None);
     }
+    // `params` are from a result, which has no secrets.
     plan.points.retain(|point| {
-        point.measures().next().is_some() && params.is_none_or(|it| *it == point.params)
+        point.measures().next().is_some()
+            && params.is_none_or(|it| *it == secrets.hide_in_params(&point.params))
     });
     if plan.points.is_empty() {
         return Err(bad_input(format!(

@@ -1,6 +1,6 @@
 //! `enroll` and `revoke`. Both need the coordinator's own folder.
 
-use super::Context;
+use super::{Context, private_file::PrivateFile};
 use crate::cli::PartyName;
 use crate::output::{Exit, Format, bad_input, print_json, say};
 use anyhow::{Context as _, Result};
@@ -27,17 +27,11 @@ pub(super) async fn enroll(
             || Credentials::parse(&text)
                 .is_ok_and(|old| (old.role, &old.name) == (party.role, &party.name))
     };
-    if out.exists() && !(out.is_file() && pgduel_source::read_text(out).is_ok_and(is_replaceable)) {
-        return Err(bad_input(format!(
-            "{} exists and holds something else; choose another --out",
-            out.display()
-        )));
-    }
-    // Made first, with mode 0600, so that no one is enrolled whose key cannot be saved.
-    let folder = std::path::absolute(out)?.parent().map(Path::to_owned).unwrap_or_default();
-    let mut file = tempfile::NamedTempFile::new_in(&folder).map_err(|error| {
-        bad_input(format!("cannot write in {}: {}", folder.display(), error.kind()))
-    })?;
+    let other = |old: &Path| {
+        (!pgduel_source::read_text(old).is_ok_and(is_replaceable)).then_some("holds something else")
+    };
+    // Made first, so that no one is enrolled whose key cannot be saved.
+    let file = PrivateFile::create(out, &context.target.dir, other)?;
     if !context.target.dir.join("store").exists() {
         say(&format!(
             "warning: {} has no store, so this starts a new fleet. To join one, use its coordinator's --dir.",
@@ -52,8 +46,8 @@ pub(super) async fn enroll(
         .await?;
     let text = Credentials::new(&request, url, issued.into_inner())?.to_text();
     let save = || {
-        file.write_all(text.as_bytes())?;
-        anyhow::Ok(file.persist(out)?.sync_all()?)
+        file.file().write_all(text.as_bytes())?;
+        file.finish()
     };
     save().with_context(|| {
         format!("cannot write {}; revoke {} and enroll it again", out.display(), party.name)

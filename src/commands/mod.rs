@@ -8,6 +8,7 @@ mod enroll;
 mod fleet;
 mod gc;
 mod manuals;
+mod private_file;
 mod read;
 mod run;
 mod run_lock;
@@ -78,6 +79,9 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         reporting: Reporting::new(common.format, &command)?,
     };
     check_store(&context, &command)?;
+    for folder in [&std::env::temp_dir(), &context.target.dir] {
+        pgduel_proto::scratch::sweep(folder);
+    }
     match command {
         Command::Verify { repair } => signals.or(upkeep::verify(&context, repair)).await,
         Command::Backup { file } => signals.or(upkeep::backup(&context, &file)).await,
@@ -89,8 +93,8 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Resume { job, host, wait, .. } => {
             fleet::resume(&context, job, host, wait, signals).await
         }
-        Command::Coordinator { listen, http, lease } => {
-            serve::coordinator(&context, &listen, http, lease, signals).await
+        Command::Coordinator { listen, http, http_open, lease } => {
+            serve::coordinator(&context, &listen, http, http_open, lease, signals).await
         }
         Command::Agent(options) => serve::agent(&context, options, signals).await,
         Command::Enroll { party, url, out } => {

@@ -130,7 +130,8 @@ pub(super) async fn report(
 
 pub(super) async fn spec(context: &Context, job: JobId) -> Result<Exit> {
     let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
-    super::show(context.format, &record.job.name, &pgduel_model::without_secrets(&record.plan.spec))
+    let JobRecord { job, plan, .. } = record.without_secrets();
+    super::show(context.format, &job.name, &plan.spec)
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {

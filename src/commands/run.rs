@@ -166,7 +166,7 @@ pub(super) fn conclude(context: &Context, record: &JobRecord) -> Result<Exit> {
 
 /// Also says why a job failed.
 pub(super) fn exit_code(record: &JobRecord) -> Exit {
-    let JobRecord { job, entries, .. } = record;
+    let JobRecord { job, entries, .. } = &record.without_secrets();
     for (index, task) in job.tasks.iter().enumerate() {
         if let Some(short) = &task.error {
             let error = TaskResults::of(job, index, entries).error.unwrap_or_else(|| short.clone());

@@ -4,6 +4,7 @@ use crate::output::say;
 use anyhow::{Context, Result};
 use pgduel_model::event::unix_seconds;
 use pgduel_model::job::{JobId, LOCAL_AGENT, State};
+use pgduel_proto::scratch;
 use pgduel_proto::wire::{JobStatus, TaskStatus};
 use std::fs::{self, File};
 use std::path::Path;
@@ -33,8 +34,7 @@ impl RunLock {
         })?;
         if lock.try_lock().is_err() {
             fs::create_dir_all(dir.join(NOTES))?;
-            let mut note = tempfile::NamedTempFile::new_in(dir.join(NOTES))?;
-            note.as_file().lock()?;
+            let mut note = scratch::file(&dir.join(NOTES))?;
             note.write_all(name.as_bytes())?;
             let mut said = String::new();
             while lock.try_lock().is_err() {
@@ -46,6 +46,7 @@ impl RunLock {
             }
         }
         lock.set_len(0)?;
+        scratch::sweep(&dir.join(NOTES));
         Ok(Self(lock))
     }
 

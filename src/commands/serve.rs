@@ -6,7 +6,7 @@ use crate::cli::AgentOptions;
 use crate::output::{Exit, Format, bad_input, print_json, say};
 use anyhow::{Context as _, Result, bail};
 use pgduel_agent::{Agent, Options};
-use pgduel_coordinator::{Coordinator, OpenError, Role};
+use pgduel_coordinator::{Coordinator, OpenError, Role, Token};
 use pgduel_proto::{Connection, Party};
 use std::time::{Duration, Instant};
 use std::{net::SocketAddr, path::Path};
@@ -19,6 +19,7 @@ pub(super) async fn coordinator(
     context: &Context,
     listen: &str,
     http: Option<SocketAddr>,
+    is_http_open: bool,
     lease: Duration,
     mut signals: Signals,
 ) -> Result<Exit> {
@@ -31,8 +32,10 @@ pub(super) async fn coordinator(
     if let Some(http) = http {
         let listener =
             TcpListener::bind(http).await.with_context(|| format!("cannot listen on {http}"))?;
-        say(&format!("web pages at http://{}", listener.local_addr()?));
-        coordinator.show(listener);
+        let token = (!is_http_open).then(|| Token::kept_in(dir)).transpose()?;
+        let link = token.as_ref().map(Token::link).unwrap_or_default();
+        say(&format!("web pages at http://{}{link}", listener.local_addr()?));
+        coordinator.show(listener, token);
     }
     say(&format!("store: {}\nlistening on {address}", dir.display()));
     let outcome = tokio::select! {

@@ -1,7 +1,7 @@
 //! `export` and `import`.
 
 use super::Context;
-use crate::output::{Exit, Format, bad_input, print, print_from, print_json};
+use crate::output::{Exit, Format, bad_input, print, print_from, print_json, say};
 use anyhow::{Context as _, Result};
 use pgduel_coordinator::export::{Reader, Writer};
 use pgduel_model::{decoded, job::JobId, limits};
@@ -25,6 +25,9 @@ pub(super) async fn export(context: &Context, mut jobs: Vec<JobId>) -> Result<Ex
         let mut written = HashSet::new();
         for job in jobs {
             let record = client.record(job).await?;
+            if !pgduel_model::Secrets::of(&record.plan).is_empty() {
+                say(&format!("job {job} needs a password to run, so keep its export private"));
+            }
             for file in record.small_files().into_iter().filter(|file| written.insert(*file)) {
                 writer.file(client.download(file).await?)?;
             }
@@ -42,7 +45,7 @@ pub(super) async fn import(context: &Context, path: &Path) -> Result<Exit> {
         |cause: anyhow::Error| bad_input(format!("cannot import {}: {cause:#}", path.display()));
     let owned = path.to_owned();
     let file = tokio::task::spawn_blocking(move || rewindable(&owned)).await?.map_err(refuse)?;
-    let scratch = tempfile::tempdir()?;
+    let scratch = pgduel_proto::scratch::temporary_folder()?;
     let files = Files::open(scratch.path().to_owned())?;
     let read = || Reader::new(BufReader::new(decoded((&file).rewind().map(|()| &file)?)), &files);
     // Read through once first, so that a damaged file changes nothing.

@@ -1,15 +1,15 @@
 //! `verify`, `backup`, `restore` and `prune`. All need the store's own folder.
 
-use super::Context;
+use super::{Context, private_file::PrivateFile};
 use crate::client::Client;
 use crate::output::{Exit, Format, bad_input, print, print_json, printable};
 use anyhow::{Context as _, Result, bail};
-use pgduel_coordinator::{Findings, OpenError};
-use pgduel_proto::wire::{Empty, PruneRequest};
+use pgduel_coordinator::{DiskFull, Findings, OpenError, is_backup};
+use pgduel_proto::wire::{Empty, PruneRequest, Pruned};
 use pgduel_proto::{Connection, from_json};
 use serde_json::json;
 use std::io::{BufReader, Write};
-use std::{fs::File, path::Path, time::Duration};
+use std::{collections::BTreeSet, fs::File, path::Path, time::Duration};
 
 pub(super) async fn verify(context: &Context, repairs: bool) -> Result<Exit> {
     let findings: Findings = loop {
@@ -53,22 +53,17 @@ pub(super) async fn verify(context: &Context, repairs: bool) -> Result<Exit> {
 /// An earlier backup of that name stays until the new one is whole. It holds keys, so its mode is 0600.
 pub(super) async fn backup(context: &Context, path: &Path) -> Result<Exit> {
     let cannot = || format!("cannot write {}", path.display());
-    if path.exists() && !path.is_file() {
-        return Err(bad_input(format!("{}: it is no plain file", cannot())));
-    }
-    let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-    let file = tempfile::NamedTempFile::new_in(folder)
-        .map_err(|error| bad_input(format!("{}: {}", cannot(), error.kind())))?;
+    let other = |old: &Path| (!is_backup(old)).then_some("is no backup");
+    let file = PrivateFile::create(path, &context.target.dir, other)?;
     let receive = async |mut client: Client| {
         let mut chunks = client.rpc.backup(Empty {}).await?.into_inner();
         while let Some(chunk) = chunks.message().await? {
-            file.as_file().write_all(&chunk.data).with_context(cannot)?;
+            file.file().write_all(&chunk.data).with_context(cannot)?;
         }
         Ok(())
     };
     context.target.local().once(receive).await?;
-    file.as_file().sync_all().with_context(cannot)?;
-    let bytes = file.persist(path).with_context(cannot)?.metadata()?.len();
+    let bytes = file.finish()?.metadata()?.len();
     let text = format!(
         "{} has {}. It holds the fleet's keys, so keep it private.",
         path.display(),
@@ -82,7 +77,9 @@ pub(super) async fn restore(context: &Context, path: &Path) -> Result<Exit> {
     let backup = BufReader::new(File::open(path).context(refusal.clone()).map_err(bad_input)?);
     let jobs =
         tokio::task::spawn_blocking(move || pgduel_coordinator::restore(&dir, backup)).await?;
-    let jobs = jobs.context(refusal).map_err(bad_input)?;
+    let jobs = jobs
+        .context(refusal)
+        .map_err(|error| if error.is::<DiskFull>() { error } else { bad_input(error) })?;
     done(
         context,
         &format!(
@@ -94,13 +91,17 @@ pub(super) async fn restore(context: &Context, path: &Path) -> Result<Exit> {
 
 pub(super) async fn prune(context: &Context, before: u64, dry_run: bool) -> Result<Exit> {
     let request = PruneRequest { before, dry_run };
-    let jobs = context
+    let Pruned { jobs, files } = context
         .target
         .local()
         .once(async |mut client| Ok(client.rpc.prune(request).await?))
         .await?
-        .into_inner()
-        .jobs;
+        .into_inner();
+    if let Some(cache) = pgduel_source::Cache::existing(&context.target.dir)? {
+        let files = BTreeSet::from_iter(files);
+        let cleared = cache.clear(|file| files.contains(&file.to_string()), dry_run);
+        cleared.context("the jobs are removed, but their files are still in the cache")?;
+    }
     let verb = if dry_run { "would be" } else { "have been" };
     done(
         context,

@@ -56,6 +56,66 @@ fn job_runs_unprivileged_and_cannot_read_the_agents_credentials() {
 }
 
 #[test]
+fn other_processes_of_nobody_reach_neither_the_data_nor_the_server() {
+    let sandbox = Sandbox::new();
+    // As an earlier release left it.
+    sandbox.shell("mkdir -p state/work; install -d -m 700 -o nobody state/work/$(id -u nobody)");
+    let _run =
+        sandbox.write("spec.toml", gated_spec(&sandbox)).start("run spec.toml --run-as nobody");
+    let backend = sandbox.worker("state", "COPY");
+    let socket = sandbox.shell("ls $(readlink state/work/sockets)/.s.PGSQL.???? | head -1");
+    let (sockets, port) = socket.rsplit_once("/.s.PGSQL.").unwrap();
+    let data = sandbox.shell("ls state/work/*/fixtures/*/data/PG_VERSION | head -1");
+    let jobs_group = sandbox.shell(&format!("stat -c %g /proc/{backend}"));
+    for attempt in [
+        format!("cat {data}"),
+        format!("cat /proc/{backend}/cwd/PG_VERSION"),
+        format!("{}/bin/psql -h {sockets} -p {port} -U postgres -c SELECT", installations()[0]),
+    ] {
+        let with_group = |group: &str| {
+            sandbox.shell(&format!(
+                "setpriv --reuid nobody --regid {group} --clear-groups {attempt} 2>&1 && echo reached || true"
+            ))
+        };
+        assert!(
+            with_group(&jobs_group).ends_with("reached"),
+            "{attempt}: {}",
+            with_group(&jobs_group)
+        );
+        assert!(with_group("$(id -g nobody)").contains("Permission denied"), "{attempt}");
+    }
+}
+
+#[test]
+fn full_disk_is_pruned_and_is_not_blamed_on_a_backup() {
+    let sandbox = Sandbox::new();
+    let _mounted = [mount(&sandbox, "hub", "32m"), mount(&sandbox, "small", "32m")];
+    let mut fleet = Fleet::start(sandbox, "10m");
+    for pairs in [1, 2] {
+        let job = fleet.submit(&quick_spec(), &format!("--on any --pairs {pairs}"));
+        fleet.json(&format!("cancel {job}"));
+    }
+    fleet.sandbox.pgduel("backup all.tar --dir hub").exits(0);
+    // The next command must then check a copy of the database.
+    fleet.stop_coordinator(nix::sys::signal::Signal::SIGKILL);
+    let sandbox = &fleet.sandbox;
+    fill(sandbox, "hub");
+    assert_eq!(
+        sandbox.json("prune --before 2999-01-01 --dir hub")["jobs"],
+        serde_json::json!(["1", "2"])
+    );
+    sandbox.pgduel("verify --dir hub").exits(0).prints("whole, with 0 jobs");
+
+    fill(sandbox, "small");
+    for more_room in ["0", "8K", "16K"] {
+        sandbox.shell(&format!("truncate -s -{more_room} small/filler"));
+        sandbox.pgduel("restore all.tar --dir small").exits(1).says("is full");
+    }
+    sandbox.shell("rm small/filler");
+    assert_eq!(sandbox.json("restore all.tar --dir small")["jobs"], 2);
+}
+
+#[test]
 fn memory_limit_of_a_cgroup_below_the_root_is_seen() {
     // In a mount namespace, so that the machine's own cgroups stay as they are.
     const LIMITED: &str = r#"

@@ -15,6 +15,7 @@ mod extensions;
 mod faults;
 mod fleet;
 mod gate;
+mod leaks;
 mod lockstep;
 mod manual;
 mod memory;

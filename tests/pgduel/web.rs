@@ -75,6 +75,40 @@ fn pages_are_read_only_and_for_this_machine_alone() {
         .says("SSH tunnel");
 }
 
+#[test]
+fn pages_ask_for_a_token_that_only_the_owner_can_read() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&two_arms(&step("SELECT 1", "")), "--pairs 1").exits(0);
+    let start = || sandbox.start("coordinator --listen 127.0.0.1:0 --http localhost:0");
+    let coordinator = start();
+    let link = coordinator.says("web pages at ");
+    let (url, token) = link.split_once("/?token=").unwrap();
+    assert_eq!(read(sandbox.path("state/http-token")).trim(), token);
+    assert!(sandbox.shell("ls -l state/http-token").starts_with("-rw-------"));
+    let bearer = |token: &str| format!("localhost\r\nAuthorization: Bearer {token}");
+    for page in ["/?", "/jobs/1?", "/jobs/1/export.jsonl?", "/history?", "/compare?job=1&job=1&"] {
+        let status = |query: &str, host: &str| request(url, &format!("GET {page}{query}"), host).0;
+        let both_ways = |token: &str| {
+            [status(&format!("token={token}"), "localhost"), status("", &bearer(token))]
+        };
+        assert_eq!(status("", "localhost"), 401, "{page}");
+        assert_eq!(
+            [token, &token[1..], ""].map(both_ways),
+            [[200; 2], [401; 2], [401; 2]],
+            "{page}"
+        );
+    }
+    let browser = &mut Browser::new(&sandbox);
+    assert!(browser.open(&format!("{url}/jobs/1")).contains("need a token"));
+    browser.open(&link);
+    assert!(browser.open(&format!("{url}/jobs/1")).contains("pgduel job 1"));
+
+    drop(coordinator);
+    assert!(start().says("web pages at ").ends_with(token));
+    sandbox.shell("chmod 644 state/http-token");
+    assert!(!start().says("web pages at ").ends_with(token));
+}
+
 const LISTED: &str =
     "[...document.querySelectorAll('[type=checkbox]')].map(box => box.value).join()";
 

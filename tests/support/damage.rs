@@ -50,7 +50,8 @@ impl Victim {
     /// Damages a copy in `state`. Returns what it did.
     pub(crate) fn damage(&self, random: &mut fastrand::Rng) -> String {
         self.sandbox.shell("rm -rf state; cp -a whole state");
-        let listing = self.sandbox.shell("find state/store -type f -size +0 | sort");
+        let listing =
+            self.sandbox.shell("find state/store -type f -size +0 ! -name reserve | sort");
         // Most of the files are copies, and most of the risk is sled's.
         let part =
             *random.choice(&["/sled/db", "/sled/db", "/sled/", "/jobs/", "/store/"]).unwrap();

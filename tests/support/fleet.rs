@@ -27,7 +27,7 @@ impl Fleet {
 
     pub(crate) fn start_coordinator(&mut self) {
         let coordinator = self.sandbox.start(&format!(
-            "coordinator --dir hub --listen {} --lease {} --http localhost:0",
+            "coordinator --dir hub --listen {} --lease {} --http localhost:0 --http-open",
             self.address, self.lease
         ));
         self.address = coordinator.says("listening on ");

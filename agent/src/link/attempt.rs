@@ -76,6 +76,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         let mut workspace = None;
         let work = || {
             let task = prepare().blame(Fault::Transient)?;
+            journal.keep(pgduel_model::Secrets::of(&task.plan));
             runner::run(&task, workspace.insert(task.lock_workspace(&journal)?), &journal)
         };
         let (outcome, fault) = match catch_unwind(AssertUnwindSafe(work)) {
@@ -91,7 +92,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
                 (Outcome::Failed("the agent hit a bug; its standard error says where".into()), None)
             }
         };
-        log::info!("job {}: {outcome}", lease.job);
+        log::info!("job {}: {}", lease.job, journal.public(&outcome.to_string()));
         counts.send_modify(|counts| {
             counts.tasks += 1;
             counts.failed +=

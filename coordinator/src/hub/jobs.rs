@@ -184,7 +184,7 @@ impl State {
             state: job.state().to_string(),
             submitter: job.submitter.clone(),
             submitted_at: job.submitted_at,
-            error: job.error().unwrap_or_default().to_owned(),
+            error: pgduel_model::without_secrets(job.error().unwrap_or_default()),
             tasks: job.tasks.iter().enumerate().map(task_status).collect(),
             local: job.origin == Origin::Run,
             imported: job.origin == Origin::Import,

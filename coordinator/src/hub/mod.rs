@@ -29,8 +29,6 @@ type Result<T> = std::result::Result<T, Status>;
 
 /// sled cannot go on after a failed write, so writing stops while this much is still free.
 const RESERVE_BYTES: u64 = 8 << 20;
-/// A cancel or a revocation may be what is needed to stop the disk from filling.
-const LAST_RESERVE_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Hub {
     pub store: Store,
@@ -86,7 +84,7 @@ impl Hub {
     }
 
     fn urgently_writable_state(&self) -> Result<MutexGuard<'_, State>> {
-        self.store.check_room(LAST_RESERVE_BYTES).map_err(full)?;
+        self.store.make_last_room().map_err(full)?;
         Ok(self.state())
     }
 

@@ -1,8 +1,7 @@
 //! What the store's owner asks of a store that is in use.
 
 use super::{Hub, Result, internal};
-use crate::store::Findings;
-use pgduel_model::job::JobId;
+use crate::store::{Findings, Pruned};
 
 impl Hub {
     pub(crate) fn verify(&self) -> Result<Findings> {
@@ -10,8 +9,8 @@ impl Hub {
         self.store.verify().map_err(internal)
     }
 
-    pub(crate) fn prune(&self, before: u64, is_dry_run: bool) -> Result<Vec<JobId>> {
-        let _alone = self.urgently_writable_state()?;
+    pub(crate) fn prune(&self, before: u64, is_dry_run: bool) -> Result<Pruned> {
+        let _alone = self.state();
         self.store.prune(before, is_dry_run).map_err(internal)
     }
 

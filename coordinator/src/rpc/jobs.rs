@@ -182,8 +182,11 @@ impl Jobs for Service {
     async fn prune(&self, request: Request<PruneRequest>) -> Reply<Pruned> {
         caller(&request, OWNER_ONLY)?;
         let PruneRequest { before, dry_run } = request.into_inner();
-        let jobs = self.blocking(move |hub| hub.prune(before, dry_run)).await?;
-        Ok(Response::new(Pruned { jobs: jobs.iter().map(|job| job.0).collect() }))
+        let pruned = self.blocking(move |hub| hub.prune(before, dry_run)).await?;
+        Ok(Response::new(Pruned {
+            jobs: pruned.jobs.iter().map(|job| job.0).collect(),
+            files: pruned.files.into_iter().map(String::from).collect(),
+        }))
     }
 
     async fn enroll(&self, request: Request<PartyRef>) -> Reply<Enrolment> {

@@ -1,8 +1,9 @@
 //! A backup is a tar file of what a store is rebuilt from: its copies, also of unfinished jobs, and its files.
 
-use super::{Store, folder::Folder, ledger::Ledger, lock::Lock, repair};
+use super::{Store, folder::Folder, ledger::Ledger, lock::Lock, repair, room};
 use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::Digest;
+use pgduel_proto::scratch;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
@@ -64,6 +65,20 @@ impl Store {
     }
 }
 
+/// Whether it is a whole one, as far as the names of its members tell.
+pub fn is_backup(path: &Path) -> bool {
+    let last = || {
+        let mut archive = tar::Archive::new(File::open(path).ok()?);
+        let members = archive.entries_with_seek().ok()?.map_while(Result::ok);
+        Some(members.last()?.path().ok()?.into_owned())
+    };
+    last().is_some_and(|name| name == Path::new(CONTENTS))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the disk of {0} is full. Free some space there, or choose another --dir.")]
+pub struct DiskFull(String);
+
 /// Makes the store of a folder that has none. Returns how many jobs it has.
 pub fn restore(dir: &Path, backup: impl Read) -> Result<usize> {
     ensure!(
@@ -71,10 +86,19 @@ pub fn restore(dir: &Path, backup: impl Read) -> Result<usize> {
         "{} has a store already. Choose another --dir, or move that store away.",
         dir.display()
     );
-    fs::create_dir_all(dir)?;
-    let scratch = tempfile::TempDir::with_prefix_in("restoring-", dir)?;
-    let folder = Folder::within(scratch.path());
-    let lock = Lock::take(scratch.path(), &folder.0)?;
+    // Asked while the scratch folder still takes up its room.
+    let blame = |error| match room::is_full(dir, &error) {
+        true => DiskFull(dir.display().to_string()).into(),
+        false => error,
+    };
+    let scratch = fs::create_dir_all(dir).and_then(|()| scratch::folder(dir, 0o700));
+    let scratch = scratch.map_err(|error| blame(error.into()))?;
+    restore_by_way_of(scratch.path(), dir, backup).map_err(blame)
+}
+
+fn restore_by_way_of(scratch: &Path, dir: &Path, backup: impl Read) -> Result<usize> {
+    let folder = Folder::within(scratch);
+    let lock = Lock::take(scratch, &folder.0)?;
     let contents = unpack(backup, &folder)
         .context("it is no backup from `pgduel backup`, or it is damaged or cut short")?;
     ensure!(contents.format <= FORMAT, "it has format {}. Upgrade pgduel.", contents.format);

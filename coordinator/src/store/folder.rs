@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use pgduel_model::job::JobId;
+use pgduel_proto::scratch;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -83,6 +84,7 @@ impl Folder {
     }
 
     pub(super) fn clear_scratch(&self) {
+        scratch::sweep(&self.0);
         for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
             if entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX) {
                 fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path())).ok();
@@ -111,8 +113,9 @@ impl Folder {
     }
 
     /// sled writes to whatever it opens, so what may be damaged is opened only as a copy.
-    pub(super) fn copy_sled(&self) -> Result<tempfile::TempDir> {
-        let copy = self.scratch()?;
+    pub(super) fn copy_sled(&self, parent: &Path) -> Result<scratch::Folder> {
+        scratch::sweep(parent);
+        let copy = scratch::folder(parent, 0o700)?;
         for entry in walkdir::WalkDir::new(self.sled()).min_depth(1).into_iter().flatten() {
             let target = copy.path().join(entry.path().strip_prefix(self.sled())?);
             let copied = if entry.file_type().is_dir() {

@@ -51,6 +51,7 @@ impl Lock {
         let holder = Holder::of(dir);
         match attempt {
             Ok(()) => {
+                super::Folder(folder.to_owned()).spend_reserve_if_full();
                 file.set_len(0).context("cannot write the store's lock")?;
                 Ok(Self { file, previous: holder })
             }

@@ -13,14 +13,16 @@ mod marks;
 mod opening;
 mod pruning;
 mod repair;
+mod room;
 
-pub use backup::restore;
+pub use backup::{DiskFull, is_backup, restore};
 pub(crate) use batch::Batch;
 pub use folder::exists;
 pub use lock::{Holder, OpenError};
+pub(crate) use pruning::Pruned;
 pub use repair::{Findings, verify};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use database::{Database, Tally};
 use folder::Folder;
 use ledger::{Closing, Ledger};
@@ -77,20 +79,8 @@ impl Store {
     fn ready(self) -> Result<Self> {
         Ledger::of(&self.tally()?).update(&self.folder, false)?;
         self.closing.is_behind.store(false, Ordering::Relaxed);
+        self.folder.keep_reserve();
         Ok(self)
-    }
-
-    pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
-        let space = nix::sys::statvfs::statvfs(&self.folder.0)?;
-        let free = u128::from(space.blocks_available()) * u128::from(space.fragment_size());
-        if free < u128::from(bytes) {
-            bail!(
-                "the coordinator's disk is full: {} has {} KiB free. Free some space there.",
-                self.folder.0.display(),
-                free >> 10
-            );
-        }
-        Ok(())
     }
 
     /// One at a time. Returns once the batch would survive a power loss.

@@ -16,12 +16,12 @@ pub(super) struct Probe {
     pub database: Option<Database>,
     /// Why it is not whole.
     pub damage: Option<String>,
-    _copy: tempfile::TempDir,
+    _copy: pgduel_proto::scratch::Folder,
 }
 
 impl Probe {
     pub(super) fn of(folder: &Folder, ledger: Option<Ledger>) -> Result<Self> {
-        let copy = folder.copy_sled()?;
+        let copy = folder.copy_sled(&folder.place_for_copy()?)?;
         let path = copy.path().to_owned();
         let Ok(bytes) = path.join("db").metadata().map(|it| it.len()) else {
             return Ok(Self {
@@ -102,7 +102,7 @@ fn make_current(folder: &Folder, lock: Lock) -> Result<Store> {
     let (former, mark) = (folder.0.join(FORMER_SLED), folder.0.join("unfinished"));
     if folder.sled().exists() && !is_unfinished(folder) && !former.exists() {
         // That format cannot show damage, so what sled's first read may destroy is kept.
-        fs::rename(folder.copy_sled()?.keep(), &former)?;
+        fs::rename(folder.copy_sled(&folder.0)?.path(), &former)?;
         log::info!(
             "upgrading the store to format {FORMAT}; {} can be deleted once `pgduel jobs` looks right",
             former.display()

@@ -12,9 +12,16 @@ const SPARE_BYTES: u64 = 4 << 30;
 /// A file that was asked for so recently may belong to a job that is about to be submitted.
 const IN_USE_FOR: Duration = Duration::from_secs(600);
 
+/// What has been removed, or would be.
+pub(crate) struct Pruned {
+    pub jobs: Vec<JobId>,
+    /// Those that only these jobs needed.
+    pub files: BTreeSet<Digest>,
+}
+
 impl Store {
     /// The jobs that have ended and were submitted before that time.
-    pub(crate) fn prune(&self, before: u64, is_dry_run: bool) -> Result<Vec<JobId>> {
+    pub(crate) fn prune(&self, before: u64, is_dry_run: bool) -> Result<Pruned> {
         let mut old = Vec::new();
         for job in self.all_jobs() {
             let job = job?;
@@ -22,19 +29,28 @@ impl Store {
                 old.push(job);
             }
         }
-        if !is_dry_run {
-            let plans: BTreeSet<_> = old.iter().map(|job| job.plan).collect();
-            let inputs = plans
-                .iter()
-                .filter_map(|plan| self.plan(*plan).ok())
-                .flat_map(|plan| plan.inputs());
-            let theirs: BTreeSet<_> = inputs.chain(plans.iter().copied()).collect();
-            old.iter().try_for_each(|job| self.remove_job(job))?;
-            for file in theirs.difference(&self.needed_files(|_| true)?) {
-                std::fs::remove_file(self.files.path(*file)).ok();
-            }
+        let jobs: Vec<_> = old.iter().rev().map(|job| job.id).collect();
+        let plans: BTreeSet<_> = old.iter().map(|job| job.plan).collect();
+        let (mut files, mut for_reports) = (plans.clone(), plans.clone());
+        for plan in plans.iter().filter_map(|plan| self.plan(*plan).ok()) {
+            files.extend(plan.inputs());
+            for_reports.extend(plan.patch_digests());
         }
-        Ok(old.iter().rev().map(|job| job.id).collect())
+        let staying = self
+            .all_jobs()
+            .filter(|job| job.as_ref().map_or(true, |job| jobs.binary_search(&job.id).is_err()));
+        files = &files - &self.needed_files(staying, |_| true)?;
+        if !is_dry_run {
+            let remove = |file: &Digest| drop(std::fs::remove_file(self.files.path(*file)));
+            // A job is whole without its sources and data, and on a full disk their room is needed.
+            files.difference(&for_reports).for_each(remove);
+            for job in old.iter().rev() {
+                self.make_last_room().and_then(|()| self.remove_job(job))?;
+            }
+            files.iter().for_each(remove);
+            self.folder.keep_reserve();
+        }
+        Ok(Pruned { jobs, files })
     }
 
     /// The first commit hides it.
@@ -59,10 +75,14 @@ impl Store {
         self.commit(batch)
     }
 
-    /// All plans and patches, and all inputs of the chosen jobs.
-    fn needed_files(&self, is_chosen: impl Fn(&Job) -> bool) -> Result<BTreeSet<Digest>> {
+    /// The plans and patches of these jobs, and all inputs of the chosen ones.
+    fn needed_files(
+        &self,
+        jobs: impl Iterator<Item = Result<Job>>,
+        is_chosen: impl Fn(&Job) -> bool,
+    ) -> Result<BTreeSet<Digest>> {
         let mut plans = BTreeMap::<_, bool>::new();
-        for job in self.all_jobs() {
+        for job in jobs {
             let job = job?;
             *plans.entry(job.plan).or_default() |= is_chosen(&job);
         }
@@ -83,7 +103,7 @@ impl Store {
         if all.iter().map(|(_, bytes, _)| bytes).sum::<u64>() <= SPARE_BYTES {
             return Ok(());
         }
-        let needed = self.needed_files(|job| job.state() != State::Done)?;
+        let needed = self.needed_files(self.all_jobs(), |job| job.state() != State::Done)?;
         all.retain(|(used, _, digest)| {
             !needed.contains(digest) && *used < Some(SystemTime::now() - IN_USE_FOR)
         });

@@ -2,6 +2,9 @@
 
 mod filter;
 mod pages;
+mod token;
+
+pub use token::Token;
 
 use crate::hub::{Hub, internal};
 use axum::Router;
@@ -22,7 +25,7 @@ const NEWEST: u64 = u64::MAX;
 
 type Shared = State<Arc<Hub>>;
 
-pub(crate) fn routes(hub: Arc<Hub>) -> Router {
+pub(crate) fn routes(hub: Arc<Hub>, token: Option<Token>) -> Router {
     Router::new()
         .route("/", get(|hub, filter| overview(hub, Path(NEWEST), filter)))
         .route(
@@ -36,6 +39,7 @@ pub(crate) fn routes(hub: Arc<Hub>) -> Router {
         .route("/jobs/{job}/{file}", get(file))
         .fallback((StatusCode::NOT_FOUND, "there is no such page"))
         .layer(middleware::map_response(with_a_way_back))
+        .layer(middleware::from_fn_with_state(token, token::ask))
         .layer(middleware::from_fn(guard))
         .with_state(hub)
 }
@@ -58,6 +62,7 @@ async fn guard(request: Request, next: Next) -> Response {
             (header::CONTENT_SECURITY_POLICY, html::LIVE_POLICY),
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (header::X_FRAME_OPTIONS, "DENY"),
+            (header::REFERRER_POLICY, "no-referrer"),
             (header::CACHE_CONTROL, "no-store"),
         ]
         .map(|(name, value)| (name, HeaderValue::from_static(value))),
@@ -158,7 +163,7 @@ async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Resp
                 let mut bytes = Vec::new();
                 hub.store.export(&record.job, &mut bytes).map(|()| bytes).map_err(internal)?
             }
-            ("spec.toml", _) => pgduel_model::without_secrets(&record.plan.spec).into(),
+            ("spec.toml", _) => record.without_secrets().plan.spec.into(),
             (_, Some(format)) => Report::of(&record).render(format).into_bytes(),
             _ => return Err(Status::not_found("a job has no such file")),
         };

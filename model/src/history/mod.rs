@@ -123,7 +123,8 @@ impl Row {
 
 impl Mark {
     /// A task that was stopped leaves none, nor does one that failed by any fault but the commit's.
-    pub fn all(JobRecord { job, plan, entries }: &JobRecord) -> Vec<Self> {
+    pub fn all(record: &JobRecord) -> Vec<Self> {
+        let JobRecord { job, plan, entries } = &record.without_secrets();
         let Some(Tracking { spec_key, purpose, commits, .. }) =
             plan.tracking.clone().filter(|_| plan.arms.len() == 2)
         else {

@@ -186,7 +186,7 @@ fn read(
         name: root
             .read("name", |node| node.title(&constants))?
             .unwrap_or_else(|| default_name(label)),
-        spec: crate::without_secrets(text),
+        spec: crate::Secrets::default().hide_in_spec(text),
         build,
         share: fixture
             .read("share", |node| node.choice(&shares, &constants))?

@@ -76,6 +76,7 @@ fn first_value(list: &str) -> Value {
 }
 
 fn title(sql: &str) -> String {
+    let sql = crate::without_secrets(sql);
     let words: Vec<_> = sql
         .split(|c: char| c.is_whitespace() || c.is_control())
         .filter(|word| !word.is_empty())

@@ -63,10 +63,15 @@ fn in_place_of<'a>(
             "--vary needs two values or more. For one, use --setting {setting}={list}."
         )));
     }
-    let arm = |value: &str| {
-        let name = format!("{setting}-{value}")
+    let is_secret = |value: &str| {
+        let assignment = format!("{setting}={value}");
+        crate::without_secrets(&assignment) != assignment
+    };
+    let arm = |(value, number): (&str, usize)| {
+        let label = if is_secret(value) { number.to_string() } else { value.to_owned() };
+        let name = format!("{setting}-{label}")
             .replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
         ArmDraft { varied: Some((setting.clone(), value.to_owned())), ..base.renamed(&name) }
     };
-    Ok(list.split(',').map(str::trim).map(arm).collect())
+    Ok(list.split(',').map(str::trim).zip(1..).map(arm).collect())
 }

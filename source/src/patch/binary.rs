@@ -52,7 +52,7 @@ fn run(
     blocks: &[u8],
     reversed: bool,
 ) -> Result<Result<Vec<u8>, String>> {
-    let folder = tempfile::tempdir()?;
+    let folder = pgduel_proto::scratch::temporary_folder()?;
     let (root, file) = (folder.path().canonicalize()?, folder.path().join("file"));
     let mode = match (&diff.old, &diff.new) {
         (None, _) => "new file mode 100644\n",

@@ -95,7 +95,7 @@ fn with_least_fuzz(old: &[u8], diff: &FileDiff, most: u8, option: Option<&str>) 
 }
 
 fn run(old: &[u8], diff: &FileDiff, fuzz: u8, option: Option<&str>) -> Result<Try> {
-    let folder = tempfile::tempdir()?;
+    let folder = pgduel_proto::scratch::temporary_folder()?;
     let file = folder.path().join("file");
     fs::write(&file, old)?;
     fs::write(folder.path().join("diff"), [&b"--- file\n+++ file\n"[..], &diff.hunks].concat())?;

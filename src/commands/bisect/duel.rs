@@ -128,8 +128,8 @@ impl Duel for Duels<'_> {
         if let Some(short) = record.job.error() {
             return Err(Failed(job, results.error.unwrap_or_else(|| short.to_owned())).into());
         }
-        let report = Report::of(&record);
-        let points = record.plan.points.iter().zip(results.points.values());
+        let (report, public) = (Report::of(&record), record.without_secrets().plan);
+        let points = public.points.iter().zip(results.points.values());
         let rows = points.flat_map(|(point, taken)| Row::all(job, point, taken, report.warnings()));
         let followed = terms.like.map(|row| &row.measure).or(measure);
         Ok(rows.filter(|row| followed.is_none_or(|name| *name == row.measure)).collect())

@@ -1,11 +1,13 @@
 ---
+# The coordinator's holds the link to its web pages, with their token.
 - name: Make its log
-  ansible.builtin.copy:
-    content: ""
-    dest: /var/log/{{ pgduel_service_name }}.log
-    force: false
+  ansible.builtin.file:
+    path: /var/log/{{ pgduel_service_name }}.log
+    state: touch
+    access_time: preserve
+    modification_time: preserve
     owner: "{{ pgduel_service_user }}"
-    mode: "0644"
+    mode: "0600"
 
 - name: Install the job
   ansible.builtin.template:

@@ -1,4 +1,4 @@
-//! Reports and exports are posted in public, so a URL in them keeps no password and no token.
+//! The places in a URL that may hold a password or a token.
 
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
@@ -10,12 +10,21 @@ static URL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Any text, without the user, the password and the query of each URL in it.
-pub fn without_secrets(text: &str) -> String {
+pub(super) fn without_secrets(text: &str) -> String {
     let public = |url: &Captures| match url.get(1) {
         Some(scheme) => format!("{}{}", scheme.as_str(), public_part(&url[2])),
         None => url[3].to_owned(),
     };
     URL.replace_all(text, public).into_owned()
+}
+
+/// The passwords of the URLs in a text.
+pub(super) fn passwords(text: &str) -> impl Iterator<Item = &str> {
+    URL.captures_iter(text).filter_map(|url| {
+        let after_scheme = url.get(2).unwrap_or(url.get_match()).as_str();
+        let (user, _) = after_scheme.split('/').next()?.rsplit_once('@')?;
+        Some(user.split_once(':')?.1)
+    })
 }
 
 fn public_part(url: &str) -> String {
