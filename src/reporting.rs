@@ -4,7 +4,6 @@ use crate::cli::{AnyFormat, Command};
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context, Result};
 use pgduel_report::{Format, Report};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Reporting {
@@ -71,14 +70,6 @@ fn format_for(path: &Path) -> Result<Format> {
     let format = path.extension().and_then(|extension| Format::of_extension(extension.to_str()?));
     let format =
         format.ok_or_else(|| refuse(&"its name must end in .txt, .json, .md, .csv or .html"))?;
-    let mut start = Vec::new();
-    if path.is_file() {
-        let read = std::fs::File::open(path).and_then(|it| it.take(4096).read_to_end(&mut start));
-        read.map_err(|error| refuse(&error))?;
-    }
-    if !start.is_empty() && !format.is_start(&String::from_utf8_lossy(&start)) {
-        return Err(refuse(&"it exists and is no report. Remove it, or choose another name."));
-    }
     let probe = if path.exists() {
         std::fs::File::options().append(true).open(path)
     } else {

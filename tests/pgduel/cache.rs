@@ -66,7 +66,7 @@ fn least_recently_used_fixture_gives_way_and_gc_frees_the_rest() {
 #[test]
 fn fixture_that_was_cut_short_by_a_kill_is_never_used() {
     let sandbox = Sandbox::new();
-    let slow = spec("SELECT pg_sleep(2); UPDATE t SET \"?column?\" = 7");
+    let slow = spec("SELECT pg_sleep(2); UPDATE t SET pg_backend_pid = 7");
     let run = sandbox.write("spec.toml", &slow).start("run spec.toml");
     sandbox.worker("state", "SELECT");
     run.stop(Signal::SIGKILL);

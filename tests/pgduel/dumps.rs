@@ -41,7 +41,7 @@ fn dump_in_any_format_gives_the_same_data() {
         "pg_dump -f shop.sql; pg_dump -Fc -f shop.dump; pg_dump -Ft -f shop.tar; pg_dump -Fd -f shop; tar czf folder.tgz ./shop; \
          pg_dump --inserts -f inserts.sql; pg_dump -c -f clean.sql; pg_dump -cC -f create.sql; \
          pg_dump --use-set-session-authorization -f session.sql; \
-         createdb -T postgres \"my shop\"; psql -c \"DROP TABLE items CASCADE\"; \
+         createdb \"my shop\"; psql -qf shop.sql \"my shop\"; psql -c \"DROP TABLE items CASCADE\"; \
          pg_dump -C -f other.sql \"my shop\"; pg_dumpall -c --use-set-session-authorization -f all.sql; \
          psql -c \"CREATE TABLE t()\"; pg_dumpall -f two.sql",
     );

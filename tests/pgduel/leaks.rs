@@ -83,7 +83,6 @@ fn file_is_replaced_only_by_one_of_its_kind() {
         ("backup rows.tar", "is no backup"),
         ("backup rows.csv", "is no backup"),
         ("enroll user u --url localhost:1 --out hub/store/jobs.key", "within the store"),
-        ("report 1 --out rows.csv", "is no report"),
     ] {
         sandbox.pgduel(&format!("{words} --dir hub")).exits(2).says(cause);
     }

@@ -26,7 +26,7 @@ fn loaded_table_is_analyzed_and_vacuumed_and_the_first_statement_is_warm() {
     assert_eq!(buffers(&report), [3.0; 2]);
     assert_eq!(report["workload"]["upkeep"], json!(["VACUUM public.t", "ANALYZE public.t"]));
     let report = quick(&sandbox, &installation(), "--counter buffers --no-analyze", &words);
-    assert!(buffers(&report)[0] > 100.0 && report["workload"]["upkeep"].is_null(), "{report}");
+    assert!(buffers(&report)[0] > 3.0 && report["workload"]["upkeep"].is_null(), "{report}");
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub(crate) fn check_host(task: &Task) -> Result<()> {
 
 /// How much of a new file is in the system's cache once it has been read, and once it has been dropped.
 fn probe(folder: &Path) -> Result<[u64; 2]> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let mut file = pgduel_proto::scratch::file(folder)?;
     file.write_all(&[1; PROBE_BYTES])?;
     let file = file.as_file();
     file.sync_all()?;

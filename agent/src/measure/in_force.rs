@@ -51,7 +51,7 @@ pub(super) fn read(
         if name.contains('.') && found.iter().all(|it| it.name != *name) {
             let value =
                 session.value(&format!("SELECT pg_catalog.current_setting('{name}', true)"))?;
-            found.extend((value != asked.value).then(|| Found {
+            found.extend((!value.is_empty() && value != asked.value).then(|| Found {
                 name: name.clone(),
                 bare: value.clone(),
                 value,

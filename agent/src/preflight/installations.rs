@@ -4,8 +4,7 @@ use crate::{account::Account, command, installation};
 use anyhow::{Result, bail, ensure};
 use pgduel_model::did_you_mean;
 use pgduel_model::plan::{Counter, Metric, Plan, Source};
-use std::fs::{self, Permissions};
-use std::{collections::HashSet, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{collections::HashSet, fs, path::Path, process::Command};
 
 /// Of one arm. The points of a sweep differ only in numbers.
 const MAX_TRIED: usize = 8;
@@ -39,8 +38,7 @@ pub(crate) fn check_counters(plan: &Plan, arm: &str, version: &str) -> Result<()
 }
 
 fn check_settings(plan: &Plan, arm: usize, postgres: impl Fn() -> Command) -> Result<()> {
-    let folder =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir_in("/tmp")?;
+    let folder = pgduel_proto::scratch::folder(Path::new("/tmp"), 0o755)?;
     fs::write(folder.path().join("postgresql.conf"), "")?;
     let mut tried = HashSet::new();
     for point in &plan.points {

@@ -27,24 +27,6 @@ impl Format {
             _ => return None,
         })
     }
-
-    /// Whether a file that starts with these few kilobytes is a report in this format.
-    pub fn is_start(self, text: &str) -> bool {
-        // A title may be wrapped.
-        let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let has_title_before = |end: &str| {
-            text.split_once(end).is_some_and(|(title, _)| {
-                title.split_whitespace().collect::<Vec<_>>().join(" ").contains("(pgduel job")
-            })
-        };
-        match self {
-            Self::Text => has_title_before("\n="),
-            Self::Markdown => has_title_before("\n"),
-            Self::Html => has_title_before("</title>"),
-            Self::Json => words.starts_with("{ \"format\": ") && words.contains(", \"job\": \""),
-            Self::Csv => text.starts_with("job,host,"),
-        }
-    }
 }
 
 impl Report {

@@ -82,13 +82,3 @@ fn report_says_what_was_run_without_secrets() {
         );
     }
 }
-
-#[test]
-fn each_format_knows_its_own_reports_and_no_other_file() {
-    let report = two_hosts(SPEC);
-    for format in [Format::Text, Format::Markdown, Format::Csv, Format::Json, Format::Html] {
-        let text = report.render(format);
-        assert!(format.is_start(&text), "{text}");
-        assert!(!format.is_start(&format!("Notes\n=====\n</title>\n{text}")), "{format:?}");
-    }
-}
