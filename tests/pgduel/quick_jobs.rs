@@ -25,8 +25,8 @@ fn loaded_table_is_analyzed_and_vacuumed_and_the_first_statement_is_warm() {
     let report = quick(&sandbox, &installation(), "--counter buffers", &words);
     assert_eq!(buffers(&report), [3.0; 2]);
     assert_eq!(report["workload"]["upkeep"], json!(["VACUUM public.t", "ANALYZE public.t"]));
-    let report = quick(&sandbox, &installation(), "--counter buffers --no-analyze", &words);
-    assert!(buffers(&report)[0] > 3.0 && report["workload"]["upkeep"].is_null(), "{report}");
+    let is_untouched = "SELECT 1 / (count(*) + pg_relation_size('t', 'vm') = 0)::int FROM pg_stats WHERE tablename = 't'";
+    quick(&sandbox, &installation(), "--no-analyze", &["--setup", TABLE, "--sql", is_untouched]);
 }
 
 #[test]
