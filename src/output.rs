@@ -13,6 +13,8 @@ pub(crate) enum Exit {
     Failed = 1,
     BadInput = 2,
     Worse = 3,
+    /// A gate could neither trip nor clear.
+    Undecided = 4,
     Interrupted = 130,
 }
 

@@ -135,6 +135,7 @@ fn overrides(mut changes: Changes, pinner: &mut Pinner) -> Result<Overrides> {
         meson: changes.meson,
         locale: changes.locale,
         skips_upkeep: changes.no_analyze,
+        answers_may_differ: changes.answers_may_differ,
         pairs: changes.pairs,
         method: changes.method,
         control: changes.control,

@@ -49,7 +49,7 @@ impl Reporting {
         !self.files.is_empty() || !matches!(self.format, Format::Text | Format::Json)
     }
 
-    /// `Exit::Worse` if the report's gate has tripped.
+    /// Gives the exit code of the report's gate.
     pub(crate) fn deliver(&self, report: &Report) -> Result<Exit> {
         print(&report.render(self.format))?;
         for (path, format) in &self.files {
@@ -58,8 +58,12 @@ impl Reporting {
         }
         let Some(gate) = report.gate() else { return Ok(Exit::Done) };
         say(&gate.message);
-        let untripped = if report.has_failed_queries() { Exit::Failed } else { Exit::Done };
-        Ok(if gate.tripped { Exit::Worse } else { untripped })
+        Ok(match (gate.tripped, gate.cleared) {
+            (true, _) => Exit::Worse,
+            (_, true) => Exit::Done,
+            _ if report.has_failed_queries() => Exit::Failed,
+            _ => Exit::Undecided,
+        })
     }
 }
 

@@ -1,7 +1,8 @@
 //! How a task tells what happens: events for the store, progress for the eye, and where time goes.
 
 use crate::outbox::Outbox;
-use pgduel_model::event::{Entry, Event, Fault, Progress, Seconds, Warning, unix_seconds};
+use pgduel_model::event::{Doubt, Entry, Event, Fault, Progress, Seconds, Warning, unix_seconds};
+use pgduel_model::plan::Measure;
 use pgduel_model::{Secrets, limits};
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, mpsc};
@@ -26,6 +27,8 @@ pub(crate) struct Journal {
     started: Cell<Instant>,
     spent: Cell<Seconds>,
     warned: RefCell<Vec<Warning>>,
+    /// Of the point at hand, each with the names of its measures. Without any, it is for all.
+    doubts: RefCell<Vec<(Vec<String>, Doubt)>>,
     finished: RefCell<String>,
     secrets: RefCell<Secrets>,
 }
@@ -45,6 +48,7 @@ impl Journal {
             started: now,
             spent: Cell::default(),
             warned: RefCell::default(),
+            doubts: RefCell::default(),
             finished: RefCell::default(),
             secrets: RefCell::default(),
         }
@@ -80,6 +84,22 @@ impl Journal {
             self.warned.borrow_mut().push(warning.clone());
             self.record(Event::Warning(warning));
         }
+    }
+
+    /// For the rows that have all those `arms`, of those `measures`. Without a measure, it is for all of the point's.
+    pub(crate) fn withhold<'a>(
+        &self,
+        measures: impl IntoIterator<Item = &'a Measure>,
+        arms: &[usize],
+        reason: Warning,
+    ) {
+        let names = measures.into_iter().map(|measure| measure.name.clone()).collect();
+        self.doubts.borrow_mut().push((names, Doubt { arms: arms.to_vec(), reason }));
+    }
+
+    /// Those since the last call.
+    pub(crate) fn take_doubts(&self) -> Vec<(Vec<String>, Doubt)> {
+        self.doubts.take()
     }
 
     /// Warns after that time, also while this thread waits, unless the result has been dropped by then.
@@ -177,6 +197,9 @@ mod tests {
         let _held = journal.warn_after(Duration::ZERO, Concern::SetupSlow.warning("held"));
         let sent =
             crate::cancel::Cancel::default().wait_for(|| Ok(outbox.next_to_send())).unwrap().json;
-        assert!(matches!(&sent[..], [only] if only.contains("held")), "{sent:?}");
+        assert!(
+            matches!(&sent[..], [only] if only.contains("held") && only.contains("setup-slow")),
+            "{sent:?}"
+        );
     }
 }

@@ -50,6 +50,8 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
 
 fn take_point(context: &PointContext, forecast: Forecast) -> Result<()> {
     let PointContext { task, journal, index, .. } = *context;
+    // A point that has failed may have left some.
+    journal.take_doubts();
     let fixtures = undisturbing(journal, &task.cancel, Phase::Fixture, || fixture::make(context))?;
     journal.record(Event::PointStarted { point: index, fixtures: fixtures.facts.clone() });
     measure::take_pairs(context, &fixtures, forecast)

@@ -24,7 +24,7 @@ mod template;
 mod text;
 mod turning;
 
-pub use concern::Concern;
+pub use concern::{Concern, Gravity};
 pub use cores::{CoreList, Cores};
 pub use digest::{Digest, Hasher};
 pub use param::{Params, Value, describe_params};

@@ -1,6 +1,6 @@
 //! A job's record with another arm as its baseline.
 
-use crate::event::{Event, Round};
+use crate::event::{Choice, Event, FailedIn, Round};
 use crate::{did_you_mean, results::JobRecord};
 
 impl JobRecord {
@@ -62,7 +62,13 @@ impl Turn {
                 self.arms(fixtures.skipped_settings.iter_mut().map(|(arm, _)| arm));
                 fixtures.made.sort_by_key(|made| !made.arms.contains(&0));
             }
-            Event::Chosen { plans, .. } => {
+            Event::Chosen { choices, plans, .. } => {
+                for Choice { doubts, failed_in, .. } in choices {
+                    self.arms(doubts.iter_mut().flat_map(|doubt| &mut doubt.arms));
+                    for FailedIn { arm, passed, .. } in failed_in.iter_mut() {
+                        self.arms(passed.iter_mut().chain([arm]));
+                    }
+                }
                 plans.iter_mut().for_each(|plans| self.list(&mut plans.by_arm))
             }
             Event::Round { round: Round { order, readings, in_force, .. }, .. } => {

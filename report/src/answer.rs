@@ -1,20 +1,28 @@
 //! The result in a few sentences.
 
 use crate::{Comparison, Report, grouped, naming, number};
-use pgduel_model::job::State;
 use pgduel_model::stats::Verdict;
+use pgduel_model::{Concern, job::State};
 
 /// Of each kind.
 const MAX_SENTENCES: usize = 4;
 
 pub(crate) fn of(report: &Report) -> String {
     let has_only_control = report.comparisons.iter().all(|row| row.is_control);
-    let rows = || report.comparisons.iter().filter(|row| row.is_control == has_only_control);
+    let rows = || {
+        report
+            .comparisons
+            .iter()
+            .filter(|row| row.is_control == has_only_control && !row.is_unchanged)
+    };
     let mut groups = grouped(rows(), |row| (&row.subject.arm, Some(&row.subject.place.host)));
     if groups.len() > MAX_SENTENCES {
         groups = grouped(rows(), |row| (&row.subject.arm, None));
     }
-    let mut sentences = Vec::from_iter(patch_that_matters(report));
+    let unchanged = report.notes.iter().filter(|it| it.code == Concern::SameBinary.code());
+    let mut sentences: Vec<_> =
+        unchanged.take(MAX_SENTENCES).map(|it| it.message.clone()).collect();
+    sentences.extend(patch_that_matters(report));
     let mut groups: Vec<_> = groups.into_iter().map(|(_, rows)| rows).collect();
     // The arms on the way through a series are there for their patches.
     let is_whole = |arm: &String| report.increments.iter().all(|it| it.comparison.baseline != *arm);
@@ -98,6 +106,7 @@ fn sentence(rows: &[&Comparison]) -> String {
             .or(row.change.difference_low)
             .or(row.exact.filter(|it| *it).map(f64::from))
             .map(|_| row.claim())
+            .or(row.withheld.as_ref().map(|_| Verdict::Withheld))
     };
     let mut noun = " comparisons";
     let clause = |verdict| {
@@ -109,6 +118,7 @@ fn sentence(rows: &[&Comparison]) -> String {
                 count if count.margin == 0.0 => "the same".into(),
                 widest => widest.verdict_text(),
             },
+            Some(Verdict::Withheld) => "left without a verdict".into(),
             Some(Verdict::Unclear) => "not clearly different".into(),
             Some(Verdict::Better | Verdict::Worse) => {
                 first.verdict_text()
@@ -125,7 +135,8 @@ fn sentence(rows: &[&Comparison]) -> String {
             all => format!("{what} in {} of {all}{}", own.len(), std::mem::take(&mut noun)),
         })
     };
-    let verdicts = [Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unclear];
+    let verdicts =
+        [Verdict::Withheld, Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unclear];
     let mut clauses: Vec<_> =
         verdicts.map(Some).into_iter().chain([None]).filter_map(clause).collect();
     let last = clauses.pop().unwrap_or_default();

@@ -17,6 +17,7 @@ pub struct Calibration {
     pub(super) methods: Vec<Noise>,
     pub(super) conditions: Conditions,
     pub(super) warnings: Vec<Warning>,
+    pub(super) notes: Vec<Warning>,
 }
 
 #[derive(Serialize)]
@@ -39,13 +40,19 @@ impl Calibration {
             methods: Vec::new(),
             conditions: Conditions::default(),
             warnings: Vec::new(),
+            notes: Vec::new(),
         };
         for report in reports {
             calibration.jobs.push(report.job.clone());
             calibration.conditions = calibration.conditions.worst(&report.hosts[0].conditions);
-            for warning in &report.warnings {
-                if calibration.warnings.iter().all(|known| known.code != warning.code) {
-                    calibration.warnings.push(warning.clone());
+            for (own, all) in [
+                (&report.warnings, &mut calibration.warnings),
+                (&report.notes, &mut calibration.notes),
+            ] {
+                for warning in own {
+                    if all.iter().all(|known| known.code != warning.code) {
+                        all.push(warning.clone());
+                    }
                 }
             }
             for row in &report.comparisons {

@@ -1,9 +1,9 @@
 //! The rows that come from one measure's samples.
 
 use super::{Place, Report};
-use pgduel_model::Cores;
 use pgduel_model::plan::{Better, Counter, Member, Metric, Pace, Plan, Point, Sampling};
 use pgduel_model::stats::{self, GateOutcome, GateTest, Samples, Series, Verdict};
+use pgduel_model::{Cores, event::Warning};
 use serde::Serialize;
 
 /// What a row measures, and how.
@@ -58,6 +58,8 @@ pub(super) struct Comparison {
     pub confidence: f64,
     pub margin: f64,
     pub verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Warning>,
     /// For a count: whether it is the same in all samples of each arm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exact: Option<bool>,
@@ -88,6 +90,9 @@ pub(super) struct Comparison {
     pub gate_test: Option<GateTest>,
     #[serde(skip)]
     pub is_control: bool,
+    /// Its arms have the very same server, settings and steps, though their sources differ.
+    #[serde(skip)]
+    pub is_unchanged: bool,
 }
 
 /// What one patch of a series adds to those before it.
@@ -226,7 +231,9 @@ impl Report {
 impl Report {
     /// Corrects for the number of rows: strictly for the control, whose one alarm condemns the run.
     pub(super) fn weigh_rows_together(&mut self) {
-        let (controls, others) = self.comparisons.iter_mut().partition(|row| row.is_control);
+        let (controls, mut others): (_, Vec<_>) =
+            self.comparisons.iter_mut().partition(|row| row.is_control);
+        others.extend(&mut self.between);
         let increments: Vec<_> = self.increments.iter_mut().map(|it| &mut it.comparison).collect();
         for (mut rows, is_control) in [(others, false), (increments, false), (controls, true)] {
             let p_values: Vec<_> = rows.iter().filter_map(|row| row.p_value).collect();
@@ -258,10 +265,13 @@ impl Comparison {
         if self.subject.better == Better::Lower { change } else { -change }
     }
 
-    /// A loss that is shown comes before a larger one that may be noise.
+    /// A row without a verdict comes first, and a loss that is shown before a larger one that may be noise.
     pub(super) fn worst_first(&self, other: &Self) -> std::cmp::Ordering {
-        let rank = |row: &Self| {
-            i8::from(row.claim() == Verdict::Better) - i8::from(row.claim() == Verdict::Worse)
+        let rank = |row: &Self| match row.claim() {
+            Verdict::Withheld => 0,
+            Verdict::Worse => 1,
+            Verdict::Same | Verdict::Unclear => 2,
+            Verdict::Better => 3,
         };
         rank(self).cmp(&rank(other)).then(other.loss().total_cmp(&self.loss()))
     }
@@ -335,6 +345,8 @@ impl Rows<'_> {
             confidence: stats::CONFIDENCE,
             margin: if is_count { 0.0 } else { self.sampling.margin },
             verdict: judgement.standing().verdict,
+            withheld: judgement.standing().withheld.clone(),
+            is_unchanged: false,
             layouts: self.sampling.layouts,
             cross_check: checked.map(|(samples, comparison)| CrossCheck {
                 cautious: paced((samples, comparison)),

@@ -74,7 +74,11 @@ pub(super) fn of(report: &Report) -> (Vec<CrossHost>, Vec<Warning>) {
         (&row.subject.measure, &row.subject.arm, &row.subject.place.params)
     });
     let summary = rows.into_iter().map(|((measure, arm, params), mut rows)| {
-        rows.retain(|row| is_comparable(&row.subject.place.host) && row.change.low.is_some());
+        rows.retain(|row| {
+            is_comparable(&row.subject.place.host)
+                && row.change.low.is_some()
+                && row.withheld.is_none()
+        });
         let is_below =
             |one: &&Comparison| rows.iter().any(|other| one.change.high < other.change.low);
         CrossHost {

@@ -1,7 +1,7 @@
-//! Warnings about what the statistics can and cannot claim.
+//! Notes on what the statistics can and cannot claim.
 
 use super::comparison::CrossCheck;
-use super::{Change, Comparison, Report, number};
+use super::{Comparison, Report, number};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::job::State;
@@ -18,7 +18,7 @@ impl Report {
         )
     }
 
-    fn all_rows(&self) -> impl Iterator<Item = &Comparison> {
+    pub(super) fn all_rows(&self) -> impl Iterator<Item = &Comparison> {
         self.comparisons
             .iter()
             .chain(&self.between)
@@ -27,19 +27,9 @@ impl Report {
 }
 
 pub(super) fn of(report: &Report) -> Vec<Warning> {
-    let named = |is_affected: fn(&Comparison) -> bool| {
-        report.name_rows(report.all_rows().filter(|it| is_affected(it)))
-    };
     let checked = |holds: fn(&CrossCheck) -> bool| {
         report.measures_with(|row| row.cross_check.as_ref().is_some_and(holds))
     };
-    let independent = report
-        .comparisons
-        .iter()
-        .filter(|row| row.layouts.is_none() && !row.subject.is_count && row.p_value.is_some());
-    let correlation = stats::notable_correlation(
-        independent.map(|row| [&*row.change.baseline_samples, &*row.change.arm_samples]),
-    );
     let mixed =
         report.scaling.iter().find(|curve| curve.slopes.iter().any(|slope| slope.mixes_clocks));
     let all = [
@@ -47,27 +37,15 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
             "Some values of {names} are zero or negative, and so have no ratio. Those rows are judged by their differences."))),
         report.measures_with(Comparison::is_overruled).map(|names| (Concern::CrossCheckDisagrees, format!(
             "For {names}, the cross-check has overruled short turns, because {}. That happens when the arms evict each other from \
-             the CPU's caches.", grounds(report)))),
+             the CPU's caches. The table gives the result by alternate.", grounds(report)))),
         checked(|check| check.withdrawn).map(|names| (Concern::CrossCheckWithdrawn, format!(
             "For {names}, the cross-check first spoke against short turns, but fresh pairs by alternate did not bear that out. \
              The table gives the result of short turns."))),
-        checked(|check| check.is_apart && check.overruled.is_none()).map(|names| (Concern::CrossCheckDoubts, format!(
-            "For {names}, the cross-check's interval misses that of short turns, though not by enough to overrule them."))),
-        report.measures_with(contradicts_plain).map(|names| (Concern::PacerDoubts, format!(
-            "For {names}, the intervals with the pacer and without it do not overlap."))),
-        report.all_rows().find(|row| row.tail.is_some()).map(|first| (Concern::RareSamples, format!(
-            "A few samples differ greatly from the rest, and the interval describes only the typical pair: {}. In the first, the totals differ by {}.",
-            named(|row| row.tail.is_some()).unwrap_or_default(), first.change.show(first.tail.unwrap_or_default())))),
         report.all_rows().find_map(|row| Some(number::value(row.rounding?, &row.subject.unit))).map(|step| (Concern::ValuesInSteps, format!(
             "The values of {} come in steps, such as {step}, so their intervals are wider by one step.",
             report.measures_with(|row| row.rounding.is_some()).unwrap_or_default()))),
         report.measures_with(may_hide_a_change).map(|names| (Concern::ValuesMayBeRounded, format!(
             "The values of {names} are taken for exact counts. If they are rounded readings, a change beyond the margin could hide in their last digit."))),
-        named(|row| row.holds_among_rows == Some(false) && !row.is_control).map(|rows| (Concern::ManyRows, format!(
-            "Among {} rows, chance alone could give these verdicts: {rows}.",
-            report.comparisons.iter().filter(|row| !row.is_control).count()))),
-        correlation.map(|correlation| (Concern::PairsCorrelated, format!(
-            "Each pair resembles the one before (a correlation of {correlation:.2}), so the intervals are too narrow."))),
         mixed.map(|curve| (Concern::ClocksDiffer, format!(
             "{} has CPU times at some sizes and wall times at others, and no exponent between those.",
             curve.measure))),
@@ -75,12 +53,6 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
             "Under 6 pairs there is no 95% interval, and so no verdict.".into())),
     ];
     all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect()
-}
-
-fn contradicts_plain(row: &Comparison) -> bool {
-    let interval = |change: &Change| change.low.zip(change.high);
-    let both = interval(&row.change).zip(row.plain.as_ref().and_then(interval));
-    both.is_some_and(|(paced, plain)| paced.1 < plain.0 || plain.1 < paced.0)
 }
 
 /// What spoke against short turns.

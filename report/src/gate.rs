@@ -1,7 +1,6 @@
 //! The outcome of `--fail-if-worse`.
 
-use super::{Report, number};
-use pgduel_model::Concern;
+use super::{Comparison, Report, number};
 use pgduel_model::plan;
 use pgduel_model::stats::{self, GateOutcome};
 use serde::Serialize;
@@ -10,6 +9,8 @@ use serde::Serialize;
 pub struct Gate {
     threshold: f64,
     pub tripped: bool,
+    /// Every row is there, and rules out such a loss.
+    pub cleared: bool,
     /// Some undecided row has too few pairs ever to trip it.
     #[serde(skip)]
     pub lacks_pairs: bool,
@@ -22,43 +23,47 @@ impl Report {
         let mut rows: Vec<_> = self.comparisons.iter_mut().filter(|row| !row.is_control).collect();
         let tests: Vec<_> = rows.iter().map(|row| row.gate_test).collect();
         for (row, outcome) in rows.iter_mut().zip(stats::gate_outcomes(&tests, gate)) {
-            row.gate = Some(outcome);
+            row.gate = Some(if row.is_unchanged { GateOutcome::Passed } else { outcome });
         }
         let lacks_pairs = rows.iter().any(|row| {
             row.gate == Some(GateOutcome::Undecided)
                 && row.gate_test.is_some_and(|it| !it.could_trip)
         });
         let threshold = number::margin(gate.threshold);
-        let (tripped, undecided) =
-            (self.named(GateOutcome::Tripped), self.named(GateOutcome::Undecided));
-        let mut states = self.points.iter().map(|point| point.state).chain([self.state]);
-        let is_complete =
-            states.all(|state| state == super::State::Done) && !self.has_failed_queries();
-        let mut message = match (&tripped, &undecided) {
-            (Some(rows), _) => {
-                format!("The gate has tripped. Worse by more than {threshold}: {rows}.")
-            }
-            (None, None) if !tests.is_empty() && is_complete => {
-                format!("The gate has passed: nothing is worse by more than {threshold}.")
-            }
-            (None, None) => "The gate has not tripped, but results are missing.".into(),
-            (None, Some(_)) => "The gate has not tripped.".into(),
+        let named = |is_chosen: fn(&Comparison) -> bool| {
+            self.name_rows(self.comparisons.iter().filter(|it| is_chosen(it)))
         };
-        if let Some(rows) = undecided {
-            let doubt = format!("A loss of over {threshold} could hide in: {rows}.");
-            let warning = Concern::GateUndecided.warning(doubt);
-            message = format!("{message} {}", warning.message);
-            self.warnings.push(warning);
-        }
-        self.gate = Some(Gate {
-            threshold: gate.threshold,
-            tripped: tripped.is_some(),
-            lacks_pairs,
-            message,
-        });
-    }
-
-    fn named(&self, outcome: GateOutcome) -> Option<String> {
-        self.name_rows(self.comparisons.iter().filter(|row| row.gate == Some(outcome)))
+        let timeouts = self
+            .failures
+            .iter()
+            .filter(|it| it.is_loss)
+            .map(|it| format!("{}, which timed out", it.measure));
+        let losses: Vec<_> =
+            timeouts.take(5).chain(named(|row| row.gate == Some(GateOutcome::Tripped))).collect();
+        let mut states = self.points.iter().map(|point| point.state).chain([self.state]);
+        let is_complete = !tests.is_empty()
+            && states.all(|state| state == super::State::Done)
+            && !self.has_failed_queries();
+        let open = [
+            (!is_complete && self.failures.iter().all(|it| !it.is_loss)).then(|| "Some results are missing.".to_owned()),
+            named(|row| row.gate.is_some() && row.withheld.is_some()).map(|rows| format!("The verdict is withheld for: {rows}.")),
+            named(|row| row.gate == Some(GateOutcome::Undecided) && row.withheld.is_none()).map(|rows| {
+                format!("A loss of over {threshold} could hide in: {rows}. Take more pairs, or use a quieter host.")
+            }),
+        ];
+        let tripped = !losses.is_empty();
+        let cleared = !tripped && open.iter().all(Option::is_none);
+        let outcome = match (tripped, cleared) {
+            (true, _) => format!(
+                "The gate has tripped. Worse by more than {threshold}: {}.",
+                losses.join("; ")
+            ),
+            (_, true) => format!("The gate has passed: nothing is worse by more than {threshold}."),
+            _ => "The gate is undecided.".into(),
+        };
+        let message =
+            Vec::from_iter([outcome].into_iter().chain(open.into_iter().flatten())).join(" ");
+        self.gate =
+            Some(Gate { threshold: gate.threshold, tripped, cleared, lacks_pairs, message });
     }
 }

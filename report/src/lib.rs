@@ -13,6 +13,7 @@ mod log;
 mod naming;
 mod noise;
 mod number;
+mod overrides;
 mod page;
 mod profile;
 mod scaling;
@@ -86,6 +87,10 @@ pub struct Report {
     scaling: Vec<scaling::Scaling>,
     cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
+    notes: Vec<Warning>,
+    /// Some host's control shows a change.
+    #[serde(skip)]
+    is_untrusted: bool,
     workload: workload::Workload,
     spec: String,
 }
@@ -171,17 +176,22 @@ struct Fixture {
 
 impl Report {
     pub fn of(record: &JobRecord) -> Self {
-        Self::of_all(std::slice::from_ref(record))
+        Self::of_all(std::slice::from_ref(record), &[])
     }
 
     /// One cross-host report of one or more jobs, if they are the same experiment.
     pub fn joined(records: &[JobRecord]) -> Result<Self, String> {
-        let (first, others) = records.split_first().ok_or("name a job")?;
-        others.iter().try_for_each(|other| join::check(first, other))?;
-        Ok(Self::of_all(records))
+        Self::distrusting(records, &[])
     }
 
-    fn of_all(records: &[JobRecord]) -> Self {
+    /// The same, for jobs that have been turned to another baseline, where their controls no longer speak.
+    pub fn distrusting(records: &[JobRecord], hosts: &[(String, Warning)]) -> Result<Self, String> {
+        let (first, others) = records.split_first().ok_or("name a job")?;
+        others.iter().try_for_each(|other| join::check(first, other))?;
+        Ok(Self::of_all(records, hosts))
+    }
+
+    fn of_all(records: &[JobRecord], distrusted: &[(String, Warning)]) -> Self {
         let secrets = pgduel_model::Secrets::of(&records[0].plan);
         let records = &Vec::from_iter(records.iter().map(JobRecord::without_secrets));
         let JobRecord { job, plan, .. } = &records[0];
@@ -214,6 +224,8 @@ impl Report {
             profiles: Vec::new(),
             scaling: Vec::new(),
             cross_host: Vec::new(),
+            notes: Vec::new(),
+            is_untrusted: false,
             warnings: plan_warnings.into_iter().map(|(warning, _)| warning.clone()).collect(),
         };
         let tasks =
@@ -222,7 +234,9 @@ impl Report {
         for (record, task) in tasks() {
             report.add_host(record, task, join::host_name(records, record, task), is_alone);
         }
+        report.settle_unchanged(plan);
         report.weigh_rows_together();
+        report.distrust(&[distrusted, &report.distrusted_hosts()].concat());
         report.scaling = scaling::of(&report.measurements);
         report.warnings.extend(doubts::of(&report));
         report.warnings.extend(warnings::derive(&report, plan));
@@ -231,6 +245,7 @@ impl Report {
         report.cross_host =
             if job.is_spread() && records.len() == 1 { Vec::new() } else { summary };
         report.warnings.extend(warnings);
+        report.notes = report.warnings.extract_if(.., |it| it.is_note()).collect();
         let threshold = |record: &JobRecord| record.plan.gate().map(|gate| gate.threshold);
         if let Some(gate) = plan.gate()
             && records.iter().all(|record| threshold(record) == Some(gate.threshold))
@@ -339,6 +354,10 @@ impl Report {
 
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    pub fn notes(&self) -> &[Warning] {
+        &self.notes
     }
 
     pub fn gate(&self) -> Option<&Gate> {

@@ -25,32 +25,23 @@ pub(super) fn warnings(conditions: &Conditions, cores: usize, methods: &[Method]
     } = conditions;
     let uses_cpu_time = methods.iter().any(|method| method.gives_cpu_time());
     let is_charged = uses_cpu_time && *cpu_time_has_steal != Some(false);
-    // The scheduler favours a process that has just woken, and so the arm with the shorter turns.
-    let bias = match methods.contains(&Method::Timeshare) {
-        true => " Under timeshare, that can make a change look larger than it is.",
-        false => "",
-    };
     let all = [
         other_load.filter(|load| *load > OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64)).map(
-            |load| {
-                (Concern::OtherLoad, format!("Other processes kept {load:.1} cores busy.{bias}"))
+            |load| (Concern::OtherLoad, format!("Other processes kept {load:.1} cores busy.")),
+        ),
+        steal.filter(|steal| *steal > if is_charged { STEAL_IN_CPU_TIME } else { STEAL }).map(
+            |steal| {
+                let counted = if is_charged {
+                    ", which this kernel may count as the backends' own"
+                } else {
+                    ""
+                };
+                (
+                    Concern::StealTime,
+                    format!("The hypervisor took {:.1}% of the CPU time{counted}.", steal * 100.0),
+                )
             },
         ),
-        steal.filter(|steal| *steal > STEAL).map(|steal| {
-            (
-                Concern::StealTime,
-                format!("The hypervisor took {:.0}% of the CPU time.", steal * 100.0),
-            )
-        }),
-        steal.filter(|steal| is_charged && *steal > STEAL_IN_CPU_TIME).map(|steal| {
-            (
-                Concern::StealInCpuTime,
-                format!(
-                    "Lockstep's CPU times may include the {:.1}% that the hypervisor took.",
-                    steal * 100.0
-                ),
-            )
-        }),
         swapped_pages
             .filter(|pages| *pages > 0)
             .map(|pages| (Concern::Swapping, format!("The host swapped {pages} pages."))),
@@ -75,13 +66,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn other_load_is_called_a_bias_only_under_timeshare() {
-        let busy = Conditions { other_load: Some(1.0), ..Conditions::default() };
-        let is_biased = |method| warnings(&busy, 2, &[method])[0].message.contains("look larger");
-        assert_eq!([Method::Timeshare, Method::Lockstep].map(is_biased), [true, false]);
-    }
-
-    #[test]
     fn each_cause_of_noise_is_named_and_a_quiet_host_has_none() {
         let codes = |conditions: &Conditions| {
             warnings(conditions, 2, &[Method::Lockstep])
@@ -104,15 +88,7 @@ mod tests {
         assert_eq!(codes(&host(0.1, 0.01, 0, "performance", false)), [""; 0]);
         assert_eq!(
             codes(&quiet.worst(&noisy)),
-            [
-                "other-load",
-                "steal-time",
-                "steal-in-cpu-time",
-                "swapping",
-                "cpu-governor",
-                "turbo",
-                "battery"
-            ]
+            ["other-load", "steal-time", "swapping", "cpu-governor", "turbo", "battery"]
         );
     }
 }

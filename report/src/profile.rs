@@ -10,7 +10,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// By own share, and as many again by the share with callees.
 const LISTED: usize = 6;
-const FEW_STACKS: u64 = 500;
 
 #[derive(Serialize)]
 pub(super) struct Profiles {
@@ -73,9 +72,7 @@ impl Report {
                 continue;
             };
             let stacks = [baseline.stacks, profile.stacks];
-            for warning in
-                [baseline, profile].into_iter().filter_map(|it| weakness(it, &measure.name))
-            {
+            for warning in [baseline, profile].into_iter().filter_map(weakness) {
                 if !self.warnings.contains(&warning) {
                     self.warnings.push(warning);
                 }
@@ -93,17 +90,10 @@ impl Report {
     }
 }
 
-fn weakness(profile: &Profile, measure: &str) -> Option<Warning> {
+fn weakness(profile: &Profile) -> Option<Warning> {
     let unnamed = profile.functions.get("[unknown]").map_or(0, |(own, _)| *own);
-    if profile.stacks < FEW_STACKS {
-        let message = format!(
-            "A profile of {measure} has under {FEW_STACKS} stacks, so its shares are rough."
-        );
-        Some(Concern::ProfileThin.warning(message))
-    } else {
-        let message = "Over a fifth of a profile is in functions without symbols.";
-        (5 * unnamed > profile.stacks).then(|| Concern::ProfileUnnamed.warning(message))
-    }
+    let message = "Over a fifth of a profile is in functions without symbols.";
+    (5 * unnamed > profile.stacks).then(|| Concern::ProfileUnnamed.warning(message))
 }
 
 /// One arm alone gets its largest functions instead.

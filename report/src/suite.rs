@@ -1,6 +1,7 @@
 //! What a suite adds to its rows, and the plans of measured queries.
 
 use super::{Place, Report};
+use pgduel_model::event::Warning;
 use pgduel_model::plan::{Member, Plan, Point};
 use pgduel_model::results::PointResults;
 use pgduel_model::stats::{self, Series, Verdict};
@@ -18,6 +19,8 @@ pub(super) struct Summary {
     pub low: Option<f64>,
     pub high: Option<f64>,
     pub verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Warning>,
     pub margin: f64,
     pub queries: usize,
     pub pairs: usize,
@@ -34,6 +37,12 @@ pub(super) struct Failure {
     #[serde(flatten)]
     pub member: Member,
     pub error: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arm: Option<String>,
+    pub timed_out: bool,
+    /// It has timed out in an arm, while the baseline took under half as long.
+    #[serde(skip)]
+    pub is_loss: bool,
 }
 
 #[derive(Serialize)]
@@ -70,6 +79,7 @@ impl Report {
                     low,
                     high,
                     verdict: comparison.verdict,
+                    withheld: comparison.withheld,
                     margin: point.sampling.margin,
                     queries,
                     pairs: comparison.pairs,
@@ -81,7 +91,20 @@ impl Report {
         self.failures.extend(measures.iter().zip(&results.choices).filter_map(
             |(measure, choice)| {
                 let (member, error) = measure.member.clone().zip(choice.failure.clone())?;
-                Some(Failure { place: place.clone(), measure: measure.name.clone(), member, error })
+                let failed_in = choice.failed_in.as_ref();
+                let arm = failed_in.and_then(|it| plan.arms.get(it.arm));
+                let timed_out = failed_in.is_some_and(|it| it.is_timeout);
+                Some(Failure {
+                    place: place.clone(),
+                    measure: measure.name.clone(),
+                    member,
+                    error,
+                    arm: arm.map(|arm| arm.name.clone()),
+                    timed_out,
+                    is_loss: timed_out
+                        && arm.is_some_and(|it| !it.is_control)
+                        && failed_in.is_some_and(|it| it.passed.contains(&0)),
+                })
             },
         ));
         self.plans.extend(results.plans.iter().filter_map(|taken| {
@@ -115,6 +138,9 @@ impl Report {
 impl Summary {
     /// `-6.6% (-6.9..-6.4), better`
     pub(super) fn text(&self) -> String {
+        if self.withheld.is_some() {
+            return "withheld".into();
+        }
         let estimate = stats::Estimate {
             value: self.change.unwrap_or_default(),
             interval: self.low.zip(self.high),

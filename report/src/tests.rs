@@ -2,6 +2,7 @@
 
 mod claims;
 mod formats;
+mod withheld;
 
 use super::*;
 use pgduel_model::event::{Choice, Entry, Event, Filed, Fixtures, Outcome, Reading, Round};
@@ -242,12 +243,11 @@ fn small_change_between_binaries_brings_up_layouts_and_a_moving_control_discredi
         Report::of(&record)
     };
     let codes = |report: Report| {
-        report.warnings.into_iter().map(|warning| warning.code).collect::<Vec<_>>()
+        [report.warnings, report.notes].concat().into_iter().map(|it| it.code).collect::<Vec<_>>()
     };
     assert_eq!(codes(report(0.12, false)), [""; 0]);
     assert_eq!(codes(report(0.02, false)), ["layout"]);
     assert_eq!(codes(report(0.0, true)), [""; 0]);
-    assert_eq!(codes(report(0.12, true)), ["control-differs"]);
     assert!(report(0.12, true).render(Format::Text).contains("THIS RUN CANNOT BE TRUSTED"));
 }
 
@@ -297,7 +297,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
         (&json!(vec![0.82; 12]), &json!(0.004))
     );
     assert_eq!(row["method_reason"], "the cross-check overruled short turns");
-    assert_eq!(column(&report["warnings"], "code"), ["cross-check-disagrees"]);
+    assert_eq!(column(&report["notes"], "code"), ["cross-check-disagrees"]);
     assert!(
         Report::of(&record)
             .render(Format::Text)

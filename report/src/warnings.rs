@@ -20,13 +20,6 @@ fn called<'a>(report: &'a Report, comparison: &Comparison) -> Option<(f64, &'a A
     Some((change.abs(), arm(&comparison.baseline)?, arm(&comparison.subject.arm)?))
 }
 
-fn betrays_bias(comparison: &Comparison) -> bool {
-    comparison.is_control
-        && !comparison.subject.is_count
-        && comparison.holds_among_rows == Some(true)
-        && comparison.change.change.is_none_or(|change| change.abs() > comparison.margin)
-}
-
 fn may_be_layout(report: &Report, comparison: &Comparison) -> bool {
     called(report, comparison).is_some_and(|(size, baseline, arm)| {
         let Some((a, b)) = baseline.binary.as_ref().zip(arm.binary.as_ref()) else { return false };
@@ -45,21 +38,8 @@ fn is_unoptimised(binary: &Binary) -> bool {
 pub(super) fn derive(report: &Report, plan: &Plan) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if report.points.iter().any(|point| point.placeholders) {
-        let message = "The setup inserts rows into pg_class. These placeholders are not tables: they have no file, no columns and no row type.";
+        let message = "The setup inserts rows into pg_class. These placeholders are not tables: they have no file, no columns and no row type. Only work that reads nothing but pg_class is as it would be with tables.";
         warnings.push(Concern::Placeholders.warning(message));
-    }
-    if let Some(names) = crate::naming::list(report.failures.iter().map(|it| &*it.measure)) {
-        warnings.push(
-            Concern::QueryFailed
-                .warning(format!("These failed or timed out, and have no result: {names}.")),
-        );
-    }
-    if let Some(names) = report.measures_with(betrays_bias) {
-        let message = format!(
-            "This run cannot be trusted: for {names}, the control differs from the baseline by more than the margin, though \
-             the two are identical."
-        );
-        warnings.push(Concern::ControlDiffers.warning(message));
     }
     if let Some(names) = report.measures_with(|comparison| may_be_layout(report, comparison)) {
         let message = format!(
@@ -87,7 +67,6 @@ pub(super) fn differ_in_size<'a>(fixtures: impl IntoIterator<Item = &'a Fixture>
 }
 
 fn build_warnings(host: &Host, plan: &Plan) -> Vec<Warning> {
-    let runs_programs = plan.runs_programs();
     let is_meant = |name: &str| {
         plan.arms
             .iter()
@@ -115,14 +94,6 @@ fn build_warnings(host: &Host, plan: &Plan) -> Vec<Warning> {
         {
             warnings.push(Concern::BuildsDiffer.warning(format!(
                 "{arm} and {baseline} were built with different compilers or flags, which is part of any change shown."
-            )));
-        }
-        if !runs_programs
-            && binary.fingerprint == first.fingerprint
-            && binary.source_digest != first.source_digest
-        {
-            warnings.push(Concern::SameBinary.warning(format!(
-                "{arm} has another source than {baseline}, yet builds to the same server."
             )));
         }
     }

@@ -61,7 +61,7 @@ pub(crate) struct OutOptions {
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct GateOptions {
-    /// Exit with 3 if some measure is worse by more than this many percent
+    /// Exit with 3 if some measure is worse by more than this many percent, and with 4 if that is left open
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     pub fail_if_worse: Option<f64>,
 }
@@ -447,6 +447,9 @@ pub(crate) struct Changes {
     /// Leave the setup's tables exactly as they are, without ANALYZE or VACUUM
     #[arg(long)]
     pub no_analyze: bool,
+    /// Give verdicts also where the arms answer a statement differently
+    #[arg(long)]
+    pub answers_may_differ: bool,
     /// Also count this in each measured step: wal-bytes, wal-records, buffers, reads, writes, temp-bytes, cpu, instructions or cycles
     #[arg(long, value_name = "NAME")]
     pub counter: Vec<String>,

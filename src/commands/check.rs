@@ -41,6 +41,7 @@ pub(super) async fn check(
         print(&printable(&text(&prepared, &preflight, &warnings)))?;
         return preflight.verdict().map(|()| Exit::Done);
     }
+    let (notes, warnings): (Vec<_>, Vec<_>) = warnings.into_iter().partition(Warning::is_note);
     let arms = plan.arms.iter().zip(sources).map(|(arm, source)| {
         json!({
             "name": arm.name,
@@ -51,7 +52,7 @@ pub(super) async fn check(
         })
     });
     print_json(
-        &json!({ "name": plan.name, "points": plan.points.len(), "arms": arms.collect::<Vec<_>>(), "preflight": preflight, "warnings": warnings }),
+        &json!({ "name": plan.name, "points": plan.points.len(), "arms": arms.collect::<Vec<_>>(), "preflight": preflight, "warnings": warnings, "notes": notes }),
     )?;
     preflight.verdict().map(|()| Exit::Done)
 }
@@ -108,6 +109,6 @@ fn text(
         lines.push(format!("  {pairs} of {}", measures.join(", ")));
     }
     lines.push(preflight.to_text());
-    lines.extend(warnings.iter().map(|warning| format!("warning: {}", warning.message)));
+    lines.extend(warnings.iter().map(Warning::to_string));
     lines.join("\n") + "\n"
 }

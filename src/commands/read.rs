@@ -4,9 +4,9 @@ use super::Context;
 use crate::cli::GateOptions;
 use crate::output::{Exit, Format, bad_input, print, print_json, printable, say};
 use anyhow::Result;
+use pgduel_model::event::timestamp;
 use pgduel_model::job::JobId;
 use pgduel_model::results::JobRecord;
-use pgduel_model::{Concern, event::timestamp};
 use pgduel_proto::wire::JobStatus;
 use pgduel_report::{self as report, Report, Table};
 use serde_json::json;
@@ -91,17 +91,10 @@ pub(super) async fn report(
             );
         }
     }
+    let mut distrusted = Vec::new();
     if let Some(arm) = baseline {
-        for record in &mut records {
-            // The control says this only beside the arm that it is a copy of.
-            let distrust = Report::of(record)
-                .warnings()
-                .iter()
-                .find(|it| it.code == Concern::ControlDiffers.code())
-                .cloned();
-            record.turn_to(&arm).map_err(bad_input)?;
-            record.plan.warnings.extend(distrust);
-        }
+        distrusted = Report::joined(&records).map_err(bad_input)?.distrusted_hosts();
+        records.iter_mut().try_for_each(|record| record.turn_to(&arm)).map_err(bad_input)?;
     }
     if let Some(threshold) = gate.fail_if_worse {
         let hosts = records
@@ -111,7 +104,7 @@ pub(super) async fn report(
         let mut plans = records.iter_mut().map(|record| &mut record.plan);
         plans.try_for_each(|plan| plan.set_gate(threshold, hosts)).map_err(bad_input)?;
     }
-    let report = Report::joined(&records).map_err(bad_input)?;
+    let report = Report::distrusting(&records, &distrusted).map_err(bad_input)?;
     let is_powerless = report.gate().is_some_and(|gate| gate.lacks_pairs && !gate.tripped);
     if gate.fail_if_worse.is_some() && is_powerless {
         return Err(bad_input(

@@ -132,8 +132,7 @@ fn resume_keeps_the_finished_pairs_of_an_unfinished_point_however_often_it_is_st
     let firsts: Vec<_> = one.iter().zip(two).map(|(one, two)| one.min(two)).collect();
     assert_eq!(firsts, [1.0, 3.0, 6.0, 9.0]);
     assert!(
-        texts(&report["warnings"], "message")
-            .iter()
-            .any(|it| it.contains("kept the 3 of its pairs"))
+        notes(&report, "pairs-kept")
+            && report["notes"].to_string().contains("kept the 3 of its pairs")
     );
 }

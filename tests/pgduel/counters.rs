@@ -127,7 +127,9 @@ fn counter_that_a_step_spoils_is_refused_or_doubted() {
 
     let is_doubted = |keys: &str| {
         let spec = format!("[[step]]\nmeasure = 'm'\n{keys}\ncounters = ['cpu']");
-        warns(&run(&spec).exits(0).json(), "cpu-in-ticks")
+        withheld(
+            &Sandbox::new().run(&two_arms(&spec), "--pairs 1 --method alternate").exits(0).json(),
+        ) == ["", "cpu-in-ticks"]
     };
     assert_eq!(is_doubted("program = ['psql', '-c', 'SELECT']"), std::env::consts::OS == "linux");
     assert!(!is_doubted("sql = 'SELECT'"));

@@ -40,8 +40,8 @@ fn row_that_could_hide_a_loss_is_named_and_a_failure_wins() {
         "CREATE TABLE t(n int); COPY t FROM PROGRAM 'echo >>{counts}; wc -l <{counts}'; SELECT 100 + 10 * ${{x}} * (n < 4)::int FROM t"
     );
     let run = sandbox.run(&two_arms(&step(&sql, "metric = 'result'")), options);
-    let report = run.exits(0).says("could hide in: m").json();
-    assert!(texts(&report["warnings"], "code").contains(&"gate-undecided"));
+    let report = run.exits(4).says("could hide in: m").json();
+    assert!(report["gate"]["cleared"] == false && report["comparisons"][0]["gate"] == "undecided");
     let failing = tenth_worse("0 / ${n}") + "[params]\nn = [0, 1]";
     sandbox.run(&failing, options).exits(1).says("The gate has tripped");
     sandbox.pgduel("report 2 --fail-if-worse 50").exits(1).says("results are missing");
@@ -53,6 +53,8 @@ fn useless_gate_or_output_is_refused_before_any_job() {
     sandbox.write("spec.toml", tenth_worse("0") + "[params]\nn = [1, 2, 3, 4]");
     for (words, cause) in [
         ("run spec.toml --pairs 6 --fail-if-worse 5", "its 4 comparisons need at least 7"),
+        ("run spec.toml --cflags=-O3", "every arm is an installation"),
+        ("check --sql SELECT --vary jit=on,off --setting jit=on", "every arm has its own value"),
         ("run spec.toml --fail-if-worse much", "expected a percentage"),
         (&format!("run create-tables --base {} --fail-if-worse 5", installation()), "needs an arm"),
         ("submit spec.toml --fail-if-worse 5", "need --wait"),

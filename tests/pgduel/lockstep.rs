@@ -149,7 +149,7 @@ fn fallback_is_pinned_too_and_the_report_says_what_few_cores_leave_untested() {
     let report = sandbox.run(&spec, "--pairs 1").exits(0).json();
     let row = &report["comparisons"][0];
     assert!(row["method"] == "alternate" && row["cores"]["server"].is_array(), "{row}");
-    assert!(texts(&report["warnings"], "code").contains(&"contention-untested"));
+    assert!(notes(&report, "contention-untested"));
     assert!(sandbox.pgduel("report 1").stdout.contains("server on "));
 }
 
@@ -186,6 +186,23 @@ fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_be
     assert_ne!(numbers(&paced["plain"]["arm_samples"]), numbers(&paced["arm_samples"]));
     assert!(sandbox.pgduel("report 2").stdout.contains("without the pacer"));
     assert_eq!(sandbox.workers("state"), []);
+}
+
+#[test]
+fn rounds_that_keep_reading_from_the_disk_get_no_verdict() {
+    let sandbox = Sandbox::on_disk();
+    sandbox.shell("head -c 50000000 /dev/zero >file; sync file");
+    // From the fifth on, samples count.
+    let read = format!(
+        "[ $({}) -lt 5 ] || dd if={} of=/dev/null bs=1M iflag=direct",
+        sandbox.counter(),
+        sandbox.path("file").display()
+    );
+    let late = format!("[[step]]\nsql = \"COPY (SELECT WHERE false) TO PROGRAM '{read}'\"\n");
+    let sum = step("SELECT sum(n) FROM t", "metric = 'result'\nrepeat = 2");
+    let spec = two_arms(&format!("{}{late}{sum}[sampling]\nslice = '1s'", crate::memory::LARGE));
+    let report = sandbox.run(&spec, "--pairs 1 --method interleave --memory 200MB").exits(0).json();
+    assert_eq!(withheld(&report), ["disk-reads"]);
 }
 
 #[test]

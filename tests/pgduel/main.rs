@@ -1,6 +1,7 @@
 //! pgduel as users run it, against real servers. `scripts/test` provides what these need.
 
 mod access;
+mod answers;
 mod as_root;
 mod branches;
 mod builds;
@@ -17,6 +18,7 @@ mod fleet;
 mod gate;
 mod leaks;
 mod lockstep;
+mod luck;
 mod manual;
 mod memory;
 mod methods;

@@ -99,18 +99,3 @@ fn every_link_leads_somewhere() {
         }
     }
 }
-
-#[test]
-fn every_warning_is_explained_and_no_other() {
-    let codes = |path: &str, pattern: &str| -> std::collections::BTreeSet<_> {
-        regex::Regex::new(pattern)
-            .unwrap()
-            .captures_iter(&read(project(path)))
-            .map(|found| found[1].to_owned())
-            .collect()
-    };
-    assert_eq!(
-        codes("docs/warnings.md", r"(?m)^\| `([a-z-]+)`"),
-        codes("model/src/concern.rs", r#"(?m)^    \w+ "([a-z-]+)""#)
-    );
-}

@@ -28,7 +28,7 @@ fn write_to_a_linked_file_reaches_neither_a_counted_sample_nor_the_fixture() {
     let samples = |row: usize| numbers(&report["measurements"][row]["samples"]);
     assert_eq!([samples(0), samples(1)], [[280_000.0; 3]; 2]);
     assert_eq!([samples(2), samples(3)], [[2.0, 1.0, 1.0]; 2]);
-    assert!(texts(&report["warnings"], "code").contains(&"link-written"));
+    assert!(notes(&report, "link-written"));
 
     let with_room = sandbox.run(&spec, "--pairs 1 --method interleave").exits(0).json();
     assert_eq!(with_room["points"][0]["fixtures"][0]["cached"], true);

@@ -22,7 +22,8 @@ pub(crate) fn row(spec: &str, options: &str) -> Value {
     let mut report =
         Sandbox::new().run(&two_arms(spec), &format!("--pairs 1 {options}")).exits(0).json();
     let mut row = report["comparisons"][0].take();
-    row["warnings"] = texts(&report["warnings"], "code").join(" ").into();
+    let codes = ["warnings", "notes"].map(|list| texts(&report[list], "code").join(" ")).join(" ");
+    row["warnings"] = format!("{codes} {}", row["withheld"]["code"]).into();
     row
 }
 

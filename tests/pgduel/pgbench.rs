@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn sleep_in_one_transaction_of_twenty_moves_p99_and_not_p50_on_any_version() {
-    let spec = "[[step]]\nmeasure = 'm'\npgbench = { transactions = 300, clients = 2, threads = 2, latency = [50, 99], \
+    let spec = "[[step]]\nmeasure = 'm'\npgbench = { transactions = 300, clients = 2, threads = 2, latency = [50, 99, 99.9], \
         scripts = [{ script = 'SELECT', weight = 19 }, { script = 'SELECT pg_sleep(0.05 * ${x - 1})' }] }";
     let sandbox = Sandbox::new();
     for installation in installations() {
@@ -18,7 +18,7 @@ fn sleep_in_one_transaction_of_twenty_moves_p99_and_not_p50_on_any_version() {
             "{installation}: {p50:?} {p99:?}"
         );
         assert_eq!(comparison(&report, "m: p99")["method"], "alternate");
-        assert!(warns(&report, "few-transactions"));
+        assert_eq!(withheld(&report), ["", "", "", "few-transactions"]);
     }
 }
 

@@ -20,7 +20,7 @@ fn export_runs_again_elsewhere_and_joins_its_original() {
 
     let joined = sandbox.json("report 1 2 1");
     assert_eq!(texts(&joined["hosts"], "name"), ["local#1", "local#2"]);
-    assert!(texts(&joined["warnings"], "code").contains(&"installation-repeated"));
+    assert!(notes(&joined, "installation-repeated"));
     assert_eq!(joined["jobs"], json!(["1", "2"]));
     assert_eq!(joined["comparisons"][1]["arm_samples"], json!(vec![2.0; 6]));
     assert_eq!(joined["cross_host"][0]["agreement"], "agree");

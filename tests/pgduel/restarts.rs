@@ -55,7 +55,7 @@ fn steps_around_a_restart_still_take_turns() {
 }
 
 #[test]
-fn cold_start_reads_from_the_disk_or_is_refused() {
+fn cold_start_reads_from_the_disk_or_gets_no_verdict() {
     let setup = "[[setup]]\nsql = 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 60000)'\n";
     let spec = [setup, &server("cold-start"), &step("SELECT count(*) FROM t", "")].concat();
     let options = format!("--base {} --pairs 1", installation());
@@ -65,8 +65,8 @@ fn cold_start_reads_from_the_disk_or_is_refused() {
     assert!(bytes > 20_000_000, "{report}");
 
     if std::env::consts::OS == "linux" {
-        let refused = Sandbox::within("/dev/shm").run(&spec, &options).exits(1);
-        refused.says("a cold start would not be cold").says("keeps its files in memory");
+        let in_memory = Sandbox::within("/dev/shm").run(&two_arms(&spec), "--pairs 1").exits(0);
+        assert_eq!(withheld(&in_memory.json()), ["not-cold"]);
     }
 }
 

@@ -57,7 +57,7 @@ fn notice_gives_its_number_and_an_optional_one_may_be_absent_from_all_arms() {
     let report = Sandbox::new().run(&spec, "--pairs 1").exits(0).json();
     assert_eq!(texts(&report["measurements"], "measure"), ["m", "m"]);
     assert_eq!(report["comparisons"][0]["arm_samples"], json!([2.25]));
-    assert!(texts(&report["warnings"], "code").contains(&"measure-absent"));
+    assert!(notes(&report, "measure-absent"));
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn timer_in_whole_milliseconds_hides_no_change() {
         let report = sandbox.run(&spec, "--pairs 6 --method alternate").exits(0).json();
         (
             report["comparisons"][0].clone(),
-            texts(&report["warnings"], "code").contains(&"rounded-values"),
+            notes(&report, "rounded-values") || warns(&report, "may-be-rounded"),
         )
     };
     let (row, is_said) = run("unit = 'ms'");
@@ -129,6 +129,7 @@ fn arms_with_other_settings_make_their_own_fixture_unless_told_to_share() {
             .json();
         assert_eq!(report["points"][0]["fixtures"].as_array().unwrap().len(), fixtures);
         assert_eq!(report["comparisons"][0]["arm_samples"], json!([made_with]));
+        assert!(notes(&report, "setting-skipped"));
         assert_eq!(report["points"][0]["settings"]["two"], json!({ "work_mem": "7MB" }));
         assert_eq!(
             texts(&report["warnings"], "code").contains(&"forced-sharing"),

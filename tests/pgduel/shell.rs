@@ -40,7 +40,11 @@ fn shells_children_end_with_it_and_its_trouble_is_shown() {
     };
     run("sleep 600 & pg_basebackup -c fast -D copy && pg_ctl -D copy -w -l log -o \"-k $PGHOST -p 6000 -h ''\" start").exits(0);
     run("echo last words; exit 7").exits(1).says("the shell failed (exit status: 7):\nlast words");
-    assert!(warns(&run("pg_dump -t absent | psql").exits(0).json(), "shell-error"));
+    let broken = "[[step]]\nmeasure = 'm'\nshell = 'echo \"SELECT 1 / (2 - ${x})\" | psql'";
+    assert_eq!(
+        withheld(&sandbox.run(&two_arms(broken), "--pairs 1").exits(0).json()),
+        ["shell-error"]
+    );
     let hanging = "[[step]]\nmeasure = 'm'\nshell = 'echo so far; sleep 600 & sleep 600'\n[sampling]\ntimeout = '1s'";
     sandbox
         .run(&two_arms(hanging), "--pairs 1")

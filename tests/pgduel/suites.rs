@@ -20,7 +20,7 @@ fn summary_is_the_geometric_mean_and_a_failed_query_is_a_row() {
     assert!((summary["change"].as_f64().unwrap() - 1.0).abs() < 1e-9, "{summary}");
     assert_eq!(
         json!([summary["measure"], summary["arm"], summary["verdict"], summary["queries"]]),
-        json!(["m", "two", "worse", 2])
+        json!(["m", "two", "withheld", 2])
     );
     assert_eq!(texts(&report["failures"], "measure"), ["m: broken", "m: hangs"]);
 
@@ -31,7 +31,12 @@ fn summary_is_the_geometric_mean_and_a_failed_query_is_a_row() {
         .stdout;
     let rows = text.lines().filter_map(|line| Some(line.split_once('|')?.0.trim()));
     assert_eq!(rows.collect::<Vec<_>>(), ["query", "broken", "hangs", "a", "B"]);
-    sandbox.pgduel("report 1 --fail-if-worse 500").exits(1).says("results are missing");
+    assert!(text.lines().nth(3).unwrap().starts_with("TIMED OUT"), "{text}");
+    sandbox.pgduel("report 1 --fail-if-worse 500").exits(3).says("m: hangs, which timed out");
+    sandbox
+        .pgduel("report 1 --baseline two --fail-if-worse 500")
+        .exits(1)
+        .says("results are missing");
 }
 
 #[test]
@@ -56,7 +61,7 @@ fn query_that_fails_late_loses_its_lucky_samples() {
     let report = sandbox.run(&two_arms(spec), "--pairs 4 --method alternate").exits(0).json();
     assert_eq!(texts(&report["comparisons"], "measure"), ["m: sound"]);
     assert_eq!(report["comparisons"][0]["arm_samples"], json!([2.0, 2.0, 2.0, 2.0]));
-    assert!(warns(&report, "query-failed"));
+    assert_eq!(report["summaries"][0]["withheld"]["code"], "query-failed");
 }
 
 #[test]

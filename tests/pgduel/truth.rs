@@ -129,10 +129,7 @@ fn quoted_setting_hint_and_scale_reach_the_server_as_meant() {
     sandbox.run(spec, &options).exits(0);
     let unscaled =
         "step = [{ measure = 'm', pgbench = { script = 'SELECT :scale', seconds = 1 } }]";
-    assert!(
-        warned(&sandbox.run(unscaled, &options).exits(0).json(), "pgbench-scale")
-            .contains(":scale")
-    );
+    sandbox.run(unscaled, &options).exits(1).says("uses :scale, but there is no pgbench_branches");
 }
 
 #[test]
@@ -180,20 +177,12 @@ fn file_that_the_setup_reads_is_read_anew() {
 }
 
 #[test]
-fn separate_fixtures_get_the_same_random_rows_and_a_warning_if_analyze_sampled() {
-    let sandbox = Sandbox::new();
-    let run = |rows: u32| {
-        let each = "[[setup]]\neach = 'CREATE TABLE t${i} AS SELECT random() r'\ncount = 30\n";
-        let fill = setup(&format!(
-            "CREATE TABLE t AS SELECT random() r FROM generate_series(1, {rows}); ANALYZE t"
-        ));
-        let read = result("SELECT sum(t.r + t29.r * t3.r) FROM t, t29, t3");
-        let report = once(&sandbox, &format!("[fixture]\nshare = 'never'\n{each}{fill}{read}"));
-        assert_eq!(medians(&report)[0], medians(&report)[1]);
-        warned(&report, "analyze-differs")
-    };
-    assert_eq!(run(1000), "");
-    assert!(run(50_000).contains("ANALYZE"));
+fn separate_fixtures_get_the_same_random_rows() {
+    let each = "[[setup]]\neach = 'CREATE TABLE t${i} AS SELECT random() r'\ncount = 30\n";
+    let fill = setup("CREATE TABLE t AS SELECT random() r FROM generate_series(1, 1000)");
+    let read = result("SELECT sum(t.r + t29.r * t3.r) FROM t, t29, t3");
+    let report = once(&Sandbox::new(), &format!("[fixture]\nshare = 'never'\n{each}{fill}{read}"));
+    assert_eq!(medians(&report)[0], medians(&report)[1]);
 }
 
 #[test]
@@ -245,7 +234,7 @@ fn round_during_which_pgduel_was_suspended_is_taken_again() {
     [Signal::SIGSTOP, Signal::SIGCONT].into_iter().for_each(|signal| run.signal(signal));
     sandbox.write("open/go", "");
     let report = run.finish().exits(0).json();
-    assert_ne!(warned(&report, "suspended"), "");
+    assert!(notes(&report, "suspended"));
     assert_eq!(
         (
             read(sandbox.path("open/starts")).len(),

@@ -43,7 +43,7 @@ fn setting_makes_arms_or_points() {
         json!(["work_mem-4MB", "work_mem-64MB"])
     );
     let swept = run("--set wm=4MB,64MB --setting work_mem=${wm}");
-    assert!(warns(&swept, "nothing-compared"));
+    assert!(notes(&swept, "nothing-compared"));
     assert_eq!([&varied, &swept].map(|report| medians_of(report, "m")), [[4096.0, 65536.0]; 2]);
 }
 

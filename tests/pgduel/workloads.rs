@@ -32,7 +32,7 @@ fn program_is_timed_on_the_samples_server_and_its_words_stay_words() {
     let report = Sandbox::new().run(&two_arms(spec), "--pairs 1 --method lockstep").exits(0).json();
     assert!(medians(&report).iter().all(|seconds| *seconds >= 0.1), "{report}");
     assert_eq!(report["comparisons"][0]["method"], "alternate");
-    assert!(texts(&report["warnings"], "code").contains(&"method-refused"));
+    assert!(notes(&report, "method-refused"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! pgduel as users run it, as far as that needs no server. Plain `cargo test` runs these.
 
+mod concerns;
 mod floors;
 mod patches;
 mod released_items;

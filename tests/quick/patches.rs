@@ -175,7 +175,6 @@ fn extra_or_missing_diffs_draw_a_warning_and_can_be_picked_by_number() {
     for (patch, code, changes_configure) in [
         ("signed.txt", "patch-after-signature", true),
         ("both.eml", "patch-skipped", false),
-        ("lone.diff", "patch-incomplete", false),
         ("half", "patch-incomplete", false),
     ] {
         let plan = check(&sandbox, patch);
@@ -185,6 +184,16 @@ fn extra_or_missing_diffs_draw_a_warning_and_can_be_picked_by_number() {
             "{patch}"
         );
     }
+    sandbox
+        .pgduel("check create-tables --base a --patch lone.diff")
+        .exits(2)
+        .says("without their content");
+    sandbox.shell(
+        "mkdir -p scattered/x scattered/y; cp timer.diff scattered/x; git -C pg diff v0 >scattered/y/all.diff
+         for files in series/*0001* series/*0002*; do echo 'From a Fri Dec 25 10:00:00 2026'; ./attach base64 $files; done >thread.mbox",
+    );
+    assert!(warns(&check(&sandbox, "scattered"), "patch-scattered"));
+    assert!(warns(&check(&sandbox, "thread.mbox"), "patch-thread"));
     sandbox
         .pgduel("check create-tables --base a --patch signed.txt")
         .prints("signed.txt#2: configure");

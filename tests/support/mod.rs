@@ -108,6 +108,16 @@ pub(crate) fn warns(report: &Value, code: &str) -> bool {
     texts(&report["warnings"], "code").contains(&code)
 }
 
+pub(crate) fn notes(report: &Value, code: &str) -> bool {
+    texts(&report["notes"], "code").contains(&code)
+}
+
+/// For each row, the code of the reason to withhold its verdict, or an empty one.
+pub(crate) fn withheld(report: &Value) -> Vec<&str> {
+    let rows = report["comparisons"].as_array().expect("a list").iter();
+    rows.map(|row| row["withheld"]["code"].as_str().unwrap_or_default()).collect()
+}
+
 pub(crate) struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {

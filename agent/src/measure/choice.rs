@@ -218,6 +218,7 @@ mod tests {
             slice_seconds: None,
             layouts: None,
             gate: None,
+            rows: None,
         };
         let mut situation = Situation {
             sampling: &sampling,

@@ -6,8 +6,8 @@ use anyhow::Result;
 use pgduel_model::plan::{Counter, Metric, Point};
 use pgduel_model::{Concern, event::Choice};
 
-/// With fewer transactions beyond a percentile, a pair's SD is over about 4%.
-const FEWEST_BEYOND: f64 = 50.0;
+/// With fewer transactions beyond it, a percentile is only the slowest of them. More are noisy, which the interval shows.
+const FEWEST_BEYOND: f64 = 3.0;
 /// With less CPU time in a sample, two clock ticks are over 2% of it.
 const FEWEST_SECONDS_IN_TICKS: f64 = 1.0;
 
@@ -62,16 +62,16 @@ pub(super) fn around<T>(
                     "{} may be off by 20 ms in a sample, since the CPU time of a backend that has exited is known only in clock ticks.",
                     extra.name
                 );
-                context.journal.warn(Concern::CpuInTicks.warning(message));
+                context.journal.withhold([extra], &[], Concern::CpuInTicks.warning(message));
             }
             if let Metric::Latency(percent) = extra.metric
                 && transactions as f64 * (1.0 - percent / 100.0) < FEWEST_BEYOND
             {
                 let message = format!(
-                    "Under {FEWEST_BEYOND} transactions of a sample lie beyond {}, so it is noisy.",
+                    "Under {FEWEST_BEYOND} transactions of a sample lie beyond {}.",
                     extra.name
                 );
-                context.journal.warn(Concern::FewTransactions.warning(message));
+                context.journal.withhold([extra], &[], Concern::FewTransactions.warning(message));
             }
         }
         all.push(values);

@@ -64,7 +64,7 @@ impl<'a> Meter<'a> {
         match &self.step.expect {
             Some(Expect::Value(value)) => expect::check_value(&value.render(self.repeats)?, reply)?,
             Some(Expect::Same) => self.answer.add(reply),
-            None => {}
+            Some(Expect::Different) | None => {}
         }
         for Gauge { measure, probe, values } in &mut self.gauges {
             match probe.as_mut().map(|probe| probe.end(outcome)).transpose()? {

@@ -1,6 +1,7 @@
 //! Takes a point's pairs: a trial chooses each measure's method, then rounds run until the verdicts are settled.
 
 mod action;
+mod answers;
 mod buffers;
 mod choice;
 mod clock;
@@ -14,6 +15,7 @@ mod glimpse;
 mod in_force;
 mod kept;
 mod legs;
+mod luck;
 mod meter;
 mod method;
 mod modules;
@@ -37,9 +39,8 @@ pub(crate) use forecast::Forecast;
 use crate::machine::{MachineLock, Use};
 use crate::{context::PointContext, fixture::Fixtures, host};
 use anyhow::{Result, ensure};
-use pgduel_model::Concern;
 use pgduel_model::event::{Choice, Event, Round};
-use pgduel_model::plan::{Metric, Pace};
+use pgduel_model::plan::Pace;
 use pgduel_model::stats::{self, Next};
 use sampler::Sampler;
 
@@ -50,19 +51,22 @@ pub(crate) fn take_pairs(
 ) -> Result<()> {
     let PointContext { journal, point, index, .. } = *context;
     let mut sampler = Sampler::new(context, fixtures);
-    if host::COUNTS_SHARED_AS_PRIVATE && point.measures().any(|it| it.metric == Metric::PeakMemory)
-    {
-        let message =
-            "On macOS a backend's peak memory includes the shared buffers that it has touched.";
-        journal.warn(Concern::MemoryIncludesBuffers.warning(message));
-    }
-    let choose =
-        |sampler: &mut Sampler| survey::take(sampler).and_then(|()| trial::choose(sampler));
+    let cautions = point
+        .measures()
+        .filter_map(|it| probe::caution(&it.metric, host::COUNTS_SHARED_AS_PRIVATE));
+    cautions.for_each(|warning| journal.warn(warning));
+    let choose = |sampler: &mut Sampler| {
+        survey::take(sampler)?;
+        answers::compare(sampler)?;
+        luck::rule_out(sampler)?;
+        trial::choose(sampler)
+    };
     let mut choices =
         context.lock_machine(Use::Timing).and_then(|_lock| sampler.persisting(choose))?;
     extras::add_choices(point, &mut choices);
     mark_failures(&sampler, &mut choices);
     let mut kept = kept::rounds(context, fixtures, &mut choices).into_iter();
+    mark_doubts(context, &mut choices);
     let record = |choices: &[Choice], plans| {
         journal.record(Event::Chosen { point: index, choices: choices.to_vec(), plans })
     };
@@ -90,7 +94,7 @@ pub(crate) fn take_pairs(
             watch.open.get_or_insert_with(host::Watch::start);
             let paces = paces(&sampler, &choices, &rounds, next);
             round.readings = sampler.take_undisturbed(&round, number, &paces)?;
-            if mark_failures(&sampler, &mut choices) {
+            if mark_failures(&sampler, &mut choices) | mark_doubts(context, &mut choices) {
                 record(&choices, Vec::new());
             }
             for measure in (0..choices.len())
@@ -146,8 +150,26 @@ impl Drop for NoiseWatch<'_> {
 fn mark_failures(sampler: &Sampler, choices: &mut [Choice]) -> bool {
     let mut are_new = false;
     for ((step, _), choice) in sampler.context.point.measures_by_step().zip(choices) {
-        if let (Some(failure), None) = (sampler.failures.borrow().get(&step), &choice.failure) {
-            (choice.failure, choice.cross_check, are_new) = (Some(failure.clone()), None, true);
+        if let (Some((message, failed_in)), None) =
+            (sampler.failures.borrow().get(&step), &choice.failure)
+        {
+            (choice.failure, choice.failed_in) = (Some(message.clone()), Some(failed_in.clone()));
+            (choice.cross_check, are_new) = (None, true);
+        }
+    }
+    are_new
+}
+
+/// True if there are new ones.
+fn mark_doubts(context: &PointContext, choices: &mut [Choice]) -> bool {
+    let mut are_new = false;
+    for (names, doubt) in context.journal.take_doubts() {
+        for (measure, choice) in context.point.measures().zip(&mut *choices) {
+            let is_known = choice.doubts.iter().any(|known| known.arms == doubt.arms);
+            if !is_known && (names.is_empty() || names.contains(&measure.name)) {
+                choice.doubts.push(doubt.clone());
+                are_new = true;
+            }
         }
     }
     are_new

@@ -22,6 +22,8 @@ const CHECK_EVERY: Duration = Duration::from_millis(200);
 #[error("{place}")]
 pub(super) struct AtStep {
     pub index: usize,
+    pub arm: usize,
+    pub ran_for: Duration,
     place: String,
 }
 
@@ -63,6 +65,7 @@ pub(crate) struct Sample<'a> {
     cluster: Cluster<'a>,
     allowance: Duration,
     current_step: usize,
+    step_began: Instant,
     /// Of the last step that has ended.
     pub means: Means,
     /// As it was before the server last stopped.
@@ -98,6 +101,7 @@ impl<'a> Sample<'a> {
             cluster,
             allowance: Duration::ZERO,
             current_step: 0,
+            step_began: Instant::now(),
             means: Means::default(),
             in_force: InForce::default(),
             cold_reads: None,
@@ -157,6 +161,9 @@ impl<'a> Sample<'a> {
     ) -> Result<T> {
         // Each query of a suite has the timeout to itself.
         let previous = std::mem::replace(&mut self.current_step, step);
+        if previous != step {
+            self.step_began = Instant::now();
+        }
         if previous != step && [previous, step].iter().any(|it| self.steps[*it].is_member()) {
             self.allow(self.allowance);
         }
@@ -181,7 +188,12 @@ impl<'a> Sample<'a> {
         let Step { measure, number, .. } = &self.steps[step];
         let measure = measure.as_ref().map(|it| format!(" ({})", it.name)).unwrap_or_default();
         let place = format!("arm {}, step {number}{measure}", self.name);
-        self.cluster.server.explain(error).context(AtStep { index: step, place })
+        self.cluster.server.explain(error).context(AtStep {
+            index: step,
+            arm: self.arm,
+            ran_for: self.step_began.elapsed(),
+            place,
+        })
     }
 
     pub(super) fn backend(&mut self, step: usize) -> Result<Pid> {

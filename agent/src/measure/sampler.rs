@@ -7,10 +7,10 @@ use super::pass::{self, Values};
 use super::sample::{AtStep, Sample};
 use super::{cold, expect::Answers, footprint, spare_wal::SpareWal, survey::Survey, suspension};
 use crate::fixture::{Fixtures, wal};
-use crate::postgres::ServerSpec;
+use crate::postgres::{ServerSpec, SqlError, TimedOut};
 use crate::{context::PointContext, host, journal::Phase};
 use anyhow::{Result, bail};
-use pgduel_model::event::{Fault, InForce, Reading, Round};
+use pgduel_model::event::{FailedIn, Fault, InForce, Reading, Round};
 use pgduel_model::plan::{Method, Metric, Pace, ServerVerb};
 use pgduel_model::{Concern, Cores};
 use std::cell::{Cell, RefCell};
@@ -39,7 +39,7 @@ pub(super) struct Sampler<'a> {
     /// The queries of suites that change the data or the session, in some arm.
     pub disturbing: BTreeSet<usize>,
     /// By step: why a suite's query is no longer run, in any arm.
-    pub failures: RefCell<BTreeMap<usize, String>>,
+    pub failures: RefCell<BTreeMap<usize, (String, FailedIn)>>,
     /// Turns get pauses, which expose work that depends on the clock.
     pub is_rehearsal: bool,
     /// For each measure, once they are chosen.
@@ -50,6 +50,8 @@ pub(super) struct Sampler<'a> {
     pub resets: RefCell<Vec<f64>>,
     /// By arm, from its first sample.
     pub in_force: RefCell<Vec<Option<InForce>>>,
+    /// Taking a round again has not helped.
+    is_disturbed_for_good: bool,
     answers: Answers,
     spare_wal: SpareWal,
 }
@@ -70,6 +72,7 @@ impl<'a> Sampler<'a> {
             cores: Vec::new(),
             resets: RefCell::default(),
             in_force: vec![None; context.arms.len()].into(),
+            is_disturbed_for_good: false,
             answers: Answers::default(),
             spare_wal: SpareWal::default(),
             shares: context.point.measures().map(|_| Shares::new(context.arms.len())).collect(),
@@ -95,14 +98,28 @@ impl<'a> Sampler<'a> {
     /// Gives the error back, unless it is that of a suite's query and others are left.
     pub(super) fn give_up_query(&self, error: anyhow::Error) -> Result<()> {
         let steps = &self.context.point.workloads[0].steps;
-        let query = error
-            .downcast_ref::<AtStep>()
-            .map(|at| at.index)
-            .filter(|index| steps[*index].is_member());
+        let at = error.downcast_ref::<AtStep>().filter(|at| steps[at.index].is_member());
         let left = self.steps().iter().filter(|(_, measure)| measure.is_some()).count();
-        let Some(query) = query.filter(|_| left > 1 && crate::fault::of(&error) == Fault::Job)
+        let Some(&AtStep { index: query, arm, ran_for, .. }) =
+            at.filter(|_| left > 1 && crate::fault::of(&error) == Fault::Job)
         else {
             return Err(error);
+        };
+        let is_timeout =
+            error.is::<TimedOut>() || SqlError::code_of(&error) == Some(SqlError::TIMEOUT);
+        let given =
+            ran_for.min(Duration::from_secs_f64(self.context.point.sampling.timeout_seconds));
+        let has_passed = |other: &usize| {
+            *other != arm
+                && self.surveys[*other]
+                    .times
+                    .get(&query)
+                    .is_some_and(|it| !is_timeout || 2 * *it < given)
+        };
+        let failed_in = FailedIn {
+            arm,
+            is_timeout,
+            passed: (0..self.surveys.len()).filter(has_passed).collect(),
         };
         let message = format!(
             "{:#}",
@@ -111,7 +128,7 @@ impl<'a> Sampler<'a> {
         self.context.journal.log(format!("{}: {message}", self.context.label));
         self.failures
             .borrow_mut()
-            .insert(query, pgduel_model::limits::clip(&message, FAILURE_BYTES));
+            .insert(query, (pgduel_model::limits::clip(&message, FAILURE_BYTES), failed_in));
         Ok(())
     }
 
@@ -138,33 +155,41 @@ impl<'a> Sampler<'a> {
         Err(crate::fault::blamed(error, Fault::Host))
     }
 
-    /// Takes a round that counts: again, if it was suspended or had to create WAL segments.
+    /// Takes a round that counts: again, if it was suspended, read from the disk or had to create WAL segments.
     pub(super) fn take_undisturbed(
         &mut self,
         round: &Round,
         rotation: usize,
         paces: &[Option<Pace>],
     ) -> Result<Vec<Reading>> {
-        for _ in 0..TRIES {
+        let PointContext { journal, label, .. } = self.context;
+        let mut tries = 0;
+        loop {
+            tries += 1;
             self.spare_wal.ran_out.set(false);
             let readings = self.persisting(|sampler| sampler.take(round, rotation, paces))?;
-            if self.has_read_from_disk.take() {
-                let message =
-                    "The arms' data did not stay in memory, so some samples read it from the disk.";
-                self.context.journal.warn(Concern::DiskReads.warning(message));
-            }
-            if !self.spare_wal.ran_out.get() {
+            let (concern, finding) = if self.has_read_from_disk.take() {
+                (
+                    Concern::DiskReads,
+                    "The arms' data did not stay in memory, so samples read it from the disk."
+                        .to_owned(),
+                )
+            } else if self.spare_wal.ran_out.get() {
+                let ahead = self.spare_wal.segments.get();
+                (
+                    Concern::WalCreated,
+                    format!("Samples created WAL segments, and would need {ahead} made ahead."),
+                )
+            } else {
+                return Ok(readings);
+            };
+            if tries == TRIES || self.is_disturbed_for_good {
+                self.is_disturbed_for_good = true;
+                journal.withhold([], &[], concern.warning(finding));
                 return Ok(readings);
             }
-            self.context.journal.log(format!(
-                "{}: taking a round again, with {} WAL segments made ahead",
-                self.context.label,
-                self.spare_wal.segments.get()
-            ));
+            journal.log(format!("{label}: taking a round again. {finding}"));
         }
-        let message = "Some samples created WAL segments however many were made ahead, and their times include that.";
-        self.context.journal.warn(Concern::WalCreated.warning(message));
-        self.persisting(|sampler| sampler.take(round, rotation, paces))
     }
 
     /// Takes each measure that has a pace. `rotation` moves the arms on among the data folders.

@@ -1,8 +1,8 @@
-//! A pass that is not timed. It takes each measured query's plan, and tries a suite's queries.
+//! A pass that is not timed. It takes each measured query's plan and answer, and tries a suite's queries.
 
 use super::action::quoted;
-use super::{legs::Leg, sample::Sample, sampler::Sampler};
-use crate::postgres::{Lost, Queries, Session, SqlError};
+use super::{answers, legs::Leg, luck, sample::Sample, sampler::Sampler};
+use crate::postgres::{Answer, Lost, Queries, Session, SqlError};
 use anyhow::{Context, Result};
 use pgduel_model::event::{InForce, QueryPlans};
 use pgduel_model::plan::{Metric, Step};
@@ -50,7 +50,12 @@ const TRACES: [&str; 4] =
 /// What one arm showed, by step.
 #[derive(Default)]
 pub(super) struct Survey {
-    plans: BTreeMap<usize, String>,
+    pub plans: BTreeMap<usize, String>,
+    pub answers: BTreeMap<usize, Answer>,
+    /// Of the steps that have run to their end.
+    pub times: BTreeMap<usize, Duration>,
+    /// The steps whose plans have changed when the statistics were drawn again.
+    pub fickle: BTreeSet<usize>,
     /// The queries of a suite that leave nothing behind for later steps.
     pub inert: BTreeSet<usize>,
     /// The short steps that change neither the data nor the session.
@@ -58,7 +63,16 @@ pub(super) struct Survey {
     visited: BTreeSet<usize>,
 }
 
-fn statements(step: &Step) -> Result<Vec<String>> {
+/// What a survey looks at.
+#[derive(Default)]
+pub(super) struct Brief {
+    pub steps: BTreeSet<usize>,
+    /// Of each answer, to show one.
+    pub rows_kept: usize,
+    pub redraws_statistics: bool,
+}
+
+pub(super) fn statements(step: &Step) -> Result<Vec<String>> {
     Ok(sql::statements(&step.sql, 1)?)
 }
 
@@ -71,34 +85,41 @@ fn wants_plan(step: &Step) -> bool {
 /// Surveys the arms that the sampler has no survey of yet.
 pub(super) fn take(sampler: &mut Sampler) -> Result<()> {
     let context = sampler.context;
-    let layout = order::layout(&context.point.sampling, 0, false);
-    // These passes are cut short, so they must not be asked for their settings.
-    sampler.in_force.get_mut().fill(Some(InForce::default()));
+    let plans_matter = context.arms.len() > 1 || context.task.plan.is_quick;
     while let Some(workload) = context.point.workloads.get(sampler.surveys.len()) {
-        let mut survey = Survey::default();
-        let plans_matter = context.arms.len() > 1 || context.task.plan.is_quick;
-        let is_wanted = |step: &Step| step.is_member() || plans_matter && wants_plan(step);
-        let up_to_last_unvisited = |survey: &Survey, mut leg: Leg| {
-            let is_due = |(index, measure): &(usize, Option<usize>)| {
-                measure.is_some()
-                    && is_wanted(&workload.steps[*index])
-                    && !survey.visited.contains(index)
-            };
-            leg.truncate(leg.iter().rposition(is_due)? + 1);
-            Some(leg)
+        let is_wanted = |index: &usize| {
+            let step = &workload.steps[*index];
+            step.is_member()
+                || plans_matter && wants_plan(step)
+                || answers::is_compared(context, step)
         };
-        while let Some(leg) =
-            sampler.legs().into_iter().find_map(|leg| up_to_last_unvisited(&survey, leg))
-        {
-            context.journal.stage(format!("{}: taking the plans", context.label));
-            let walk = |samples: &mut [Sample]| survey.walk(sampler, &mut samples[0], &leg);
-            let found = sampler.with_samples(&[sampler.surveys.len()], layout, None, walk)?;
-            sampler.disturbing.extend(found);
-        }
+        let brief = Brief {
+            steps: (0..workload.steps.len()).filter(is_wanted).collect(),
+            ..Brief::default()
+        };
+        let survey = of_arm(sampler, sampler.surveys.len(), &brief)?;
         sampler.surveys.push(survey);
     }
-    sampler.in_force.get_mut().fill(None);
     Ok(())
+}
+
+pub(super) fn of_arm(sampler: &mut Sampler, arm: usize, brief: &Brief) -> Result<Survey> {
+    let (context, mut survey) = (sampler.context, Survey::default());
+    let layout = order::layout(&context.point.sampling, 0, false);
+    let up_to_last_due = |survey: &Survey, mut leg: Leg| {
+        leg.truncate(leg.iter().rposition(|step| survey.is_due(brief, *step))? + 1);
+        Some(leg)
+    };
+    while let Some(leg) = sampler.legs().into_iter().find_map(|leg| up_to_last_due(&survey, leg)) {
+        context.journal.stage(format!("{}: taking the plans and the answers", context.label));
+        // This pass is cut short, so it must not be asked for its settings.
+        sampler.in_force.get_mut()[arm] = Some(InForce::default());
+        let walk = |samples: &mut [Sample]| survey.walk(sampler, &mut samples[0], &leg, brief);
+        let found = sampler.with_samples(&[arm], layout, None, walk);
+        sampler.in_force.get_mut()[arm] = None;
+        sampler.disturbing.extend(found?);
+    }
+    Ok(survey)
 }
 
 /// What a session and its database are like; `None` if the steps' own timeout is too short to tell.
@@ -110,26 +131,29 @@ fn state(session: &mut Session) -> Result<Option<(String, bool)>> {
 }
 
 impl Survey {
+    fn is_due(&self, brief: &Brief, (index, measure): (usize, Option<usize>)) -> bool {
+        measure.is_some() && brief.steps.contains(&index) && !self.visited.contains(&index)
+    }
+
     /// Stops at a query that turns out to disturb the others, and returns that.
-    fn walk(&mut self, sampler: &Sampler, sample: &mut Sample, leg: &Leg) -> Result<Option<usize>> {
+    fn walk(
+        &mut self,
+        sampler: &Sampler,
+        sample: &mut Sample,
+        leg: &Leg,
+        brief: &Brief,
+    ) -> Result<Option<usize>> {
         for (place, &(index, measure)) in leg.iter().enumerate() {
             let step = &sample.steps[index];
-            if measure.is_none()
-                || !wants_plan(step) && !step.is_member()
-                || !self.visited.insert(index)
-            {
-                if !self.inert.contains(&index) {
+            if !self.is_due(brief, (index, measure)) {
+                let known = sampler.surveys.get(sample.arm).unwrap_or(self);
+                if !known.inert.contains(&index) {
                     sample.run(index)?;
                 }
                 continue;
             }
-            let may_warm = sampler.context.task.plan.is_quick
-                && statements(step)?.iter().all(|it| sql::only_reads(it));
-            let is_quiet = match self.visit(
-                sample,
-                index,
-                place + 1 < leg.len() || step.is_member() || may_warm,
-            ) {
+            self.visited.insert(index);
+            let is_quiet = match self.visit(sampler, sample, index, brief, place + 1 < leg.len()) {
                 Ok(is_quiet) => is_quiet,
                 Err(error) => {
                     // After anything but a refusal, the server must start anew.
@@ -149,54 +173,87 @@ impl Survey {
     }
 
     /// True if it has run the step, and that has changed neither the data nor the session.
-    fn visit(&mut self, sample: &mut Sample, index: usize, runs_it: bool) -> Result<bool> {
-        let step = &sample.steps[index];
+    fn visit(
+        &mut self,
+        sampler: &Sampler,
+        sample: &mut Sample,
+        index: usize,
+        brief: &Brief,
+        has_successor: bool,
+    ) -> Result<bool> {
+        let (context, step) = (sampler.context, &sample.steps[index]);
         let (first, mut lines) = (statements(step)?, Vec::new());
+        let only_reads = first.iter().all(|it| sql::only_reads(it));
+        let mut answer = answers::is_compared(context, step)
+            .then(|| Answer::new(brief.rows_kept, answers::is_unordered(&first)));
+        let runs_it = has_successor
+            || answer.is_some()
+            || step.is_member()
+            || context.task.plan.is_quick && only_reads;
         // A prepared statement may turn to a generic plan, so the one that counts is that of the middle repeat.
         let is_prepared = first.iter().any(|it| sql::starts_with(it, &["execute"]));
         let planned_repeat = if is_prepared { step.repeat / 2 + 1 } else { 1 };
-        let may_be_inert = step.is_member() && first.len() == 1 && !is_prepared;
-        let (mut is_inert, mut time) = (false, Duration::ZERO);
+        let may_be_inert = step.is_member()
+            && first.len() == 1
+            && only_reads
+            && !sampler.disturbing.contains(&index);
+        let (mut is_inert, mut is_fickle, mut time) = (false, false, Duration::ZERO);
         let is_quiet = sample.on(index, |session| {
             let before = state(session)?;
-            for repeat in 1..=if runs_it { step.repeat } else { planned_repeat } {
+            if may_be_inert && !session.is_in_transaction {
+                is_inert = leaves_buffers(session, &first[0]).with_context(|| quoted(&first[0]))?;
+                if before.is_none() || state(session)? != before {
+                    // A function of its writes, so it must meet the fixture again.
+                    self.visited.remove(&index);
+                    return Ok(false);
+                }
+                // The timeout is for one run.
+                session.deadline = Some(
+                    Instant::now()
+                        + Duration::from_secs_f64(context.point.sampling.timeout_seconds),
+                );
+            }
+            let is_constant = sql::statements(&step.sql, step.repeat)? == first;
+            let repeats =
+                if is_inert && is_constant || !runs_it { planned_repeat } else { step.repeat };
+            for repeat in 1..=repeats {
                 let all = sql::statements(&step.sql, repeat)?;
                 for (statement, number) in all.iter().zip(1..) {
-                    let plan = if repeat == planned_repeat {
-                        plan(session, statement)?
-                    } else {
-                        Vec::new()
-                    };
-                    let is_whole =
-                        !plan.is_empty() && sql::planned_part(statement) == Some(statement);
-                    let start = Instant::now();
-                    if may_be_inert && is_whole && !session.is_in_transaction {
-                        is_inert = leaves_buffers(session, statement)
-                            .with_context(|| quoted(statement))?;
-                    } else if runs_it || repeat < planned_repeat || number < all.len() {
-                        session.execute(statement).with_context(|| quoted(statement))?;
+                    if repeat == planned_repeat {
+                        let plan = plan(session, statement)?;
+                        is_fickle |= brief.redraws_statistics
+                            && luck::changes_plan(sampler, session, statement, &plan)?;
+                        lines.extend(plan);
                     }
-                    time += start.elapsed();
-                    lines.extend(plan);
-                }
-                if is_inert {
-                    break;
+                    if runs_it || repeat < planned_repeat || number < all.len() {
+                        let counts =
+                            (repeat == 1 || !is_constant) && answers::has_answer(statement);
+                        let start = Instant::now();
+                        session.answer = answer.take_if(|_| counts);
+                        let outcome = session.execute(statement);
+                        answer = answer.take().or(session.answer.take());
+                        outcome.with_context(|| quoted(statement))?;
+                        time += start.elapsed().mul_f64(step.repeat as f64 / repeats as f64);
+                    }
                 }
             }
             // Within a transaction, a write shows only at its end.
-            let is_traceable = |statement: &String| match before {
-                Some((_, false)) => sql::starts_with(statement, &TRACEABLE),
-                _ => sql::only_reads(statement),
+            let is_traceable = match before {
+                Some((_, false)) => first.iter().all(|it| sql::starts_with(it, &TRACEABLE)),
+                _ => only_reads,
             };
             let sets_unlisted = step.settings_changed().iter().any(|name| name.contains('.'));
             Ok(runs_it
                 && !sets_unlisted
-                && first.iter().all(is_traceable)
+                && is_traceable
                 && before.is_some()
                 && state(session)? == before)
         })?;
         self.plans
             .extend((wants_plan(step) && !lines.is_empty()).then(|| (index, lines.join("\n"))));
+        self.answers.extend(answer.map(|answer| (index, answer)));
+        self.times.insert(index, time);
+        self.fickle.extend(is_fickle.then_some(index));
         self.inert.extend((is_quiet && is_inert).then_some(index));
         self.repeatable.extend((is_quiet && time < SHORT).then_some(index));
         Ok(is_quiet)
@@ -204,7 +261,7 @@ impl Survey {
 }
 
 /// Empty for what EXPLAIN does not take. A statement that is wrong then fails by itself.
-fn plan(session: &mut Session, statement: &str) -> Result<Vec<String>> {
+pub(super) fn plan(session: &mut Session, statement: &str) -> Result<Vec<String>> {
     let Some(statement) = sql::planned_part(statement) else { return Ok(Vec::new()) };
     let is_guarded = session.is_in_transaction;
     if is_guarded {

@@ -70,10 +70,20 @@ pub(super) fn choose(sampler: &mut Sampler) -> Result<Vec<Choice>> {
         else {
             continue;
         };
-        context.journal.warn(match choice.pace.method {
-            used if used == asked => Concern::MethodDoubtful.warning(format!("{name} was taken by {asked} as asked, but may be wrong: {objection}.")),
-            used => Concern::MethodRefused.warning(format!("{name} was taken by {used}, because {asked} would give a wrong number: {objection}.")),
-        });
+        let used = choice.pace.method;
+        if used == asked {
+            let finding = format!("It was taken by {asked} as asked, but {objection}.");
+            context.journal.withhold(
+                steps[index].measures(),
+                &[],
+                Concern::MethodDoubtful.warning(finding),
+            );
+        } else {
+            let finding = format!(
+                "{name} was taken by {used}, because {asked} would give a wrong number: {objection}."
+            );
+            context.journal.warn(Concern::MethodRefused.warning(finding));
+        }
     }
     Ok(choices)
 }

@@ -37,10 +37,11 @@ impl SqlError {
 #[error("the server crashed or closed the connection")]
 pub(crate) struct Lost;
 
+#[derive(Debug, thiserror::Error)]
+#[error("timed out. If it needs longer, raise `timeout` under [sampling]")]
+pub(crate) struct TimedOut;
+
 pub(super) fn check_deadline(deadline: Option<std::time::Instant>) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        deadline.is_none_or(|deadline| std::time::Instant::now() < deadline),
-        "timed out. If it needs longer, raise `timeout` under [sampling]"
-    );
+    anyhow::ensure!(deadline.is_none_or(|deadline| std::time::Instant::now() < deadline), TimedOut);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Private PostgreSQL servers, and connections to them.
 
+mod answer;
 mod cluster;
 mod connection;
 mod descendants;
@@ -12,9 +13,10 @@ mod queries;
 mod server;
 mod session;
 
+pub(crate) use answer::Answer;
 pub(crate) use cluster::Cluster;
 pub(crate) use connection::{Connection, block_on};
-pub(crate) use error::{Lost, SqlError};
+pub(crate) use error::{Lost, SqlError, TimedOut};
 pub(crate) use initdb::{initdb, initdb_options};
 pub(crate) use login::Login;
 pub(crate) use program::{Program, Ran, RunningProgram, may_read_files};

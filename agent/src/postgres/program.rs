@@ -47,8 +47,7 @@ pub(crate) struct Ran {
 
 impl Ran {
     pub(crate) fn caution(&self) -> Option<Warning> {
-        // Without numbers, it is the same in every sample.
-        let line = self.error.as_ref()?.replace(|c: char| c.is_ascii_digit(), "#");
+        let line = self.error.as_ref()?;
         Some(Concern::ShellError.warning(format!("A shell succeeded, but printed: {line}")))
     }
 }

@@ -2,7 +2,7 @@
 //! a statement can be waited for in slices, and rows are dropped as they arrive.
 
 use super::error::{Lost, SqlError};
-use super::queries::Queries;
+use super::{answer::Answer, queries::Queries};
 use crate::cancel::Cancel;
 use anyhow::Result;
 use bytes::{Buf, BytesMut};
@@ -58,6 +58,8 @@ pub(crate) struct Session {
     /// When whatever it waits for has timed out.
     pub deadline: Option<Instant>,
     pub hashes_rows: bool,
+    /// Takes in every row and tag, for as long as it is there.
+    pub answer: Option<Answer>,
     /// No statement has yet warmed its backend's caches.
     pub is_fresh: bool,
     pub is_in_transaction: bool,
@@ -85,6 +87,7 @@ impl Session {
             cancel: cancel.clone(),
             deadline: Some(deadline),
             hashes_rows: false,
+            answer: None,
             is_fresh: true,
             is_in_transaction: false,
             rows_to_copy: None,
@@ -208,6 +211,9 @@ impl Session {
 
     /// True at the end of a statement.
     fn receive(&mut self, message: Message) -> Result<bool> {
+        if let Some(answer) = &mut self.answer {
+            take_in(answer, &message)?;
+        }
         match message {
             Message::ReadyForQuery(ready) => {
                 self.is_in_transaction = ready.status() != b'I';
@@ -256,6 +262,22 @@ impl Session {
             self.reply.rows_hash = self.reply.rows_hash.wrapping_add(hash);
         }
     }
+}
+
+fn take_in(answer: &mut Answer, message: &Message) -> Result<()> {
+    match message {
+        Message::RowDescription(row) => answer.describe(
+            row.fields().map(|field| Ok(field.type_oid())).collect::<Vec<_>>()?.into_iter(),
+        ),
+        Message::DataRow(row) => {
+            let values = row.ranges().map(|range| Ok(range.map(|range| &row.buffer()[range])));
+            answer.add_row(&values.collect::<Vec<_>>()?)
+        }
+        Message::CopyData(row) => answer.add_row(&[Some(row.data())]),
+        Message::CommandComplete(command) => answer.add_tag(command.tag()?),
+        _ => {}
+    }
+    Ok(())
 }
 
 impl Queries for Session {

@@ -39,6 +39,7 @@ static HAS_NO_FILE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+#[derive(Default)]
 pub(crate) struct Demand {
     /// The fixtures and their working copies.
     pub room: Extent,
@@ -74,7 +75,7 @@ impl Demand {
                 ),
             )
             .saturating_add(EMPTY_CLUSTER.bytes);
-        let fixtures = fewest_fixtures(plan, point);
+        let fixtures = fewest_fixtures(plan);
         let is_one_at_a_time =
             matches!(point.sampling.method, Some(Method::Alternate | Method::Pacer));
         let copies = if is_one_at_a_time { fixtures } else { arms };
@@ -122,17 +123,11 @@ fn count_created(point: &Point, is_counted: fn(&str) -> bool) -> u64 {
     point.setup.iter().map(of_stage).fold(0, u64::saturating_add)
 }
 
-/// Whether patched arms may share shows only once they are built.
-fn fewest_fixtures(plan: &Plan, point: &Point) -> u64 {
-    let kinds: Vec<_> = plan
-        .arms
-        .iter()
-        .zip(&point.workloads)
-        .map(|(arm, it)| (&arm.source, &it.settings))
-        .collect();
+/// Whether arms of one source may share shows only once they have run the setup.
+fn fewest_fixtures(plan: &Plan) -> u64 {
+    let kinds: Vec<_> = plan.arms.iter().map(|arm| &arm.source).collect();
     match plan.share {
         Share::Always => 1,
-        Share::Auto if plan.varied.is_some() => 1,
         Share::Never => kinds.len() as u64,
         Share::Auto => {
             (0..kinds.len()).filter(|arm| !kinds[..*arm].contains(&kinds[*arm])).count() as u64

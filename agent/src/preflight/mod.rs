@@ -63,6 +63,7 @@ struct Capacity {
     memory: u64,
     dynamic_shared_bytes: u64,
     open_files: u64,
+    is_throttled: bool,
     /// By arm, for the size of its lock table.
     versions: Vec<u32>,
 }
@@ -86,6 +87,7 @@ impl Capacity {
                 .min(memory_limit.unwrap_or(u64::MAX)),
             dynamic_shared_bytes: dynamic.map_or(u64::MAX, |room| room.bytes),
             open_files: getrlimit(Resource::RLIMIT_NOFILE)?.0,
+            is_throttled: host::is_throttled(),
             versions,
         })
     }
@@ -97,10 +99,6 @@ pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
         let error =
             anyhow::anyhow!("the job needs `{lacking}`, which this agent lacks. Upgrade it.");
         return Err(error).blame(Fault::Host);
-    }
-    if host::is_throttled() {
-        let message = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores.";
-        journal.warn(Concern::Throttled.warning(message));
     }
     let versions = locks::versions(&task.plan, &task.cache, &task.account);
     let capacity = Capacity::here(&task.dir, &task.account, task.memory_bytes, versions)?;
@@ -200,6 +198,8 @@ impl Preflight {
                 self.warnings.push(concern.warning(message));
             }
         };
+        let throttled = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores.";
+        warn(host.is_throttled, Concern::Throttled, throttled.into());
         let resident = demand.memory_bytes.saturating_add(demand.folder_bytes);
         warn(
             resident > host.memory,
@@ -297,6 +297,36 @@ fn rounded(seconds: u64) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn what_only_just_fits_is_named() {
+        let codes = |host: &Capacity| {
+            let demand = Demand {
+                memory_bytes: 90,
+                folder_bytes: 20,
+                statistics_bytes: 1 << 30,
+                ..Demand::default()
+            };
+            let mut preflight = Preflight::default();
+            preflight.warn_of(&demand, host, 0);
+            preflight.warnings.into_iter().map(|it| it.code).collect::<Vec<_>>()
+        };
+        let host = |memory, dynamic_shared_bytes, open_files, is_throttled| Capacity {
+            room: Extent::default(),
+            versions: Vec::new(),
+            memory,
+            dynamic_shared_bytes,
+            open_files,
+            is_throttled,
+        };
+        assert_eq!(codes(&host(110, 1 << 30, 1024, false)), [""; 0]);
+        assert_eq!(
+            codes(&host(100, 64 << 20, 256, true)),
+            ["throttled", "memory-tight", "shm-small", "few-open-files"]
+        );
+    }
+
     #[test]
     fn estimate_is_no_finer_than_a_guess_deserves() {
         let rounded = [41, 4403, 20_000, 3_750_000].map(super::rounded);

@@ -1,8 +1,10 @@
 //! What an agent reports. The store keeps these as they came; reports are derived from them.
 
+mod doubt;
 mod entry;
 mod stored_pace;
 
+pub use doubt::{Doubt, FailedIn};
 pub use entry::{Entry, Fault, Filed};
 
 use crate::{Cores, Digest, plan::Pace};
@@ -168,6 +170,10 @@ pub struct Choice {
     /// Why a suite's query is no longer run. Its earlier samples are the lucky ones, and do not count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_in: Option<FailedIn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
 }
 
 /// What EXPLAIN says of a measured step.
@@ -191,6 +197,8 @@ impl Choice {
             cores: None,
             reason: reason.to_owned(),
             failure: None,
+            failed_in: None,
+            doubts: Vec::new(),
         }
     }
 }

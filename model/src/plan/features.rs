@@ -21,6 +21,7 @@ features! {
     "initdb" |plan| !plan.initdb.is_empty();
     "locale" |plan| plan.locale.is_some();
     "includes" |plan| plan.stages().flat_map(|stage| &stage.script).any(|it| !it.includes.is_empty());
+    "answers-may-differ" |plan| plan.steps().any(|step| step.expect == Some(super::Expect::Different));
     "pacer" |plan| plan.asks_for(Method::Pacer);
     "timeshare" |plan| plan.asks_for(Method::Timeshare);
     "shell" Plan::has_shell;

@@ -50,6 +50,9 @@ pub struct Plan {
     /// The setup's tables are neither analyzed nor vacuumed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skips_upkeep: bool,
+    /// The arms' answers are not compared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub answers_may_differ: bool,
     /// Each point ends with samples under a profiler.
     #[serde(default)]
     pub profiles: bool,
@@ -212,6 +215,9 @@ pub struct Sampling {
     pub layouts: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
+    /// How many the whole job has. A change is sampled until it holds among so many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -146,6 +146,8 @@ pub enum Expect {
     Value(Template),
     /// The same rows in every sample of every arm, in any order.
     Same,
+    /// The arms are meant to answer differently.
+    Different,
 }
 
 impl Stage {
@@ -174,6 +176,11 @@ impl Step {
             Some(Client::Shell(shell)) => crate::sql::names_set([&shell.script]),
             Some(Client::Server(_)) | None => crate::sql::names_set(&self.sql),
         }
+    }
+
+    /// Its own, and its extras.
+    pub fn measures(&self) -> impl Iterator<Item = &Measure> {
+        self.measure.iter().chain(&self.extras)
     }
 
     pub fn pgbench(&self) -> Option<&Pgbench> {

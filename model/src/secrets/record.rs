@@ -16,6 +16,7 @@ impl Secrets {
             Event::Chosen { choices, plans, .. } => {
                 for choice in choices {
                     choice.failure.iter_mut().chain([&mut choice.reason]).for_each(hide);
+                    choice.doubts.iter_mut().for_each(|doubt| hide(&mut doubt.reason.message));
                 }
                 plans.iter_mut().flat_map(|plans| &mut plans.texts).for_each(hide);
             }

@@ -27,7 +27,11 @@ pub(super) fn measure(
         (metric, Some(_)) if metric != Metric::Time => {
             Err(node.error("a program's only metric is `time`, as is a shell's or the server's"))
         }
-        (Metric::Explain(_), _) if table.get("expect").is_some() => {
+        (Metric::Explain(_), _)
+            if table
+                .get("expect")
+                .is_some_and(|it| expect(it, names, true).ok() != Some(Expect::Different)) =>
+        {
             Err(node.error("EXPLAIN gives no rows to `expect`; check them in another step"))
         }
         (metric, _) => Ok(metric),
@@ -102,7 +106,8 @@ pub(super) fn expect(node: Node, names: &Names, has_counter: bool) -> Result<Exp
     if node.is_table() {
         return match node.table(&["same"])?.read("same", Node::flag)? {
             Some(true) => Ok(Expect::Same),
-            _ => Err(node.error("`expect` is a value, or `{ same = true }`")),
+            Some(false) => Ok(Expect::Different),
+            None => Err(node.error("`expect` is a value, `{ same = true }` or `{ same = false }`")),
         };
     }
     let text = match node.string() {

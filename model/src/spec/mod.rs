@@ -77,6 +77,7 @@ pub struct Overrides {
     pub meson: bool,
     pub locale: Option<String>,
     pub skips_upkeep: bool,
+    pub answers_may_differ: bool,
 }
 
 /// What a relative path starts from.
@@ -198,6 +199,7 @@ fn read(
         initdb: initdb::read(&fixture, &constants)?,
         locale: initdb::locale(&fixture, overrides, &constants)?,
         skips_upkeep: fixture.read("analyze", Node::flag)? == Some(false) || overrides.skips_upkeep,
+        answers_may_differ: overrides.answers_may_differ,
         profiles: false,
         is_quick: false,
         tracking: None,
@@ -214,12 +216,15 @@ fn read(
         plan.build.system = crate::plan::BuildSystem::Meson;
     }
     build::complete(&mut plan, &drafts, &constants)?;
+    let rows = plan.points.iter().map(|it| it.measures().count() * it.matches().count()).sum();
+    plan.points.iter_mut().for_each(|point| point.sampling.rows = Some(rows));
     plan.requires = plan.features_used();
     if plan.arms.len() == 1
         && let Some(name) = settings::swept(&plan, overrides)
     {
-        let message =
-            format!("The values of {name} are points of one arm, so they get no verdict.");
+        let message = format!(
+            "The values of {name} are points of one arm, so they get no verdict. --vary {name}=V1,V2 would make arms."
+        );
         plan.warnings.push(Concern::NothingCompared.warning(message));
     }
     let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
@@ -234,11 +239,12 @@ fn read(
         ("--configure", !overrides.configure.is_empty()),
         ("--meson", overrides.meson),
     ];
-    for (option, _) in
-        typed.iter().filter(|(_, is_given)| *is_given && plan.arms.iter().any(installed))
+    if let Some((option, _)) =
+        typed.iter().find(|(_, is_given)| *is_given && plan.arms.iter().all(installed))
     {
-        let message = format!("{option} has no effect on an installation.");
-        plan.warnings.push(Concern::CflagsUnused.warning(message));
+        return Err(SpecError::new(format!(
+            "{option} is for a build, but every arm is an installation. Give a source with --base."
+        )));
     }
     plan.to_json().parse().map_err(SpecError::new)
 }
@@ -262,6 +268,7 @@ fn point(
         });
         reader.count(workloads.last())?;
     }
+    settings::check_reach(drafts, overrides)?;
     let setup = reader.setup(&common)?;
     reader.count(&setup)?;
     let point = Point {

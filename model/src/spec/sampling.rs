@@ -35,6 +35,7 @@ pub(super) fn read(
         timeout_seconds: table.read("timeout", |node| timeout(node, names))?.unwrap_or(600.0),
         method,
         gate: None,
+        rows: None,
     })
 }
 

@@ -41,6 +41,21 @@ pub(super) fn swept<'a>(plan: &crate::plan::Plan, overrides: &'a Overrides) -> O
     })
 }
 
+/// Refuses a `--setting` that would be in force in no arm.
+pub(super) fn check_reach(arms: &[ArmDraft], overrides: &Overrides) -> Result<(), SpecError> {
+    let has_own = |arm: &ArmDraft, name: &str| {
+        let own =
+            arm.settings.iter().map(|node| node.key).chain(arm.varied.iter().map(|it| &*it.0));
+        own.into_iter().any(|own| own.eq_ignore_ascii_case(name))
+    };
+    match overrides.settings.iter().find(|(name, _)| arms.iter().all(|arm| has_own(arm, name))) {
+        Some((name, _)) => Err(SpecError::new(format!(
+            "--setting {name} would have no effect, since every arm has its own value"
+        ))),
+        None => Ok(()),
+    }
+}
+
 pub(super) fn read(
     root: &Table,
     arm: &ArmDraft,

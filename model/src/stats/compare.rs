@@ -2,6 +2,7 @@
 
 use super::{Estimate, GateTest, logarithms, mean, median, signed_rank, significance};
 use crate::plan::{Better, Gate, Look, Sampling};
+use crate::{Concern, event::Warning};
 use serde::Serialize;
 
 /// Fewer pairs than this give no 95% interval.
@@ -18,6 +19,7 @@ pub enum Verdict {
     Worse,
     Same,
     Unclear,
+    Withheld,
 }
 
 impl std::fmt::Display for Verdict {
@@ -27,6 +29,7 @@ impl std::fmt::Display for Verdict {
             Self::Worse => "worse",
             Self::Same => "same",
             Self::Unclear => "unclear",
+            Self::Withheld => "withheld",
         })
     }
 }
@@ -43,6 +46,8 @@ pub struct Comparison {
     /// A count that is the same in all samples of each arm.
     pub is_exact: bool,
     pub verdict: Verdict,
+    /// Why the verdict is that.
+    pub withheld: Option<Warning>,
     /// Against no change, over all looks. `None` without an interval.
     pub p_value: Option<f64>,
     /// The change or difference of the totals, where a few samples make it contradict the typical pair.
@@ -64,6 +69,8 @@ pub(super) struct Rules {
     /// The step in which the values are rounded; 0 for exact ones.
     pub quantum: f64,
     pub is_count: bool,
+    /// Of each pair with the next, where that is notable.
+    pub correlation: f64,
 }
 
 impl Rules {
@@ -75,6 +82,7 @@ impl Rules {
             gate: sampling.gate,
             quantum: 0.0,
             is_count: false,
+            correlation: 0.0,
         }
     }
 }
@@ -151,7 +159,32 @@ impl Comparison {
             super::counts::complete(&mut comparison, samples, rules);
             comparison.is_decided |= comparison.is_exact && rules.gate.is_none();
         }
+        if let Some(totals) = comparison.tail {
+            let size = match comparison.difference {
+                Some(_) => format!("{totals:+.3e}"),
+                None => format!("{}%", super::percent(totals)),
+            };
+            comparison.doubt(Concern::RareSamples.warning(format!(
+                "A few samples differ greatly from the rest, so that the arms' totals differ by {size}."
+            )));
+        }
         comparison
+    }
+
+    /// For a reason that no further pair can undo.
+    pub fn withhold(&mut self, reason: Warning) {
+        (self.verdict, self.withheld, self.gate) = (Verdict::Withheld, Some(reason), None);
+        self.is_decided = true;
+    }
+
+    /// Withholds the verdict for as long as the pairs give this reason, and asks for more.
+    pub(super) fn doubt(&mut self, reason: Warning) {
+        self.withhold(reason);
+        self.is_decided = false;
+    }
+
+    pub fn is_called(&self) -> bool {
+        matches!(self.verdict, Verdict::Better | Verdict::Worse)
     }
 
     fn by_ranks(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> Self {
@@ -161,6 +194,7 @@ impl Comparison {
         let samples = samples.map(|all| &all[..pairs]);
         let contrasts = Contrasts::new(samples, rules);
         let (units, slack) = (independent_units(&contrasts.values, layouts), contrasts.slack);
+        let units = significance::as_independent(units, rules.correlation);
         let has_interval = completed.is_some() && units.len() >= MIN_PAIRS_FOR_INTERVAL;
         let unrounded = signed_rank::estimate(&units, alpha).map(|estimate| Estimate {
             interval: estimate.interval.filter(|_| has_interval),
@@ -177,6 +211,12 @@ impl Comparison {
             Some(GateTest::of_signs(&independent_units(&signs, layouts), alpha, gate))
         });
         let (verdict, has_tail) = contrasts.verdict(estimate, rules.better);
+        let loss_in_all =
+            if rules.better == Better::Lower { contrasts.of_totals } else { -contrasts.of_totals };
+        let hides_loss = |(asked, test): (Gate, GateTest)| {
+            contrasts.are_ratios && test.is_cleared && loss_in_all > asked.threshold
+        };
+        let has_tail = has_tail || rules.gate.zip(gate).is_some_and(hides_loss);
         // No number of pairs undoes a rounding.
         let (if_exact, _) =
             contrasts.verdict(unrounded.map(|it| contrasts.shown(it)), rules.better);
@@ -193,6 +233,7 @@ impl Comparison {
             difference: estimate.filter(|_| !contrasts.are_ratios),
             is_exact: false,
             verdict,
+            withheld: None,
             p_value,
             tail: has_tail.then_some(contrasts.of_totals),
             rounding: (interval.is_some() && slack > VISIBLE_ROUNDING).then_some(rules.quantum),

@@ -21,9 +21,8 @@ pub(super) fn complete(comparison: &mut Comparison, samples: [&[f64]; 2], rules:
     let level = median(&samples[0][..comparison.pairs]).filter(|level| *level > 0.0);
     comparison.change =
         comparison.difference.zip(level).map(|(it, level)| it.map(|value| value / level));
-    let has_tail = comparison.tail.take().is_some();
     comparison.verdict = match comparison.difference.and_then(|it| it.interval) {
-        Some((0.0, 0.0)) if !has_tail => Verdict::Same,
+        Some((0.0, 0.0)) => Verdict::Same,
         Some((low, high)) if low > 0.0 || high < 0.0 => {
             match (high < 0.0) == (rules.better == Better::Lower) {
                 true => Verdict::Better,
@@ -32,4 +31,9 @@ pub(super) fn complete(comparison: &mut Comparison, samples: [&[f64]; 2], rules:
         }
         _ => Verdict::Unclear,
     };
+    // Without a margin, totals that go the same way contradict nothing.
+    let typical = comparison.difference.map_or(0.0, |it| it.value);
+    comparison
+        .tail
+        .take_if(|totals| comparison.verdict == Verdict::Unclear || *totals * typical > 0.0);
 }

@@ -13,7 +13,7 @@ pub struct GateTest {
     /// Scaled by its look's share of the 5%, so that it holds over all looks.
     p_value: f64,
     /// The interval rules such a loss out.
-    is_cleared: bool,
+    pub(super) is_cleared: bool,
     /// There are pairs enough for some outcome to trip the gate.
     pub could_trip: bool,
 }

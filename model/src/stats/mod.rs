@@ -25,7 +25,7 @@ pub use rank_sum::{HOST_DRIFT, exponent, with_drift};
 pub use rounding::quantum;
 pub use schedule::{Next, escalated, likely_rounds, needed, next_round};
 pub use series::{Judgement, Samples, Series};
-pub use significance::{discovery_limit, holm_limit, notable_correlation};
+pub use significance::{discovery_limit, holm_limit};
 pub use suite::{Summary, summaries};
 
 /// The guarantee over all looks at one comparison.

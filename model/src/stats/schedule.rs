@@ -137,10 +137,11 @@ fn rows<'a>(point: &Point, all: &'a [Series<'a>]) -> Vec<Row<'a>> {
             let open_summary = summaries
                 .iter()
                 .find(|it| Some(it.suite) == suite && !it.is_settled(point.sampling.margin));
-            let may_be_chance = suite.is_some()
-                && own.verdict != Verdict::Same
-                && own.pairs < PAIRS_AMONG_MANY
-                && own.p_value.is_none_or(|p| p * all.len() as f64 > 1.0 - CONFIDENCE);
+            let all_rows = point.sampling.rows.unwrap_or(all.len());
+            let is_early =
+                suite.is_some() && own.verdict == Verdict::Unclear && own.pairs < PAIRS_AMONG_MANY;
+            let may_be_chance = (own.is_called() || is_early)
+                && own.p_value.is_none_or(|p| p * all_rows as f64 > 1.0 - CONFIDENCE);
             let is_awaited =
                 open_summary.is_some_and(|it| it.rounds == series.standing(&judgement).len());
             let is_open = !own.is_decided() || may_be_chance || is_awaited;

@@ -2,10 +2,10 @@
 
 use super::compare::Rules;
 use super::cross_check::Check;
-use super::{Comparison, rounding};
-use crate::Cores;
-use crate::event::{Choice, Reading, Round};
+use super::{Comparison, rounding, significance};
+use crate::event::{Choice, Doubt, Reading, Round};
 use crate::plan::{Look, Measure, Method, Pace, Point};
+use crate::{Concern, Cores};
 
 /// Samples of one measure that were taken in one way.
 pub struct Samples {
@@ -27,6 +27,11 @@ pub struct Series<'a> {
     /// Fresh pairs have not borne the overrule out.
     pub is_withdrawn: bool,
     repeats: u64,
+    doubts: &'a [Doubt],
+    /// Of each pair with the next, over all the point's times, where that is notable.
+    pub(super) correlation: f64,
+    /// A query of its suite whose absence would bend that suite's mean.
+    pub(super) lost_query: Option<&'a str>,
     /// The index of the step that it is read off.
     pub step: usize,
     pub measure: &'a Measure,
@@ -113,6 +118,11 @@ impl Samples {
 impl<'a> Series<'a> {
     /// The series of every measure that has samples.
     pub fn all(point: &'a Point, choices: &'a [Choice], rounds: &[Round]) -> Vec<Self> {
+        let is_lost = |choice: &Choice| {
+            choice.failed_in.as_ref().is_some_and(|it| it.is_timeout || !it.passed.is_empty())
+        };
+        let lost: Vec<_> =
+            point.measures().zip(choices).filter(|(_, it)| is_lost(it)).map(|(it, _)| it).collect();
         let series =
             |(index, ((step, measure), choice)): (usize, ((usize, &'a Measure), &'a Choice))| {
                 let arms = point.workloads.len();
@@ -127,6 +137,12 @@ impl<'a> Series<'a> {
                     distrusts_turns: choice.distrusts_turns,
                     is_withdrawn: false,
                     repeats: point.workloads[0].steps[step].repeat,
+                    doubts: &choice.doubts,
+                    correlation: 0.0,
+                    lost_query: lost
+                        .iter()
+                        .find(|it| it.suite() == measure.suite())
+                        .map(|it| &*it.name),
                     step,
                     measure,
                     reason: &choice.reason,
@@ -147,7 +163,19 @@ impl<'a> Series<'a> {
                 (series.cross_check.is_some() || !choice.distrusts_turns).then_some(series)
             };
         let measures = point.measures_by_step().zip(choices).enumerate();
-        measures.filter(|(_, (_, choice))| choice.failure.is_none()).filter_map(series).collect()
+        let mut all: Vec<_> = measures
+            .filter(|(_, (_, choice))| choice.failure.is_none())
+            .filter_map(series)
+            .collect();
+        let is_timed = |series: &Self| !series.measure.metric.is_count();
+        let rows = all.iter().filter(|it| is_timed(it)).flat_map(|series| {
+            series.main.by_arm[1..].iter().map(|arm| [&*series.main.by_arm[0], &**arm])
+        });
+        let correlation = significance::notable_correlation(rows).unwrap_or(0.0);
+        all.iter_mut()
+            .filter(|it| is_timed(it))
+            .for_each(|series| series.correlation = correlation);
+        all
     }
 
     /// Turns slow all arms. One factor for all undoes that, and changes no ratio.
@@ -176,6 +204,7 @@ impl<'a> Series<'a> {
         let mut rules = Rules::new(&self.point.sampling, self.measure.better);
         rules.gate.take_if(|_| arms[0] != 0 || look.is_some());
         rules.looks = look.map_or(rules.looks, |(pairs, alpha)| vec![Look { pairs, alpha }]);
+        rules.correlation = self.correlation;
         rules.is_count = self.measure.metric.is_count();
         if rounding::is_reading(self.measure) {
             rules.quantum = rounding::quantum(values, self.repeats);
@@ -206,7 +235,7 @@ impl<'a> Series<'a> {
         let mut slowdowns = check.iter().chain(&evidence).filter_map(|it| it.slowdown);
         // An overrule may rest on a slowdown that the first fresh pairs do not show yet.
         let slowdown = if is_overruled { slowdowns.reduce(f64::max) } else { slowdowns.next() };
-        Judgement {
+        let mut judgement = Judgement {
             is_overruled,
             are_apart: check.as_ref().is_some_and(|check| check.is_apart),
             is_doubtful: !self.distrusts_turns && check.as_ref().is_some_and(Check::doubts),
@@ -216,6 +245,28 @@ impl<'a> Series<'a> {
             evidence: evidence.map(|evidence| evidence.comparison),
             plain: self.plain.as_ref().map(|plain| self.compare(plain, arms, None)),
             main,
+        };
+        self.withhold_if_due(&mut judgement, arms);
+        judgement
+    }
+
+    fn withhold_if_due(&self, judgement: &mut Judgement, arms: [usize; 2]) {
+        let Judgement { main, cross_check, plain, is_overruled, .. } = judgement;
+        let contradicts =
+            |other: &Comparison| main.is_apart_from(other) && main.verdict != other.verdict;
+        let doubt = if *is_overruled {
+            None
+        } else if cross_check.as_ref().is_some_and(contradicts) {
+            Some(Concern::CrossCheckDoubts.warning("Short turns and their cross-check give different verdicts, and intervals that do not overlap."))
+        } else {
+            let finding = "The same pairs give another verdict without the pacer, and an interval that does not overlap.";
+            plain.as_ref().is_some_and(contradicts).then(|| Concern::PacerDoubts.warning(finding))
+        };
+        let standing = cross_check.as_mut().filter(|_| *is_overruled).unwrap_or(main);
+        if let Some(found) = self.doubts.iter().find(|doubt| doubt.holds_for(arms)) {
+            standing.withhold(found.reason.clone());
+        } else if let Some(reason) = doubt {
+            standing.doubt(reason);
         }
     }
 }

@@ -7,6 +7,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 const FALSE_ALARMS: f64 = 1.0 - CONFIDENCE;
 /// From here on, a 95% interval covers under 90%.
 const NOTABLE_CORRELATION: f64 = 0.2;
+const HIGHEST_CORRELATION: f64 = 0.95;
 const STANDARD_ERRORS: f64 = 2.5;
 
 /// Two-sided, against a centre within `slack` of zero, and scaled by its look's share of the 5%.
@@ -43,8 +44,18 @@ pub fn discovery_limit(p_values: Vec<f64>) -> Option<f64> {
     ranked.filter(|(p, rank)| p * rows <= FALSE_ALARMS * f64::from(*rank)).last().map(|(p, _)| p)
 }
 
+/// Spreads values about their centre, until they tell no more than so many independent ones would.
+pub(super) fn as_independent(mut values: Vec<f64>, correlation: f64) -> Vec<f64> {
+    if let Some(centre) = super::median(&values).filter(|_| correlation > 0.0) {
+        let correlation = correlation.min(HIGHEST_CORRELATION);
+        let factor = ((1.0 + correlation) / (1.0 - correlation)).sqrt();
+        values.iter_mut().for_each(|value| *value = centre + (*value - centre) * factor);
+    }
+    values
+}
+
 /// The correlation of each pair's log ratio with the next, over all rows, if it is large enough to spoil intervals.
-pub fn notable_correlation<'a>(rows: impl Iterator<Item = [&'a [f64]; 2]>) -> Option<f64> {
+pub(super) fn notable_correlation<'a>(rows: impl Iterator<Item = [&'a [f64]; 2]>) -> Option<f64> {
     let (mut sum, mut count) = (0.0, 0.0);
     for ratios in rows.filter_map(|[baseline, arm]| log_ratios(baseline, arm)) {
         let (centre, pairs) = (mean(&ratios), ratios.len() as f64);

@@ -2,6 +2,7 @@
 
 use super::compare::Rules;
 use super::{Comparison, Estimate, Samples, Series, logarithms, mean};
+use crate::{Concern, event::Warning};
 use indexmap::IndexMap;
 
 pub struct Summary<'a> {
@@ -19,21 +20,42 @@ impl Summary<'_> {
         let is_narrow = |it: Estimate| {
             it.interval.is_some_and(|(low, high)| high - low <= margin.max(it.value.abs() / 5.0))
         };
-        self.comparison.is_decided() && self.comparison.change.is_none_or(is_narrow)
+        let Comparison { withheld, change, .. } = &self.comparison;
+        self.comparison.is_decided() && (withheld.is_some() || change.is_none_or(is_narrow))
     }
 }
 
 /// For each suite among a point's series, but for those of counts.
 pub fn summaries<'a>(series: &[Series<'a>], arms: [usize; 2]) -> Vec<Summary<'a>> {
-    let mut suites = IndexMap::<_, Vec<_>>::new();
+    let (mut suites, mut reasons) = (IndexMap::<_, Vec<_>>::new(), IndexMap::new());
     for series in series.iter().filter(|it| !it.measure.metric.is_count()) {
         let Some(suite) = series.measure.suite() else { continue };
-        let samples = series.standing(&series.judge(arms));
+        let judgement = series.judge(arms);
+        let lost = series.lost_query.map(|name| {
+            Concern::QueryFailed.warning(format!("It leaves out {name}, which has failed."))
+        });
+        let withheld = judgement.standing().withheld.clone().map(|Warning { code, .. }| Warning {
+            code,
+            message: format!("It rests on {}, whose verdict is withheld.", series.measure.name),
+        });
+        // More pairs may yet lift a query's doubt, but it asks for those itself.
+        if let Some(reason) = lost.or(withheld) {
+            reasons.entry(suite).or_insert(reason);
+        }
+        let samples = series.standing(&judgement);
         if let [Some(baseline), Some(arm)] = arms.map(|arm| logarithms(&samples.by_arm[arm])) {
             suites.entry(suite).or_default().push((series, samples, [baseline, arm]));
         }
     }
-    suites.into_iter().filter_map(|(suite, rows)| summary(suite, &rows)).collect()
+    let mut all: Vec<_> =
+        suites.into_iter().filter_map(|(suite, rows)| summary(suite, &rows)).collect();
+    for summary in &mut all {
+        reasons
+            .swap_remove(summary.suite)
+            .into_iter()
+            .for_each(|it| summary.comparison.withhold(it));
+    }
+    all
 }
 
 fn summary<'a>(suite: &'a str, rows: &[(&Series, &Samples, [Vec<f64>; 2])]) -> Option<Summary<'a>> {
@@ -44,7 +66,11 @@ fn summary<'a>(suite: &'a str, rows: &[(&Series, &Samples, [Vec<f64>; 2])]) -> O
         };
         (0..shortest.len()).map(of_round).collect::<Vec<_>>()
     });
-    let rules = Rules { gate: None, ..Rules::new(&series.point.sampling, series.measure.better) };
+    let rules = Rules {
+        gate: None,
+        correlation: series.correlation,
+        ..Rules::new(&series.point.sampling, series.measure.better)
+    };
     let comparison = Comparison::new([&means[0], &means[1]], &shortest.layouts, &rules);
     Some(Summary { suite, queries: rows.len(), rounds: shortest.len(), comparison })
 }

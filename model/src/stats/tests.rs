@@ -29,6 +29,7 @@ pub(super) fn sampling(pairs: Pairs) -> Sampling {
         slice_seconds: None,
         layouts: None,
         gate: None,
+        rows: None,
     }
 }
 

@@ -7,9 +7,6 @@ use pgduel_model::{plan::Method, stats};
 pub(super) fn write(page: &mut Page, report: &Report) {
     let any = |holds: fn(&Comparison) -> bool| report.comparisons.iter().any(holds);
     let uses = |method| report.measurements.iter().any(|row| row.subject.pace.method == method);
-    let is_marked = |row: &Comparison| {
-        row.holds_among_rows == Some(false) && (report.is_large() || row.subject.member.is_some())
-    };
     let of_exponents = format!(
         "Sizes run minutes apart, so an exponent's range allows for noise and for the host's speed to drift by {}.",
         number::margin(stats::HOST_DRIFT)
@@ -29,7 +26,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
             "A count shows each arm's least value, since background work only adds, and has no margin.",
         ),
         (
-            report.comparisons.iter().any(is_marked),
+            report.all_rows().any(|row| row.holds_among_rows == Some(false)),
             "A ? marks a verdict that chance could give among so many rows.",
         ),
         (any(|row| row.plan_differs == Some(true)), "A * marks a row whose plans differ."),

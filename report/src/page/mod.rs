@@ -12,6 +12,7 @@ mod results;
 mod sections;
 mod suites;
 mod summary;
+mod withheld;
 mod workload;
 
 use super::number;

@@ -39,11 +39,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
                 .into_iter()
                 .chain(has_hosts.then(|| subject.place.host.clone())),
         );
-        cells.extend([
-            row.change.estimate_text(),
-            row.change.interval_text(),
-            row.verdict_text() + if row.holds_among_rows == Some(false) { "?" } else { "" },
-        ]);
+        cells.extend([row.change.estimate_text(), row.change.interval_text(), row.verdict_text()]);
         cells
     };
     let names = params

@@ -163,7 +163,8 @@ impl Change {
 
 impl Comparison {
     pub(crate) fn verdict_text(&self) -> String {
-        number::verdict(self.verdict, self.margin)
+        let doubt = if self.holds_among_rows == Some(false) { "?" } else { "" };
+        number::verdict(self.verdict, self.margin) + doubt
     }
 }
 
@@ -173,15 +174,13 @@ pub(super) fn comparison_cells(row: &Comparison) -> Vec<String> {
             .map(|value| number::value(value, &row.subject.unit))
             .unwrap_or_default()
     };
-    let doubt =
-        if row.subject.member.is_some() && row.holds_among_rows == Some(false) { "?" } else { "" };
     let plan = if row.plan_differs == Some(true) { " *" } else { "" };
     vec![
         median(&row.change.baseline_samples),
         median(&row.change.arm_samples),
         row.change.estimate_text(),
         row.change.interval_text(),
-        format!("{}{doubt}{plan}", row.verdict_text()),
+        format!("{}{plan}", row.verdict_text()),
     ]
 }
 

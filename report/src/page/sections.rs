@@ -36,17 +36,31 @@ impl Report {
     }
 
     /// What a reader must know before any number.
-    pub(crate) fn alerts(&self) -> Vec<&str> {
-        let is_untrusted =
-            self.warnings.iter().any(|it| it.code == pgduel_model::Concern::ControlDiffers.code());
+    pub(crate) fn alerts(&self) -> Vec<String> {
         let untrusted =
             "THIS RUN CANNOT BE TRUSTED: its control arm shows a change where there is none.";
-        let gate = self.gate.as_ref().map(|gate| &*gate.message);
-        let placeholders =
-            self.points.iter().any(|point| point.placeholders).then_some(
-                "This job uses placeholders, which are rows of pg_class and not tables.",
-            );
-        is_untrusted.then_some(untrusted).into_iter().chain(gate).chain(placeholders).collect()
+        let placeholders = "This job uses placeholders, which are rows of pg_class and not tables.";
+        let all = [
+            self.is_untrusted.then(|| untrusted.into()),
+            self.name_failures(true)
+                .map(|it| format!("TIMED OUT, which is the worst loss of all: {it}.")),
+            self.name_failures(false).map(|it| format!("FAILED, and so without a result: {it}.")),
+            self.gate.as_ref().map(|gate| gate.message.clone()),
+            self.points.iter().any(|point| point.placeholders).then(|| placeholders.into()),
+        ];
+        all.into_iter().flatten().collect()
+    }
+
+    fn name_failures(&self, are_losses: bool) -> Option<String> {
+        let name = |it: &crate::suite::Failure| {
+            let arm = it.arm.as_ref().map(|arm| format!(" in arm {arm}")).unwrap_or_default();
+            self.caption(&it.measure, &it.place.params, None)
+                + &arm
+                + &self.host_suffix(&it.place.host)
+        };
+        let names: Vec<_> =
+            self.failures.iter().filter(|it| it.is_loss == are_losses).map(name).collect();
+        crate::naming::list(names.iter().map(String::as_str))
     }
 }
 
@@ -54,18 +68,27 @@ impl Page {
     pub(crate) fn whole(report: &Report) -> Self {
         let mut page = Self::empty(report);
         page.blocks.push(Block::Title(report.title()));
-        report.alerts().into_iter().for_each(|alert| page.paragraph(alert));
+        report.alerts().into_iter().for_each(|alert| page.paragraph(&alert));
         let mut page = page.failure(report);
         page.paragraph(&crate::answer::of(report));
-        let mut page = page.overview(report);
+        let mut page = page.withheld(report).overview(report);
         if report.is_large() && report.hosts.len() == 1 {
             page.heading("Results");
         }
-        page.results(report).warnings(&report.warnings).workload(report).provenance(report)
+        page.results(report)
+            .warnings(&report.warnings)
+            .notes(&report.notes)
+            .workload(report)
+            .provenance(report)
     }
 
     pub(crate) fn failure(mut self, report: &Report) -> Self {
         failures::write_first(&mut self, report);
+        self
+    }
+
+    pub(crate) fn withheld(mut self, report: &Report) -> Self {
+        super::withheld::write(&mut self, report);
         self
     }
 
@@ -104,10 +127,18 @@ impl Page {
         self
     }
 
-    pub(crate) fn warnings(mut self, warnings: &[Warning]) -> Self {
-        if !warnings.is_empty() {
-            self.heading("Warnings");
-            self.blocks.extend(warnings.iter().map(|it| Block::Bullet(it.message.clone())));
+    pub(crate) fn warnings(self, warnings: &[Warning]) -> Self {
+        self.list("Warnings", warnings)
+    }
+
+    pub(crate) fn notes(self, notes: &[Warning]) -> Self {
+        self.list("Notes", notes)
+    }
+
+    fn list(mut self, heading: &str, items: &[Warning]) -> Self {
+        if !items.is_empty() {
+            self.heading(heading);
+            self.blocks.extend(items.iter().map(|it| Block::Bullet(it.message.clone())));
         }
         self
     }
@@ -146,7 +177,7 @@ impl Page {
             "Conditions: {}.",
             provenance::conditions(&calibration.conditions)
         ));
-        page.warnings(&calibration.warnings)
+        page.warnings(&calibration.warnings).notes(&calibration.notes)
     }
 }
 

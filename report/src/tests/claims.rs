@@ -3,10 +3,10 @@
 use super::*;
 use plan::{Method, Pace};
 
-const LOCKSTEP: Pace =
+pub(super) const LOCKSTEP: Pace =
     Pace { method: Method::Lockstep, slice_seconds: Some(0.004), repeats_a_turn: None };
 
-fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
+pub(super) fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
     let readings = vec![Reading { measure: 0, values: values.into(), plain: Vec::new() }];
     Event::Round {
         point,
@@ -14,13 +14,18 @@ fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
     }
 }
 
-fn chosen(point: usize, pace: Pace, cross_check: Option<Pace>, distrusts_turns: bool) -> Event {
+pub(super) fn chosen(
+    point: usize,
+    pace: Pace,
+    cross_check: Option<Pace>,
+    distrusts_turns: bool,
+) -> Event {
     let choice = Choice { distrusts_turns, ..Choice::new(pace, cross_check, "") };
     Event::Chosen { point, choices: vec![choice], plans: Vec::new() }
 }
 
 /// A job of 12 pairs at each of so many points.
-fn job(points: usize, events: impl Iterator<Item = Event>) -> JobRecord {
+pub(super) fn job(points: usize, events: impl Iterator<Item = Event>) -> JobRecord {
     let sizes: Vec<_> = (1..=points).collect();
     let mut record = record(&format!(
         "params.n = {sizes:?}\nsampling.pairs = 12\nstep = [{{ measure = 'm', sql = 'TABLE t' }}]"
@@ -29,8 +34,9 @@ fn job(points: usize, events: impl Iterator<Item = Event>) -> JobRecord {
     record
 }
 
-fn codes(record: &JobRecord) -> Vec<String> {
-    Report::of(record).warnings.into_iter().map(|warning| warning.code).collect()
+pub(super) fn codes(record: &JobRecord) -> Vec<String> {
+    let Report { warnings, notes, .. } = Report::of(record);
+    [warnings, notes].concat().into_iter().map(|warning| warning.code).collect()
 }
 
 #[test]
@@ -46,9 +52,9 @@ fn fifty_rows_of_identical_arms_seldom_make_a_headline_or_condemn_the_run() {
         let mut record = job(50, (0..50).flat_map(&mut point));
         let html = Report::of(&record).render(Format::Html);
         headlines += usize::from(html.contains("worse by") || html.contains("better by"));
-        noted += usize::from(codes(&record).contains(&"many-rows".into()));
+        noted += usize::from(html.contains("better?") || html.contains("worse?"));
         record.plan.arms[1].is_control = true;
-        condemned += usize::from(codes(&record).contains(&"control-differs".into()));
+        condemned += usize::from(Report::of(&record).is_untrusted);
     }
     assert!(headlines <= 6 && condemned <= 6 && noted >= 40, "{headlines} {condemned} {noted}");
 }

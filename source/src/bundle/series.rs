@@ -63,7 +63,7 @@ impl Candidate {
             "The diff in {} was skipped in favour of the patches that came with it{how}.",
             self.piece.name
         );
-        warnings.push(Concern::StraySkipped.warning(message));
+        warnings.push(Concern::PatchSkipped.warning(message));
         self.skip(format!("{reason}{how}"));
     }
 
@@ -340,10 +340,10 @@ fn skip_older_of_a_glob(all: &mut [Candidate], warnings: &mut Vec<Warning>) {
         direct.iter().filter(|it| !it.is_taken()).map(|it| &*it.piece.name).collect();
     if !names.is_empty() {
         let message = format!(
-            "Skipped as older versions of other patches that were named: {}.",
+            "Skipped as older versions of other patches that were named: {}. Rename one to apply it too.",
             names.join(", ")
         );
-        warnings.push(Concern::OlderPatchSkipped.warning(message));
+        warnings.push(Concern::PatchSkipped.warning(message));
     }
 }
 
@@ -363,6 +363,11 @@ fn take(
             "holds no diff" if subject.is_some() => "is a mail without a patch".into(),
             cause => cause.into(),
         });
+    } else if !outline.lone_files.is_empty() {
+        return Err(format!(
+            "names files that only one side has, without their content: {}. Make it with `diff -N`, or remove those lines.",
+            limits::clip(&outline.lone_files.join(", "), 300)
+        ));
     }
     let mut diffs = Vec::new();
     for (diff, place) in
@@ -383,12 +388,6 @@ fn take(
             reason: "file modes are not applied".into(),
         };
         patches.skipped.extend(diff.changed_modes().map(mode));
-    }
-    if !outline.lone_files.is_empty() {
-        patches.warnings.push(Concern::PatchLacksFiles.warning(format!(
-            "{name} lists files that only one side has, without their content: {}.",
-            limits::clip(&outline.lone_files.join(", "), 300)
-        )));
     }
     patches.applied.push(Patch {
         name: name.clone(),

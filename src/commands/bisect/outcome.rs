@@ -48,13 +48,9 @@ impl Outcome<'_> {
         let are_apart =
             own.change.zip(whole.change).is_some_and(|(own, whole)| own.is_apart_from(&whole));
         let is_partial = !(SOLE_CAUSE_SHARE..1.0 / SOLE_CAUSE_SHARE).contains(&self.share());
-        let (code, verb) = if are_apart {
-            (Concern::BisectSpread, "is")
-        } else {
-            (Concern::BisectMayBeSpread, "may be")
-        };
+        let verb = if are_apart { "is" } else { "may be" };
         let all = [
-            is_partial.then(|| (code, format!(
+            is_partial.then(|| (Concern::BisectSpread, format!(
                 "The change {verb} spread over several commits: this step makes about {:.0}% of it.", 100.0 * self.share()))),
             (own.verdict != whole.verdict).then(|| (Concern::BisectUnconfirmed,
                 "The search ended here, but a fresh comparison with the commit before does not show the change.".into())),

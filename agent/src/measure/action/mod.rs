@@ -29,12 +29,18 @@ pub(super) fn start<'a>(
     let installation = &context.arms[arm].installation;
     match &step.client {
         None => sql::start(cluster, step.connection.as_deref(), repeat, meter),
-        Some(Client::Program(words)) => {
-            program::start(context, cluster, &Program::of(installation, words, repeat)?)
-        }
-        Some(Client::Shell(shell)) => {
-            program::start(context, cluster, &Program::in_shell(installation, shell, repeat)?)
-        }
+        Some(Client::Program(words)) => program::start(
+            context,
+            (arm, step),
+            cluster,
+            &Program::of(installation, words, repeat)?,
+        ),
+        Some(Client::Shell(shell)) => program::start(
+            context,
+            (arm, step),
+            cluster,
+            &Program::in_shell(installation, shell, repeat)?,
+        ),
         Some(Client::Pgbench(it)) => {
             pgbench::start(context, arm, cluster, (step, it), repeat, stretch)
         }

@@ -6,7 +6,6 @@ use crate::measure::{clock::Clock, probe::Outcome};
 use crate::postgres::{Cluster, Program, Queries, Ran, Server};
 use crate::{host, task::Task};
 use anyhow::Result;
-use pgduel_model::Concern;
 use pgduel_model::plan::{Metric, Pgbench, PgbenchScript, Step};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -94,10 +93,10 @@ fn script_options(
     let scaled: Vec<_> = texts.filter(|text| USES_SCALE.is_match(text)).collect();
     if !scaled.is_empty() && !pgbench.has_option("--scale") {
         let scale = branches(server)?;
-        if scale.is_none() && !scaled.iter().all(|text| SETS_SCALE.is_match(text)) {
-            let message = "A pgbench script uses :scale, which is 1, because there is no pgbench_branches to count.";
-            context.journal.warn(Concern::PgbenchScale.warning(message));
-        }
+        anyhow::ensure!(
+            scale.is_some() || scaled.iter().all(|text| SETS_SCALE.is_match(text)),
+            "a pgbench script uses :scale, but there is no pgbench_branches to count. Run `pgbench -i` in the setup, or `\\set scale` in the script."
+        );
         options.extend(scale.map(|scale| format!("--scale={scale}")));
     }
     Ok(options)

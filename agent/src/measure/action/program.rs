@@ -6,6 +6,7 @@ use crate::measure::{clock::Clock, probe::Outcome};
 use crate::postgres::{Cluster, Program, Ran, RunningProgram};
 use anyhow::{Result, anyhow};
 use nix::unistd::Pid;
+use pgduel_model::plan::Step;
 use std::time::Instant;
 
 /// `read` gives all of the outcome but its time.
@@ -16,11 +17,14 @@ pub(super) struct Client<Read> {
 
 pub(super) fn start<'a>(
     context: &'a PointContext,
+    (arm, step): (usize, &'a Step),
     cluster: &mut Cluster,
     program: &Program,
 ) -> Result<Box<dyn Action + 'a>> {
-    let read = |ran: &Ran, _: &Clock| {
-        ran.caution().into_iter().for_each(|warning| context.journal.warn(warning));
+    let read = move |ran: &Ran, _: &Clock| {
+        ran.caution()
+            .into_iter()
+            .for_each(|reason| context.journal.withhold(step.measures(), &[arm], reason));
         Ok(Outcome::default())
     };
     Ok(Box::new(Client { running: cluster.server.start_program(program)?, read }))

@@ -63,6 +63,12 @@ impl Shares {
             .for_each(|(history, value)| history.push(value / middle));
     }
 
+    /// An arm's length over the longest arm's.
+    pub(super) fn of_longest(&self, arm: usize) -> f64 {
+        let length = |history: &Vec<f64>| median(history).unwrap_or(1.0);
+        length(&self.history[arm]) / self.history.iter().map(length).fold(0.0, f64::max)
+    }
+
     pub(super) fn slice(&self, arm: usize, seconds: f64) -> Duration {
         let share = median(&self.history[arm]).unwrap_or(1.0);
         Duration::from_secs_f64(

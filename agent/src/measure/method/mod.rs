@@ -88,7 +88,12 @@ pub(super) fn run(
         Method::Timeshare => {
             let seconds = pace.slice_seconds.context(NO_LENGTH)?;
             let stretch = if aids.is_rehearsal { timeshare::REHEARSAL_STRETCH } else { 1 };
-            timeshare::run(samples, step, &slices(samples, seconds), stretch).map(plainly)
+            let of_longest: Vec<_> = samples
+                .iter()
+                .map(|it| shares.map_or(1.0, |shares| shares.of_longest(it.arm)))
+                .collect();
+            timeshare::run(samples, step, Duration::from_secs_f64(seconds), &of_longest, stretch)
+                .map(plainly)
         }
         Method::Pacer => {
             let (pacer, seconds) = aids.pacer.zip(pace.slice_seconds).context(NO_LENGTH)?;

@@ -1,6 +1,6 @@
 //! Whole arms, server and client together, take turns in slices. Each is charged the wall time of its own.
 
-use super::{freezer::Freezer, lockstep::CAUTIOUS_SLICE, rota};
+use super::{freezer::Freezer, lockstep::CAUTIOUS_SLICE};
 use crate::measure::meter::Meter;
 use crate::measure::sample::{Progress, Sample};
 use anyhow::Result;
@@ -8,9 +8,9 @@ use pgduel_model::event::Choice;
 use pgduel_model::plan::{Method, Pace};
 use std::time::{Duration, Instant};
 
-const SLICES_IN_A_STEP: f64 = 100.0;
-const SHORTEST_SLICE: f64 = 0.004;
-const USUAL_SLICE: f64 = 0.010;
+const SLICES_IN_A_STEP: f64 = 50.0;
+const SHORTEST_SLICE: f64 = 0.008;
+const USUAL_SLICE: f64 = 0.020;
 /// Each process must be woken to be stopped, and again to go on.
 const SLICE_FOR_A_PROCESS: f64 = 0.000_25;
 /// In a rehearsal each arm runs for one part in so many of the time.
@@ -24,11 +24,16 @@ pub(crate) fn choice(asked: Option<f64>, length: f64, processes: usize, reason: 
     Choice::new(pace, Some(Pace::ALTERNATE), reason)
 }
 
-/// Each sample's value, given each one's slice. Pauses make every arm take at least `stretch` times as long.
+/// Each sample's value. `shares` are the arms' lengths over the longest's. Pauses make every arm take
+/// at least `stretch` times as long.
+///
+/// Other load takes another part of a short turn than of a long one. So all turns are equal and come
+/// after a pause, and a quicker arm sits some out, in order to finish with the others.
 pub(super) fn run(
     samples: &mut [Sample],
     step: usize,
-    slices: &[Duration],
+    slice: Duration,
+    shares: &[f64],
     stretch: u32,
 ) -> Result<Vec<Option<f64>>> {
     let mut meters =
@@ -39,18 +44,37 @@ pub(super) fn run(
     for sample in samples.iter_mut() {
         let progress = sample.begin(step, 1..=sample.steps[step].repeat, sharers)?;
         let mut freezer = Freezer::new(sample.postmaster())?;
-        arms.push(Arm { frozen: freezer.freeze(None)?, freezer, progress });
+        arms.push(Arm {
+            frozen: freezer.freeze(None)?,
+            freezer,
+            progress,
+            credit: 0.5,
+            has_more: true,
+        });
     }
-    rota::take_turns((0..samples.len()).collect(), slices, stretch, |at| {
-        let Arm { freezer, frozen, progress } = &mut arms[at];
+    // With half a turn first, a drift of the host's speed meets all arms alike.
+    let mut length = slice / 2;
+    let mut slots = (0..samples.len().max(stretch as usize)).cycle();
+    while arms.iter().any(|arm| arm.has_more)
+        && let Some(at) = slots.next()
+    {
         let start = Instant::now();
-        progress.clock.paused(*frozen..start);
-        freezer.thaw(progress.program());
-        let has_more = samples[at].advance(progress, &mut meters[at], start + slices[at])?;
-        // Also when it has finished, or its housekeeping would slow the others.
-        *frozen = freezer.freeze(progress.program())?;
-        Ok(has_more)
-    })?;
+        let until = start + std::mem::replace(&mut length, slice);
+        if let Some(Arm { freezer, frozen, progress, credit, has_more }) =
+            arms.get_mut(at).filter(|arm| arm.has_more)
+        {
+            *credit += shares[at];
+            if *credit >= 1.0 {
+                *credit -= 1.0;
+                progress.clock.paused(*frozen..start);
+                freezer.thaw(progress.program());
+                *has_more = samples[at].advance(progress, &mut meters[at], until)?;
+                // Also when it has finished, or its housekeeping would slow the others.
+                *frozen = freezer.freeze(progress.program())?;
+            }
+        }
+        std::thread::sleep(until.saturating_duration_since(Instant::now()));
+    }
     drop(arms);
     samples.iter_mut().zip(meters).map(|(sample, meter)| sample.conclude(step, &meter)).collect()
 }
@@ -59,4 +83,7 @@ struct Arm<'a> {
     freezer: Freezer,
     frozen: Instant,
     progress: Progress<'a>,
+    /// It takes its turn once this has reached 1.
+    credit: f64,
+    has_more: bool,
 }

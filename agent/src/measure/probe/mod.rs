@@ -12,7 +12,7 @@ mod tps;
 pub(super) use outcome::{Outcome, Probe, number, quoted};
 
 use anyhow::Result;
-use pgduel_model::plan::Metric;
+use pgduel_model::{Concern, event::Warning, plan::Metric};
 
 /// `None` for a counter, which is read around a whole step.
 pub(super) fn of(metric: &Metric) -> Result<Option<Box<dyn Probe + '_>>> {
@@ -26,4 +26,25 @@ pub(super) fn of(metric: &Metric) -> Result<Option<Box<dyn Probe + '_>>> {
         Metric::Latency(percent) => Box::new(latency::Latency { percent: *percent }),
         Metric::Counter(_) => return Ok(None),
     }))
+}
+
+/// What a metric means on a host that counts shared pages as a process's own.
+pub(super) fn caution(metric: &Metric, counts_shared_as_private: bool) -> Option<Warning> {
+    let finding =
+        "On macOS a backend's peak memory includes the shared buffers that it has touched.";
+    (counts_shared_as_private && *metric == Metric::PeakMemory)
+        .then(|| Concern::MemoryIncludesBuffers.warning(finding))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_macs_peak_memory_includes_buffers() {
+        let code = |(metric, is_mac)| caution(&metric, is_mac).map(|it| it.code);
+        let all = [(Metric::PeakMemory, true), (Metric::PeakMemory, false), (Metric::Time, true)]
+            .map(code);
+        assert_eq!(all, [Some("memory-includes-buffers".into()), None, None]);
+    }
 }

@@ -11,14 +11,18 @@ use pgduel_model::Concern;
 use pgduel_model::event::Event;
 use pgduel_model::profile::{Profile, Stacks};
 use pgduel_model::{order, plan::Step};
-use std::{collections::BTreeMap, time::Instant};
+use std::{collections::BTreeMap, time::Duration, time::Instant};
 use tool::Recording;
 
 /// For each arm and measure. A share of 5% is then known to about 0.3 points.
 const WANTED_STACKS: f64 = 5000.0;
 /// Odd, so that it does not beat with a timer.
 const HIGHEST_RATE: f64 = 1997.0;
-const MAX_ROUNDS: f64 = 6.0;
+const USUAL_ROUNDS: f64 = 6.0;
+/// A short step gets more rounds until it has so many, or until the time is up.
+const FEWEST_STACKS: f64 = 500.0;
+const MAX_ROUNDS: f64 = 50.0;
+const LONGEST: Duration = Duration::from_secs(60);
 
 pub(super) fn take(sampler: &Sampler) -> Result<()> {
     let context = sampler.context;
@@ -66,8 +70,12 @@ fn add_leg(sampler: &Sampler, leg: &Leg, all: &mut BTreeMap<(usize, usize), Stac
     let measured = || steps.iter().filter_map(|(_, measure, seconds)| measure.and(Some(*seconds)));
     ensure!(measured().count() > 0, "a server cannot be profiled as it stops or starts");
     let shortest = measured().fold(f64::MAX, f64::min);
-    let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MAX_ROUNDS);
-    for round in 0..rounds as usize {
+    let rounds_for = |stacks: f64| (stacks / HIGHEST_RATE / shortest).ceil();
+    let rounds = rounds_for(WANTED_STACKS)
+        .clamp(1.0, USUAL_ROUNDS)
+        .max(rounds_for(FEWEST_STACKS).min(MAX_ROUNDS));
+    let start = Instant::now();
+    for round in (0..rounds as usize).take_while(|round| *round == 0 || start.elapsed() < LONGEST) {
         for arm in order::of_round(context.task.seed, context.index, round, context.arms.len()) {
             sampler.with_samples(&[arm], layout, None, |samples| {
                 let sample = &mut samples[0];

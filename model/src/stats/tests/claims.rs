@@ -42,7 +42,8 @@ fn rare_large_loss_that_was_sampled_is_never_called_the_same() {
         same += usize::from(row.verdict == Verdict::Same);
         // One in 48 makes about the margin.
         assert!(row.verdict != Verdict::Same || doubled <= row.pairs / 48, "{doubled} of {row:?}");
-        assert!(row.verdict != Verdict::Unclear || row.tail.is_some() || doubled > 8, "{row:?}");
+        assert!(row.verdict != Verdict::Unclear || doubled > 8, "{row:?}");
+        assert_eq!(row.verdict == Verdict::Withheld, row.tail.is_some());
     }
     // 12 pairs miss it altogether in 28% of runs.
     println!("same in {same} of 500");
@@ -123,9 +124,48 @@ fn pairs_that_follow_each_other_are_noticed() {
                     last.exp()
                 })
             });
-            notable_correlation(rows.iter().map(|row| [&[1.0; 48][..], row])).is_some()
+            significance::notable_correlation(rows.iter().map(|row| [&[1.0; 48][..], row]))
+                .is_some()
         };
         (0..200).filter(|_| job()).count()
     };
     assert!(noticed(0.0) <= 4 && noticed(0.3) >= 150);
+}
+
+#[test]
+fn interval_is_widened_for_pairs_that_follow_each_other() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut is_called = || {
+        let mut last = 0.0;
+        let values = |_: &Round| {
+            last = 0.7 * last + normal(&mut random, 0.1);
+            [1.0, f64::exp(last)]
+        };
+        sample_as(Metric::Time, sampling(Pairs::Exactly(48)), false, values).0.main.is_called()
+    };
+    // Taken as independent, such pairs give a false verdict two times in five.
+    let called = (0..300).filter(|_| is_called()).count();
+    assert!(called <= 45, "{called}");
+}
+
+#[test]
+fn change_is_sampled_until_it_holds_among_all_rows() {
+    let pairs = |rows| {
+        let mut random = fastrand::Rng::with_seed(8);
+        let mut run = || {
+            let sampling = Sampling { rows: Some(rows), ..sampling(Pairs::AtMost(48)) };
+            sample_as(Metric::Time, sampling, false, |_| {
+                [1.0, 1.05 * normal(&mut random, 0.05).exp()]
+            })
+            .0
+            .main
+        };
+        let all: Vec<_> = (0..100).map(|_| run()).collect();
+        assert!(
+            all.iter().all(|it| it.pairs == 48 || it.p_value.unwrap() * rows as f64 <= 0.0501),
+            "{all:?}"
+        );
+        all.iter().map(|it| it.pairs).sum::<usize>()
+    };
+    assert!(pairs(100) > pairs(1));
 }

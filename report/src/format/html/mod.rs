@@ -59,7 +59,7 @@ pub fn body(report: &Report) -> Markup {
         (blocks(&page().failure(report)))
         @let answer = answer::of(report);
         p.answer.long[answer.len() > 200] { (answer) }
-        (blocks(&page().overview(report).warnings(warnings)))
+        (blocks(&page().withheld(report).overview(report).warnings(warnings)))
         @if !more.is_empty() {
             details { summary { (more.len()) " more warnings" } @for warning in more { p.warning { (warning.message) } } }
         }
@@ -68,7 +68,7 @@ pub fn body(report: &Report) -> Markup {
         (figures::scaling(report))
         (figures::pairs(report))
         (flame::graphs(report))
-        (blocks(&page().workload(report)))
+        (blocks(&page().notes(&report.notes).workload(report)))
         details { summary { "The spec" } pre { (report.spec) } }
         (blocks(&page().provenance(report)))
     }

@@ -1,0 +1,161 @@
+//! Withholds the verdict on an arm that may be fast because it is wrong.
+
+use super::sampler::Sampler;
+use super::survey::{self, Brief};
+use crate::{context::PointContext, postgres::Answer};
+use anyhow::Result;
+use pgduel_model::plan::{Expect, Metric, Step};
+use pgduel_model::{Concern, sql};
+use std::collections::BTreeSet;
+
+/// Of each arm whose answer is in doubt. They show whether it repeats its own.
+const MORE_RUNS: usize = 2;
+/// Over all answers.
+const ROWS_KEPT: usize = 200_000;
+/// With more doubts, their rows would not fit in one message.
+const MOST_WITH_ROWS: usize = 500;
+/// Counts that vary by chance are told apart only from here on, and by a factor of two.
+const MANY_ROWS: u64 = 20;
+
+/// With these, even an arm that happens to repeat its answer need not. Functions may hide others.
+const CHANCE: [&str; 5] =
+    ["random", "random_normal", "tablesample", "pg_backend_pid", "inet_client_port"];
+
+/// A utility statement always gives the same tag, and those that describe the server differ by design.
+pub(super) fn has_answer(statement: &str) -> bool {
+    let copies_out = sql::tokens(statement).any(|it| it.eq_ignore_ascii_case("to"));
+    match sql::starts_with(statement, &["copy"]) {
+        true => sql::copy_with_client(statement).is_some() || !copies_out,
+        false => sql::planned_part(statement).is_some() || sql::starts_with(statement, &["fetch"]),
+    }
+}
+
+pub(super) fn is_compared(context: &PointContext, step: &Step) -> bool {
+    let is_time = |metric: &Metric| {
+        *metric == Metric::Time || matches!(metric, Metric::Explain(_)) && !metric.is_count()
+    };
+    context.arms.len() > 1
+        && !context.task.plan.answers_may_differ
+        && !matches!(step.expect, Some(Expect::Same | Expect::Different))
+        && step.measure.as_ref().is_some_and(|measure| is_time(&measure.metric))
+        && survey::statements(step).is_ok_and(|all| all.iter().any(|it| has_answer(it)))
+}
+
+fn has_word(statements: &[String], is_chosen: impl Fn(&str) -> bool) -> bool {
+    statements
+        .iter()
+        .flat_map(|it| sql::tokens(it))
+        .any(|token| is_chosen(&token.to_ascii_lowercase()))
+}
+
+/// Whether the order of rows may show within a value.
+pub(super) fn is_unordered(statements: &[String]) -> bool {
+    has_word(statements, |word| word.ends_with("agg") || word == "array")
+}
+
+/// Whether its text leaves open which rows it gives.
+fn is_arbitrary(statements: &[String]) -> bool {
+    has_word(statements, |word| CHANCE.contains(&word))
+        || has_word(statements, |word| ["limit", "fetch"].contains(&word))
+            && !has_word(statements, |word| word == "order")
+}
+
+/// Up to that step, apart from what they set.
+fn run_the_same(context: &PointContext, arms: [usize; 2], step: usize) -> bool {
+    let [first, second] = arms.map(|arm| &context.point.workloads[arm].steps[..=step]);
+    let work = |step: &Step| {
+        let mut all = survey::statements(step).unwrap_or_default();
+        all.retain(|statement| !sql::starts_with(statement, &["set", "reset"]));
+        (all, step.client.clone())
+    };
+    let is_sibling =
+        |other: &Step| other.number == first[step].number && other.measure != first[step].measure;
+    first.iter().zip(second).all(|(a, b)| a == b || is_sibling(a) || work(a) == work(b))
+}
+
+/// From the runs of each of two arms.
+fn differ(runs: [&[&Answer]; 2], only_counts: bool) -> bool {
+    let repeats_itself = runs.map(|own| own.iter().all(|it| it.equals(own[0])));
+    if !only_counts && repeats_itself.contains(&true) {
+        return !runs[0].iter().any(|one| runs[1].iter().any(|other| one.equals(other)));
+    }
+    let mut ranges = runs.map(|own| {
+        let counts = || own.iter().map(|answer| answer.rows);
+        (counts().min().unwrap_or(0), counts().max().unwrap_or(0))
+    });
+    ranges.sort();
+    let [fewer, more] = ranges;
+    let are_steady = fewer.0 == fewer.1 && more.0 == more.1;
+    are_steady && fewer != more || more.0 >= MANY_ROWS && more.0 > 2 * fewer.1
+}
+
+fn finding(names: [&str; 2], answers: [&Answer; 2], shows_rows: bool) -> String {
+    let own_row = |side: usize| {
+        let row = answers[side].row_missing_from(answers[1 - side]).filter(|_| shows_rows);
+        row.map(|row| format!(" Only {} has the row `{row}`.", names[side])).unwrap_or_default()
+    };
+    let counts = match answers.map(|answer| answer.rows) {
+        [first, second] if first == second => String::new(),
+        [first, second] => format!(", with {first} and {second} rows"),
+    };
+    format!(
+        "{} and {} give different answers{counts}.{}{}",
+        names[0],
+        names[1],
+        own_row(0),
+        own_row(1)
+    )
+}
+
+pub(super) fn compare(sampler: &mut Sampler) -> Result<()> {
+    let context = sampler.context;
+    let all_arms = 0..context.arms.len();
+    let pairs = all_arms.clone().flat_map(|second| (0..second).map(move |first| [first, second]));
+    let steps = sampler.steps();
+    let is_suspect = |&(step, arms): &(usize, [usize; 2])| {
+        let [first, second] = arms.map(|arm| sampler.surveys[arm].answers.get(&step));
+        first.zip(second).is_some_and(|(a, b)| !a.equals(b)) && run_the_same(context, arms, step)
+    };
+    let suspects: Vec<_> = pairs
+        .flat_map(|arms| steps.iter().map(move |(step, _)| (*step, arms)))
+        .filter(is_suspect)
+        .collect();
+    // By arm. All run once before any runs twice, so that the clock meets them alike.
+    let mut again: Vec<Vec<_>> = all_arms.clone().map(|_| Vec::new()).collect();
+    for arm in (0..MORE_RUNS).flat_map(|_| all_arms.clone()) {
+        let steps: BTreeSet<_> = suspects
+            .iter()
+            .filter(|(_, arms)| arms.contains(&arm))
+            .map(|(step, _)| *step)
+            .collect();
+        let rows_kept =
+            if again[arm].is_empty() { ROWS_KEPT / (2 * suspects.len()).max(1) } else { 0 };
+        again[arm].push(survey::of_arm(
+            sampler,
+            arm,
+            &Brief { steps, rows_kept, ..Brief::default() },
+        )?);
+    }
+    for &(index, arms) in &suspects {
+        let step = &context.point.workloads[0].steps[index];
+        let [first, second]: [Vec<_>; 2] = arms.map(|arm| {
+            again[arm]
+                .iter()
+                .chain([&sampler.surveys[arm]])
+                .filter_map(|it| it.answers.get(&index))
+                .collect()
+        });
+        let only_counts =
+            is_arbitrary(&survey::statements(step)?) || sampler.fixtures.differ_by_chance(arms);
+        if differ([&first, &second], only_counts) {
+            let names = arms.map(|arm| &*context.arms[arm].name);
+            let finding = finding(names, [first[0], second[0]], suspects.len() <= MOST_WITH_ROWS);
+            context.journal.withhold(
+                step.measures(),
+                &arms,
+                Concern::AnswersDiffer.warning(finding),
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! Why verdicts are withheld. It stands before any table.
+
+use super::{Block, Page};
+use crate::{Report, grouped};
+
+const MOST_REASONS: usize = 10;
+
+pub(super) fn write(page: &mut Page, report: &Report) {
+    let name = |measure: &str, arms: [&str; 2], place: &crate::Place| {
+        let arms = if report.hosts[0].arms.len() > 2 {
+            format!(", {} against {}", arms[1], arms[0])
+        } else {
+            String::new()
+        };
+        report.caption(measure, &place.params, None) + &arms + &report.host_suffix(&place.host)
+    };
+    let rows = report.all_rows().filter_map(|row| {
+        Some((
+            row.withheld.as_ref()?,
+            name(&row.subject.measure, [&row.baseline, &row.subject.arm], &row.subject.place),
+        ))
+    });
+    let means = report.summaries.iter().filter_map(|it| {
+        let measure = format!("the geometric mean of {}", it.measure);
+        Some((it.withheld.as_ref()?, name(&measure, [&it.baseline, &it.arm], &it.place)))
+    });
+    let groups = grouped(rows.chain(means), |(reason, _)| &reason.message);
+    for (message, members) in groups.iter().take(MOST_REASONS) {
+        let names =
+            crate::naming::list(members.iter().map(|(_, name)| &**name)).unwrap_or_default();
+        page.blocks.push(Block::Bullet(format!("Withheld for {names}: {message}")));
+    }
+    if groups.len() > MOST_REASONS {
+        page.paragraph(&format!(
+            "The JSON report has {} more such reasons.",
+            groups.len() - MOST_REASONS
+        ));
+    }
+}
