@@ -148,8 +148,8 @@ browser() {
 # Installs and exports what the tests and the benchmarks need.
 provide_for_tests() {
   install_build_tools
-  install_packages "postgresql bzip2 xz-utils zstd lz4 zip iproute2 mold meson" \
-    "postgresql-server postgresql-server-devel postgresql-contrib bzip2 xz zstd lz4 zip iproute mold meson perl-Digest-SHA" \
+  install_packages "postgresql bzip2 xz-utils zstd lz4 zip iproute2 meson" \
+    "postgresql-server postgresql-server-devel postgresql-contrib bzip2 xz zstd lz4 zip iproute meson perl-Digest-SHA" \
     "postgresql@18 xz zstd lz4 meson"
   ! has apt-get || apt_install "postgresql-server-dev-$(basename "$(installed_postgres)")" >&2
   [[ $EUID != 0 ]] || has perf || install_packages linux-perf perf ""

@@ -1,9 +1,11 @@
 //! What the work on one point has at hand.
 
 use crate::machine::{MachineLock, Use};
-use crate::{build::Built, installation, journal::Journal, task::Task, workspace::Workspace};
+use crate::{
+    build, build::Built, journal::Journal, journal::Phase, task::Task, workspace::Workspace,
+};
 use anyhow::Result;
-use pgduel_model::{describe_params, plan::Point};
+use pgduel_model::{describe_params, order, plan::Point};
 use std::path::PathBuf;
 
 pub(crate) struct PointContext<'a> {
@@ -29,11 +31,18 @@ impl PointContext<'_> {
         MachineLock::take(purpose, self.journal, &self.task.cancel)
     }
 
-    /// Each arm starts at another layout, so that even arms of one build meet in different ones.
-    pub(crate) fn server_program(&self, arm: usize, layout: Option<usize>) -> PathBuf {
-        let layout = layout
-            .zip(self.point.sampling.layouts)
-            .map(|(layout, layouts)| (layout + arm) % layouts);
-        self.arms[arm].installation.program(&installation::server_name(layout))
+    /// Gives the arms the point's layouts of this number, and returns it if any arm has layouts.
+    /// `current` is what the last call gave. The caller has the machine's lock.
+    pub(crate) fn lay_out(&self, layout: usize, current: Option<usize>) -> Result<Option<usize>> {
+        if current == Some(layout) || !self.arms.iter().any(Built::has_layouts) {
+            return Ok(current);
+        }
+        let random = order::of_layout(self.task.seed, self.index, layout);
+        let draw = || build::draw_layouts(self.arms, self.workspace, random);
+        self.journal.timed(Phase::Build, draw).map(|()| Some(layout))
+    }
+
+    pub(crate) fn server_program(&self, arm: usize) -> PathBuf {
+        self.arms[arm].laid_out().program("postgres")
     }
 }

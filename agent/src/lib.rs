@@ -28,7 +28,7 @@ mod task;
 mod workspace;
 
 pub use account::check_account;
-pub use build::{can_link_layouts, check_tools};
+pub use build::check_tools;
 pub use cancel::Cancel;
 pub use deprecated::*;
 pub use gc::{Collection, Freed};

@@ -3,6 +3,7 @@
 mod history;
 mod hyperfine;
 mod large;
+mod layouts;
 mod parts;
 mod progress;
 mod suites;
@@ -24,7 +25,7 @@ const PARTS: [(&str, Part); 22] = [
     ("doubling", parts::doubled_loop),
     ("cache", parts::cache_trap),
     ("slices", parts::slices),
-    ("layouts", parts::layouts),
+    ("layouts", layouts::unused_code),
     ("placeholders", large::placeholders),
     ("scarce-memory", large::scarce_memory),
     ("paced-loop", large::paced_loop),

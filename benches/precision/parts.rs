@@ -189,45 +189,6 @@ pub(crate) fn slices(lab: &Lab) {
     });
 }
 
-/// The control runs the baseline's code in other layouts.
-pub(crate) fn layouts(lab: &Lab) {
-    const LAYOUTS: usize = 8;
-    const PAIRS_EACH: usize = 4;
-    let spec =
-        lab.sandbox.pgduel("show grant-revoke").stdout + &format!("[build]\nlayouts = {LAYOUTS}\n");
-    for row in
-        rows(&lab.run_text(&spec, &format!("{BLOATED} --control --pairs {}", LAYOUTS * PAIRS_EACH)))
-            .iter()
-    {
-        let [baseline, arm] =
-            ["baseline_samples", "arm_samples"].map(|key| crate::numbers(&as_asked(row)[key]));
-        let groups = || baseline.chunks(PAIRS_EACH).zip(arm.chunks(PAIRS_EACH));
-        let mean = |values: &[f64]| {
-            (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
-        };
-        let means: (Vec<_>, Vec<_>) =
-            groups().map(|(baseline, arm)| (mean(baseline), mean(arm))).unzip();
-        let variance = |(baseline, arm): (&[f64], &[f64])| {
-            pgduel_model::stats::pair_deviation(baseline, arm).unwrap().powi(2)
-        };
-        let noise = groups().map(variance).sum::<f64>() / (LAYOUTS * PAIRS_EACH) as f64;
-        let between = (variance((&means.0, &means.1)) - noise).max(0.0).sqrt();
-        let changes: Vec<_> = means
-            .0
-            .iter()
-            .zip(&means.1)
-            .map(|(baseline, arm)| format!("{:+.1}", 100.0 * (arm / baseline - 1.0)))
-            .collect();
-        println!(
-            "  {} {}\n    by layout, in %: {}",
-            row["measure"],
-            describe(row),
-            changes.join(" ")
-        );
-        println!("    SD between two layouts, less the pairs' own noise: {:.2}%", 100.0 * between);
-    }
-}
-
 /// Each method on a loop of twice the work. Starting psql, or a round trip, takes a little off the ratio.
 pub(crate) fn doubled_loop(lab: &Lab) {
     let sql = "DO $$DECLARE s int = 0; BEGIN FOR n IN 1..${(1 + x) * 3_000_000} LOOP s = s # n; END LOOP; END$$";

@@ -43,7 +43,7 @@ concerns! {
     BuildsDiffer "builds-differ" "Build both from source to rule that out."
     AlreadyMeasured "already-measured" ""
     SameBinary "same-binary" "Check that the changed code is compiled with these configure options."
-    Layout "layout" "For code in the server itself, `layouts = 12` under [build] rules that out."
+    Layout "layout" "To rule that out, give each arm a source, and `layouts = 12` under [build]."
     SourcesDiffer "sources-differ" "Give all hosts one source to build."
     // Fixtures and settings
     ForcedSharing "forced-sharing" "That hides any effect on what setup writes; `share = \"auto\"` would not."
@@ -109,7 +109,6 @@ concerns! {
     BisectSpread "bisect-spread" "Bisect before and after it for the rest."
     BisectMayBeSpread "bisect-may-be-spread" "Bisect before and after it for the rest."
     BisectUnconfirmed "bisect-unconfirmed" ""
-    BisectLayout "bisect-layout" "Bisect on Linux with mold or lld, which rules that out."
     BisectUnsure "bisect-unsure" ""
     BisectSkipped "bisect-skipped" ""
 }

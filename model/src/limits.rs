@@ -21,7 +21,7 @@ pub(crate) const ARMS: usize = 32;
 pub const PAIRS: usize = 1000;
 pub(crate) const MEASURES: usize = 1000;
 pub const HOSTS: usize = 256;
-pub(crate) const LAYOUTS: std::ops::RangeInclusive<i64> = 6..=99;
+pub(crate) const LAYOUTS: std::ops::RangeInclusive<i64> = 0..=99;
 pub(crate) const SLICE_SECONDS: std::ops::RangeInclusive<f64> = 0.001..=1.0;
 pub(crate) const NAME_BYTES: usize = 64;
 pub const TITLE_BYTES: usize = 200;

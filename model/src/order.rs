@@ -1,4 +1,6 @@
-//! The order in which the arms run.
+//! The order in which the arms run, and in which their code lies.
+
+use crate::{Digest, event::Round};
 
 /// The arms of one round, first to last.
 ///
@@ -17,17 +19,30 @@ pub fn of_round(seed: u64, point: usize, round: usize, arms: usize) -> Vec<usize
     order
 }
 
-/// The layout of a round. Each has its pairs in a row, so that order and folders balance within it.
-/// The cross-check strides through them twice as fast.
-pub fn layout(sampling: &crate::plan::Sampling, round: usize, cross_check: bool) -> Option<usize> {
-    let pairs = sampling.pairs.most();
-    let place = if cross_check { 2 * round % pairs } else { round };
-    sampling.layouts.map(|layouts| place / (pairs / layouts))
+/// The number of a round's layouts. Each round has new ones, but for a cross-check right after short
+/// turns: their times are compared, and the two never count in one series.
+pub fn layout(earlier: &[Round], round: &Round) -> usize {
+    let follows_turns = round.cross_check && earlier.last().is_some_and(|last| !last.cross_check);
+    earlier.len() - usize::from(follows_turns)
+}
+
+/// What the arms draw their layouts of one number from. By a hash, so that near seeds share none.
+pub fn of_layout(seed: u64, point: usize, layout: usize) -> fastrand::Rng {
+    let hash = Digest::of_value(&(seed, point, layout)).short();
+    fastrand::Rng::with_seed(u64::from_str_radix(&hash, 16).expect("a hash is hexadecimal"))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::of_round;
+    use super::*;
+
+    #[test]
+    fn no_two_rounds_of_a_series_share_layouts() {
+        let rounds = [false, false, true, false, true, true]
+            .map(|cross_check| Round { cross_check, ..Round::default() });
+        let layouts = [0, 1, 2, 3, 4, 5].map(|at| layout(&rounds[..at], &rounds[at]));
+        assert_eq!(layouts, [0, 1, 1, 3, 3, 5]);
+    }
 
     #[test]
     fn every_arm_runs_as_often_before_the_baseline_as_after() {

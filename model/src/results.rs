@@ -132,6 +132,12 @@ impl PointResults {
 }
 
 impl TaskResults {
+    /// Whether all the code in which the first two arms differ has had layouts in this series.
+    pub fn is_on_layouts(&self, series: &crate::stats::Series) -> bool {
+        let agree = |[a, b]: &[Binary; 2]| a.fixed_code == b.fixed_code;
+        series.main.count_layouts().is_some() && self.binaries.first_chunk().is_some_and(agree)
+    }
+
     pub fn of(job: &Job, task: usize, entries: &[Filed]) -> Self {
         let attempts = &job.tasks[task].attempts;
         let mut results = Self::default();

@@ -63,7 +63,7 @@ pub(super) struct Comparison {
     pub exact: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_differs: Option<bool>,
-    /// With these, the interval is over the layouts' mean ratios, not over the pairs'.
+    /// How many each arm has had. With fewer than pairs, the interval is over the layouts' mean ratios.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layouts: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -335,7 +335,7 @@ impl Rows<'_> {
             confidence: stats::CONFIDENCE,
             margin: if is_count { 0.0 } else { self.sampling.margin },
             verdict: judgement.standing().verdict,
-            layouts: self.sampling.layouts,
+            layouts: self.series.standing(&judgement).count_layouts(),
             cross_check: checked.map(|(samples, comparison)| CrossCheck {
                 cautious: paced((samples, comparison)),
                 agrees: (judgement.is_overruled || has_power(comparison) && !judgement.are_apart)

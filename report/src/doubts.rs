@@ -36,7 +36,8 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
     let independent = report
         .comparisons
         .iter()
-        .filter(|row| row.layouts.is_none() && !row.subject.is_count && row.p_value.is_some());
+        .filter(|row| row.layouts.is_none_or(|count| count >= row.change.arm_samples.len()))
+        .filter(|row| !row.subject.is_count && row.p_value.is_some());
     let correlation = stats::notable_correlation(
         independent.map(|row| [&*row.change.baseline_samples, &*row.change.arm_samples]),
     );

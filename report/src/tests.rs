@@ -72,6 +72,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
         file_system: "some-fs".into(),
     };
     let binary = |arm: &str| Binary {
+        fixed_code: None,
         extensions: Vec::new(),
         version: "18.6".into(),
         binary_sha256: Digest::of(arm),
@@ -249,6 +250,25 @@ fn small_change_between_binaries_brings_up_layouts_and_a_moving_control_discredi
     assert_eq!(codes(report(0.0, true)), [""; 0]);
     assert_eq!(codes(report(0.12, true)), ["control-differs"]);
     assert!(report(0.12, true).render(Format::Text).contains("THIS RUN CANNOT BE TRUSTED"));
+}
+
+#[test]
+fn layouts_rule_out_their_warning_only_if_they_cover_all_code_that_differs() {
+    let warns = |fixed: [&str; 2]| {
+        let mut events = events(("linux", "x86_64"), "same", 0.02, 500);
+        for (number, event) in events.iter_mut().enumerate() {
+            match event {
+                Event::Built(binaries) => (binaries.iter_mut().zip(fixed))
+                    .for_each(|(binary, code)| binary.fixed_code = Some(Digest::of(code))),
+                Event::Round { round, .. } => round.layout = Some(number),
+                _ => {}
+            }
+        }
+        let mut record = record(SPEC);
+        add(&mut record, State::Done, vec![("tux", events)]);
+        Report::of(&record).warnings.iter().any(|warning| warning.code == "layout")
+    };
+    assert_eq!([warns(["a", "a"]), warns(["a", "b"])], [false, true]);
 }
 
 #[test]

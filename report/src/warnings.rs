@@ -30,8 +30,12 @@ fn betrays_bias(comparison: &Comparison) -> bool {
 fn may_be_layout(report: &Report, comparison: &Comparison) -> bool {
     called(report, comparison).is_some_and(|(size, baseline, arm)| {
         let Some((a, b)) = baseline.binary.as_ref().zip(arm.binary.as_ref()) else { return false };
-        // Only the server is shuffled, so a change within a module keeps its one layout.
-        let is_shuffled = comparison.layouts.is_some() && a.binary_sha256 != b.binary_sha256;
+        // A stored job that does not say has shuffled only its servers.
+        let is_covered = match (a.fixed_code, b.fixed_code) {
+            (None, None) => a.binary_sha256 != b.binary_sha256,
+            (a, b) => a == b,
+        };
+        let is_shuffled = comparison.layouts.is_some() && is_covered;
         size < LAYOUT_SHIFT && a.fingerprint != b.fingerprint && !is_shuffled
     })
 }

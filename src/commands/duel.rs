@@ -6,7 +6,7 @@ use crate::output::{Exit, bad_input, say};
 use crate::planning::{self, Hosts};
 use anyhow::Result;
 use pgduel_model::job::{Selector, State};
-use pgduel_model::plan::{Pairs, Plan};
+use pgduel_model::plan::Plan;
 use pgduel_model::{Params, did_you_mean, results::JobRecord};
 use pgduel_proto::wire::{JobRef, SubmitRequest};
 use std::path::Path;
@@ -75,6 +75,11 @@ impl Arena<'_> {
         on: &[Selector],
         adjust: impl FnOnce(&mut Plan) -> Result<()>,
     ) -> Result<JobRecord> {
+        let adjust = |plan: &mut Plan| {
+            // With one seed, a test would meet the very layouts whose luck has made a search pick its commit.
+            plan.seed = None;
+            adjust(plan)
+        };
         let ending = match self.is_remote() {
             true => self.submit(arms, on, adjust).await?,
             false => {
@@ -148,22 +153,4 @@ pub(super) fn keep_measure(plan: &mut Plan, name: &str, params: Option<&Params>)
         )));
     }
     Ok(())
-}
-
-/// Or a test would meet the very luck in its layouts that has made a search pick its commit.
-pub(super) fn draw_new_layouts(plan: &mut Plan) {
-    plan.build.layout_seed = plan.build.layouts.map(|_| fastrand::u32(1..));
-}
-
-/// With two pairs on each, unless an exact number was asked for.
-pub(super) fn put_on_layouts(plan: &mut Plan, layouts: usize) {
-    plan.build.layouts = Some(layouts);
-    for sampling in plan.points.iter_mut().map(|point| &mut point.sampling) {
-        sampling.layouts = Some(layouts);
-        sampling.pairs = Pairs::Exactly(match sampling.pairs {
-            // Rounding down keeps it within the limit on pairs.
-            Pairs::Exactly(pairs) => (pairs / layouts).max(1) * layouts,
-            Pairs::AtMost(_) => 2 * layouts,
-        });
-    }
 }

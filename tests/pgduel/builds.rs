@@ -3,6 +3,7 @@
 mod branches;
 mod causes;
 mod folders;
+mod layouts;
 mod sharing;
 
 use crate::support::*;
@@ -25,11 +26,8 @@ struct Builder(Sandbox);
 
 impl Builder {
     fn run(&self, spec: &str, options: &str) -> Finished {
-        // The flag that layouts would add, so that they can start from the same tree.
-        let flags =
-            if options.contains("--control") { "-O0" } else { "-O0 --cflags -ffunction-sections" };
         self.0.pgduel(&format!(
-            "run {spec} --base {} --cflags {flags} --pairs 1 --format json {options}",
+            "run {spec} --base {} --cflags -O0 --pairs 1 --format json {options}",
             tarball()
         ))
     }
@@ -56,47 +54,6 @@ impl Builder {
             }
         }
     }
-
-    fn shuffles_layouts(&self) {
-        // Each sample gives the checksum of the program that its server runs.
-        let program = "CREATE TABLE t(sum bigint); COPY t FROM PROGRAM 'cksum </proc/$PPID/exe | cut -d \" \" -f 1'; TABLE t";
-        self.0.write(
-            "layouts.toml",
-            format!("build.layouts = 6\n{}", step(program, "metric = 'result'")),
-        );
-        let shuffled = self.run("layouts.toml", "--control --pairs 6").exits(0).json();
-        let row = &shuffled["comparisons"][0];
-        let (mut baseline, control) =
-            (numbers(&row["baseline_samples"]), numbers(&row["arm_samples"]));
-        baseline.rotate_left(1);
-        assert_eq!((&baseline, &row["layouts"]), (&control, &json!(6)));
-        assert!(
-            (1..6).all(|layout| !baseline[..layout].contains(&baseline[layout])),
-            "{baseline:?}"
-        );
-
-        // The same job with a seed, as `track` and `bisect` give it to each of their tests.
-        let export = self.0.pgduel(&format!("export {}", shuffled["job"].as_str().unwrap())).stdout;
-        self.0.write("seeded.jsonl", with_layout_seed(&export));
-        let seeded = self.0.json("run seeded.jsonl");
-        let programs = numbers(&seeded["comparisons"][0]["baseline_samples"]);
-        assert!(
-            programs.len() == 6 && programs.iter().all(|it| !baseline.contains(it)),
-            "{seeded}"
-        );
-    }
-}
-
-/// Of the export of one job without patches.
-fn with_layout_seed(export: &str) -> String {
-    let mut lines: Vec<Value> =
-        export.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
-    let mut plan: Value = serde_json::from_str(lines[1]["file"]["text"].as_str().unwrap()).unwrap();
-    plan["build"]["layout_seed"] = 1.into();
-    let (text, digest) = (plan.to_string(), pgduel_model::Digest::of(plan.to_string()));
-    lines[1] = json!({ "file": { "sha256": digest, "text": text } });
-    lines[2]["job"]["record"]["plan"] = json!(digest);
-    lines.iter().map(|line| format!("{line}\n")).collect()
 }
 
 #[test]
@@ -199,7 +156,7 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
 
         let Some(clean_build) = clean_build else { return };
         builder.links_its_own_libpq(&data);
-        builder.shuffles_layouts();
+        builder.gives_each_pair_its_own_layouts();
         let of_folders = builder.patches_each_folder();
         let [(incrementally, first), (from_scratch, second)] =
             [with_all(&builder), clean_build.join().unwrap()];

@@ -8,7 +8,8 @@ pub(crate) fn write(sandbox: &Sandbox, folder: &str, [in_c, in_sql]: [u32; 2]) {
     let code = format!(
         "#include \"postgres.h\"\n#include \"fmgr.h\"\n#include \"miscadmin.h\"\nPG_MODULE_MAGIC;\nstatic int number;\n\
          void _PG_init(void);\nvoid _PG_init(void) {{ if (process_shared_preload_libraries_in_progress) number = {in_c}; }}\n\
-         PG_FUNCTION_INFO_V1(in_c);\nDatum in_c(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(number); }}\n"
+         PG_FUNCTION_INFO_V1(in_c);\nDatum in_c(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(number); }}\n\
+         PG_FUNCTION_INFO_V1(place);\nDatum place(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32(1 + (size_t) in_c % 4096); }}\n"
     );
     let script = format!(
         "CREATE FUNCTION in_c() RETURNS int AS 'MODULE_PATHNAME' LANGUAGE c;\n\
@@ -70,6 +71,28 @@ fn extension_is_built_for_any_installation_and_never_written_into_it() {
         .exits(1)
         .says("undeclared_name");
     sandbox.run(&spec(), "--base ext").exits(2).says("use --extension");
+}
+
+#[test]
+fn module_of_one_object_lies_elsewhere_in_each_pair() {
+    let sandbox = Sandbox::new();
+    write(&sandbox, "old", [10, 1]);
+    write(&sandbox, "new", [20, 1]);
+    let sql = "CREATE FUNCTION place() RETURNS int AS '$libdir/x' LANGUAGE c; SELECT place()";
+    let places = |build: &str, installation: &str| {
+        let spec = format!("{build}\n{}[sampling]\nseed = 1", step(sql, "metric = 'result'"));
+        let options =
+            format!("--base {installation} --extension a=old --extension b=new --pairs 3");
+        let row = sandbox.run(&spec, &options).exits(0).json()["comparisons"][0].take();
+        let mut all = [numbers(&row["baseline_samples"]), numbers(&row["arm_samples"])].concat();
+        all.sort_by(f64::total_cmp);
+        all.dedup();
+        (all.len(), row["layouts"].as_u64())
+    };
+    for installation in installations() {
+        assert_eq!(places("", &installation), (6, Some(3)), "{installation}");
+    }
+    assert_eq!(places("build.layouts = 0", &installation()), (1, None));
 }
 
 #[test]

@@ -35,13 +35,10 @@ async fn job_waits_for_an_agent_with_its_features_and_says_so() {
     };
     assert_eq!((task.typed_state(), task.progress()), (wire::State::Running, progress.into()));
     let agents = jobs.agents(wire::Empty {}).await.unwrap().into_inner().agents;
-    let linker = (std::env::consts::OS == "linux").then_some(pgduel_model::plan::LINKS_LAYOUTS);
     assert_eq!(
         (agents[0].features.iter().map(String::as_str).collect(), agents[1].typed_state()),
         (
-            std::collections::BTreeSet::from_iter(
-                pgduel_model::plan::FEATURES.iter().copied().chain(linker)
-            ),
+            std::collections::BTreeSet::from_iter(pgduel_model::plan::FEATURES.iter().copied()),
             wire::AgentState::Busy
         )
     );

@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+/// Raise this when a slot starts to hold something else. Built trees stay in use.
+const REVISION: u32 = 1;
 /// Builds get this part of `--cache-size` beside it, or else the least.
 const PARTS_OF_THE_CACHE: u64 = 4;
 const LEAST_BYTES: u64 = 1 << 30;
@@ -51,7 +53,7 @@ pub(super) struct Slot<'a> {
 impl<'a> Slot<'a> {
     /// `inputs` is all that decides what the build gives.
     pub(super) fn of(workspace: &'a Workspace, inputs: &impl serde::Serialize) -> Self {
-        let key = Digest::of_value(inputs).to_string()[..32].to_owned();
+        let key = Digest::of_value(&(REVISION, inputs)).to_string()[..32].to_owned();
         Self { workspace, path: workspace.home.join("builds").join(&key), key }
     }
 

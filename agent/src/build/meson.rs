@@ -1,5 +1,6 @@
 //! Runs Meson and ninja, which track all dependencies themselves.
 
+use super::layouts::links::BuildCommand;
 use super::site::{PREFIX, Site};
 use super::system::{BuildSystem, Change};
 use crate::{command, files, host};
@@ -10,7 +11,8 @@ use std::time::{Instant, SystemTime};
 
 /// Within the tree, so that the two are kept and copied as one.
 const FOLDER: &str = "pgduel-build";
-const SERVER: &str = "src/backend/postgres";
+/// Meson's names for ninja's rules. The longest commands take their words from a file.
+const LINK_RULES: [&str; 4] = ["c_LINKER", "c_LINKER_RSP", "cpp_LINKER", "cpp_LINKER_RSP"];
 /// What configure gives by default. Meson would take whatever the host happens to have.
 const OPTIONS: [&str; 6] = [
     "--buildtype=plain",
@@ -83,25 +85,20 @@ impl BuildSystem for Meson<'_> {
         self.compile()
     }
 
-    fn install(&self, source: &Patched) -> Result<PathBuf> {
-        let (site, folder) = (&self.0, self.0.tree.join(FOLDER));
+    fn install(&self) -> Result<PathBuf> {
+        let site = &self.0;
         let mut install = site.tool("meson");
         install
             .args(["install", "-C", FOLDER, "--no-rebuild", "--quiet"])
             .env("DESTDIR", site.staging());
         site.run("meson install", &mut install, || ())?;
-        site.finish(source.digest(), &folder.join(SERVER), |options| {
-            let mut ninja = site.workspace.account.command("ninja");
-            let link =
-                command::output(ninja.current_dir(&folder).args(["-t", "commands", "-s", SERVER]))?;
-            site.run(
-                "linking a layout",
-                site.tool("/bin/sh")
-                    .current_dir(&folder)
-                    .args(["-c", &format!("{link} {options}")]),
-                || (),
-            )
-        })
+        site.finish()
+    }
+
+    fn links(&self, _: &Path) -> Result<Vec<BuildCommand>> {
+        let mut ninja = self.0.workspace.account.command("ninja");
+        ninja.current_dir(self.0.tree.join(FOLDER)).args(["-t", "compdb", "-x"]).args(LINK_RULES);
+        Ok(serde_json::from_str(&command::output(&mut ninja)?)?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cache;
 mod contrib;
+mod layouts;
 mod make;
 mod meson;
 mod pgxs;
@@ -10,12 +11,14 @@ mod system;
 mod toolchain;
 mod trees;
 
-pub use toolchain::{can_link_layouts, check_tools};
+pub(crate) use layouts::draw as draw_layouts;
+pub use toolchain::check_tools;
 
 use crate::{fault::Blame, installation::Installation, task::Task};
 use crate::{files, journal::Journal, workspace::Workspace};
 use anyhow::{Context, Result};
 use cache::Slot;
+use layouts::Layouts;
 use make::Make;
 use meson::Meson;
 use pgduel_model::event::Fault;
@@ -36,9 +39,21 @@ pub(crate) struct Built {
     pub installation: Installation,
     /// `None` for an arm that was given as an installation.
     pub source: Option<Patched>,
+    /// The cached builds that it is made of: its server's, then its extensions'.
+    builds: Vec<PathBuf>,
+    layouts: Option<Layouts>,
 }
 
 impl Built {
+    /// What samples run: the installation, in its latest layout.
+    pub(crate) fn laid_out(&self) -> &Installation {
+        self.layouts.as_ref().map_or(&self.installation, |layouts| &layouts.installation)
+    }
+
+    pub(crate) fn has_layouts(&self) -> bool {
+        self.layouts.is_some()
+    }
+
     /// Fails once the files are no longer those that the report names.
     pub(crate) fn check_unchanged(&self, workspace: &Workspace) -> Result<()> {
         self.installation.check_unchanged(&workspace.account).with_context(|| {
@@ -71,24 +86,33 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
             installation.binary.configure = recipe.options();
             installation.binary.compiler = recipe.compiler_version;
             installation.binary.cflags = recipe.cflags;
-            Ok(installation)
+            Ok((installation, vec![root]))
         }
         (None, Source::Installation { path }) => {
-            Installation::given(Path::new(path), &clients, &workspace.account).blame(Fault::Host)
+            let given = Installation::given(Path::new(path), &clients, &workspace.account);
+            Ok((given.blame(Fault::Host)?, Vec::new()))
         }
         (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
     };
     let build = |(arm, source): (&Arm, Option<Patched>)| {
-        let extend = |base| match arm.extensions.is_empty() {
-            true => Ok(base),
-            false => pgxs::extend(task, workspace, journal, &recipe(arm)?, arm, &base),
+        let extend = |(base, mut builds): (Installation, Vec<PathBuf>)| {
+            if arm.extensions.is_empty() {
+                return anyhow::Ok((base, builds));
+            }
+            let (extended, build) =
+                pgxs::extend(task, workspace, journal, &recipe(arm)?, arm, &base)?;
+            builds.push(build);
+            Ok((extended, builds))
         };
-        let installation = install(arm, source.as_ref())
+        let (installation, builds) = install(arm, source.as_ref())
             .and_then(extend)
             .with_context(|| format!("arm {}", arm.name))?;
-        Ok(Built { name: arm.name.clone(), installation, source })
+        Ok(Built { name: arm.name.clone(), installation, source, builds, layouts: None })
     };
-    let arms = task.plan.arms.iter().zip(sources).map(build).collect::<Result<_>>()?;
+    let mut arms: Vec<_> = task.plan.arms.iter().zip(sources).map(build).collect::<Result<_>>()?;
+    if task.plan.has_layouts() {
+        layouts::prepare(&mut arms, workspace, journal)?;
+    }
     task.cache.trim();
     cache::trim(task, workspace).map(|()| arms)
 }
@@ -100,8 +124,7 @@ fn cached_or_new(
     workspace: &Workspace,
     journal: &Journal,
 ) -> Result<PathBuf> {
-    let layouts = recipe.layouts.map(|count| (count, recipe.layout_seed));
-    let slot = Slot::of(workspace, &(recipe, layouts, recipe.has_contrib, source.digest()));
+    let slot = Slot::of(workspace, &(recipe, recipe.has_contrib, source.digest()));
     let installed = slot.path.clone();
     if slot.is_filled() {
         journal.log(format!("arm {arm}: using the cached build in {}", installed.display()));
@@ -130,7 +153,10 @@ fn cached_or_new(
         })?;
         system.build(source)?;
     }
-    slot.fill(&system.install(source)?)?;
+    let staged = system.install()?;
+    let links = system.links(&staged)?;
+    workspace.account.acting(|| layouts::links::keep(&links, &tree, &staged, 0))?;
+    slot.fill(&staged)?;
     if is_far || gains_contrib {
         trees.keep(source, &tree)?
     } else {

@@ -1,7 +1,8 @@
 //! Builds extensions against an installation, and installs them in a copy of it. The copy has links
 //! in place of most files, and the original is never written.
 
-use super::{cache::Slot, site::Site, toolchain::Recipe};
+use super::{cache::Slot, layouts::links, make::dry_run, site::Site, toolchain::Recipe};
+use crate::account::Account;
 use crate::installation::{Folders, Installation};
 use crate::{command, files, host, journal::Journal, task::Task, workspace::Workspace};
 use anyhow::{Context, Result, ensure};
@@ -40,6 +41,7 @@ exec {compiler} "$@"
     )
 }
 
+/// Also returns the cached build that it lies in.
 pub(super) fn extend(
     task: &Task,
     workspace: &Workspace,
@@ -47,7 +49,7 @@ pub(super) fn extend(
     recipe: &Recipe,
     arm: &Arm,
     base: &Installation,
-) -> Result<Installation> {
+) -> Result<(Installation, PathBuf)> {
     let sources = arm
         .extensions
         .iter()
@@ -55,11 +57,8 @@ pub(super) fn extend(
         .collect::<Result<Vec<_>, _>>()?;
     let digests: Vec<_> = sources.iter().map(Patched::digest).collect();
     let (account, config) = (&workspace.account, base.program("pg_config"));
-    let ask = |config: &Path, option| {
-        command::output(account.command(config).arg(option)).map(PathBuf::from)
-    };
-    let bin =
-        ask(&config, "--bindir").context("an extension needs the installation's pg_config")?;
+    let bin = ask(account, &config, "--bindir")
+        .context("an extension needs the installation's pg_config")?;
     let slot = Slot::of(workspace, &(recipe, &bin, base.binary.fingerprint, &digests));
     let installed = &slot.path;
     if slot.is_filled() {
@@ -93,18 +92,9 @@ pub(super) fn extend(
             fs::write(staging.join(LABEL), serde_json::to_vec(&versions)?)?;
             Ok(())
         })?;
-        let is_in = |root: &Path| {
-            anyhow::Ok(
-                ask(&within(&staging, &bin).join("pg_config"), "--sharedir")?.starts_with(root),
-            )
-        };
-        if !is_in(&staging.canonicalize()?)? {
-            account.acting(|| repoint(&within(&staging, &bin), &base.folders, installed))?;
-            ensure!(
-                is_in(installed).unwrap_or(false),
-                "this installation cannot be moved, so it takes no extension. Give a source to build."
-            );
-        }
+        let staged = within(&staging.canonicalize()?, &base.folders.share);
+        let cached = base.folders.map(|folder| within(installed, folder));
+        point_at(account, &within(&staging, &bin), &staged, &base.folders, &cached)?;
         slot.fill(&staging)?;
     }
     let versions: Vec<Versions> =
@@ -128,7 +118,34 @@ pub(super) fn extend(
     let fingerprint = Digest::of_value(&(extended.binary.fingerprint, sources));
     extended.binary =
         pgduel_model::event::Binary { fingerprint, extensions, ..base.binary.clone() };
-    Ok(extended)
+    // A copy may differ in the paths that it holds, but not in its code.
+    for (name, file) in extended.code.iter_mut().filter(|it| SELF_LOCATING.contains(&&**it.0)) {
+        file.digest = base.code.get(name).map_or(file.digest, |original| original.digest);
+    }
+    Ok((extended, installed.clone()))
+}
+
+fn ask(account: &Account, config: &Path, option: &str) -> Result<PathBuf> {
+    command::output(account.command(config).arg(option)).map(PathBuf::from)
+}
+
+/// Unless the programs in `bin` find `share` by themselves, gives them the `new` folders.
+pub(super) fn point_at(
+    account: &Account,
+    bin: &Path,
+    share: &Path,
+    old: &Folders,
+    new: &Folders,
+) -> Result<()> {
+    let found = || ask(account, &bin.join("pg_config"), "--sharedir");
+    if found()? != share {
+        account.acting(|| repoint(bin, old, new))?;
+        ensure!(
+            found().is_ok_and(|found| found == new.share),
+            "this installation cannot be moved, so it takes no extension. Give a source to build."
+        );
+    }
+    Ok(())
 }
 
 fn within(root: &Path, absolute: &Path) -> PathBuf {
@@ -158,21 +175,26 @@ fn install(
     let others = host::search_path().unwrap_or_default();
     let path =
         std::env::join_paths([base.program("")].into_iter().chain(std::env::split_paths(&others)))?;
-    for goal in ["all", "install"] {
+    let make = |goal| {
         let mut make = site.tool("make");
         // The compilers that built a package need not be here.
-        make.args([goal, "USE_PGXS=1", "with_llvm=no", &compiler, &format!("-j{}", host::cores())]);
+        make.args([goal, "USE_PGXS=1", "with_llvm=no", &compiler]).env("PATH", &path);
         make.arg(format!("PG_CONFIG={}", base.program("pg_config").display()))
             .arg(format!("DESTDIR={}", site.staging().display()));
-        site.run("make", make.env("PATH", &path), || ()).map_err(|error| match format!("{error:#}") {
+        make
+    };
+    for goal in ["all", "install"] {
+        site.run("make", make(goal).arg(format!("-j{}", host::cores())), || ()).map_err(|error| match format!("{error:#}") {
             text if ["postgres.h: No such", "'postgres.h' file not found", "pgxs.mk: No such"].iter().any(|sign| text.contains(sign)) => {
                 error.context(format!("the server's development files may be missing, such as Debian's postgresql-server-dev-{}", base.major_version()))
             }
             _ => error,
         })?;
     }
+    let commands = dry_run::commands(site, &site.staging(), [make("all")])?;
     workspace.account.acting(|| {
         ensure!(site.staging().exists(), "`make install` has installed nothing under DESTDIR");
+        links::keep(&commands, site.tree, &site.staging(), earlier.len())?;
         let entries = fs::read_dir(within(&site.staging(), &base.folders.share.join("extension")))
             .into_iter()
             .flatten()
@@ -193,7 +215,7 @@ fn complete(staging: &Path, bin: &Path, Folders { share, modules, .. }: &Folders
     }
     for entry in fs::read_dir(bin)? {
         let entry = entry?;
-        if SELF_LOCATING.iter().any(|name| entry.file_name().to_string_lossy().starts_with(name)) {
+        if SELF_LOCATING.iter().any(|name| entry.file_name() == *name) {
             fs::copy(entry.path(), within(staging, &entry.path()))?;
         }
     }
@@ -225,18 +247,23 @@ fn complete(staging: &Path, bin: &Path, Folders { share, modules, .. }: &Folders
 
 /// conda's programs do not find their folders from where they are. It writes the paths into room that
 /// the build has left for them, and this does the same for the copies.
-fn repoint(bin: &Path, Folders { share, modules, .. }: &Folders, root: &Path) -> Result<()> {
+fn repoint(bin: &Path, old: &Folders, new: &Folders) -> Result<()> {
     for path in SELF_LOCATING.map(|name| bin.join(name)).into_iter().filter(|path| path.exists()) {
-        let mut program = fs::read(&path)?;
-        for folder in [share, modules] {
-            let new = format!("\0{}\0", within(root, folder).display());
-            let old =
-                format!("\0{:\0<width$}", folder.display().to_string(), width = new.len() - 1);
+        let (mut program, permissions) = (fs::read(&path)?, path.metadata()?.permissions());
+        for folders in [[&old.share, &new.share], [&old.modules, &new.modules]] {
+            let texts = folders.map(|folder| folder.as_os_str().as_encoded_bytes());
+            let width = texts[0].len().max(texts[1].len()) + 1;
+            let [old, new] = texts.map(|text| {
+                format!("\0{}{}", String::from_utf8_lossy(text), "\0".repeat(width - text.len()))
+            });
             program = regex::bytes::Regex::new(&regex::escape(&old))?
                 .replace_all(&program, regex::bytes::NoExpand(new.as_bytes()))
                 .into_owned();
         }
-        fs::write(path, program)?;
+        // It may be a hard link.
+        fs::remove_file(&path)?;
+        fs::write(&path, program)?;
+        fs::set_permissions(path, permissions)?;
     }
     Ok(())
 }

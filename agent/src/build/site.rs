@@ -2,10 +2,10 @@
 
 use super::toolchain::Recipe;
 use crate::fault;
-use crate::{files, host, installation, journal::Journal, workspace::Workspace};
+use crate::{files, host, journal::Journal, workspace::Workspace};
 use anyhow::{Result, anyhow};
 use pgduel_model::event::Fault;
-use pgduel_model::{Digest, limits};
+use pgduel_model::limits;
 use std::path::{Path, PathBuf};
 use std::{fs, process::Command};
 
@@ -78,30 +78,11 @@ impl Site<'_> {
         )
     }
 
-    /// Makes what has been staged movable, and gives it a server for each layout. `link` makes
-    /// `server` anew, with more options for the compiler.
-    pub(super) fn finish(
-        &self,
-        source: Digest,
-        server: &Path,
-        link: impl Fn(&str) -> Result<()>,
-    ) -> Result<PathBuf> {
+    /// Makes what has been staged movable.
+    pub(super) fn finish(&self) -> Result<PathBuf> {
         let (account, installed) =
             (&self.workspace.account, self.staging().join(PREFIX.trim_start_matches('/')));
         host::finish_relocation(|tool| account.command(tool), &installed, PREFIX)?;
-        let own = u64::from(self.recipe.layout_seed.unwrap_or(0));
-        let mut seeds = fastrand::Rng::with_seed(u64::from_str_radix(&source.short(), 16)? ^ own);
-        for layout in 0..self.recipe.layouts.unwrap_or(0) {
-            account.acting(|| Ok(fs::remove_file(server)?)).ok();
-            link(&host::shuffling_linker(seeds.u32(1..1 << 31))?)?;
-            // Moved, so that a tree that is kept links its ordinary server anew.
-            account.acting(|| {
-                Ok(fs::rename(
-                    server,
-                    installed.join("bin").join(installation::server_name(Some(layout))),
-                )?)
-            })?;
-        }
         Ok(installed)
     }
 }

@@ -1,5 +1,6 @@
 //! The seam for a way of building PostgreSQL.
 
+use super::layouts::links::BuildCommand;
 use anyhow::Result;
 use pgduel_source::Patched;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,9 @@ pub(super) trait BuildSystem {
     /// Brings a copy of a built tree to what `build` would give for `source`.
     fn rebuild(&self, source: &Patched, changes: &[Change], built_at: SystemTime) -> Result<()>;
 
-    /// Returns a folder with the installation, which has a server for each layout and can be moved.
-    fn install(&self, source: &Patched) -> Result<PathBuf>;
+    /// Returns a folder with the installation, which can be moved.
+    fn install(&self) -> Result<PathBuf>;
+
+    /// Commands, among which are those that have linked what is installed.
+    fn links(&self, installed: &Path) -> Result<Vec<BuildCommand>>;
 }

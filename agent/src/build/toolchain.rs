@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 
 /// Raise this when the same inputs start to give another build, so that caches are not reused.
 const REVISION: u32 = 3;
-/// Lets the linker shuffle single functions.
-const FOR_LAYOUTS: &str = "-ffunction-sections";
 
 /// These reach a build from pgduel's own environment, as do CC and PKG_CONFIG_PATH.
 const VARIABLES: [&str; 3] = ["CPPFLAGS", "LDFLAGS", "SDKROOT"];
@@ -20,11 +18,6 @@ pub(crate) struct Recipe {
     revision: u32,
     pub cflags: String,
     pub configure: Vec<String>,
-    /// A built tree serves any number of them.
-    #[serde(skip)]
-    pub layouts: Option<usize>,
-    #[serde(skip)]
-    pub layout_seed: Option<u32>,
     #[serde(skip)]
     pub has_contrib: bool,
     pub compiler: String,
@@ -45,13 +38,8 @@ impl Recipe {
         )?;
         Ok(Self {
             revision: REVISION,
-            cflags: match build.layouts.is_some() && !build.cflags.contains(FOR_LAYOUTS) {
-                true => format!("{} {FOR_LAYOUTS}", build.cflags),
-                false => build.cflags.clone(),
-            },
+            cflags: build.cflags.clone(),
             configure: build.configure.clone(),
-            layouts: build.layouts,
-            layout_seed: build.layout_seed,
             // Meson always builds it.
             has_contrib: has_contrib || !build.system.is_make(),
             system: build.system,
@@ -99,10 +87,6 @@ fn compiler(build: &Build) -> String {
     chosen.unwrap_or_else(|| if host::has_program("gcc") { "gcc" } else { "cc" }.into())
 }
 
-pub fn can_link_layouts() -> bool {
-    host::shuffling_linker(1).is_ok()
-}
-
 /// Names every program that this host lacks for the plan's builds.
 pub fn check_tools(plan: &Plan) -> Result<()> {
     let mut needed = indexmap::IndexSet::new();
@@ -136,5 +120,5 @@ pub fn check_tools(plan: &Plan) -> Result<()> {
             if plan.build.system.is_make() { "" } else { " meson" }
         );
     }
-    plan.build.layouts.map_or(Ok(()), |_| host::shuffling_linker(1).map(drop))
+    Ok(())
 }

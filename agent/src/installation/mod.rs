@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use inventory::Inventory;
 use pgduel_model::{Digest, event::Binary, limits};
 use pgduel_source::Patched;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Installation {
@@ -16,7 +16,14 @@ pub(crate) struct Installation {
     /// Covers what initdb reads and the compile-time sizes.
     pub catalog: Digest,
     pub folders: Folders,
+    /// By name: the server, its modules, and the programs and libraries that the job runs.
+    pub code: BTreeMap<String, Code>,
     inventory: Inventory,
+}
+
+pub(crate) struct Code {
+    pub path: PathBuf,
+    pub digest: Digest,
 }
 
 #[derive(Clone)]
@@ -24,6 +31,14 @@ pub(crate) struct Folders {
     pub share: PathBuf,
     pub modules: PathBuf,
     libraries: PathBuf,
+}
+
+impl Folders {
+    pub(crate) fn map(&self, change: impl Fn(&Path) -> PathBuf) -> Self {
+        let [share, modules, libraries] =
+            [&self.share, &self.modules, &self.libraries].map(|folder| change(folder));
+        Self { share, modules, libraries }
+    }
 }
 
 impl Installation {
@@ -94,6 +109,27 @@ impl Installation {
         Self::inspect(root, &Folders { share, modules, libraries }, clients, account)
     }
 
+    /// As it is in a copy of the folder `from`, which is a real path. What lies outside that stays.
+    pub(crate) fn moved(&self, from: &Path, to: &Path) -> Self {
+        let moved = |folder: &Path| {
+            let real = folder.canonicalize().ok();
+            let inner = real.as_ref().and_then(|real| real.strip_prefix(from).ok());
+            inner.map_or(folder.to_owned(), |inner| to.join(inner))
+        };
+        let code = self.code.iter().map(|(name, Code { path, digest })| {
+            let path = moved(path.parent().unwrap_or(path)).join(name);
+            (name.clone(), Code { path, digest: *digest })
+        });
+        Self {
+            root: moved(&self.root),
+            binary: self.binary.clone(),
+            catalog: self.catalog,
+            folders: self.folders.map(moved),
+            code: code.collect(),
+            inventory: Inventory::default(),
+        }
+    }
+
     pub(crate) fn check_unchanged(&self, account: &Account) -> Result<()> {
         account.acting(|| self.inventory.check_unchanged())
     }
@@ -123,11 +159,22 @@ impl Installation {
                     || clients.contains(name)
                     || is_postgresqls && clients.contains(pgduel_model::plan::ANY_PROGRAM)
             })?;
-            let mut modules =
+            let mut loaded =
                 inventory.add(modules, |name| name.ends_with(".so") || name.ends_with(".dylib"))?;
-            if !clients.is_empty() {
-                modules.extend(inventory.add(libraries, |name| name.starts_with("libpq."))?);
+            let libpq = inventory
+                .add(libraries, |name| !clients.is_empty() && name.starts_with("libpq."))?;
+            let mut code = BTreeMap::new();
+            for (folder, files) in
+                [(&root.join("bin"), &programs), (modules, &loaded), (libraries, &libpq)]
+            {
+                let is_run = |name: &str| {
+                    !name.ends_with(".a") && (name != "initdb" || clients.contains(name))
+                };
+                for (name, &digest) in files.iter().filter(|(name, _)| is_run(name)) {
+                    code.insert(name.clone(), Code { path: folder.join(name), digest });
+                }
             }
+            loaded.extend(libpq);
             // Where the catalog's files cannot be found, only the same path proves the same catalog.
             let path = (!share.join("postgres.bki").exists()).then(|| root.to_string_lossy());
             let binary = Binary {
@@ -135,14 +182,22 @@ impl Installation {
                 binary_sha256: *programs
                     .get("postgres")
                     .context("bin/postgres cannot be listed")?,
-                fingerprint: Digest::of_value(&(catalog, programs, modules, path)),
+                fingerprint: Digest::of_value(&(catalog, programs, loaded, path)),
                 source_digest: None,
                 compiler: String::new(),
                 cflags: String::new(),
                 configure: String::new(),
                 extensions: Vec::new(),
+                fixed_code: None,
             };
-            Ok(Self { root: root.to_owned(), binary, catalog, folders: folders.clone(), inventory })
+            Ok(Self {
+                root: root.to_owned(),
+                binary,
+                catalog,
+                folders: folders.clone(),
+                code,
+                inventory,
+            })
         })
     }
 
@@ -170,9 +225,4 @@ pub(crate) fn major(version: &str) -> u32 {
 pub(crate) fn major_of_source(source: &Patched) -> Option<u32> {
     let configure = std::fs::read_to_string(source.base_folder().join("configure")).ok()?;
     configure.lines().find_map(|line| line.strip_prefix("PACKAGE_VERSION='")).map(major)
-}
-
-/// The name of the server's program in `bin`.
-pub(crate) fn server_name(layout: Option<usize>) -> String {
-    layout.map_or("postgres".into(), |layout| format!("postgres-{layout:02}"))
 }

@@ -4,12 +4,12 @@
 mod attempt;
 
 use crate::workspace::{self, Workspace};
-use crate::{account::Account, build, cancel::Cancel, host, outbox::Outbox};
+use crate::{account::Account, cancel::Cancel, host, outbox::Outbox};
 use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::Digest;
 use pgduel_model::event::Progress;
 use pgduel_model::job::Labels;
-use pgduel_model::plan::{FEATURES, LINKS_LAYOUTS};
+use pgduel_model::plan::FEATURES;
 use pgduel_proto::wire::{Empty, FromAgent, Hello, from_agent, to_agent};
 use pgduel_proto::{Connection, explain, to_json};
 use std::fs::{self, DirBuilder, File};
@@ -92,12 +92,7 @@ impl Agent {
             host_json: to_json(&host),
             holding: None,
             host: Some(Box::new(host.into())),
-            features: FEATURES
-                .iter()
-                .copied()
-                .chain(build::can_link_layouts().then_some(LINKS_LAYOUTS))
-                .map(str::to_owned)
-                .collect(),
+            features: FEATURES.iter().copied().map(str::to_owned).collect(),
         };
         Ok(Self {
             outbox: Arc::new(Outbox::open(folder.join("outbox"))?),

@@ -48,7 +48,8 @@ fn count_in_schedule(context: &PointContext, earlier: &Unfinished) -> usize {
             context.task.seed,
             context.index,
         );
-        let bare = Round { readings: Vec::new(), in_force: Vec::new(), ..(*round).clone() };
+        let bare =
+            Round { layout: None, readings: Vec::new(), in_force: Vec::new(), ..(*round).clone() };
         due.is_some_and(|(_, due)| due == bare)
     };
     earlier.rounds.iter().enumerate().take_while(is_due).count()

@@ -37,10 +37,10 @@ pub(crate) use forecast::Forecast;
 use crate::machine::{MachineLock, Use};
 use crate::{context::PointContext, fixture::Fixtures, host};
 use anyhow::{Result, ensure};
-use pgduel_model::Concern;
 use pgduel_model::event::{Choice, Event, Round};
 use pgduel_model::plan::{Metric, Pace};
 use pgduel_model::stats::{self, Next};
+use pgduel_model::{Concern, order};
 use sampler::Sampler;
 
 pub(crate) fn take_pairs(
@@ -56,8 +56,11 @@ pub(crate) fn take_pairs(
             "On macOS a backend's peak memory includes the shared buffers that it has touched.";
         journal.warn(Concern::MemoryIncludesBuffers.warning(message));
     }
-    let choose =
-        |sampler: &mut Sampler| survey::take(sampler).and_then(|()| trial::choose(sampler));
+    let mut layout = None;
+    let choose = |sampler: &mut Sampler| {
+        layout = context.lay_out(0, layout)?;
+        survey::take(sampler).and_then(|()| trial::choose(sampler))
+    };
     let mut choices =
         context.lock_machine(Use::Timing).and_then(|_lock| sampler.persisting(choose))?;
     extras::add_choices(point, &mut choices);
@@ -87,6 +90,9 @@ pub(crate) fn take_pairs(
                 &context.task.cancel,
                 || watch.end(),
             )?;
+            let due = order::layout(&rounds, &round);
+            layout = sampler.persisting(|_| context.lay_out(due, layout))?;
+            round.layout = layout;
             watch.open.get_or_insert_with(host::Watch::start);
             let paces = paces(&sampler, &choices, &rounds, next);
             round.readings = sampler.take_undisturbed(&round, number, &paces)?;

@@ -4,7 +4,6 @@ use super::{method, observation::Seen, sampler::Sampler, solo::Solos};
 use crate::postgres::SqlError;
 use anyhow::Result;
 use pgduel_model::event::{Choice, Reading, Round};
-use pgduel_model::order;
 use pgduel_model::plan::{Method, Metric, Step};
 
 /// Work that ends by the clock takes at most half as long in the rehearsal. Noise rarely gets below this, let alone three times.
@@ -26,9 +25,7 @@ pub(super) fn rehearse(
     let is_shared = |measure: usize| choices[measure].pace.method == Method::Timeshare;
     let wholly: Vec<_> =
         (0..steps.len()).map(|it| is_shared(it) || steps[it].client.is_some()).collect();
-    let layout = order::layout(&sampler.context.point.sampling, 0, false);
-    let round =
-        Round { order: (0..sampler.context.arms.len()).collect(), layout, ..Round::default() };
+    let round = Round { order: (0..sampler.context.arms.len()).collect(), ..Round::default() };
     for attempt in 0..TRIES {
         let tries_fit = attempt == 0 && sampler.is_tight;
         if suspects.is_empty() && !tries_fit {

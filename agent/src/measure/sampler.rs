@@ -191,7 +191,7 @@ impl<'a> Sampler<'a> {
         for paces in [only(|pace| pace.method == Method::Alternate), paced].into_iter().flatten() {
             for leg in self.legs_with(&paces) {
                 for arm in &round.order {
-                    self.with_samples(&[*arm], round.layout, None, |samples| {
+                    self.with_samples(&[*arm], None, |samples| {
                         pass::run(self, samples, &leg, &paces, &mut values)
                     })?;
                 }
@@ -249,7 +249,7 @@ impl<'a> Sampler<'a> {
             self.written_links.take();
             let answers = self.answers.clone();
             let run = |samples: &mut [Sample]| pass::run(self, samples, leg, paces, values);
-            let outcome = self.with_samples(&round.order, round.layout, Some(rotation), run);
+            let outcome = self.with_samples(&round.order, Some(rotation), run);
             let Some(file) = self.written_links.take().pop() else { return outcome };
             self.answers = answers;
             self.context.task.cancel.check()?;
@@ -261,12 +261,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// Resets the arms' data folders, and leaves nothing to be written back during the timing.
-    fn reset(
-        &self,
-        arms: &[usize],
-        layout: Option<usize>,
-        rotation: Option<usize>,
-    ) -> Result<Vec<PathBuf>> {
+    fn reset(&self, arms: &[usize], rotation: Option<usize>) -> Result<Vec<PathBuf>> {
         let PointContext { workspace, journal, task, .. } = self.context;
         journal.timed(Phase::Reset, || {
             let start = Instant::now();
@@ -281,9 +276,7 @@ impl<'a> Sampler<'a> {
             }
             host::flush(&task.dir)?;
             for arm in arms {
-                workspace
-                    .account
-                    .acting(|| host::reload(&self.context.server_program(*arm, layout)))?;
+                workspace.account.acting(|| host::reload(&self.context.server_program(*arm)))?;
             }
             self.resets.borrow_mut().push(start.elapsed().as_secs_f64() / arms.len() as f64);
             Ok(folders)
@@ -294,11 +287,10 @@ impl<'a> Sampler<'a> {
     pub(super) fn with_samples<T>(
         &self,
         arms: &[usize],
-        layout: Option<usize>,
         rotation: Option<usize>,
         work: impl FnOnce(&mut [Sample]) -> Result<T>,
     ) -> Result<T> {
-        let folders = self.reset(arms, layout, rotation)?;
+        let folders = self.reset(arms, rotation)?;
         let workspace = self.context.workspace;
         let segments = || {
             workspace
@@ -309,7 +301,7 @@ impl<'a> Sampler<'a> {
         let result = self.context.journal.timed(Phase::Measure, || {
             let start = |(slot, (arm, data)): (usize, (&usize, &PathBuf))| {
                 let (program, settings) =
-                    (&self.context.server_program(*arm, layout), &self.fixtures.settings[*arm]);
+                    (&self.context.server_program(*arm), &self.fixtures.settings[*arm]);
                 Sample::start(
                     self.context,
                     &self.answers,

@@ -5,7 +5,6 @@ use super::{choice, footprint::Footprint, glimpse::Glimpses, sample::Sample, sam
 use super::{legs::Leg, survey};
 use crate::{fixture::Traffic, host};
 use anyhow::Result;
-use pgduel_model::order;
 use std::time::Duration;
 
 /// A server's start and pgduel's own questions take less.
@@ -31,13 +30,12 @@ impl Solos {
     pub(super) fn take(sampler: &Sampler, wholly: &[bool]) -> Result<Self> {
         let context = sampler.context;
         let mut trial = Self::empty(wholly.len());
-        let layout = order::layout(&context.point.sampling, 0, false);
         for arm in 0..context.arms.len() {
             let mut largest: Option<(u64, Traffic)> = None;
             for leg in sampler.legs() {
                 let watch =
                     |samples: &mut [Sample]| trial.watch(sampler, &mut samples[0], &leg, wholly);
-                let server_bytes = sampler.with_samples(&[arm], layout, None, watch)?;
+                let server_bytes = sampler.with_samples(&[arm], None, watch)?;
                 let mut traffic = sampler.fixtures.traffic(context.workspace, arm)?;
                 let (bytes, other) = largest.take().unwrap_or((0, traffic.clone()));
                 traffic.written_bytes = traffic.written_bytes.max(other.written_bytes);

@@ -6,7 +6,7 @@ use crate::postgres::{Lost, Queries, Session, SqlError};
 use anyhow::{Context, Result};
 use pgduel_model::event::{InForce, QueryPlans};
 use pgduel_model::plan::{Metric, Step};
-use pgduel_model::{limits, order, sql};
+use pgduel_model::{limits, sql};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -71,7 +71,6 @@ fn wants_plan(step: &Step) -> bool {
 /// Surveys the arms that the sampler has no survey of yet.
 pub(super) fn take(sampler: &mut Sampler) -> Result<()> {
     let context = sampler.context;
-    let layout = order::layout(&context.point.sampling, 0, false);
     // These passes are cut short, so they must not be asked for their settings.
     sampler.in_force.get_mut().fill(Some(InForce::default()));
     while let Some(workload) = context.point.workloads.get(sampler.surveys.len()) {
@@ -92,7 +91,7 @@ pub(super) fn take(sampler: &mut Sampler) -> Result<()> {
         {
             context.journal.stage(format!("{}: taking the plans", context.label));
             let walk = |samples: &mut [Sample]| survey.walk(sampler, &mut samples[0], &leg);
-            let found = sampler.with_samples(&[sampler.surveys.len()], layout, None, walk)?;
+            let found = sampler.with_samples(&[sampler.surveys.len()], None, walk)?;
             sampler.disturbing.extend(found);
         }
         sampler.surveys.push(survey);

@@ -115,6 +115,9 @@ pub struct Binary {
     pub configure: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extensions: Vec<BuiltExtension>,
+    /// In a job with layouts: covers the code that is not linked anew. Arms that agree in it owe nothing to layout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed_code: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -244,6 +247,7 @@ impl Conditions {
 pub struct Round {
     /// The arms in the order in which they ran.
     pub order: Vec<usize>,
+    /// The number of the layouts that the arms had. In stored jobs several rounds of a series may share one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<usize>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -76,7 +76,7 @@ pub struct Mark {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Built {
-    /// Of the machine, the compiler and the number of layouts.
+    /// Of the machine, the compiler and the least number of layouts.
     pub conditions: Digest,
     pub fingerprints: [Digest; 2],
 }
@@ -169,7 +169,7 @@ impl Mark {
                             &measure.name,
                             measure.better,
                             judgement.standing(),
-                            point.sampling.layouts.is_some(),
+                            results.is_on_layouts(series),
                         )
                     },
                 ));

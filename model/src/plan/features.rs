@@ -6,9 +6,6 @@ use std::collections::BTreeSet;
 /// In the first release.
 const EARLIER_MEASURES: usize = 64;
 
-/// An agent lists this beside its features if its host has a linker for layouts. No plan requires it.
-pub const LINKS_LAYOUTS: &str = "links-layouts";
-
 macro_rules! features {
     ($($name:literal $is_used:expr;)*) => {
         /// Those that this release's agents have.

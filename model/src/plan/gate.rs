@@ -23,13 +23,10 @@ impl Plan {
         }
         for sampling in self.points.iter_mut().map(|point| &mut point.sampling) {
             let fewest = stats::fewest_to_trip(sampling, rows);
-            let (count, noun) = match sampling.layouts {
-                Some(layouts) => (layouts, "layouts"),
-                None => (sampling.pairs.most(), "pairs"),
-            };
+            let count = sampling.pairs.most();
             if count < fewest {
                 return Err(format!(
-                    "--fail-if-worse could never trip with {count} {noun}: its {rows} comparisons need at least {fewest}"
+                    "--fail-if-worse could never trip with {count} pairs: its {rows} comparisons need at least {fewest}"
                 ));
             }
             sampling.gate = Some(Gate { threshold, rows });

@@ -9,7 +9,7 @@ mod measure;
 mod workload;
 
 pub use data::{DataFile, Include, Script, ScriptKind};
-pub use features::{FEATURES, LINKS_LAYOUTS};
+pub use features::FEATURES;
 pub use gate::Gate;
 pub use looks::Look;
 pub use measure::*;
@@ -132,11 +132,8 @@ pub struct Skipped {
 pub struct Build {
     pub cflags: String,
     pub configure: Vec<String>,
-    /// How many times to link the server, each time with its functions in another order.
+    /// As asked for. [`Sampling::layouts`] has what follows from it.
     pub layouts: Option<usize>,
-    /// Chooses other orders than those that a source has by default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub layout_seed: Option<u32>,
     #[serde(default, skip_serializing_if = "BuildSystem::is_make")]
     pub system: BuildSystem,
 }
@@ -208,7 +205,7 @@ pub struct Sampling {
     pub timeout_seconds: f64,
     /// The length of a turn; `None` leaves it to the trial.
     pub slice_seconds: Option<f64>,
-    /// The pairs are spread evenly over these.
+    /// The least number, where each pair gets its own. `None` leaves each arm as it was built.
     pub layouts: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
@@ -365,9 +362,6 @@ impl Point {
                 .sampling
                 .slice_seconds
                 .is_none_or(|seconds| limits::SLICE_SECONDS.contains(&seconds))
-            && self.sampling.layouts.is_none_or(|layouts| {
-                layouts > 0 && self.sampling.pairs.most().is_multiple_of(layouts)
-            })
             && (0.0..=1e9).contains(&self.sampling.timeout_seconds)
     }
 }
@@ -400,6 +394,10 @@ impl Plan {
 
     pub fn build_of<'a>(&'a self, arm: &'a Arm) -> &'a Build {
         arm.build.as_ref().unwrap_or(&self.build)
+    }
+
+    pub fn has_layouts(&self) -> bool {
+        self.points.iter().any(|point| point.sampling.layouts.is_some())
     }
 
     pub fn patch_digests(&self) -> impl Iterator<Item = Digest> {
@@ -443,14 +441,9 @@ impl FromStr for Plan {
         plan.arms.iter().try_for_each(|arm| limits::check_name(&arm.name))?;
         let sound = (1..=limits::ARMS).contains(&plan.arms.len())
             && (1..=limits::POINTS).contains(&plan.points.len())
-            && plan.arms.iter().all(|arm| {
-                arm.own_patches <= arm.patches.len()
-                    && plan.build_of(arm).layouts == plan.build.layouts
-            })
+            && plan.arms.iter().all(|arm| arm.own_patches <= arm.patches.len())
             && plan.name.len() <= limits::TITLE_BYTES
-            && plan.points.iter().all(|point| {
-                point.is_sound(plan.arms.len()) && point.sampling.layouts == plan.build.layouts
-            })
+            && plan.points.iter().all(|point| point.is_sound(plan.arms.len()))
             && plan.build.layouts.is_none_or(|layouts| limits::LAYOUTS.contains(&(layouts as i64)));
         if sound { Ok(plan) } else { Err("the plan is inconsistent or beyond the limits".into()) }
     }

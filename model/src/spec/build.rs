@@ -3,7 +3,7 @@
 use super::node::{Names, Node, Table};
 use super::{Overrides, SpecError, arms::ArmDraft};
 use crate::limits;
-use crate::plan::{Build, BuildSystem, Plan, Source};
+use crate::plan::{Arm, Build, BuildSystem, Plan, Source};
 
 type Result<T> = std::result::Result<T, SpecError>;
 
@@ -21,7 +21,6 @@ pub(super) fn read(build: &Table, overrides: &Overrides, constants: &Names) -> R
     let system = build.read("system", |node| node.choice(&systems, constants))?.unwrap_or_default();
     let cflags = build.read("cflags", |node| node.text(constants))?;
     Ok(Build {
-        layout_seed: None,
         cflags: replace(&replace(USUAL_CFLAGS, cflags), overrides.cflags.clone()),
         layouts: build
             .read("layouts", |node| Ok(node.integer(limits::LAYOUTS, constants)? as usize))?,
@@ -94,6 +93,30 @@ pub(super) fn complete(plan: &mut Plan, drafts: &[ArmDraft], constants: &Names) 
             }
             _ => {}
         }
+    }
+    settle_layouts(plan)
+}
+
+/// Takes back the default where nothing can be linked, or where a link would compile everything again.
+fn settle_layouts(plan: &mut Plan) -> Result<()> {
+    let is_installed = |arm: &&Arm| matches!(arm.source, Source::Installation { .. });
+    let has_lto = |arm: &Arm| {
+        let Build { cflags, configure, .. } = plan.build_of(arm);
+        cflags.contains("-flto") || configure.iter().any(|option| option == "-Db_lto=true")
+    };
+    let has_nothing_to_link =
+        plan.arms.iter().all(|it| is_installed(&it) && it.extensions.is_empty());
+    match (plan.build.layouts, plan.arms.iter().find(is_installed)) {
+        (Some(1..), Some(arm)) => {
+            return Err(SpecError::new(format!(
+                "`layouts` links each arm anew, but arm {} is an installation. Give it a source.",
+                arm.name
+            )));
+        }
+        (None, _) if has_nothing_to_link || plan.arms.iter().any(has_lto) => {
+            plan.points.iter_mut().for_each(|point| point.sampling.layouts = None);
+        }
+        _ => {}
     }
     Ok(())
 }

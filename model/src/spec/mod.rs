@@ -223,12 +223,6 @@ fn read(
         plan.warnings.push(Concern::NothingCompared.warning(message));
     }
     let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
-    if let Some(arm) = plan.arms.iter().find(|arm| installed(arm) && plan.build.layouts.is_some()) {
-        return Err(SpecError::new(format!(
-            "`layouts` links each arm anew, but arm {} is an installation. Give it a source.",
-            arm.name
-        )));
-    }
     let typed = [
         ("--cflags", overrides.cflags.is_some()),
         ("--configure", !overrides.configure.is_empty()),

@@ -24,13 +24,18 @@ pub(super) fn read(
     if let Some(word) = &overrides.method {
         method = choose("method", word, &Method::CHOICES).map_err(SpecError::new)?;
     }
-    let pairs = spread(pairs(&table, overrides, names)?, layouts)?;
+    // Each pair has layouts of its own.
+    let least = layouts.unwrap_or(1);
+    let pairs = match pairs(&table, overrides, names)? {
+        pairs if pairs.most() < least => Pairs::Exactly(least),
+        pairs => pairs,
+    };
     Ok(Sampling {
         pairs,
-        looks: Look::planned(pairs),
+        looks: Look::planned(pairs).into_iter().filter(|look| look.pairs >= least).collect(),
         slice_seconds: table
             .read("slice", |node| node.seconds(limits::SLICE_SECONDS, "from 1ms to 1s", names))?,
-        layouts,
+        layouts: (least > 0).then_some(least),
         margin: table.read("margin", |node| margin(node, names))?.unwrap_or(0.02),
         timeout_seconds: table.read("timeout", |node| timeout(node, names))?.unwrap_or(600.0),
         method,
@@ -68,18 +73,4 @@ fn margin(node: Node, names: &Names) -> Result<f64, SpecError> {
     Ok(percent
         .ok_or_else(|| node.error("`margin` must be a percentage under 100, such as \"2%\""))?
         / 100.0)
-}
-
-/// Layouts are the units of inference, so all are needed, each with as many pairs.
-fn spread(pairs: Pairs, layouts: Option<usize>) -> Result<Pairs, SpecError> {
-    match (pairs, layouts) {
-        (_, None) => Ok(pairs),
-        (Pairs::AtMost(most), Some(layouts)) => {
-            Ok(Pairs::Exactly((most / (2 * layouts)).max(1) * 2 * layouts))
-        }
-        (Pairs::Exactly(count), Some(layouts)) if count.is_multiple_of(layouts) => Ok(pairs),
-        (Pairs::Exactly(count), Some(layouts)) => Err(SpecError::new(format!(
-            "{count} pairs cannot be spread evenly over {layouts} layouts"
-        ))),
-    }
 }

@@ -233,8 +233,7 @@ fn mistakes_are_refused_by_name() {
         ("[build]", "[fixture]\ninitdb = ['--waldir=/x']\n[build]", "initdb without --waldir"),
         ("[build]", "[fixture]\ninitdb = '-k --locale=C'\n[build]", "an item of its own"),
         ("[build]", "[needs]\ndisk = 5\n[build]", "not a size"),
-        ("[build]", "[build]\nlayouts = 5", "from 6 to 99"),
-        ("[build]", "[sampling]\npairs = 8\n[build]\nlayouts = 6", "spread evenly"),
+        ("[build]", "[build]\nlayouts = 100", "from 0 to 99"),
         ("[params]", "[params", "x.toml:2:"),
         ("[params]", "```toml\n[params]", "Markdown fence"),
         ("name = \"master\"", "name =\u{a0}\"master\"", "no-break space"),
@@ -244,4 +243,32 @@ fn mistakes_are_refused_by_name() {
         let error = read(&FULL.replacen(from, to, 1), &Overrides::default()).unwrap_err();
         assert!(error.contains(message), "{to}: {error}");
     }
+}
+
+#[test]
+fn layouts_are_on_for_built_arms_and_a_number_is_the_least_of_pairs() {
+    let sampling = |top: &str, source: &str| {
+        let arms = format!("arm = [{{ name = 'a', source = '{source}' }}]");
+        let plan =
+            plan("spec", &format!("{top}\n{arms}\n{STEP}"), &Overrides::default(), &mut Named);
+        plan.map(|plan| {
+            let sampling = &plan.points[0].sampling;
+            (sampling.layouts.is_some(), sampling.all_looks()[0].pairs, sampling.pairs.most())
+        })
+    };
+    for (top, source, expected) in [
+        ("", "repo", (true, 8, 48)),
+        ("", "/usr/pg", (false, 8, 48)),
+        ("build.layouts = 0", "repo", (false, 8, 48)),
+        ("build.layouts = 0", "/usr/pg", (false, 8, 48)),
+        ("build.cflags = '-flto'", "repo", (false, 8, 48)),
+        ("build = { cflags = '-flto', layouts = 1 }", "repo", (true, 8, 48)),
+        ("build.layouts = 13", "repo", (true, 16, 48)),
+        ("build.layouts = 60", "repo", (true, 60, 60)),
+        ("build.layouts = 12\nsampling.pairs = 7", "repo", (true, 12, 12)),
+    ] {
+        assert_eq!(sampling(top, source).unwrap(), expected, "{top} {source}");
+    }
+    let error = sampling("build.layouts = 1", "/usr/pg").unwrap_err().to_string();
+    assert!(error.contains("arm a is an installation"), "{error}");
 }

@@ -217,7 +217,7 @@ impl Comparison {
     }
 }
 
-/// The pairs of one layout share its bias, so together they count as one.
+/// A stored job may have several pairs on one layout. They share its bias, so together they count as one.
 fn independent_units(values: &[f64], layouts: &[Option<usize>]) -> Vec<f64> {
     let mut units = std::collections::BTreeMap::<_, Vec<f64>>::new();
     for (index, value) in values.iter().enumerate() {

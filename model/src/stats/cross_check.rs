@@ -58,7 +58,7 @@ impl Check {
         Self {
             is_apart: main.is_apart_from(&comparison),
             may_be_apart: main.is_apart_from(&lenient),
-            // Six layouts give no interval at the strict level.
+            // Six pairs give no interval at the strict level.
             is_clearly_apart: main.is_apart_from(if strict.p_value.is_some() {
                 &strict
             } else {

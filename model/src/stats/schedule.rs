@@ -36,7 +36,6 @@ impl Next {
                 number,
                 point.workloads.len(),
             ),
-            layout: crate::order::layout(&point.sampling, number, !is_main),
             cross_check: self == Self::CrossCheck(number),
             is_companion: self == Self::Companion(number),
             ..Round::default()

@@ -108,6 +108,12 @@ impl Samples {
     pub(super) fn len(&self) -> usize {
         self.layouts.len()
     }
+
+    /// How many each arm has had. `None` if the arms ran as they were built.
+    pub fn count_layouts(&self) -> Option<usize> {
+        let distinct: std::collections::BTreeSet<_> = self.layouts.iter().flatten().collect();
+        Some(distinct.len()).filter(|count| *count > 0)
+    }
 }
 
 impl<'a> Series<'a> {
@@ -184,7 +190,7 @@ impl<'a> Series<'a> {
     }
 
     /// The samples that a judgement's standing result comes from.
-    pub(super) fn standing(&self, judgement: &Judgement) -> &Samples {
+    pub fn standing(&self, judgement: &Judgement) -> &Samples {
         self.cross_check.as_ref().filter(|_| judgement.is_overruled).unwrap_or(&self.main)
     }
 

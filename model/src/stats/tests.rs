@@ -228,16 +228,19 @@ fn only_a_plain_change_stops_at_the_first_of_six_looks() {
 }
 
 #[test]
-fn layouts_turn_a_steady_bias_into_noise() {
+fn stored_pairs_that_share_a_layout_count_as_one() {
     let mut random = fastrand::Rng::with_seed(4);
-    let mut covered = |layouts| {
-        let mut job = || {
+    let rules = Rules::new(&sampling(Pairs::Exactly(32)), Better::Lower);
+    let mut covered = |layouts: &[Option<usize>]| {
+        let mut covers_zero = || {
             let biases: Vec<_> = (0..8).map(|_| noise(&mut random, 0.02)).collect();
-            let ratio =
-                |round: &Round| biases[round.layout.unwrap_or(0)] * noise(&mut random, 0.005);
-            simulate(Sampling { layouts, ..sampling(Pairs::Exactly(32)) }, true, ratio).0
+            let arm: Vec<_> =
+                (0..32).map(|it| biases[it / 4] * noise(&mut random, 0.005)).collect();
+            let change = Comparison::new([&[1.0; 32], &arm], layouts, &rules).change.unwrap();
+            change.interval.is_some_and(|(low, high)| low <= 0.0 && 0.0 <= high)
         };
-        (0..200).filter(|_| covers(&job(), 0.0)).count()
+        (0..200).filter(|_| covers_zero()).count()
     };
-    assert!(covered(None) < 100 && covered(Some(8)) >= 184);
+    let in_fours: Vec<_> = (0..32).map(|pair| Some(pair / 4)).collect();
+    assert!(covered(&[]) < 150 && covered(&in_fours) >= 184);
 }

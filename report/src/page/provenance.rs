@@ -161,10 +161,13 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
         [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),
     );
     if !extremes.is_empty() {
-        let layouts = comparisons()
-            .find_map(|row| row.layouts)
-            .map(|layouts| format!(" over {layouts} layouts"))
-            .unwrap_or_default();
+        let on_layouts = || comparisons().filter_map(|row| Some((row.layouts?, row)));
+        let shared = on_layouts().find(|(count, row)| *count < row.change.arm_samples.len());
+        let layouts = match (shared, on_layouts().next()) {
+            (Some((count, _)), _) => format!(" over {count} layouts"),
+            (None, Some(_)) => ", each on new layouts".to_owned(),
+            (None, None) => String::new(),
+        };
         let noun = if host.arms.len() == 1 { "samples" } else { "pairs" };
         page.field(
             noun,

@@ -1,6 +1,6 @@
 //! One job, on two commits.
 
-use crate::commands::duel::{Arena, draw_new_layouts, keep_measure, put_on_layouts};
+use crate::commands::duel::{Arena, keep_measure};
 use crate::output::bad_input;
 use anyhow::{Result, ensure};
 use pgduel_model::Params;
@@ -12,9 +12,6 @@ use pgduel_model::stats::{Comparison, Series};
 use pgduel_report::Report;
 use pgduel_source::Commit;
 
-/// Code layout then averages out to about a quarter of a percent.
-const LAYOUTS: usize = 12;
-
 /// What one job of a bisection is to find out.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Terms<'a> {
@@ -22,12 +19,10 @@ pub(super) struct Terms<'a> {
     pub like: Option<&'a Row>,
     /// Until it is clear on which side of this the second commit lies.
     pub threshold: Option<f64>,
-    pub on_layouts: bool,
 }
 
 pub(super) trait Duel {
     fn say(&self, line: &str);
-    fn can_link_layouts(&self) -> bool;
     async fn run(&mut self, commits: [&Commit; 2], terms: Terms<'_>) -> Result<Vec<Row>>;
 }
 
@@ -36,7 +31,6 @@ pub(super) struct Duels<'a> {
     pub measure: Option<&'a String>,
     /// On a fleet. After the first job it is that job's host, since another would give other ratios.
     pub on: Selector,
-    pub can_link_layouts: bool,
     /// The spec is read for each job, and must stay as it was for the first.
     pub first_points: Option<Vec<Point>>,
 }
@@ -67,6 +61,7 @@ impl Row {
         point: &Point,
         taken: &PointResults,
         warnings: &[Warning],
+        is_on_layouts: impl Fn(&Series) -> bool,
     ) -> Vec<Self> {
         let row = |series: Series| Self {
             job,
@@ -74,7 +69,7 @@ impl Row {
             measure: series.measure.name.clone(),
             better: series.measure.better,
             comparison: series.judge([0, 1]).standing().clone(),
-            is_on_layouts: point.sampling.layouts.is_some(),
+            is_on_layouts: is_on_layouts(&series),
             warnings: warnings.to_vec(),
         };
         Series::all(point, &taken.choices, &taken.rounds).into_iter().map(row).collect()
@@ -94,10 +89,6 @@ impl Terms<'_> {
         keep_measure(plan, &row.measure, Some(&row.params))?;
         // A step ends once its commit is like the first; the confirmation calls any change.
         plan.points[0].sampling.margin = self.threshold.unwrap_or(0.0);
-        if self.on_layouts {
-            put_on_layouts(plan, LAYOUTS);
-        }
-        draw_new_layouts(plan);
         self.threshold.map_or(Ok(()), |threshold| plan.set_gate(threshold, 1).map_err(bad_input))
     }
 }
@@ -105,9 +96,6 @@ impl Terms<'_> {
 impl Duel for Duels<'_> {
     fn say(&self, line: &str) {
         crate::output::say(line);
-    }
-    fn can_link_layouts(&self) -> bool {
-        self.can_link_layouts
     }
 
     async fn run(&mut self, commits: [&Commit; 2], terms: Terms<'_>) -> Result<Vec<Row>> {
@@ -123,14 +111,15 @@ impl Duel for Duels<'_> {
         let (job, results) = (record.job.id, TaskResults::of(&record.job, 0, &record.entries));
         if self.arena.is_remote() {
             self.on = Selector::named(&record.job.tasks[0].host_name());
-            self.can_link_layouts = results.host.as_ref().is_some_and(|host| host.os == "linux");
         }
         if let Some(short) = record.job.error() {
             return Err(Failed(job, results.error.unwrap_or_else(|| short.to_owned())).into());
         }
         let (report, public) = (Report::of(&record), record.without_secrets().plan);
         let points = public.points.iter().zip(results.points.values());
-        let rows = points.flat_map(|(point, taken)| Row::all(job, point, taken, report.warnings()));
+        let rows = points.flat_map(|(point, taken)| {
+            Row::all(job, point, taken, report.warnings(), |series| results.is_on_layouts(series))
+        });
         let followed = terms.like.map(|row| &row.measure).or(measure);
         Ok(rows.filter(|row| followed.is_none_or(|name| *name == row.measure)).collect())
     }

@@ -20,8 +20,6 @@ use search::Search;
 
 /// Beyond this, the fault is more likely the host's than the commits'.
 const MAX_SKIPPED: usize = 20;
-/// Each step tells apart half of the change, and for one under this, a build's layout can decide that.
-const NEEDS_LAYOUTS_UNDER: f64 = 0.10;
 
 pub(super) async fn bisect(
     context: &Context,
@@ -31,12 +29,10 @@ pub(super) async fn bisect(
     let BisectOptions { spec, repo, changes, host, measure, on, .. } = &options;
     let arena = Arena { context, spec, repo, changes, host, signals };
     arena.check("bisect")?;
-    let can_link_layouts = pgduel_agent::can_link_layouts();
     let duels = Duels {
         arena,
         measure: measure.as_ref(),
         on: on.clone().unwrap_or_default(),
-        can_link_layouts,
         first_points: None,
     };
     let commits =
@@ -59,15 +55,13 @@ async fn find<'a>(commits: &'a [Commit], mut duels: impl Duel) -> Result<Outcome
     let rows = duels.run(ends, Terms::default()).await?;
     let had_a_choice = rows.len() > 1;
     let mut whole = largest_change(rows)?;
-    let on_layouts = whole.may_be_under(NEEDS_LAYOUTS_UNDER) && duels.can_link_layouts();
     // The largest of several is too large by chance, and the threshold below would be too.
-    if had_a_choice || on_layouts {
-        let how = if on_layouts { ", on layouts" } else { "" };
-        duels.say(&format!("bisect: measuring {} again{how}", describe(&whole)));
-        let terms = Terms { like: Some(&whole), threshold: None, on_layouts };
+    if had_a_choice {
+        duels.say(&format!("bisect: measuring {} again", describe(&whole)));
+        let terms = Terms { like: Some(&whole), threshold: None };
         whole = largest_change(duels.run(ends, terms).await?)?;
     }
-    let terms = Terms { like: Some(&whole), threshold: None, on_layouts };
+    let terms = Terms { like: Some(&whole), threshold: None };
     duels.say(&format!("bisect: following {}", describe(&whole)));
     // Each commit meets the better end, and is worse than it by more than half the change, or not.
     let is_gain = whole.comparison.verdict == Verdict::Better;

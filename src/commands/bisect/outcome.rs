@@ -58,7 +58,7 @@ impl Outcome<'_> {
                 "The change {verb} spread over several commits: this step makes about {:.0}% of it.", 100.0 * self.share()))),
             (own.verdict != whole.verdict).then(|| (Concern::BisectUnconfirmed,
                 "The search ended here, but a fresh comparison with the commit before does not show the change.".into())),
-            (own.verdict == whole.verdict && self.own.may_be_under(LAYOUT_SHIFT)).then(|| (Concern::BisectLayout,
+            (own.verdict == whole.verdict && self.own.may_be_under(LAYOUT_SHIFT)).then(|| (Concern::Layout,
                 "The last comparison shows a change so small that the layout of the two builds could cause it.".into())),
             (!self.unsure.is_empty()).then(|| (Concern::BisectUnsure, format!(
                 "These lie near the middle of the change, by noise or because it is spread over several commits: {}.", list(&self.unsure)))),
@@ -71,11 +71,10 @@ impl Outcome<'_> {
             .iter()
             .filter(|it| self.own.warnings.iter().all(|own| own.code != it.code));
         let of_jobs = self.own.warnings.iter().chain(of_ends).cloned();
-        all.into_iter()
-            .flatten()
-            .map(|(code, message)| code.warning(message))
-            .chain(of_jobs)
-            .collect()
+        let of_search: Vec<_> =
+            all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect();
+        let is_new = |it: &Warning| of_search.iter().all(|other| other.code != it.code);
+        of_search.iter().cloned().chain(of_jobs.filter(is_new)).collect()
     }
 
     pub(super) fn to_text(&self) -> String {

@@ -15,7 +15,7 @@ const PAIR_DEVIATION: f64 = 0.012;
 struct Simulation {
     random: fastrand::Rng,
     culprit: usize,
-    has_linker: bool,
+    has_layouts: bool,
 }
 
 impl Inputs for Simulation {
@@ -43,9 +43,6 @@ fn normal(random: &mut fastrand::Rng, deviation: f64) -> f64 {
 
 impl Duel for Simulation {
     fn say(&self, _: &str) {}
-    fn can_link_layouts(&self) -> bool {
-        self.has_linker
-    }
 
     async fn run(&mut self, commits: [&Commit; 2], terms: Terms<'_>) -> Result<Vec<Row>> {
         let text =
@@ -59,8 +56,9 @@ impl Duel for Simulation {
             stats::next_round(point, &taken.choices, &taken.rounds).round(point, 0, 0)
         {
             let time = |commit: &Commit| {
-                // A build is cached, and so keeps its luck.
-                let build = Digest::of_value(&(&commit.hash, round.layout)).short();
+                // Without layouts, a cached build keeps its luck.
+                let layout = self.has_layouts.then(|| self.random.u64(..));
+                let build = Digest::of_value(&(&commit.hash, layout)).short();
                 let layout = normal(
                     &mut fastrand::Rng::with_seed(u64::from_str_radix(&build, 16).unwrap()),
                     LAYOUT_DEVIATION,
@@ -76,13 +74,13 @@ impl Duel for Simulation {
                 vec![Reading { measure: 0, values: commits.map(time).into(), plain: Vec::new() }];
             taken.rounds.push(round);
         }
-        Ok(Row::all(JobId(1), point, &taken, &[]))
+        Ok(Row::all(JobId(1), point, &taken, &[], |_| self.has_layouts))
     }
 }
 
 #[tokio::test]
 async fn small_step_amid_layout_noise_is_never_pinned_on_the_wrong_commit() {
-    for has_linker in [true, false] {
+    for has_layouts in [true, false] {
         let (mut right, mut wrong) = (0, 0);
         for seed in 0..300 {
             let commit = |place: usize| Commit {
@@ -92,7 +90,7 @@ async fn small_step_amid_layout_noise_is_never_pinned_on_the_wrong_commit() {
             let (commits, mut random) =
                 (Vec::from_iter((0..64).map(commit)), fastrand::Rng::with_seed(seed));
             let culprit = random.usize(1..commits.len());
-            let outcome = find(&commits, Simulation { random, culprit, has_linker }).await;
+            let outcome = find(&commits, Simulation { random, culprit, has_layouts }).await;
             match outcome.ok().and_then(|outcome| {
                 outcome.first_changed().map(|it| it.hash == commits[culprit].hash)
             }) {
@@ -101,7 +99,7 @@ async fn small_step_amid_layout_noise_is_never_pinned_on_the_wrong_commit() {
                 None => {}
             }
         }
-        println!("with a linker: {has_linker}; {right} right, {wrong} wrong");
-        assert!(wrong <= 1 && (right >= 270 || !has_linker), "{right} right, {wrong} wrong");
+        println!("with layouts: {has_layouts}; {right} right, {wrong} wrong");
+        assert!(wrong <= 1 && (right >= 270 || !has_layouts), "{right} right, {wrong} wrong");
     }
 }

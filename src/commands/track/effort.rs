@@ -1,47 +1,39 @@
-//! How many pairs and layouts a job of `track` gets.
+//! How many pairs a job of `track` gets, and whether on layouts.
 
-use crate::commands::duel::{draw_new_layouts, put_on_layouts};
-use pgduel_model::limits;
 use pgduel_model::plan::{Measure, Metric, Pairs, Plan, Point};
 
-/// Each is on a layout of its own, where the host can link those: one layout's luck can hide a step of 2%.
 const SCAN_PAIRS: usize = 6;
-/// With two pairs on each, a change of 1% stands out from the usual noise 19 times in 20.
-const DUEL_LAYOUTS: usize = 24;
+/// A change of 1% then stands out from the usual noise 19 times in 20.
+const DUEL_PAIRS: usize = 48;
 
 #[derive(Clone, Copy)]
 pub(super) struct Effort {
     /// It tests a step, in values that are not exact.
     pub is_noisy_duel: bool,
     pub asked_pairs: Option<usize>,
-    pub can_link_layouts: bool,
 }
 
 impl Effort {
     pub(super) fn apply(self, plan: &mut Plan) {
         let has_timing = plan.points.iter().flat_map(Point::measures).any(is_timing);
-        let (pairs, layouts) = self.pairs_and_layouts(plan.build.layouts, has_timing);
-        plan.points.iter_mut().for_each(|point| point.sampling.pairs = Pairs::Exactly(pairs));
-        layouts.into_iter().for_each(|layouts| put_on_layouts(plan, layouts));
-        if self.is_noisy_duel {
-            draw_new_layouts(plan);
+        let asked = plan.build.layouts;
+        // Stored series have this number among their conditions, and another would start a segment.
+        plan.build.layouts = self.least_layouts(asked, has_timing).filter(|_| plan.has_layouts());
+        for sampling in plan.points.iter_mut().map(|point| &mut point.sampling) {
+            sampling.pairs = Pairs::Exactly(self.pairs(asked));
+            sampling.layouts = plan.build.layouts;
         }
     }
 
-    /// What the user asks for only adds: 6 layouts could never confirm a step at the 1% level.
-    fn pairs_and_layouts(
-        self,
-        asked_layouts: Option<usize>,
-        has_timing: bool,
-    ) -> (usize, Option<usize>) {
-        let (pairs, layouts) = match self.is_noisy_duel {
-            true => (2 * DUEL_LAYOUTS, DUEL_LAYOUTS),
-            false => (SCAN_PAIRS, SCAN_PAIRS),
-        };
-        let layouts = asked_layouts.unwrap_or(0).max(layouts);
-        let pairs = self.asked_pairs.unwrap_or(0).max(pairs).next_multiple_of(layouts);
-        let wants_layouts = (self.is_noisy_duel || has_timing) && self.can_link_layouts;
-        (pairs.min(limits::PAIRS), (wants_layouts || asked_layouts.is_some()).then_some(layouts))
+    /// What the user asks for only adds: 6 pairs could never confirm a step at the 1% level.
+    fn pairs(self, asked_layouts: Option<usize>) -> usize {
+        let least = if self.is_noisy_duel { DUEL_PAIRS } else { SCAN_PAIRS };
+        self.asked_pairs.max(asked_layouts).unwrap_or(0).max(least)
+    }
+
+    fn least_layouts(self, asked: Option<usize>, has_timing: bool) -> Option<usize> {
+        (self.is_noisy_duel || has_timing || asked.is_some())
+            .then_some(asked.unwrap_or(0).max(SCAN_PAIRS))
     }
 }
 
@@ -53,28 +45,27 @@ fn is_timing(measure: &Measure) -> bool {
 mod tests {
     use super::*;
 
-    const SCAN: Effort = Effort { is_noisy_duel: false, asked_pairs: None, can_link_layouts: true };
+    const SCAN: Effort = Effort { is_noisy_duel: false, asked_pairs: None };
     const DUEL: Effort = Effort { is_noisy_duel: true, ..SCAN };
 
     #[test]
-    fn asked_pairs_and_layouts_only_add_and_each_layout_gets_as_many() {
+    fn asked_pairs_and_layouts_only_add() {
         for (effort, asked_layouts, expected) in [
-            (SCAN, None, (6, Some(6))),
-            (DUEL, None, (48, Some(24))),
-            (Effort { asked_pairs: Some(8), ..SCAN }, None, (12, Some(6))),
-            (Effort { asked_pairs: Some(8), ..DUEL }, None, (48, Some(24))),
-            (Effort { asked_pairs: Some(12), ..SCAN }, Some(8), (16, Some(8))),
-            (DUEL, Some(6), (48, Some(24))),
-            (DUEL, Some(32), (64, Some(32))),
+            (SCAN, None, 6),
+            (DUEL, None, 48),
+            (Effort { asked_pairs: Some(8), ..SCAN }, None, 8),
+            (Effort { asked_pairs: Some(8), ..DUEL }, None, 48),
+            (Effort { asked_pairs: Some(8), ..SCAN }, Some(12), 12),
+            (DUEL, Some(64), 64),
         ] {
-            assert_eq!(effort.pairs_and_layouts(asked_layouts, true), expected);
+            assert_eq!(effort.pairs(asked_layouts), expected);
         }
     }
 
     #[test]
-    fn layouts_need_a_linker_and_something_that_they_could_move() {
-        let without_linker = Effort { can_link_layouts: false, ..DUEL };
-        assert_eq!(without_linker.pairs_and_layouts(None, true), (48, None));
-        assert_eq!(SCAN.pairs_and_layouts(None, false), (6, None));
+    fn scan_keeps_the_conditions_of_stored_series() {
+        assert_eq!(SCAN.least_layouts(None, true), Some(6));
+        assert_eq!(SCAN.least_layouts(Some(8), false), Some(8));
+        assert_eq!(SCAN.least_layouts(None, false), None);
     }
 }

@@ -4,29 +4,22 @@ use crate::commands::Context;
 use anyhow::{Context as _, Result, ensure};
 use pgduel_model::history::{self, Mark, Revision, Wanted};
 use pgduel_model::job::{LOCAL_AGENT, Selector};
-use pgduel_model::plan::LINKS_LAYOUTS;
 use pgduel_proto::wire::{AgentStatus, Empty};
 
-pub(super) struct Host {
-    pub name: String,
-    pub can_link_layouts: bool,
-}
-
 /// A selector keeps to the host that it has had before.
-pub(super) async fn find(context: &Context, on: &[Selector], marks: &[Mark]) -> Result<Vec<Host>> {
+pub(super) async fn find(
+    context: &Context,
+    on: &[Selector],
+    marks: &[Mark],
+) -> Result<Vec<String>> {
     if context.target.credentials.is_none() {
-        let can_link_layouts = pgduel_agent::can_link_layouts();
-        return Ok(vec![Host { name: LOCAL_AGENT.into(), can_link_layouts }]);
+        return Ok(vec![LOCAL_AGENT.into()]);
     }
     let mut agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
     agents.retain(|agent| agent.state != "offline");
     ensure!(!agents.is_empty(), "no agent is connected");
-    let host = |agent: AgentStatus| Host {
-        can_link_layouts: agent.features.iter().any(|it| it == LINKS_LAYOUTS),
-        name: agent.name,
-    };
     if on.is_empty() {
-        return Ok(agents.into_iter().map(host).collect());
+        return Ok(agents.into_iter().map(|agent| agent.name).collect());
     }
     agents.sort_by_key(|agent| marks.iter().all(|mark| mark.host != agent.name));
     let take = |selector: &Selector| {
@@ -37,7 +30,7 @@ pub(super) async fn find(context: &Context, on: &[Selector], marks: &[Mark]) -> 
         let found = agents.iter().position(matches);
         let found =
             found.with_context(|| format!("no connected agent is left that matches {selector}"))?;
-        Ok(host(agents.remove(found)))
+        Ok(agents.remove(found).name)
     };
     on.iter().map(take).collect()
 }
@@ -45,17 +38,17 @@ pub(super) async fn find(context: &Context, on: &[Selector], marks: &[Mark]) -> 
 /// One job serves all the hosts that want the same of it.
 pub(super) fn next_scan<'a>(
     marks: &[Mark],
-    hosts: &'a [Host],
+    hosts: &'a [String],
     anchor: &'a Revision,
     commits: &[&'a Revision],
-) -> Option<(Wanted<'a>, Vec<&'a Host>)> {
+) -> Option<(Wanted<'a>, Vec<&'a String>)> {
     let mut wishes = hosts
         .iter()
-        .filter_map(|host| Some((history::next_scan(marks, &host.name, anchor, commits)?, host)));
+        .filter_map(|host| Some((history::next_scan(marks, host, anchor, commits)?, host)));
     let (mut wanted, first) = wishes.next()?;
     let mut on = vec![first];
     for (other, host) in wishes {
-        if other.commits == wanted.commits && host.can_link_layouts == first.can_link_layouts {
+        if other.commits == wanted.commits {
             wanted.known.extend(other.known);
             on.push(host);
         }

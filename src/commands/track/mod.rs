@@ -9,7 +9,7 @@ use crate::cli::TrackOptions;
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context as _, Result, bail, ensure};
 use effort::Effort;
-use hosts::{Host, next_scan};
+use hosts::next_scan;
 use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
 use pgduel_model::job::{JobId, Selector};
 use pgduel_model::{Digest, plan::Plan, results::TaskResults};
@@ -62,7 +62,7 @@ pub(super) async fn track(
             None => {
                 curves = history::curves(&marks);
                 let Some(next) = curves.iter().rev().find_map(|curve| {
-                    let host = hosts.iter().find(|host| host.name == curve.host)?;
+                    let host = hosts.iter().find(|host| *host == curve.host)?;
                     Some((history::next_duel(curve, &line)?, Some(curve), vec![host]))
                 }) else {
                     break;
@@ -160,7 +160,7 @@ impl Tracker<'_> {
         &mut self,
         Wanted { purpose, commits, known }: Wanted<'_>,
         curve: Option<&Curve<'_>>,
-        on: &[&Host],
+        on: &[&String],
     ) -> Result<Vec<Mark>> {
         say(&format!("track: {}", describe(purpose, commits)));
         let is_exact = |curve: &Curve| {
@@ -169,7 +169,6 @@ impl Tracker<'_> {
         let effort = Effort {
             is_noisy_duel: curve.is_some_and(|curve| !is_exact(curve)),
             asked_pairs: self.arena.changes.pairs,
-            can_link_layouts: on[0].can_link_layouts,
         };
         let (spec, spec_key) = (self.arena.spec, self.spec_key);
         let adjust = |plan: &mut Plan| {
@@ -184,7 +183,7 @@ impl Tracker<'_> {
             Ok(())
         };
 
-        let on: Vec<_> = on.iter().map(|host| Selector::named(&host.name)).collect();
+        let on: Vec<_> = on.iter().map(|host| Selector::named(host)).collect();
         let record =
             self.arena.run([0, 1].map(|arm| (ARMS[arm], &*commits[arm].hash)), &on, adjust).await?;
         let marks = Mark::all(&record);

@@ -13,7 +13,9 @@ impl Builder {
              git merge -q --no-ff -m '[CF 5432] Twice' twice; git checkout -q twice",
         );
         let run = |options: &str| {
-            let mut command = sandbox.command(&format!("run ../length.toml {options} --cflags -O0 --cflags -ffunction-sections --pairs 1 --format json"));
+            let mut command = sandbox.command(&format!(
+                "run ../length.toml {options} --cflags -O0 --pairs 1 --format json"
+            ));
             command.current_dir(sandbox.path("checkout")).env("PGDUEL_CFBOT", ".");
             Running::start(&mut command).finish().exits(0).json()
         };
@@ -54,6 +56,9 @@ impl Builder {
             self.builds(&report).into_iter().map(|(how, _)| how).collect::<Vec<_>>(),
             ["from scratch", "incrementally"]
         );
+        assert_eq!(report["comparisons"][0]["layouts"], 1);
+        let log = sandbox.pgduel(&format!("logs {}", report["job"].as_str().unwrap()));
+        log.prints("patched: each pair links postgres anew");
         if std::env::consts::OS == "linux" {
             self.links_its_own_libpq(&report);
         }

@@ -16,7 +16,8 @@ const HISTORY: &str = r#"
     cp ../float.c $file
 "#;
 
-const SPEC: &str = "step = [{ measure = 'time', sql = 'SELECT pi()' },\n\
+const SPEC: &str = "build.layouts = 0\n\
+                    step = [{ measure = 'time', sql = 'SELECT pi()' },\n\
                     { measure = 'value', sql = 'SELECT pi()', metric = 'result', better = 'higher' }]";
 
 impl Builder {
@@ -25,7 +26,7 @@ impl Builder {
         sandbox.write("pi.toml", SPEC).shell(HISTORY);
         let hash = |tag| sandbox.shell(&format!("git -C history.git rev-parse {tag}"));
         let bisect = |rest: &str| {
-            let options = "--cflags -O0 --cflags -ffunction-sections --pairs 6 --method alternate --format json";
+            let options = "--cflags -O0 --pairs 6 --method alternate --format json";
             sandbox.pgduel(&format!("bisect pi.toml --repo history.git {options} {rest}"))
         };
         let slowdown = bisect("--old start --new slow").exits(0).says("make failed").json();

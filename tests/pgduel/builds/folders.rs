@@ -59,14 +59,18 @@ impl Builder {
             self.0.shell(&format!("cd {installation}; {command} | sort"))
         };
         for (folders, (how, installation)) in ARMS.iter().zip(&builds[1..]) {
-            let planted = |folder: &str| format!("grep -rlE 'planted-in-({folder})[.]' .");
+            let planted = |folder: &str| {
+                format!("grep --exclude-dir objects -rlE 'planted-in-({folder})[.]' .")
+            };
             for folder in *folders {
                 let expected = listing(clean, &planted(folder));
                 assert!(how == "incrementally" && !expected.is_empty(), "{folder}: {how}");
                 assert_eq!(listing(installation, &planted(folder)), expected, "{folder}");
             }
-            let changed =
-                format!("find . -type f ! -exec cmp -s {{}} {}/{{}} ';' -print", builds[0].1);
+            let changed = format!(
+                "find . -type f ! -path './objects/*' ! -exec cmp -s {{}} {}/{{}} ';' -print",
+                builds[0].1
+            );
             assert_eq!(
                 listing(installation, &changed),
                 listing(clean, &planted(&folders.join("|")))

@@ -1,7 +1,9 @@
 //! Runs configure and make.
 
+pub(super) mod dry_run;
 mod staleness;
 
+use super::layouts::links::BuildCommand;
 use super::site::{PREFIX, Site};
 use super::system::{BuildSystem, Change};
 use super::toolchain::Recipe;
@@ -12,6 +14,7 @@ use staleness::Reach;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Instant, SystemTime};
 
 /// Today's compilers default to C23, where `bool` is a keyword, and refuse what they used to warn of.
@@ -71,22 +74,13 @@ impl BuildSystem for Make<'_> {
         Ok(())
     }
 
-    fn install(&self, source: &Patched) -> Result<PathBuf> {
+    fn install(&self) -> Result<PathBuf> {
         self.make("install", || ())?;
-        let site = &self.0;
-        site.finish(source.digest(), &site.tree.join("src/backend/postgres"), |options| {
-            let linker = format!("CC={} {options}", site.recipe.compiler);
-            site.run(
-                "linking a layout",
-                site.tool("make").args(host::MAKE_RELOCATABLE).args([
-                    "-C",
-                    "src/backend",
-                    "postgres",
-                    &linker,
-                ]),
-                || (),
-            )
-        })
+        self.0.finish()
+    }
+
+    fn links(&self, installed: &Path) -> Result<Vec<BuildCommand>> {
+        dry_run::commands(&self.0, installed, self.makes("all"))
     }
 }
 
@@ -137,14 +131,19 @@ impl Make<'_> {
     }
 
     fn make(&self, goal: &str, mut meanwhile: impl FnMut()) -> Result<()> {
-        let folders = if self.0.recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
-        for folder in folders {
-            let mut make = self.0.tool("make");
-            make.arg(format!("-j{}", host::cores()))
-                .args(host::MAKE_RELOCATABLE)
-                .args(["-C", folder, goal]);
-            self.0.run("make", make.env("DESTDIR", self.0.staging()), &mut meanwhile)?;
+        for mut make in self.makes(goal) {
+            self.0.run("make", make.arg(format!("-j{}", host::cores())), &mut meanwhile)?;
         }
         Ok(())
+    }
+
+    fn makes(&self, goal: &str) -> impl Iterator<Item = Command> {
+        let folders = if self.0.recipe.has_contrib { &[".", "contrib"][..] } else { &["."] };
+        folders.iter().map(move |folder| {
+            let mut make = self.0.tool("make");
+            make.args(host::MAKE_RELOCATABLE).args(["-C", folder, goal]);
+            make.env("DESTDIR", self.0.staging());
+            make
+        })
     }
 }

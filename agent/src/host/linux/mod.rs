@@ -37,6 +37,8 @@ pub(crate) const MAKE_RELOCATABLE: &[&str] =
 pub(crate) const MESON_RELOCATABLE: (&[&str], &str) =
     (&["-Drpath=false"], "-Wl,-rpath,$ORIGIN/../lib");
 
+pub(crate) const RELINK_OPTIONS: &[&str] = &[];
+
 pub(crate) fn finish_relocation(
     _: impl Fn(&str) -> Command,
     _installation: &Path,
@@ -90,17 +92,6 @@ pub(crate) fn reload(program: &Path) -> Result<()> {
     forget(&file);
     std::io::copy(&mut file, &mut std::io::sink())?;
     Ok(())
-}
-
-/// The compiler's options for linking with the functions in an order drawn from `seed`.
-pub(crate) fn shuffling_linker(seed: u32) -> Result<String> {
-    match ["mold", "ld.lld"].map(|linker| which::which(linker).is_ok()) {
-        [true, _] => Ok(format!("-fuse-ld=mold -Wl,--shuffle-sections={seed}")),
-        [_, true] => Ok(format!("-fuse-ld=lld -Wl,--shuffle-sections=.text*={seed}")),
-        _ => {
-            anyhow::bail!("`layouts` needs the linker mold or lld. On Debian: apt-get install mold")
-        }
-    }
 }
 
 /// The child gets this signal when the thread that starts it ends, even by `kill -9`.

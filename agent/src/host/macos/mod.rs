@@ -29,6 +29,8 @@ pub(crate) const SHARED_MEMORY_FOLDER: Option<&str> = None;
 
 pub(crate) const MAKE_RELOCATABLE: &[&str] = &[];
 pub(crate) const MESON_RELOCATABLE: (&[&str], &str) = (&[], "");
+/// Meson names libpq by `@rpath` until it installs a program.
+pub(crate) const RELINK_OPTIONS: &[&str] = &["-Wl,-rpath,@loader_path/../lib"];
 
 /// Programs name their libraries by absolute path, and SIP strips DYLD_LIBRARY_PATH.
 pub(crate) fn finish_relocation(
@@ -111,10 +113,6 @@ impl CpuEvents {
 
 pub(crate) fn reload(_program: &Path) -> Result<()> {
     Ok(())
-}
-
-pub(crate) fn shuffling_linker(_seed: u32) -> Result<String> {
-    anyhow::bail!("`layouts` works only on Linux")
 }
 
 /// macOS has no such signal; a `Lifeline` stands in for it.

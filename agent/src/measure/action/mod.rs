@@ -26,7 +26,7 @@ pub(super) fn start<'a>(
     stretch: u64,
     meter: &mut Meter,
 ) -> Result<Box<dyn Action + 'a>> {
-    let installation = &context.arms[arm].installation;
+    let installation = context.arms[arm].laid_out();
     match &step.client {
         None => sql::start(cluster, step.connection.as_deref(), repeat, meter),
         Some(Client::Program(words)) => {

@@ -43,7 +43,7 @@ pub(super) fn start<'a>(
     words.extend(logs.then(|| "--log".to_owned()));
     words.extend_from_slice(&pgbench.args);
 
-    let (installation, folder) = (&context.arms[arm].installation, server.program_folder()?);
+    let (installation, folder) = (context.arms[arm].laid_out(), server.program_folder()?);
     let program = Program { installation, words, keeps_output: true, seed: None, shell: None };
     let read = move |ran: &Ran, clock: &Clock| {
         let (tps, transactions) =

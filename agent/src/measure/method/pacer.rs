@@ -36,7 +36,7 @@ pub(crate) struct Pacer<'a>(Cluster<'a>);
 
 impl<'a> Pacer<'a> {
     pub(crate) fn start(context: &PointContext<'a>) -> Result<Self> {
-        let (workspace, installation) = (context.workspace, &context.arms[0].installation);
+        let (workspace, installation) = (context.workspace, context.arms[0].laid_out());
         let folder = fixture::point_folder(workspace).join("pacer");
         let data = &folder.join("data");
         let settings = &[("shared_buffers".to_owned(), "16MB".to_owned())];

@@ -52,9 +52,8 @@ fn profiles(sampler: &Sampler) -> Result<Vec<Profile>> {
 /// `all` is by arm and measure.
 fn add_leg(sampler: &Sampler, leg: &Leg, all: &mut BTreeMap<(usize, usize), Stacks>) -> Result<()> {
     let context = sampler.context;
-    let layout = order::layout(&context.point.sampling, 0, false);
     // Each with its measure, if it can be profiled, and its seconds.
-    let steps: Vec<_> = sampler.with_samples(&[0], layout, None, |samples| {
+    let steps: Vec<_> = sampler.with_samples(&[0], None, |samples| {
         let timed = |&(step, measure): &(usize, Option<usize>)| {
             let (start, sample) = (Instant::now(), &mut samples[0]);
             let measure = measure
@@ -69,7 +68,7 @@ fn add_leg(sampler: &Sampler, leg: &Leg, all: &mut BTreeMap<(usize, usize), Stac
     let rounds = (WANTED_STACKS / HIGHEST_RATE / shortest).ceil().clamp(1.0, MAX_ROUNDS);
     for round in 0..rounds as usize {
         for arm in order::of_round(context.task.seed, context.index, round, context.arms.len()) {
-            sampler.with_samples(&[arm], layout, None, |samples| {
+            sampler.with_samples(&[arm], None, |samples| {
                 let sample = &mut samples[0];
                 for &(step, measure, seconds) in &steps {
                     let Some(measure) = measure else {
