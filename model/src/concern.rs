@@ -149,7 +149,6 @@ concerns! {
         CrossCheckWithdrawn "cross-check-withdrawn" "The cross-check disagreed at first, but fresh pairs did not." ""
         BisectUnconfirmed "bisect-unconfirmed" "The last comparison did not show the change, so no commit is named." ""
         BisectUnsure "bisect-unsure" "Some step of the search was a close call." ""
-        BisectLayout "bisect-layout" "Moved code alone could explain the change." ""
     }
 }
 

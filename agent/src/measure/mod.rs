@@ -40,6 +40,7 @@ use crate::machine::{MachineLock, Use};
 use crate::{context::PointContext, fixture::Fixtures, host};
 use anyhow::{Result, ensure};
 use pgduel_model::event::{Choice, Event, Round};
+use pgduel_model::order;
 use pgduel_model::plan::Pace;
 use pgduel_model::stats::{self, Next};
 use sampler::Sampler;
@@ -55,7 +56,9 @@ pub(crate) fn take_pairs(
         .measures()
         .filter_map(|it| probe::caution(&it.metric, host::COUNTS_SHARED_AS_PRIVATE));
     cautions.for_each(|warning| journal.warn(warning));
+    let mut layout = None;
     let choose = |sampler: &mut Sampler| {
+        layout = context.lay_out(0, layout)?;
         survey::take(sampler)?;
         answers::compare(sampler)?;
         luck::rule_out(sampler)?;
@@ -91,6 +94,9 @@ pub(crate) fn take_pairs(
                 &context.task.cancel,
                 || watch.end(),
             )?;
+            let due = order::layout(&rounds, &round);
+            layout = sampler.persisting(|_| context.lay_out(due, layout))?;
+            round.layout = layout;
             watch.open.get_or_insert_with(host::Watch::start);
             let paces = paces(&sampler, &choices, &rounds, next);
             round.readings = sampler.take_undisturbed(&round, number, &paces)?;

@@ -6,7 +6,7 @@ use crate::postgres::{Answer, Lost, Queries, Session, SqlError};
 use anyhow::{Context, Result};
 use pgduel_model::event::{InForce, QueryPlans};
 use pgduel_model::plan::{Metric, Step};
-use pgduel_model::{limits, order, sql};
+use pgduel_model::{limits, sql};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -105,7 +105,6 @@ pub(super) fn take(sampler: &mut Sampler) -> Result<()> {
 
 pub(super) fn of_arm(sampler: &mut Sampler, arm: usize, brief: &Brief) -> Result<Survey> {
     let (context, mut survey) = (sampler.context, Survey::default());
-    let layout = order::layout(&context.point.sampling, 0, false);
     let up_to_last_due = |survey: &Survey, mut leg: Leg| {
         leg.truncate(leg.iter().rposition(|step| survey.is_due(brief, *step))? + 1);
         Some(leg)
@@ -115,7 +114,7 @@ pub(super) fn of_arm(sampler: &mut Sampler, arm: usize, brief: &Brief) -> Result
         // This pass is cut short, so it must not be asked for its settings.
         sampler.in_force.get_mut()[arm] = Some(InForce::default());
         let walk = |samples: &mut [Sample]| survey.walk(sampler, &mut samples[0], &leg, brief);
-        let found = sampler.with_samples(&[arm], layout, None, walk);
+        let found = sampler.with_samples(&[arm], None, walk);
         sampler.in_force.get_mut()[arm] = None;
         sampler.disturbing.extend(found?);
     }

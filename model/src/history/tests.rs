@@ -68,6 +68,7 @@ impl World {
             commits,
             built: (!is_broken).then_some(built),
             error: is_broken.then(|| "it does not build".into()),
+            is_withheld: false,
             rows: row.into_iter().filter(|_| !is_broken).collect(),
         });
     }

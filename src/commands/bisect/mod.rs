@@ -20,8 +20,6 @@ use search::Search;
 
 /// Beyond this, the fault is more likely the host's than the commits'.
 const MAX_SKIPPED: usize = 20;
-/// Each step tells apart half of the change, and for one under this, a build's layout can decide that.
-const NEEDS_LAYOUTS_UNDER: f64 = 0.10;
 
 pub(super) async fn bisect(
     context: &Context,
@@ -31,12 +29,10 @@ pub(super) async fn bisect(
     let BisectOptions { spec, repo, changes, host, measure, on, .. } = &options;
     let arena = Arena { context, spec, repo, changes, host, signals };
     arena.check("bisect")?;
-    let can_link_layouts = pgduel_agent::can_link_layouts();
     let duels = Duels {
         arena,
         measure: measure.as_ref(),
         on: on.clone().unwrap_or_default(),
-        can_link_layouts,
         first_points: None,
     };
     let commits =
@@ -59,15 +55,13 @@ async fn find<'a>(commits: &'a [Commit], mut duels: impl Duel) -> Result<Outcome
     let rows = duels.run(ends, Terms::default()).await?;
     let had_a_choice = rows.len() > 1;
     let mut whole = largest_change(rows)?;
-    let on_layouts = whole.may_be_under(NEEDS_LAYOUTS_UNDER) && duels.can_link_layouts();
     // The largest of several is too large by chance, and the threshold below would be too.
-    if had_a_choice || on_layouts {
-        let how = if on_layouts { ", on layouts" } else { "" };
-        duels.say(&format!("bisect: measuring {} again{how}", describe(&whole)));
-        let terms = Terms { like: Some(&whole), threshold: None, on_layouts };
+    if had_a_choice {
+        duels.say(&format!("bisect: measuring {} again", describe(&whole)));
+        let terms = Terms { like: Some(&whole), threshold: None };
         whole = largest_change(duels.run(ends, terms).await?)?;
     }
-    let terms = Terms { like: Some(&whole), threshold: None, on_layouts };
+    let terms = Terms { like: Some(&whole), threshold: None };
     duels.say(&format!("bisect: following {}", describe(&whole)));
     // Each commit meets the better end, and is worse than it by more than half the change, or not.
     let is_gain = whole.comparison.verdict == Verdict::Better;
@@ -130,18 +124,17 @@ fn size(row: &Row) -> f64 {
 fn largest_change(rows: Vec<Row>) -> Result<Row> {
     let seen: String = rows.iter().map(|row| format!("\n  {}", describe(row))).collect();
     // The search halves a ratio, which a difference does not have.
-    let called = rows.into_iter().filter(|row| {
-        row.comparison.change.is_some()
-            && matches!(row.comparison.verdict, Verdict::Better | Verdict::Worse)
-    });
+    let called = rows
+        .into_iter()
+        .filter(|row| row.comparison.change.is_some() && row.comparison.is_called());
     called.max_by(|a, b| size(a).total_cmp(&size(b))).with_context(|| {
         format!("the ends do not clearly differ by a ratio, so there is nothing to bisect:{seen}")
     })
 }
 
-/// Whether the loss is over the threshold, and whether that is sure.
+/// Whether the loss is over the threshold, and whether that is sure. A withheld verdict tells nothing.
 fn is_past(row: &Row, threshold: f64) -> Option<(bool, bool)> {
-    let change = row.comparison.change?.value;
+    let change = row.comparison.change.filter(|_| row.comparison.withheld.is_none())?.value;
     let loss = if row.better == Better::Lower { change } else { -change };
     let outcomes = stats::gate_outcomes(&[row.comparison.gate], Gate { threshold, rows: 1 });
     Some((loss > threshold, outcomes != [GateOutcome::Undecided]))

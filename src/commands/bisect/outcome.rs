@@ -24,7 +24,8 @@ pub(super) fn describe(row: &Row) -> String {
     let change = row.comparison.change.map_or("no ratio".into(), |change| change.to_string());
     let params = pgduel_model::describe_params(&row.params);
     let at = if params.is_empty() { params } else { format!(" at {params}") };
-    format!("{}{at}: {change}", row.measure)
+    let withheld = row.comparison.withheld.as_ref().map(|it| format!(", withheld. {}", it.message));
+    format!("{}{at}: {change}{}", row.measure, withheld.unwrap_or_default())
 }
 
 fn list(commits: &[&Commit]) -> String {
@@ -54,7 +55,7 @@ impl Outcome<'_> {
                 "The change {verb} spread over several commits: this step makes about {:.0}% of it.", 100.0 * self.share()))),
             (own.verdict != whole.verdict).then(|| (Concern::BisectUnconfirmed,
                 "The search ended here, but a fresh comparison with the commit before does not show the change.".into())),
-            (own.verdict == whole.verdict && self.own.may_be_under(LAYOUT_SHIFT)).then(|| (Concern::BisectLayout,
+            (own.verdict == whole.verdict && self.own.may_be_under(LAYOUT_SHIFT)).then(|| (Concern::Layout,
                 "The last comparison shows a change so small that the layout of the two builds could cause it.".into())),
             (!self.unsure.is_empty()).then(|| (Concern::BisectUnsure, format!(
                 "These lie near the middle of the change, by noise or because it is spread over several commits: {}.", list(&self.unsure)))),
@@ -67,11 +68,10 @@ impl Outcome<'_> {
             .iter()
             .filter(|it| self.own.warnings.iter().all(|own| own.code != it.code));
         let of_jobs = self.own.warnings.iter().chain(of_ends).cloned();
-        all.into_iter()
-            .flatten()
-            .map(|(code, message)| code.warning(message))
-            .chain(of_jobs)
-            .collect()
+        let of_search: Vec<_> =
+            all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect();
+        let is_new = |it: &Warning| of_search.iter().all(|other| other.code != it.code);
+        of_search.iter().cloned().chain(of_jobs.filter(is_new)).collect()
     }
 
     pub(super) fn to_text(&self) -> String {
@@ -87,7 +87,7 @@ impl Outcome<'_> {
         {
             lines.push(format!("{label} (job {}):\n  {}", row.job, describe(row)));
         }
-        lines.extend(self.warnings().iter().map(|warning| format!("warning: {}", warning.message)));
+        lines.extend(self.warnings().iter().map(Warning::to_string));
         lines.join("\n") + "\n"
     }
 
@@ -95,8 +95,10 @@ impl Outcome<'_> {
         let change = |row: &Row| {
             let change = row.comparison.change;
             let (low, high) = change.and_then(|change| change.interval).unzip();
-            json!({ "job": row.job.to_string(), "change": change.map(|it| it.value), "low": low, "high": high })
+            json!({ "job": row.job.to_string(), "change": change.map(|it| it.value), "low": low, "high": high, "withheld": row.comparison.withheld })
         };
+        let (notes, warnings): (Vec<_>, Vec<_>) =
+            self.warnings().into_iter().partition(Warning::is_note);
         json!({
             "first_changed": self.first_changed().map(|commit| &commit.hash),
             "candidates": self.candidates.iter().map(|commit| &commit.hash).collect::<Vec<_>>(),
@@ -105,7 +107,8 @@ impl Outcome<'_> {
             "measure": self.whole.measure,
             "ends": change(&self.whole),
             "commit": change(&self.own),
-            "warnings": self.warnings(),
+            "warnings": warnings,
+            "notes": notes,
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::cli::TrackOptions;
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context as _, Result, bail, ensure};
 use effort::Effort;
-use hosts::{Host, next_scan};
+use hosts::next_scan;
 use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
 use pgduel_model::job::{JobId, Selector};
 use pgduel_model::{Digest, plan::Plan, results::TaskResults};
@@ -50,6 +50,7 @@ pub(super) async fn track(
     check_branch(repo, &marks, &line[line.len() - 1]).map_err(bad_input)?;
     let hosts = hosts::find(context, on, &marks).await?;
 
+    let earlier_marks = marks.len();
     let ends = [line[0].position, line[line.len() - 1].position];
     loop {
         let chosen: Vec<_> = line
@@ -62,7 +63,7 @@ pub(super) async fn track(
             None => {
                 curves = history::curves(&marks);
                 let Some(next) = curves.iter().rev().find_map(|curve| {
-                    let host = hosts.iter().find(|host| host.name == curve.host)?;
+                    let host = hosts.iter().find(|host| *host == curve.host)?;
                     Some((history::next_duel(curve, &line)?, Some(curve), vec![host]))
                 }) else {
                     break;
@@ -93,7 +94,13 @@ pub(super) async fn track(
         &note,
         serde_json::to_vec(&losses(&marks, 0.0).union(&reported).collect::<Vec<_>>())?,
     )?;
-    Ok(if has_new_loss { Exit::Worse } else { Exit::Done })
+    let is_undecided =
+        fail_if_worse.is_some() && marks[earlier_marks..].iter().any(|mark| mark.is_withheld);
+    Ok(match (has_new_loss, is_undecided) {
+        (true, _) => Exit::Worse,
+        (_, true) => Exit::Undecided,
+        _ => Exit::Done,
+    })
 }
 
 /// Commits are put in order by their depth, which two branches have in common.
@@ -160,7 +167,7 @@ impl Tracker<'_> {
         &mut self,
         Wanted { purpose, commits, known }: Wanted<'_>,
         curve: Option<&Curve<'_>>,
-        on: &[&Host],
+        on: &[&String],
     ) -> Result<Vec<Mark>> {
         say(&format!("track: {}", describe(purpose, commits)));
         let is_exact = |curve: &Curve| {
@@ -169,7 +176,6 @@ impl Tracker<'_> {
         let effort = Effort {
             is_noisy_duel: curve.is_some_and(|curve| !is_exact(curve)),
             asked_pairs: self.arena.changes.pairs,
-            can_link_layouts: on[0].can_link_layouts,
         };
         let (spec, spec_key) = (self.arena.spec, self.spec_key);
         let adjust = |plan: &mut Plan| {
@@ -184,7 +190,7 @@ impl Tracker<'_> {
             Ok(())
         };
 
-        let on: Vec<_> = on.iter().map(|host| Selector::named(&host.name)).collect();
+        let on: Vec<_> = on.iter().map(|host| Selector::named(host)).collect();
         let record =
             self.arena.run([0, 1].map(|arm| (ARMS[arm], &*commits[arm].hash)), &on, adjust).await?;
         let marks = Mark::all(&record);
