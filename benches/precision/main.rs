@@ -17,7 +17,7 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 22] = [
+const PARTS: [(&str, Part); 23] = [
     ("grant", parts::grant),
     ("notice", parts::notice),
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
@@ -35,6 +35,7 @@ const PARTS: [(&str, Part); 22] = [
     ("timeshare-identical", whole_arms::identical),
     ("timeshare-changes", whole_arms::large_changes),
     ("timeshare-waits", whole_arms::waits),
+    ("timeshare-load", whole_arms::other_load),
     ("history", history::planted_changes),
     ("history-read", history::long_series),
     ("progress", progress::estimates),

@@ -2,6 +2,7 @@
 
 use crate::parts::{count, runs};
 use crate::{Lab, as_asked, describe, deviation, large::agree, number, rows, verdict};
+use std::process::{Child, Command};
 use std::time::Instant;
 
 const PGBENCH: &str = "[settings]\nfsync = 'off'\nshared_buffers = '256MB'\n\
@@ -138,5 +139,38 @@ pub(crate) fn waits(lab: &Lab) {
         .map(|method| lab.run_text(&spec, &format!("--pairs 6 --method {method}")));
     for (auto, alternate) in rows(&auto).iter().zip(rows(&alternate)) {
         agree(&format!("{}: {}", auto["measure"], auto["method_reason"]), [auto, alternate]);
+    }
+}
+
+/// Twice the work, on a quiet host and beside a process that never leaves the server's core.
+pub(crate) fn other_load(lab: &Lab) {
+    let sql = "DO $$DECLARE s int = 0; BEGIN FOR n IN 1..${(1 + x) * 3_000_000} LOOP s = s # n; END LOOP; END$$";
+    let script = sql.replace("3_000_000", "20_000");
+    let steps = [
+        measured("psql", &format!("program = ['psql', '-c', '{sql}']")),
+        measured("pgbench", &format!("pgbench = {{ script = '{script}', seconds = 1 }}")),
+    ];
+    let spec = runs(1, &steps.concat());
+    let run = || lab.run_text(&spec, "--pairs 8 --method timeshare --server-cores 1");
+    let quiet = run();
+    let spin = ["--cpu-list", "1", "sh", "-c", "while :; do :; done"];
+    let busy = Busy(Command::new("taskset").args(spin).spawn().unwrap());
+    let loaded = run();
+    drop(busy);
+    for (quiet, loaded) in rows(&quiet).iter().zip(rows(&loaded)) {
+        let both = [quiet, loaded].map(as_asked);
+        println!("  {}\n    {}\n    {}", quiet["measure"], describe(both[0]), describe(both[1]));
+        // As a change of the time, also where the measure is a rate.
+        let [quiet, loaded] = both.map(|row| number(row, "change").ln_1p().abs().exp());
+        let points = 100.0 * (loaded - quiet);
+        verdict(format!("{points:+.1} points"), points.abs() <= 5.0, "within 5");
+    }
+}
+
+struct Busy(Child);
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
     }
 }
