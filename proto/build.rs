@@ -8,5 +8,5 @@ fn main() -> Result<(), Box<dyn Error>> {
         PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"),
         descriptors.encode_to_vec(),
     )?;
-    Ok(tonic_prost_build::configure().boxed(".pgduel.v1.Hello.host").compile_fds(descriptors)?)
+    Ok(tonic_prost_build::configure().compile_fds(descriptors)?)
 }

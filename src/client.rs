@@ -63,21 +63,9 @@ impl Client {
         prepared: &Prepared,
         request: SubmitRequest,
     ) -> Result<JobId> {
-        let is_recent =
-            self.rpc.agents(pgduel_proto::wire::Empty {}).await?.into_inner().matches_features;
-        if let Some(feature) = prepared.plan.requires.first() {
-            anyhow::ensure!(
-                is_recent,
-                "the job needs `{feature}`, but this coordinator could give it to an agent that ignores that. Upgrade the coordinator."
-            );
-        }
         let files = prepared.cache.files();
         let pgduel_version = Some(env!("PGDUEL_VERSION").to_owned());
-        let mut plan = pgduel_model::plan::Plan { pgduel_version, ..prepared.plan.clone() };
-        if !is_recent {
-            // It would hand the plan back without them, and the report would miss the agent's looks.
-            plan.points.iter_mut().for_each(|point| point.sampling.looks.clear());
-        }
+        let plan = pgduel_model::plan::Plan { pgduel_version, ..prepared.plan.clone() };
         let plan = files.add(plan.to_json().as_bytes()).context("cannot write the plan")?;
         self.upload(files, prepared.plan.uploads(request.local).into_iter().chain([plan])).await?;
         let job =

@@ -37,10 +37,8 @@ pub(crate) fn plan(
     );
     let record =
         only_job(path, cache).with_context(|| format!("cannot repeat {}", path.display()))?;
-    if let Some(feature) =
-        record.plan.requires.iter().find(|it| !pgduel_model::plan::FEATURES.contains(&it.as_str()))
-    {
-        bail!("the exported job needs `{feature}`, which this pgduel lacks. Upgrade it.");
+    if let Some(key) = unknown_key(&std::fs::read(cache.files().path(record.job.plan))?)? {
+        bail!("the exported job uses `{key}`, which this pgduel lacks. Upgrade it.");
     }
     let tasks = 0..record.job.tasks.len();
     let mut built = tasks.map(|task| TaskResults::of(&record.job, task, &record.entries).binaries);
@@ -82,6 +80,15 @@ pub(crate) fn plan(
     }
     plan.points.iter_mut().for_each(|point| point.sampling.gate = None);
     Ok(plan)
+}
+
+/// A later release's plan may say something that would be passed over in silence.
+fn unknown_key(plan: &[u8]) -> Result<Option<String>> {
+    let mut keys = Vec::new();
+    let json = &mut serde_json::Deserializer::from_slice(plan);
+    let _: Plan = serde_ignored::deserialize(json, |path| keys.push(path.to_string()))?;
+    // Stored plans list there what their other keys imply.
+    Ok(keys.into_iter().find(|key| key != "requires"))
 }
 
 fn only_job(path: &Path, cache: &Cache) -> Result<JobRecord> {

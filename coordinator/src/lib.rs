@@ -1,7 +1,6 @@
 //! Queues jobs, leases their tasks to agents, and stores what they report.
 
 mod authority;
-mod deprecated;
 pub mod export;
 mod hub;
 mod rpc;
@@ -10,8 +9,6 @@ mod server;
 mod store;
 mod web;
 
-#[allow(deprecated)]
-pub use deprecated::*;
 pub use server::{Coordinator, Role};
 pub use store::{
     DiskFull, Findings, Holder, OpenError, exists as has_store, is_backup, restore, verify,

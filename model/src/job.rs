@@ -2,7 +2,7 @@
 
 use crate::{Digest, limits};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::{fmt, str::FromStr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -35,9 +35,6 @@ pub struct Job {
     pub plan: Digest,
     pub seed: u64,
     pub origin: Origin,
-    /// Its plan's, so that the scheduler need not read that.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub requires: BTreeSet<String>,
     /// Its tasks start only when no other job's can.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_background: bool,

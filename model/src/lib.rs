@@ -3,7 +3,6 @@
 pub mod bytes;
 mod concern;
 mod cores;
-mod deprecated;
 mod digest;
 pub mod event;
 pub mod history;

@@ -9,9 +9,6 @@ use crate::job::{Job, State};
 use crate::plan::Plan;
 use std::collections::BTreeMap;
 
-#[allow(deprecated)]
-pub use crate::deprecated::Dossier;
-
 /// The kinds of event without which a point's results would be wrong.
 const OF_POINTS: [&str; 4] = ["point-started", "chosen", "round", "point-ended"];
 

@@ -1,6 +1,6 @@
 //! Between the wire's types and the model's.
 
-use crate::{Party, wire};
+use crate::wire;
 use pgduel_model::event::{Host, Progress};
 use pgduel_model::job::{JobId, Lease, State};
 use serde::{Serialize, de::DeserializeOwned};
@@ -35,91 +35,6 @@ impl From<wire::Lease> for Lease {
 impl From<JobId> for wire::JobRef {
     fn from(job: JobId) -> Self {
         Self { job: job.0 }
-    }
-}
-
-impl From<Host> for wire::Host {
-    fn from(host: Host) -> Self {
-        let Host { os, arch, os_version, cpu, cores, memory_bytes, file_system, pgduel_version } =
-            host;
-        Self {
-            os,
-            arch,
-            os_version,
-            cpu,
-            cores: cores as u64,
-            memory_bytes,
-            file_system,
-            pgduel_version,
-        }
-    }
-}
-
-impl From<wire::Host> for Host {
-    fn from(host: wire::Host) -> Self {
-        let wire::Host {
-            os,
-            arch,
-            os_version,
-            cpu,
-            cores,
-            memory_bytes,
-            file_system,
-            pgduel_version,
-        } = host;
-        Self {
-            os,
-            arch,
-            os_version,
-            cpu,
-            cores: cores as usize,
-            memory_bytes,
-            file_system,
-            pgduel_version,
-        }
-    }
-}
-
-impl From<Progress> for wire::Progress {
-    fn from(Progress { stage, done, total, eta_seconds, finished, eta_range }: Progress) -> Self {
-        Self {
-            stage,
-            done,
-            total,
-            eta_seconds,
-            finished,
-            eta_range: eta_range.into_iter().flatten().collect(),
-        }
-    }
-}
-
-impl From<wire::Progress> for Progress {
-    fn from(
-        wire::Progress { stage, done, total, eta_seconds, finished, eta_range }: wire::Progress,
-    ) -> Self {
-        Self { stage, done, total, eta_seconds, finished, eta_range: eta_range.try_into().ok() }
-    }
-}
-
-impl From<State> for wire::State {
-    fn from(state: State) -> Self {
-        match state {
-            State::Queued => Self::Queued,
-            State::Running => Self::Running,
-            State::Done => Self::Done,
-            State::Failed => Self::Failed,
-            State::Cancelled => Self::Cancelled,
-        }
-    }
-}
-
-impl wire::PartyRef {
-    pub fn party(&self) -> Result<Party, Status> {
-        match (self.typed_role(), &*self.role) {
-            (wire::Role::Agent, "") => Ok(Party::Agent),
-            (wire::Role::User, "") => Ok(Party::User),
-            (_, role) => parse(role),
-        }
     }
 }
 
@@ -164,7 +79,6 @@ pub fn in_batches<E>(
 }
 
 impl wire::AgentStatus {
-    /// From the field that every release of the coordinator fills.
     pub fn described_host(&self) -> Host {
         from_json(&self.host_json).unwrap_or_default()
     }

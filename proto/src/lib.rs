@@ -2,14 +2,12 @@
 
 mod convert;
 mod credentials;
-mod deprecated;
 mod files;
 pub mod scratch;
 mod transport;
 
 pub use convert::{from_json, in_batches, parse, to_json};
 pub use credentials::{Credentials, Party, SERVER_NAME};
-pub use deprecated::*;
 pub use files::Files;
 pub use transport::{Connection, JobsClient, check_version, explain, is_transient};
 

@@ -7,7 +7,8 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 use tonic::{Code, Request, Status};
 
-const VERSION: &str = "1";
+/// Raise it whenever a plan or an entry gains something that an earlier release would pass over.
+const VERSION: &str = "2";
 const VERSION_KEY: &str = "pgduel-protocol";
 const SILENCE: Duration = Duration::from_secs(10);
 

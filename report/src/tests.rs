@@ -46,7 +46,6 @@ fn record(spec: &str) -> JobRecord {
     let (uid, name) = (Digest::of(""), plan.name.clone());
     let job = Job {
         is_background: false,
-        requires: Default::default(),
         id: JobId(7),
         uid,
         name,

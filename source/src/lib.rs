@@ -7,7 +7,6 @@ mod archive;
 mod branch;
 mod bundle;
 mod data;
-mod deprecated;
 mod download;
 mod eviction;
 mod git;
@@ -20,7 +19,6 @@ mod tree;
 
 use anyhow::{Context, Result, anyhow};
 pub use data::unpack_dump;
-pub use deprecated::forward_log;
 pub use eviction::Cleared;
 pub use git::{Commit, history, revision, revisions};
 pub use input::{expand_home, read_text};

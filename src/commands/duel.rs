@@ -68,6 +68,13 @@ impl Arena<'_> {
         }
     }
 
+    pub(super) async fn pause(&mut self, length: std::time::Duration) -> Result<()> {
+        tokio::select! {
+            () = tokio::time::sleep(length) => Ok(()),
+            exit = self.signals.next() => Err(Stopped(exit).into()),
+        }
+    }
+
     /// `on` is for the fleet, where the job gives way to people's.
     pub(super) async fn run(
         &mut self,

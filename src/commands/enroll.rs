@@ -11,7 +11,7 @@ use std::path::Path;
 
 impl From<&PartyName> for PartyRef {
     fn from(party: &PartyName) -> Self {
-        Self { role: party.role.to_string(), name: party.name.clone(), ..Self::default() }
+        Self { role: party.role.to_string(), name: party.name.clone() }
     }
 }
 

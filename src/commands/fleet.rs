@@ -29,9 +29,7 @@ pub(super) async fn submit(
         let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
         hosts = agents.iter().filter(|agent| agent.state != "offline").count().max(1);
     }
-    let mut prepared =
-        planning::prepare(&context.target.dir, options, Hosts::Others(hosts)).await?;
-    prepared.plan.requires.extend(spread.then(|| "spread".to_owned()));
+    let prepared = planning::prepare(&context.target.dir, options, Hosts::Others(hosts)).await?;
     let request = SubmitRequest {
         selectors: on.iter().map(Selector::to_string).collect(),
         spread,

@@ -131,7 +131,7 @@ async fn each_role_is_kept_to_its_own_calls() {
     fleet.submit(&quick_spec(), "--on any");
     let (mut agent, mut user, job) =
         (fleet.connect("a").jobs(), fleet.connect("me").jobs(), wire::JobRef { job: 1 });
-    let party = || wire::PartyRef { role: "user".into(), name: "me".into(), ..Default::default() };
+    let party = || wire::PartyRef { role: "user".into(), name: "me".into() };
     let refusals = [
         code(agent.submit(wire::SubmitRequest::default()).await),
         code(agent.cancel(job).await),
@@ -222,13 +222,15 @@ async fn strangers_get_nothing_and_another_protocol_gets_a_clear_message() {
         .exits(1)
         .says("not from the coordinator at their URL");
 
-    let mut newer = Request::new(wire::ListRequest::default());
-    newer.metadata_mut().insert("pgduel-protocol", "2".parse().unwrap());
-    let refusal = bare_client(&fleet, bundle(&fleet)).await.list(newer).await.unwrap_err();
-    assert!(
-        refusal.message().contains("speaks protocol 2, and the coordinator speaks protocol 1"),
-        "{refusal}"
-    );
+    for theirs in ["1", "3"] {
+        let mut request = Request::new(wire::ListRequest::default());
+        request.metadata_mut().insert("pgduel-protocol", theirs.parse().unwrap());
+        let refusal = bare_client(&fleet, bundle(&fleet)).await.list(request).await.unwrap_err();
+        let expected = format!(
+            "speaks protocol {theirs}, and the coordinator speaks protocol 2. Install the same"
+        );
+        assert!(refusal.message().contains(&expected), "{refusal}");
+    }
 }
 
 #[test]

@@ -85,14 +85,17 @@ fn migration_survives_a_kill_at_any_moment() {
     sandbox.shell(&unpack);
     let start = std::time::Instant::now();
     let (whole, length) = (sandbox.pgduel("export").exits(0).stdout, start.elapsed());
-    for tenths in 1..10 {
+    let mut landed = 0;
+    for tenths in 0..10 {
         sandbox.shell(&unpack);
         let migrating = sandbox.start("jobs");
         std::thread::sleep(length * tenths / 12);
-        migrating.stop(Signal::SIGKILL);
+        let is_killed = migrating.stop(Signal::SIGKILL).code.is_none();
+        landed += usize::from(is_killed && read(sandbox.path("state/store/format")).trim() == "1");
         assert_eq!(sandbox.pgduel("export").exits(0).stdout, whole);
         sandbox.pgduel("verify").exits(0);
     }
+    assert!(landed > 0, "every migration had ended before its kill");
 }
 
 #[test]

@@ -22,6 +22,7 @@ pub(crate) fn row(spec: &str, options: &str) -> Value {
     let mut report =
         Sandbox::new().run(&two_arms(spec), &format!("--pairs 1 {options}")).exits(0).json();
     let mut row = report["comparisons"][0].take();
+    assert!(row["method"].is_string(), "there is no row: {report}");
     let codes = ["warnings", "notes"].map(|list| texts(&report[list], "code").join(" ")).join(" ");
     row["warnings"] = format!("{codes} {}", row["withheld"]["code"]).into();
     row

@@ -21,7 +21,8 @@ fn pgbench_takes_turns_on_any_version_and_is_charged_only_its_own() {
         pgbench(&work, "clients = 2")
     );
     let mut factors = Vec::new();
-    for installation in installations() {
+    // One run alone could meet a busy moment.
+    for installation in installations().iter().cycle().take(installations().len().max(3)) {
         let report = Sandbox::new().run(&spec, &format!("--base {installation} --pairs 1"));
         let row = &report.exits(0).json()["comparisons"][0];
         assert!(row["method"] == "timeshare" && row["change"].as_f64().unwrap() < -0.5, "{row}");
@@ -29,7 +30,7 @@ fn pgbench_takes_turns_on_any_version_and_is_charged_only_its_own() {
         factors.push(row["cross_check"]["scaled_by"].as_f64().unwrap());
     }
     // By pgbench's own clock, two arms would run at half their rate, and all of these would be near 2.
-    assert!(factors.len() < 3 || factors.iter().any(|factor| *factor < 1.5), "{factors:?}");
+    assert!(factors.iter().any(|factor| *factor < 1.5), "{factors:?}");
 }
 
 #[test]

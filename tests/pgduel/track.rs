@@ -167,3 +167,20 @@ fn every_skips_commits_and_a_moved_anchor_keeps_the_curve_after_ctrl_c() {
     let joined: Vec<_> = changes(&sparse).iter().map(|change| (change - 100.0) / 2.0).collect();
     assert_eq!(changes(&moved), joined);
 }
+
+#[test]
+fn fault_of_a_host_ends_neither_its_own_series_nor_the_others() {
+    let fleet = Fleet::new();
+    let (starved, _healthy) = (fleet.agent("a", "--memory 1MB"), fleet.agent("b", ""));
+    repository(&fleet.sandbox);
+    commit(&fleet.sandbox, &[("Start", "100\na"), ("Tidy", "100\nb")]);
+    let track = "track answer.toml --repo pg --range master~1..master --format json";
+    let lasting = fleet.user(track).finish().exits(1).says("gave no result");
+    assert_eq!(texts(&lasting.json()["series"], "host"), ["b"]);
+
+    let passing = fleet.user(track);
+    passing.says("trying again");
+    starved.stop(Signal::SIGTERM);
+    let _mended = fleet.agent("a", "");
+    assert_eq!(passing.finish().exits(0).json()["series"].as_array().unwrap().len(), 2);
+}

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 /// From the lowest. A module may name only those before it.
 const MODULES: &str = "cancel command fault files host account lifeline process mark outbox journal machine workspace \
-     installation postgres task build fixture_cache preflight context fixture measure runner gc link deprecated";
+     installation postgres task build fixture_cache preflight context fixture measure runner gc link";
 
 #[test]
 fn no_module_of_the_agent_imports_one_above_it() {

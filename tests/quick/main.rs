@@ -3,7 +3,6 @@
 mod concerns;
 mod floors;
 mod patches;
-mod released_items;
 #[path = "../support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests with servers use the rest")]
 mod support;

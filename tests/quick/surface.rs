@@ -1,8 +1,6 @@
 //! The part of the released surface that shows without a server.
 
 use crate::support::*;
-use prost::Message;
-use prost_types::{DescriptorProto, FileDescriptorSet};
 
 #[test]
 fn commands_and_options_are_kept() {
@@ -77,32 +75,4 @@ fn spec_keys_and_their_choices_are_kept() {
         lines.extend(words.split(", ").map(|word| format!("spec {place}: {word}")));
     }
     assert_kept("spec ", lines);
-}
-
-#[test]
-fn rpcs_and_their_messages_are_kept() {
-    let file = FileDescriptorSet::decode(pgduel_proto::wire::DESCRIPTORS).unwrap().file.remove(0);
-    let fields = |message: &DescriptorProto| {
-        let lines = message.field.iter().map(|it| {
-            let kind = format!("{:?} {:?} {}", it.label(), it.r#type(), it.type_name());
-            format!(
-                "rpc field {}.{} = {}: {}",
-                message.name(),
-                it.name(),
-                it.number(),
-                kind.trim_end()
-            )
-        });
-        lines.collect::<Vec<_>>()
-    };
-    let mut lines: Lines = file.message_type.iter().flat_map(fields).collect();
-    for service in &file.service {
-        lines.extend(service.method.iter().map(|it| {
-            let [from, to] = [it.client_streaming(), it.server_streaming()]
-                .map(|streams| if streams { "stream " } else { "" });
-            let name = format!("{}.{}/{}", file.package(), service.name(), it.name());
-            format!("rpc {name}: {from}{} to {to}{}", it.input_type(), it.output_type())
-        }));
-    }
-    assert_kept("rpc ", lines);
 }

@@ -1,5 +1,4 @@
-//! What programs may rely on. `tests/data/surface.txt` lists it as released, and may only grow:
-//! a new line there is a new promise, and none is ever changed or removed.
+//! What programs may rely on. `tests/data/surface.txt` lists it as released, and a new line there is a new promise.
 
 use super::{project, read};
 use serde_json::Value;

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::Digest;
 use pgduel_model::event::Progress;
 use pgduel_model::job::Labels;
-use pgduel_model::plan::FEATURES;
 use pgduel_proto::wire::{Empty, FromAgent, Hello, from_agent, to_agent};
 use pgduel_proto::{Connection, explain, to_json};
 use std::fs::{self, DirBuilder, File};
@@ -91,8 +90,6 @@ impl Agent {
             labels: options.labels.clone().into_iter().collect(),
             host_json: to_json(&host),
             holding: None,
-            host: Some(Box::new(host.into())),
-            features: FEATURES.iter().copied().map(str::to_owned).collect(),
         };
         Ok(Self {
             outbox: Arc::new(Outbox::open(folder.join("outbox"))?),

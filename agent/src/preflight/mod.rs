@@ -15,10 +15,10 @@ use anyhow::{Context, Result, bail};
 use locks::LockTable;
 use nix::sys::resource::{Resource, getrlimit};
 use pgduel_model::Concern;
+use pgduel_model::event::Fault;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Plan, Point};
 use pgduel_model::{bytes, describe_params};
-use pgduel_model::{event::Fault, plan::FEATURES};
 use pgduel_source::Cache;
 use serde::Serialize;
 use std::{path::Path, time::Duration};
@@ -95,11 +95,6 @@ impl Capacity {
 
 /// Tells the journal what the task will need, and refuses one that cannot fit.
 pub(crate) fn check(task: &Task, journal: &Journal) -> Result<()> {
-    if let Some(lacking) = task.plan.requires.iter().find(|it| !FEATURES.contains(&it.as_str())) {
-        let error =
-            anyhow::anyhow!("the job needs `{lacking}`, which this agent lacks. Upgrade it.");
-        return Err(error).blame(Fault::Host);
-    }
     let versions = locks::versions(&task.plan, &task.cache, &task.account);
     let capacity = Capacity::here(&task.dir, &task.account, task.memory_bytes, versions)?;
     let of_others = (0..task.plan.points.len()).filter(|index| !task.has_point(*index));

@@ -7,8 +7,8 @@ use pgduel_model::event::{Entry, Event, Fault, Host, Outcome, Progress};
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, Lease, parse_label};
 use pgduel_model::{Digest, limits};
 use pgduel_proto::wire::{
-    self, Acknowledgement, AgentState, AgentStatus, Assignment, Entries, Hello, ToAgent,
-    from_agent, to_agent::Message,
+    self, Acknowledgement, AgentStatus, Assignment, Entries, Hello, ToAgent, from_agent,
+    to_agent::Message,
 };
 use pgduel_proto::{from_json, parse, to_json};
 use tokio::sync::mpsc::UnboundedSender;
@@ -80,11 +80,7 @@ impl Hub {
     ) -> Result<LinkId> {
         let agent = caller.name();
         let host_id = parse(&hello.host_id)?;
-        let host: Host = hello
-            .host
-            .clone()
-            .map_or_else(|| from_json(&hello.host_json), |it| Ok((*it).into()))?;
-        let features = hello.features.iter().cloned().collect();
+        let host: Host = from_json(&hello.host_json)?;
         let labels = labels(agent, &host, &hello)?;
         let holding = hello.holding.map(Lease::from);
         let mut state = self.writable_state()?;
@@ -113,8 +109,6 @@ impl Hub {
             name: agent.to_owned(),
             labels: hello.labels,
             host_json: to_json(&host),
-            host: Some(host.into()),
-            features: hello.features,
             ..Default::default()
         };
         state.departed.remove(agent);
@@ -131,7 +125,7 @@ impl Hub {
         state.send(agent, Message::Welcome(wire::Empty {}));
         self.apply(
             &mut state,
-            Input::Connected { agent: agent.to_owned(), labels, features, host_id, holding },
+            Input::Connected { agent: agent.to_owned(), labels, host_id, holding },
             Batch::default(),
         )?;
         Ok(LinkId { agent: agent.to_owned(), number })
@@ -163,10 +157,6 @@ impl Hub {
             }
             from_agent::Message::ProgressJson(json) => {
                 from_json(&json).map(|it| self.show(link, it))
-            }
-            from_agent::Message::Progress(progress) => {
-                self.show(link, progress.into());
-                Ok(())
             }
             from_agent::Message::Entries(entries) => self.file(&mut state, &id.agent, entries),
         }
@@ -220,20 +210,18 @@ impl Hub {
     pub(crate) fn agents(&self) -> Vec<AgentStatus> {
         let state = self.state();
         let connected = state.links.values().map(|link| match link.holding {
-            Some(lease) => (&link.description, AgentState::Busy, lease.job.0),
-            None => (&link.description, AgentState::Idle, 0),
+            Some(lease) => (&link.description, "busy", lease.job.0),
+            None => (&link.description, "idle", 0),
         });
-        let all = connected.chain(
-            state.departed.values().map(|description| (description, AgentState::Offline, 0)),
-        );
+        let all =
+            connected.chain(state.departed.values().map(|description| (description, "offline", 0)));
         let fleet = all.filter(|(description, ..)| description.name != LOCAL_AGENT);
         let trouble =
             |name| state.scheduler.trouble(name, self.started.elapsed()).unwrap_or_default();
         fleet
             .map(|(description, state, job)| AgentStatus {
                 trouble: trouble(&description.name),
-                state: format!("{state:?}").to_lowercase(),
-                typed_state: state.into(),
+                state: state.into(),
                 job,
                 ..description.clone()
             })
@@ -253,7 +241,7 @@ impl Hub {
 }
 
 fn labels(agent: &str, host: &Host, hello: &Hello) -> Result<Labels> {
-    if hello.labels.len() > MAX_LABELS || to_json(&(host, &hello.features)).len() > MAX_HOST_BYTES {
+    if hello.labels.len() > MAX_LABELS || to_json(host).len() > MAX_HOST_BYTES {
         return Err(Status::invalid_argument(format!(
             "an agent has at most {MAX_LABELS} labels and a short description"
         )));

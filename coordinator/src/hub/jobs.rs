@@ -39,10 +39,10 @@ impl Hub {
         }
         let mut state = self.writable_state()?;
         let tasks = if is_spread {
-            let hosts = state.scheduler.selector_of_each_agent(&selectors, &plan.requires);
+            let hosts = state.scheduler.selector_of_each_agent(&selectors);
             if hosts.is_empty() {
                 return Err(Status::failed_precondition(
-                    "--spread divides the points over the agents that are connected, match and are recent enough, and there is none",
+                    "--spread divides the points over the agents that are connected and match, and there is none",
                 ));
             }
             super::spread::tasks(&plan.points, hosts.into_iter().take(limits::HOSTS).collect())
@@ -58,7 +58,6 @@ impl Hub {
             plan: digest,
             seed: plan.seed.unwrap_or_else(|| fastrand::u64(..SEED_BOUND)),
             origin,
-            requires: plan.requires,
             is_background,
             tasks,
         };
@@ -168,14 +167,12 @@ impl State {
             let link = task.attempts.last().and_then(|attempt| self.links.get(&attempt.agent));
             let link =
                 link.filter(|link| task.state == job::State::Running && link.works_on(job.id));
-            let progress = link.and_then(|link| link.progress.clone());
+            let progress = link.and_then(|link| link.progress.as_ref());
             TaskStatus {
                 host: task.host_name(),
                 state: task.state.to_string(),
                 waiting: self.scheduler.why_waiting(job.id, index).unwrap_or_default(),
-                progress_json: progress.as_ref().map(pgduel_proto::to_json).unwrap_or_default(),
-                typed_state: wire::State::from(task.state).into(),
-                typed_progress: progress.map(Into::into),
+                progress_json: progress.map(pgduel_proto::to_json).unwrap_or_default(),
             }
         };
         JobStatus {
@@ -188,7 +185,6 @@ impl State {
             tasks: job.tasks.iter().enumerate().map(task_status).collect(),
             local: job.origin == Origin::Run,
             imported: job.origin == Origin::Import,
-            typed_state: wire::State::from(job.state()).into(),
         }
     }
 }

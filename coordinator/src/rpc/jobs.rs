@@ -147,9 +147,7 @@ impl Jobs for Service {
 
     async fn agents(&self, request: Request<Empty>) -> Reply<AgentList> {
         caller(&request, USER)?;
-        self.blocking(|hub| Ok(AgentList { agents: hub.agents(), matches_features: true }))
-            .await
-            .map(Response::new)
+        self.blocking(|hub| Ok(AgentList { agents: hub.agents() })).await.map(Response::new)
     }
 
     async fn import(&self, request: Request<Streaming<Documents>>) -> Reply<Imported> {
@@ -192,13 +190,15 @@ impl Jobs for Service {
     async fn enroll(&self, request: Request<PartyRef>) -> Reply<Enrolment> {
         caller(&request, OWNER_ONLY)?;
         let party = request.into_inner();
-        self.blocking(move |hub| hub.enroll(party.party()?, &party.name)).await.map(Response::new)
+        self.blocking(move |hub| hub.enroll(parse(&party.role)?, &party.name))
+            .await
+            .map(Response::new)
     }
 
     async fn revoke(&self, request: Request<PartyRef>) -> Reply<Empty> {
         caller(&request, OWNER_ONLY)?;
         let party = request.into_inner();
-        self.blocking(move |hub| hub.revoke(party.party()?, &party.name)).await?;
+        self.blocking(move |hub| hub.revoke(parse(&party.role)?, &party.name)).await?;
         Ok(Response::new(Empty {}))
     }
 }

@@ -17,7 +17,7 @@ mod tests;
 use pgduel_model::event::Outcome;
 use pgduel_model::job::{Attempt, Job, JobId, LOCAL_AGENT, Labels, Lease, Origin, State, Task};
 use pgduel_model::{Digest, limits};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A task fails when this many of its attempts have been lost.
@@ -34,7 +34,6 @@ pub(crate) enum Input {
     Connected {
         agent: String,
         labels: Labels,
-        features: BTreeSet<String>,
         host_id: Digest,
         holding: Option<Lease>,
     },
@@ -63,7 +62,6 @@ pub(crate) enum Effect {
 
 struct Agent {
     labels: Labels,
-    features: BTreeSet<String>,
     host_id: Digest,
     ready: bool,
 }
@@ -103,9 +101,8 @@ impl Scheduler {
                 self.admit(job, |state| matches!(state, State::Failed | State::Cancelled))
             }
             Input::Cancel(job) => self.cancel(job),
-            Input::Connected { agent, labels, features, host_id, holding } => {
-                self.agents
-                    .insert(agent.clone(), Agent { labels, features, host_id, ready: false });
+            Input::Connected { agent, labels, host_id, holding } => {
+                self.agents.insert(agent.clone(), Agent { labels, host_id, ready: false });
                 holding.into_iter().for_each(|lease| self.reclaim(&agent, lease));
             }
             Input::Disconnected(agent) => drop(self.agents.remove(&agent)),

@@ -30,18 +30,11 @@ impl Scheduler {
         ready.map(|(name, index)| (index as u32, name.to_owned())).collect()
     }
 
-    /// For each connected agent that has the features, the first selector that it matches.
-    pub(crate) fn selector_of_each_agent(
-        &self,
-        selectors: &[Selector],
-        features: &BTreeSet<String>,
-    ) -> Vec<Selector> {
+    /// For each connected agent, the first selector that it matches.
+    pub(crate) fn selector_of_each_agent(&self, selectors: &[Selector]) -> Vec<Selector> {
         let any = [Selector::default()];
         let selectors = if selectors.is_empty() { &any } else { selectors };
-        let able = self
-            .agents
-            .iter()
-            .filter(|(name, agent)| *name != LOCAL_AGENT && agent.features.is_superset(features));
+        let able = self.agents.iter().filter(|(name, _)| *name != LOCAL_AGENT);
         able.filter_map(|(_, agent)| selectors.iter().find(|it| it.matches(&agent.labels)).cloned())
             .collect()
     }
@@ -61,7 +54,6 @@ impl Scheduler {
             .filter(|(name, agent)| {
                 task.selector.matches(&agent.labels)
                     && (*name == LOCAL_AGENT) == (job.origin == Origin::Run)
-                    && agent.features.is_superset(&job.requires)
                     && !task.avoided.contains(name)
             })
             .map(|(name, _)| name.as_str())
@@ -104,13 +96,10 @@ impl Scheduler {
         } else {
             format!("every agent that matches {selector}")
         };
-        let matching = self.agents.iter().filter(|(name, agent)| {
-            name.as_str() != LOCAL_AGENT && selector.matches(&agent.labels)
-        });
-        let lacks = |(name, agent): (&String, &super::Agent)| {
-            let feature = job.requires.difference(&agent.features).next()?;
-            Some(format!("it needs `{feature}`, which agent {name} lacks; upgrade that agent"))
-        };
+        let is_matched = self
+            .agents
+            .iter()
+            .any(|(name, agent)| name.as_str() != LOCAL_AGENT && selector.matches(&agent.labels));
         match (task.state, task.attempts.last()) {
             (State::Running, Some(last)) if !self.is_present(last) => {
                 Some(format!("agent {} is not connected", last.agent))
@@ -120,10 +109,7 @@ impl Scheduler {
                     "it has failed on {}, and no other agent can take it",
                     task.avoided.join(", ")
                 ),
-                [] if matching.clone().next().is_some() => {
-                    let outdated = matching.filter_map(lacks).next();
-                    outdated.unwrap_or_else(|| format!("{every} has another task of this job"))
-                }
+                [] if is_matched => format!("{every} has another task of this job"),
                 [] if is_any => "no agent is connected".to_owned(),
                 [] => format!("no connected agent matches {selector}"),
                 [only] => format!("agent {only} is busy or needed for another task"),

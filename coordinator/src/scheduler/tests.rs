@@ -4,7 +4,6 @@ const LEASE: Duration = Duration::from_secs(60);
 
 fn job(id: u64, selectors: &[&str]) -> Job {
     Job {
-        requires: Default::default(),
         is_background: false,
         id: JobId(id),
         uid: Digest::of_value(&id),
@@ -28,7 +27,6 @@ fn connected(name: &str, holding: Option<Lease>) -> Input {
     Input::Connected {
         agent: name.into(),
         labels: labels(name),
-        features: Default::default(),
         host_id: Digest::of(name),
         holding,
     }

@@ -157,7 +157,7 @@ pub struct Fixture {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
-    #[serde(with = "stored_pace")]
+    #[serde(deserialize_with = "stored_pace::deserialize")]
     pub pace: Pace,
     pub cross_check: Option<Pace>,
     /// An earlier cross-check has overruled short turns, so this one stands if it bears that out.

@@ -1,25 +1,13 @@
-//! A pace in a form that every coordinator can read. The first release knows only three methods, so
-//! a later one travels beside the nearest of those.
+//! Reads a pace. Stored jobs may name the pacer or timeshare beside the nearest of the three older methods.
 
 use crate::plan::{Method, Pace};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Stored {
     #[serde(flatten)]
     nearest: Pace,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     exact_method: Option<Method>,
-}
-
-pub(super) fn serialize<S: Serializer>(pace: &Pace, serializer: S) -> Result<S::Ok, S::Error> {
-    let method = match pace.method {
-        Method::Alternate | Method::Interleave | Method::Lockstep => pace.method,
-        Method::Pacer => Method::Alternate,
-        Method::Timeshare => Method::Interleave,
-    };
-    let exact_method = (method != pace.method).then_some(pace.method);
-    Stored { nearest: Pace { method, ..*pace }, exact_method }.serialize(serializer)
 }
 
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Pace, D::Error> {
@@ -29,14 +17,11 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::event::Choice;
+    use crate::{event::Choice, plan::Method};
 
     #[test]
-    fn later_method_is_kept_beside_one_of_the_first_release() {
-        let pace = Pace { method: Method::Pacer, slice_seconds: Some(0.03), repeats_a_turn: None };
-        let json = serde_json::to_value(Choice::new(pace, None, "")).unwrap();
-        assert_eq!(json["pace"]["method"], "alternate");
-        assert_eq!(serde_json::from_value::<Choice>(json).unwrap().pace, pace);
+    fn stored_exact_method_wins_over_the_nearest() {
+        let stored = r#"{"pace":{"method":"alternate","exact_method":"pacer"},"cross_check":null,"reason":""}"#;
+        assert_eq!(serde_json::from_str::<Choice>(stored).unwrap().pace.method, Method::Pacer);
     }
 }

@@ -1,7 +1,6 @@
 //! A validated spec with every point spelled out and every input pinned.
 
 mod data;
-mod features;
 mod gate;
 mod increments;
 mod looks;
@@ -9,7 +8,6 @@ mod measure;
 mod workload;
 
 pub use data::{DataFile, Include, Script, ScriptKind};
-pub use features::FEATURES;
 pub use gate::Gate;
 pub use looks::Look;
 pub use measure::*;
@@ -26,9 +24,6 @@ pub const ANY_PROGRAM: &str = "*";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub name: String,
-    /// The features that an agent must have to be given this plan.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub requires: BTreeSet<String>,
     /// Of the command that submitted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pgduel_version: Option<String>,
@@ -373,6 +368,20 @@ impl Point {
 }
 
 impl Plan {
+    /// Of all points and arms.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.points.iter().flat_map(|point| &point.workloads).flat_map(|workload| &workload.steps)
+    }
+
+    pub fn stages(&self) -> impl Iterator<Item = &Stage> {
+        self.points.iter().flat_map(|point| &point.setup)
+    }
+
+    pub fn has_shell(&self) -> bool {
+        self.stages().any(|stage| stage.shell.is_some())
+            || self.steps().any(|step| matches!(step.client, Some(Client::Shell(_))))
+    }
+
     /// Every file that the plan refers to by hash.
     pub fn inputs(&self) -> Vec<Digest> {
         let archives = self.arms.iter().filter_map(|arm| match arm.source {

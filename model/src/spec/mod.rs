@@ -204,7 +204,6 @@ fn read(
         is_quick: false,
         tracking: None,
         varied: overrides.vary.as_ref().map(|(name, _)| name.to_lowercase()),
-        requires: Default::default(),
         pgduel_version: None,
         seed: sampling::seed(&root, &constants)?,
         points,
@@ -218,7 +217,6 @@ fn read(
     build::complete(&mut plan, &drafts, &constants)?;
     let rows = plan.points.iter().map(|it| it.measures().count() * it.matches().count()).sum();
     plan.points.iter_mut().for_each(|point| point.sampling.rows = Some(rows));
-    plan.requires = plan.features_used();
     if plan.arms.len() == 1
         && let Some(name) = settings::swept(&plan, overrides)
     {

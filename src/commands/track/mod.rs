@@ -10,12 +10,14 @@ use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context as _, Result, bail, ensure};
 use effort::Effort;
 use hosts::next_scan;
+use pgduel_model::event::Fault;
 use pgduel_model::history::{self, ARMS, Curve, Mark, Purpose, Revision, Tracking, Wanted};
 use pgduel_model::job::{JobId, Selector};
 use pgduel_model::{Digest, plan::Plan, results::TaskResults};
 use pgduel_report::History;
 use pgduel_source::SourceError;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{collections::BTreeSet, fs::File};
 
 pub(super) async fn history(context: &Context, name: Option<String>) -> Result<Exit> {
@@ -48,10 +50,11 @@ pub(super) async fn track(
     let mut tracker = Tracker { arena, spec_key: spec_key(&plan) };
     marks.retain(|mark| mark.spec_key == tracker.spec_key);
     check_branch(repo, &marks, &line[line.len() - 1]).map_err(bad_input)?;
-    let hosts = hosts::find(context, on, &marks).await?;
+    let mut hosts = hosts::find(context, on, &marks).await?;
 
     let earlier_marks = marks.len();
     let ends = [line[0].position, line[line.len() - 1].position];
+    let (mut faults_in_a_row, mut lasting_fault) = (0, None);
     loop {
         let chosen: Vec<_> = line
             .iter()
@@ -73,7 +76,21 @@ pub(super) async fn track(
         };
         let commit = wanted.commits[1].clone();
         match tracker.run(wanted, curve, &on).await {
-            Ok(new) => marks.extend(new),
+            Ok(new) => {
+                marks.extend(new);
+                faults_in_a_row = 0;
+            }
+            Err(error) if error.is::<HostFault>() && faults_in_a_row + 1 < TRIES => {
+                say(&format!("track: trying again, since {error:#}"));
+                faults_in_a_row += 1;
+                tracker.arena.pause(PAUSE_AFTER_A_FAULT * faults_in_a_row).await?;
+            }
+            // The other hosts go on.
+            Err(error) if error.is::<HostFault>() => {
+                let failing: Vec<_> = on.into_iter().cloned().collect();
+                hosts.retain(|host| !failing.contains(host));
+                (faults_in_a_row, lasting_fault) = (0, Some(error));
+            }
             Err(error) if matches!(error.downcast_ref(), Some(SourceError::Refused(_))) => {
                 say(&format!("track: passing over {:.10}: {error:#}", commit.hash));
                 line.retain(|other| *other != commit);
@@ -82,6 +99,7 @@ pub(super) async fn track(
         }
     }
     print(&History::of(&marks).render(context.reporting.format))?;
+    lasting_fault.map_or(Ok(()), Err)?;
     // A run that confirms a loss may be killed before it can say so.
     let note = own_file(context, &plan.name, "reported");
     let reported = std::fs::read(&note)
@@ -156,6 +174,14 @@ fn lock(context: &Context, series: &str) -> Result<File> {
     Ok(lock)
 }
 
+/// Of one job, on a host that is itself at fault.
+const TRIES: u32 = 3;
+const PAUSE_AFTER_A_FAULT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct HostFault(String);
+
 struct Tracker<'a> {
     arena: Arena<'a>,
     spec_key: Digest,
@@ -203,12 +229,17 @@ impl Tracker<'_> {
                 mark.error.is_none() && mark.rows.iter().all(|row| row.measure != it.measure)
             })
         }) {
-            let error = TaskResults::of(&record.job, 0, &record.entries).error;
-            bail!(
+            let TaskResults { error, fault, .. } = TaskResults::of(&record.job, 0, &record.entries);
+            let cause = error.as_deref().or(record.job.error());
+            let message = format!(
                 "job {} gave no result: {}",
                 record.job.id,
-                error.as_deref().or(record.job.error()).unwrap_or("its values have no ratio")
+                cause.unwrap_or("its values have no ratio")
             );
+            match fault {
+                Some(Fault::Host | Fault::Transient) => bail!(HostFault(message)),
+                _ => bail!(message),
+            }
         }
         Ok(marks)
     }

@@ -1,49 +1,7 @@
-//! Agents of earlier and later releases, played by the test. `scripts/compatibility` runs a real one.
+//! What agents report, also where this release cannot read it.
 
 use crate::{access::Link, fleet::quick_spec, support::*};
 use pgduel_model::event::{Event, Host};
-use pgduel_proto::wire::{self, from_agent};
-
-#[tokio::test]
-async fn job_waits_for_an_agent_with_its_features_and_says_so() {
-    let fleet = Fleet::new();
-    fleet.enroll("agent", "old", &fleet.address);
-    let mut old = Link::open(&fleet, "old").await.unwrap();
-    let spec = quick_spec() + "\n[fixture]\ninitdb = ['--data-checksums']";
-    let demanding = fleet.submit(&spec, "--on any --pairs 1 --method alternate");
-    let plain = fleet.submit(&quick_spec(), "--on any");
-    assert_eq!(old.take_task().await.lease.unwrap().job.to_string(), plain);
-    fleet.user(&format!("watch {demanding}")).says("it needs `initdb`, which agent old lacks");
-
-    let _new = fleet.agent("new", "");
-    let report = fleet.done(&demanding);
-    let version = fleet.sandbox.pgduel("--version").stdout;
-    for recorded in [&report["pgduel_version"], &report["hosts"][0]["pgduel_version"]] {
-        assert_eq!(format!("pgduel {}\n", recorded.as_str().unwrap()), version);
-    }
-
-    let progress = wire::Progress { stage: "typed".into(), ..Default::default() };
-    old.sender.send(from_agent::Message::Progress(progress.clone()).into()).unwrap();
-    let mut jobs = fleet.connect("me").jobs();
-    let mut watch =
-        jobs.watch(wire::JobRef { job: plain.parse().unwrap() }).await.unwrap().into_inner();
-    let task = loop {
-        let task = watch.message().await.unwrap().unwrap().tasks.remove(0);
-        if task.typed_progress.is_some() {
-            break task;
-        }
-    };
-    assert_eq!((task.typed_state(), task.progress()), (wire::State::Running, progress.into()));
-    let agents = jobs.agents(wire::Empty {}).await.unwrap().into_inner().agents;
-    assert_eq!(
-        (agents[0].features.iter().map(String::as_str).collect(), agents[1].typed_state()),
-        (
-            std::collections::BTreeSet::from_iter(pgduel_model::plan::FEATURES.iter().copied()),
-            wire::AgentState::Busy
-        )
-    );
-    assert_eq!(agents[0].host.as_ref().unwrap().os, std::env::consts::OS);
-}
 
 #[tokio::test]
 async fn later_agents_entries_are_kept_as_they_came_and_never_misread() {
@@ -89,7 +47,7 @@ fn unreadable_round_passes_no_gate_and_from_a_first_release_counts_as_damage() {
     let gated =
         sandbox.pgduel("report 1 --dir other --fail-if-worse 5 --format json").exits(1).json();
     assert_eq!(texts(&gated["points"], "state"), ["failed", "done"]);
-    assert_eq!(gated["gate"]["message"], "The gate has not tripped, but results are missing.");
+    assert_eq!(gated["gate"]["message"], "The gate is undecided. Some results are missing.");
 
     sandbox.write("first.jsonl", spoil(read(project("tests/data/format-1/export.jsonl"))));
     sandbox.pgduel("import first.jsonl --dir other").exits(2).says("is damaged");
@@ -104,5 +62,27 @@ fn failure_is_the_hosts_or_the_jobs() {
         let job = fleet.submit(&spec, "");
         let report = fleet.report_when(&job, |report| report["state"] == "failed");
         assert_eq!(report["hosts"][0]["fault"], fault, "{report}");
+        let version = fleet.sandbox.pgduel("--version").stdout;
+        for recorded in [&report["pgduel_version"], &report["hosts"][0]["pgduel_version"]] {
+            assert_eq!(format!("pgduel {}\n", recorded.as_str().unwrap()), version);
+        }
     }
+}
+
+#[test]
+fn export_with_a_key_that_this_release_lacks_is_not_repeated() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&quick_spec(), "--pairs 1 --method alternate").exits(0);
+    let export = sandbox.pgduel("export 1").stdout;
+    let line: serde_json::Value = serde_json::from_str(export.lines().nth(1).unwrap()).unwrap();
+    let plan = line["file"]["text"].as_str().unwrap();
+    let with_key = |key: &str| {
+        let changed = plan.replacen('{', &format!(r#"{{"{key}":["x"],"#), 1);
+        let [old, new] = [plan, &changed].map(|it| pgduel_model::Digest::of(it).to_string());
+        let [old_text, new_text] = [plan, &changed].map(|it| pgduel_proto::to_json(&it));
+        sandbox.write("job.jsonl", export.replace(&old, &new).replace(&old_text, &new_text));
+        sandbox.pgduel("check job.jsonl")
+    };
+    with_key("novel").exits(2).says("uses `novel`, which this pgduel lacks");
+    with_key("requires").exits(0);
 }
