@@ -144,6 +144,7 @@ concerns! {
         FewPairs "few-pairs" "There are too few pairs for an interval." ""
         NoRatio "no-ratio" "Some values are zero or negative, so the row shows a difference." ""
         ValuesInSteps "rounded-values" "The values are rounded, and the interval has been widened for that." ""
+        TotalsDiffer "totals-differ" "The typical pair is within the margin but the totals are not quite, so the row is `unclear`." ""
         ClocksDiffer "clocks-differ" "Two sizes were timed by different clocks, so they have no exponent." ""
         CrossCheckDisagrees "cross-check-disagrees" "Short turns gave a biased result, so the table shows that of `alternate`." ""
         CrossCheckWithdrawn "cross-check-withdrawn" "The cross-check disagreed at first, but fresh pairs did not." ""

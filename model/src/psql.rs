@@ -50,10 +50,14 @@ impl Reference {
         (!is_keyword).then(|| Self { usage, path: path.replace("''", "'"), span })
     }
 
-    /// Makes its line name a file in the folder where psql runs. The name must need no quotes.
-    pub fn redirect(&self, line: &mut Vec<u8>, name: &str) {
-        let command = if self.usage == Usage::Rows { " " } else { "\\i " };
-        line.splice(self.span.clone(), format!("{command}{name} ").into_bytes());
+    /// Makes its line name another file.
+    pub fn redirect(&self, line: &mut Vec<u8>, path: &str) {
+        let path = path.replace('\'', "''");
+        let words = match self.usage {
+            Usage::Rows => format!(" '{path}' "),
+            _ => format!("\\i '{}' ", path.replace('\\', r"\\")),
+        };
+        line.splice(self.span.clone(), words.into_bytes());
     }
 }
 

@@ -46,6 +46,8 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
             report.measures_with(|row| row.rounding.is_some()).unwrap_or_default()))),
         report.measures_with(may_hide_a_change).map(|names| (Concern::ValuesMayBeRounded, format!(
             "The values of {names} are taken for exact counts. If they are rounded readings, a change beyond the margin could hide in their last digit."))),
+        report.measures_with(|row| row.tail.is_some() && row.withheld.is_none() && !row.is_unchanged).map(|names| (Concern::TotalsDiffer, format!(
+            "For {names}, the typical pair is within the margin, but a few slow samples put the totals beyond it."))),
         mixed.map(|curve| (Concern::ClocksDiffer, format!(
             "{} has CPU times at some sizes and wall times at others, and no exponent between those.",
             curve.measure))),

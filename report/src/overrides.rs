@@ -43,6 +43,13 @@ impl Report {
                 );
             }
         }
+        // Other answers show a change after all, in a file that the fingerprint leaves out.
+        for row in self.all_rows() {
+            if row.withheld.as_ref().is_some_and(|it| it.code == Concern::AnswersDiffer.code()) {
+                let names = [&row.subject.place.host, &row.baseline, &row.subject.arm];
+                unchanged.shift_remove(&names.map(String::clone));
+            }
+        }
         for [host, baseline, arm] in &unchanged {
             for row in self.rows_mut().filter(|it| {
                 [&it.subject.place.host, &it.baseline, &it.subject.arm] == [host, baseline, arm]

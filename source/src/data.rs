@@ -69,7 +69,10 @@ impl Cache {
             .take(START_BYTES)
             .read_to_end(&mut start)
             .with_context(|| format!("{} is damaged", path.display()))?;
-        let is_dump = |line: &str| line.starts_with("-- PostgreSQL database ");
+        let is_dump = |line: &str| {
+            let kind = line.trim_end().strip_prefix("-- PostgreSQL database ");
+            matches!(kind, Some("dump" | "cluster dump"))
+        };
         let kind = match &start[..] {
             start if start.starts_with(b"PGDMP") => ScriptKind::Archive,
             start if archive::is_tar(start) => ScriptKind::Folder,

@@ -54,9 +54,14 @@ pub(crate) fn find(
 
 fn references(cache: &Cache, script: &DataFile) -> Result<Vec<Reference>> {
     let mut text = BufReader::new(decoded(cache.open_script(script)?));
-    let (mut all, mut line) = (Vec::new(), Vec::new());
+    let (mut all, mut line, mut shells) = (Vec::new(), Vec::new(), String::new());
     while (&mut text).take(LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-        all.extend(Reference::within(&line).filter(|it| !all.contains(it)));
+        if line.trim_ascii_start().starts_with(b"\\!") {
+            shells += &String::from_utf8_lossy(&line);
+        }
+        // A shell that names a file may make it, and an old one must not take its place.
+        let is_new = |it: &Reference| !all.contains(it) && !shells.contains(&it.path);
+        all.extend(Reference::within(&line).filter(is_new));
         line.clear();
     }
     Ok(all)

@@ -35,7 +35,10 @@ fn wrong_answer_is_shown_and_neither_wins_nor_passes_the_gate() {
         .prints("has the row")
         .prints("20000")
         .stdout;
-    assert!(!text.contains("better by"), "{text}");
+    assert!(
+        !["m: a", "m: b", "m: c"].iter().any(|it| text.contains(&format!("% on {it}"))),
+        "{text}"
+    );
     assert_eq!(
         withheld(&sandbox.json("report 1 --baseline gin_fuzzy_search_limit-100"))[0],
         "answers-differ"
@@ -81,4 +84,20 @@ fn chance_the_clock_and_the_order_of_rows_withhold_nothing() {
         "{report}"
     );
     assert_eq!(withheld(&run(format!("{clock}{}", suite(&queries[7..])))), ["", ""]);
+}
+
+#[test]
+fn ties_withhold_nothing_and_a_clock_in_another_column_excuses_nothing() {
+    let run = |spec: String| {
+        let report = Sandbox::new().run(&two_arms(&spec), "--pairs 1 --method alternate");
+        withheld(&report.exits(0).json()).join(",")
+    };
+    let ties = step("SELECT n, count(*) FROM t GROUP BY n ORDER BY 2 DESC LIMIT 3", "");
+    let settings = "[settings]\nenable_hashagg = '${x - 1}'\nenable_indexscan = '${2 - x}'\n";
+    assert_eq!(run(format!("{settings}{TABLE}{ties}")), "");
+
+    let fuzzy = "[settings]\nenable_seqscan = 'off'\ngin_fuzzy_search_limit = '${100 * x - 100}'\n[fixture]\nshare = 'never'\n";
+    let clock = "[[setup]]\nsql = 'ALTER TABLE t ADD at timestamptz DEFAULT now()'\n";
+    let count = step("SELECT count(*) FROM t WHERE a @> '{1}'", "");
+    assert_eq!(run(format!("{fuzzy}{TABLE}{clock}{count}")), "answers-differ");
 }

@@ -139,6 +139,51 @@ fn dump_keeps_its_databases_locale_encoding_and_settings() {
 }
 
 #[test]
+fn partial_edited_and_read_only_dumps_load_and_lose_to_the_jobs_settings() {
+    let sandbox = Sandbox::new();
+    dump(
+        &sandbox,
+        "CREATE DATABASE shop; CREATE ROLE clerk",
+        "psql shop -c \"CREATE TABLE t AS SELECT generate_series(1, 9000) n; CREATE MATERIALIZED VIEW m AS SELECT current_setting('work_mem') s; \
+           ALTER DATABASE shop SET default_statistics_target = 50; ALTER DATABASE shop SET work_mem = 99; \
+           ALTER DATABASE shop SET default_transaction_read_only = on\"; \
+         pg_dumpall -g -f roles.sql; pg_dump -Fc -f shop.dump shop; pg_dump -C -f create.sql shop; \
+         pg_dump -n public -f public.sql shop; pg_dump -Fc -n public -f public.dump shop; pg_dump shop | grep -v ^-- >bare.sql",
+    );
+    for name in ["public.sql", "public.dump", "bare.sql"] {
+        holds(&sandbox, &format!("file = 'out/{name}'"), "SELECT count(*) = 9000 FROM t");
+    }
+    let settings = "[settings]\ndefault_statistics_target = 7\nwork_mem = '3MB'";
+    let has_both = "SELECT cardinality(histogram_bounds) = 8 AND s = '3MB' FROM m, pg_stats WHERE tablename = 't'";
+    for name in ["shop.dump", "create.sql"] {
+        let stages = format!("file = 'out/roles.sql'\n[[setup]]\nfile = 'out/{name}'\n{settings}");
+        holds(&sandbox, &stages, has_both);
+    }
+}
+
+#[test]
+fn script_reads_what_the_setup_has_made_and_draws_the_same_numbers() {
+    let sandbox = Sandbox::new();
+    let script = "CREATE TABLE t(n int);\n\\! echo 1 >own.csv\n\\copy t FROM own.csv\n\\copy t FROM earlier.csv\n\\cd /\n\\copy t FROM kept.csv\n";
+    sandbox
+        .write("load.sql", script)
+        .write("own.csv", "1000")
+        .write("earlier.csv", "1000")
+        .write("kept.csv", "100");
+    let stages = "shell = 'echo 10 >earlier.csv'\n[[setup]]\nfile = 'load.sql'";
+    holds(&sandbox, stages, "SELECT sum(n) = 111 FROM t");
+
+    sandbox
+        .write("own.sql", "-- PostgreSQL database schema\nCREATE TABLE t AS SELECT '${1 + 1}' n");
+    holds(&sandbox, "file = 'own.sql'", "SELECT n = '2' FROM t");
+
+    sandbox.write("random.sql", "CREATE TABLE t AS SELECT random()");
+    let drawn =
+        || medians_of(&total(&sandbox, "script = 'random.sql'", "TABLE t").exits(0).json(), "m");
+    assert_eq!(drawn(), drawn());
+}
+
+#[test]
 fn dump_whose_code_reads_the_clock_is_restored_anew() {
     let sandbox = Sandbox::new();
     dump(

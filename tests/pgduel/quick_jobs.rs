@@ -25,6 +25,11 @@ fn loaded_table_is_analyzed_and_vacuumed_and_the_first_statement_is_warm() {
     let report = quick(&sandbox, &installation(), "--counter buffers", &words);
     assert_eq!(buffers(&report), [3.0; 2]);
     assert_eq!(report["workload"]["upkeep"], json!(["VACUUM public.t", "ANALYZE public.t"]));
+    let function = format!(
+        "{TABLE}; CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN ({LOOKUP}); END'"
+    );
+    let words = ["--setup", &function, "--sql", "SELECT f()", "--sql", "SELECT f()"];
+    assert_eq!(buffers(&quick(&sandbox, &installation(), "--counter buffers", &words)), [3.0; 2]);
     let is_untouched = "SELECT 1 / (count(*) + pg_relation_size('t', 'vm') = 0)::int FROM pg_stats WHERE tablename = 't'";
     quick(&sandbox, &installation(), "--no-analyze", &["--setup", TABLE, "--sql", is_untouched]);
 }
@@ -51,12 +56,12 @@ fn what_the_setup_sets_reaches_the_steps_unless_it_is_a_dumps_own() {
     sandbox.write(
         "load.sql",
         "SET check_function_bodies = false;\nSET client_min_messages = warning;\nSET row_security = off;\n\
-         CREATE SCHEMA \"my app\";\nSET search_path = \"my app\", public;\nSET app.tenant = 'a\\b c';\nSET work_mem = '9MB';",
+         CREATE SCHEMA \"my app\";\nSET search_path = \"my app\", public;\nSET app.tenant = 'a\\b c';\nSET work_mem = '9MB';\nLOAD 'plpgsql';",
     );
     let setup = "CREATE TABLE t(); LOAD 'auto_explain'; SET enable_seqscan = off; CREATE ROLE r SUPERUSER; SET ROLE r";
     let check = r"SELECT 1 / (current_setting('app.tenant') = 'a\b c' AND current_setting('row_security')::bool AND current_user = 'r'
         AND current_setting('work_mem') = '2MB' AND NOT current_setting('enable_seqscan')::bool AND to_regclass('t') IS NOT NULL
-        AND current_setting('auto_explain.log_format') = 'text')::int";
+        AND current_setting('plpgsql.check_asserts')::bool AND current_setting('auto_explain.log_format') = 'text')::int";
     let options = "--setup-file load.sql --setting work_mem=2MB";
     let report = quick(&sandbox, &installation(), options, &["--setup", setup, "--sql", check]);
     assert_eq!(report["points"][0]["settings"]["base"]["search_path"], "\"my app\", public");

@@ -188,6 +188,8 @@ fn extra_or_missing_diffs_draw_a_warning_and_can_be_picked_by_number() {
         .pgduel("check create-tables --base a --patch lone.diff")
         .exits(2)
         .says("without their content");
+    sandbox.shell("{ echo 'Only in assert builds: check it.'; git -C pg diff v0; } >prose.diff");
+    check(&sandbox, "prose.diff");
     sandbox.shell(
         "mkdir -p scattered/x scattered/y; cp timer.diff scattered/x; git -C pg diff v0 >scattered/y/all.diff
          for files in series/*0001* series/*0002*; do echo 'From a Fri Dec 25 10:00:00 2026'; ./attach base64 $files; done >thread.mbox",

@@ -149,6 +149,8 @@ impl Installation {
                     [".bki", ".sql", ".txt", ".sample"].iter().any(|end| name.ends_with(end))
                 })?,
                 inventory.add(&share.join("extension"), |_| true)?,
+                inventory.add(&share.join("tsearch_data"), |_| true)?,
+                inventory.add(&share.join("timezonesets"), |_| true)?,
                 inventory.add(&root.join("include"), |name| name.starts_with("pg_config"))?,
             ]);
             let programs = inventory.add(&root.join("bin"), |name| {

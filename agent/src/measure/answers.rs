@@ -6,7 +6,8 @@ use crate::{context::PointContext, postgres::Answer};
 use anyhow::Result;
 use pgduel_model::plan::{Expect, Metric, Step};
 use pgduel_model::{Concern, sql};
-use std::collections::BTreeSet;
+use regex::Regex;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 /// Of each arm whose answer is in doubt. They show whether it repeats its own.
 const MORE_RUNS: usize = 2;
@@ -20,6 +21,11 @@ const MANY_ROWS: u64 = 20;
 /// With these, even an arm that happens to repeat its answer need not. Functions may hide others.
 const CHANCE: [&str; 5] =
     ["random", "random_normal", "tablesample", "pg_backend_pid", "inet_client_port"];
+
+static ALL_COLUMNS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(select|distinct|returning|[,.])\s*\*|\btable\b|\bcopy\s+[^\s(]")
+        .expect("the pattern is valid")
+});
 
 /// A utility statement always gives the same tag, and those that describe the server differ by design.
 pub(super) fn has_answer(statement: &str) -> bool {
@@ -58,6 +64,19 @@ fn is_arbitrary(statements: &[String]) -> bool {
     has_word(statements, |word| CHANCE.contains(&word))
         || has_word(statements, |word| ["limit", "fetch"].contains(&word))
             && !has_word(statements, |word| word == "order")
+}
+
+/// Whether two plans may pick other rows among those that sort alike.
+fn may_cut_ties(statements: &[String]) -> bool {
+    has_word(statements, |word| ["limit", "fetch", "row_number"].contains(&word))
+        || has_word(statements, |word| word == "distinct")
+            && has_word(statements, |word| word == "on")
+}
+
+/// Whether it names one of these columns or tables, or may give all of a table's columns.
+fn may_show(statements: &[String], names: &[String]) -> bool {
+    !names.is_empty() && statements.iter().any(|it| ALL_COLUMNS.is_match(it))
+        || has_word(statements, |word| names.iter().any(|name| name == word.trim_matches('"')))
 }
 
 /// Up to that step, apart from what they set.
@@ -145,9 +164,15 @@ pub(super) fn compare(sampler: &mut Sampler) -> Result<()> {
                 .filter_map(|it| it.answers.get(&index))
                 .collect()
         });
-        let only_counts =
-            is_arbitrary(&survey::statements(step)?) || sampler.fixtures.differ_by_chance(arms);
-        if differ([&first, &second], only_counts) {
+        let statements = survey::statements(step)?;
+        let only_counts = is_arbitrary(&statements)
+            || may_show(&statements, &sampler.fixtures.unlike_by_chance(arms));
+        let plans = arms.map(|arm| sampler.surveys[arm].plans.get(&index));
+        // What they are sorted by is then still the same.
+        let is_tie = plans[0] != plans[1]
+            && may_cut_ties(&statements)
+            && first[0].shares_a_column_with(second[0]);
+        if !is_tie && differ([&first, &second], only_counts) {
             let names = arms.map(|arm| &*context.arms[arm].name);
             let finding = finding(names, [first[0], second[0]], suspects.len() <= MOST_WITH_ROWS);
             context.journal.withhold(

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 const PLAN_BYTES: usize = 1_500_000;
 /// It changes with any write that has been committed, and with what a session keeps.
 const STATE_SQL: &str = "SELECT concat_ws(' ', pg_catalog.txid_snapshot_xmax(pg_catalog.txid_current_snapshot()), current_user, \
-     (SELECT md5(string_agg(setting, ',')) FROM pg_catalog.pg_settings), \
+     (SELECT md5(string_agg(name || setting, ',')) FROM pg_catalog.pg_settings WHERE source = 'session'), \
      (SELECT string_agg(name || prepare_time, ',') FROM pg_catalog.pg_prepared_statements), \
      (SELECT count(*) FROM pg_catalog.pg_cursors), (SELECT count(*) FROM pg_catalog.pg_locks WHERE locktype = 'advisory'))";
 /// Whatever statements of these kinds leave behind shows in that state. VACUUM, for one, is not among them.

@@ -13,6 +13,9 @@ const REAL_TOLERANCE: f64 = 1e-3;
 const ROUNDED_TYPES: [u32; 8] = [701, 1700, 1022, 1231, 114, 3802, 2249, 600];
 const ROUNDED_TOLERANCE: f64 = 1e-9;
 
+/// In one sum, the tolerances of many rows would hide a few that are wrong.
+const BUCKETS: u64 = 4096;
+
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)-?\d+(\.\d+)?([eE][-+]?\d+)?").expect("the pattern is valid")
 });
@@ -23,9 +26,10 @@ pub(crate) struct Answer {
     pub rows: u64,
     /// Of all but the numbers that may be rounded.
     hash: u64,
-    /// Of those numbers, each with a weight that follows from the rest of its row.
-    sum: f64,
-    tolerance: f64,
+    /// Of those numbers and of their tolerances, by column and bucket. Each has a weight that follows from the rest of its row.
+    sums: BTreeMap<(usize, u64), [f64; 2]>,
+    /// Of each column alone.
+    column_hashes: Vec<u64>,
     /// For the columns of the statement at hand.
     tolerances: Vec<Option<f64>>,
     /// A value's bytes count in any order, as they must after `array_agg`.
@@ -56,7 +60,9 @@ impl Answer {
 
     pub(super) fn add_row(&mut self, values: &[Option<&[u8]>]) {
         let (mut row, mut numbers) = (DefaultHasher::new(), Vec::new());
+        self.column_hashes.resize(self.column_hashes.len().max(values.len()), 0);
         for (column, value) in values.iter().enumerate() {
+            self.column_hashes[column] = self.column_hashes[column].wrapping_add(hash(value));
             let mut rest = value.map(<[u8]>::to_vec);
             if let (Some(text), Some(Some(tolerance))) = (&mut rest, self.tolerances.get(column)) {
                 let take = |found: &regex::bytes::Captures| match String::from_utf8_lossy(&found[0])
@@ -64,7 +70,8 @@ impl Answer {
                 {
                     Ok(number) if number.is_finite() => {
                         numbers.push((
-                            if self.is_unordered { column } else { numbers.len() },
+                            column,
+                            if self.is_unordered { 0 } else { numbers.len() },
                             number,
                             *tolerance,
                         ));
@@ -78,11 +85,12 @@ impl Answer {
             rest.hash(&mut row);
         }
         self.hash = self.hash.wrapping_add(row.finish());
-        for (place, number, tolerance) in numbers {
+        for (column, place, number, tolerance) in numbers {
             let weight = 1.0 + hash((row.finish(), place)) as f64 / u64::MAX as f64;
+            let [sum, slack] = self.sums.entry((column, row.finish() % BUCKETS)).or_default();
             // This makes the tolerance relative for large numbers, and absolute near zero.
-            self.sum += weight * number.asinh();
-            self.tolerance += weight * tolerance;
+            *sum += weight * number.asinh();
+            *slack += weight * tolerance;
         }
         self.keep(values);
     }
@@ -108,8 +116,16 @@ impl Answer {
     }
 
     pub(crate) fn equals(&self, other: &Self) -> bool {
-        (self.rows, self.hash) == (other.rows, other.hash)
-            && (self.sum - other.sum).abs() <= self.tolerance.max(other.tolerance)
+        let is_near = |(key, [sum, slack]): (_, &[f64; 2])| {
+            other.sums.get(key).is_some_and(|other| (sum - other[0]).abs() <= slack.max(other[1]))
+        };
+        (self.rows, self.hash, self.sums.len()) == (other.rows, other.hash, other.sums.len())
+            && self.sums.iter().all(is_near)
+    }
+
+    pub(crate) fn shares_a_column_with(&self, other: &Self) -> bool {
+        self.rows == other.rows
+            && self.column_hashes.iter().zip(&other.column_hashes).any(|(own, other)| own == other)
     }
 
     /// One of those that were kept.
@@ -132,6 +148,20 @@ mod tests {
         rows.iter().for_each(|row| answer.add_row(&row.map(|it| Some(it.as_bytes()))));
         answer.add_tag(&format!("SELECT {}", rows.len()));
         answer
+    }
+
+    #[test]
+    fn one_wrong_number_shows_among_many_rows() {
+        let ranks = |last: &str| {
+            let mut answer = Answer::new(0, false);
+            answer.describe([23, 700].into_iter());
+            for id in 0..20_000 {
+                let rank = if id == 7 { last } else { "0.06" };
+                answer.add_row(&[Some(id.to_string().as_bytes()), Some(rank.as_bytes())]);
+            }
+            answer
+        };
+        assert!(ranks("0.06").equals(&ranks("0.0600001")) && !ranks("0.06").equals(&ranks("0")));
     }
 
     #[test]

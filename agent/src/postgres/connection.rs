@@ -46,7 +46,7 @@ pub(crate) struct Connection {
 impl Connection {
     pub(super) fn open(
         path: &Path,
-        database: &str,
+        login: &super::Login,
         account: &Account,
         cancel: &Cancel,
         deadline: Instant,
@@ -54,7 +54,11 @@ impl Connection {
         let socket = account.acting(|| Ok(net::UnixStream::connect(path)?))?;
         socket.set_nonblocking(true)?;
         let mut config = Config::new();
-        config.user(super::USER).dbname(database).application_name("pgduel");
+        config
+            .user(super::USER)
+            .dbname(&login.database)
+            .options(login.options())
+            .application_name("pgduel");
         let (client, driver) = block_on(cancel, async {
             let opening = config.connect_raw(UnixStream::from_std(socket.try_clone()?)?, NoTls);
             tokio::time::timeout_at(deadline.into(), opening).await?.map_err(describe)

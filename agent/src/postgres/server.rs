@@ -136,8 +136,8 @@ impl<'a> Server<'a> {
 
     fn connect_to(&mut self, database: &str) -> Result<Connection> {
         let Workspace { account, cancel, .. } = self.workspace;
-        let open =
-            |path: &Path, deadline| Connection::open(path, database, account, cancel, deadline);
+        let login = &Login { database: database.to_owned(), ..self.login.clone() };
+        let open = |path: &Path, deadline| Connection::open(path, login, account, cancel, deadline);
         self.once_up(open, Connection::backend)
     }
 
@@ -209,7 +209,7 @@ impl<'a> Server<'a> {
     pub(crate) fn check_serving(&mut self) -> Result<()> {
         let Workspace { account, cancel, .. } = self.workspace;
         let deadline = Instant::now() + START_TIMEOUT;
-        match Connection::open(&self.socket, super::USER, account, cancel, deadline) {
+        match Connection::open(&self.socket, &Login::default(), account, cancel, deadline) {
             Ok(session) => session.close(),
             // Only a living server says that it has too many clients, for one.
             Err(error)

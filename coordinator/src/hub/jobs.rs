@@ -6,7 +6,7 @@ use crate::store::Batch;
 use pgduel_model::event::unix_seconds;
 use pgduel_model::job::{self, Job, JobId, LOCAL_AGENT, Origin, Selector, Task};
 use pgduel_model::{Digest, limits, results::JobRecord};
-use pgduel_proto::wire::{self, JobStatus, TaskStatus};
+use pgduel_proto::wire::{JobStatus, TaskStatus};
 use std::time::SystemTime;
 use tonic::Status;
 

@@ -60,6 +60,9 @@ pub struct Comparison {
     is_decided: bool,
 }
 
+/// One sample that the host has delayed moves the totals by less than so many margins.
+const GROSS_MARGINS: f64 = 5.0;
+
 /// How one measure's pairs are judged.
 pub(super) struct Rules {
     pub looks: Vec<Look>,
@@ -154,12 +157,14 @@ impl Contrasts {
 impl Comparison {
     pub(super) fn new(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> Self {
         // Sampling ends once a count is known as closely as a time would be.
-        let mut comparison = Self::by_ranks(samples, layouts, rules);
+        let (mut comparison, is_gross) = Self::by_ranks(samples, layouts, rules);
         if rules.is_count {
             super::counts::complete(&mut comparison, samples, rules);
             comparison.is_decided |= comparison.is_exact && rules.gate.is_none();
         }
-        if let Some(totals) = comparison.tail {
+        if comparison.tail.is_some() && !is_gross {
+            comparison.verdict = Verdict::Unclear;
+        } else if let Some(totals) = comparison.tail {
             let size = match comparison.difference {
                 Some(_) => format!("{totals:+.3e}"),
                 None => format!("{}%", super::percent(totals)),
@@ -187,7 +192,8 @@ impl Comparison {
         matches!(self.verdict, Verdict::Better | Verdict::Worse)
     }
 
-    fn by_ranks(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> Self {
+    /// Also says whether the totals do more than leave a verdict of `Same` unproven.
+    fn by_ranks(samples: [&[f64]; 2], layouts: &[Option<usize>], rules: &Rules) -> (Self, bool) {
         let completed = rules.looks.iter().rfind(|look| look.pairs <= samples[0].len());
         let Look { pairs, alpha } =
             completed.copied().unwrap_or(Look { pairs: samples[0].len(), ..rules.looks[0] });
@@ -216,7 +222,11 @@ impl Comparison {
         let hides_loss = |(asked, test): (Gate, GateTest)| {
             contrasts.are_ratios && test.is_cleared && loss_in_all > asked.threshold
         };
-        let has_tail = has_tail || rules.gate.zip(gate).is_some_and(hides_loss);
+        let hides_loss = rules.gate.zip(gate).is_some_and(hides_loss);
+        let has_tail = has_tail || hides_loss;
+        let is_gross = hides_loss
+            || verdict != Verdict::Unclear
+            || contrasts.of_totals.abs() > GROSS_MARGINS * contrasts.margin;
         // No number of pairs undoes a rounding.
         let (if_exact, _) =
             contrasts.verdict(unrounded.map(|it| contrasts.shown(it)), rules.better);
@@ -226,7 +236,7 @@ impl Comparison {
         // So few pairs would miss a rare loss too often, so only a plain change ends there.
         let is_early = rules.looks.last().is_some_and(|last| pairs < last.pairs / 4);
         let is_plain = verdict != Verdict::Same && p_value.is_some_and(|p| p <= PLAIN_CHANGE);
-        Self {
+        let comparison = Self {
             pairs,
             alpha,
             change: estimate.filter(|_| contrasts.are_ratios),
@@ -241,7 +251,8 @@ impl Comparison {
             is_decided: (verdict != Verdict::Unclear || if_exact != Verdict::Unclear)
                 && (is_plain || !is_early)
                 && is_gate_decided,
-        }
+        };
+        (comparison, is_gross)
     }
 
     pub(super) fn is_decided(&self) -> bool {

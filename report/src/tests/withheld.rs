@@ -49,6 +49,13 @@ fn gate_clears_only_where_the_totals_agree() {
 }
 
 #[test]
+fn one_delayed_sample_leaves_a_row_unclear_and_the_gate_clear() {
+    let record = || plainly(|pair| if pair == 5 { 1.35 } else { 1.0 });
+    assert_eq!(outcome(record()), json!(["unclear", false, true]));
+    assert!(codes(&record()).contains(&"totals-differ".to_owned()));
+}
+
+#[test]
 fn control_that_differs_withholds_every_other_verdict() {
     let mut record = plainly(|_| 1.2);
     let control =

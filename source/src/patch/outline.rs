@@ -81,6 +81,8 @@ impl Outline {
     fn read(mut reader: Reader) -> Result<Self, String> {
         let mut outline = Self::default();
         let (mut is_in_prose, mut is_signed) = (true, false);
+        // git leaves no file out, so there "Only in" begins a line of prose.
+        let is_by_git = reader.lines.iter().any(|line| line.starts_with(b"diff --git "));
         // The files, insertions and deletions that a diffstat promises, less those seen since.
         let mut owed: Option<[usize; 3]> = None;
         while let Some(line) = reader.line() {
@@ -114,7 +116,7 @@ impl Outline {
                 reader.at += 1;
                 return Err(reader.damaged());
             } else if let Some(rest) =
-                line.strip_prefix(b"Only in ").filter(|rest| rest.contains(&b':'))
+                line.strip_prefix(b"Only in ").filter(|rest| rest.contains(&b':') && !is_by_git)
             {
                 outline.lone_files.push(String::from_utf8_lossy(rest).replacen(": ", "/", 1));
             } else if let Some(numbers) = DIFFSTAT.captures(line) {

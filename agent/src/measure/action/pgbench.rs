@@ -91,7 +91,8 @@ fn script_options(
     }
     let texts = pgbench.texts().cloned().map(String::from);
     let scaled: Vec<_> = texts.filter(|text| USES_SCALE.is_match(text)).collect();
-    if !scaled.is_empty() && !pgbench.has_option("--scale") {
+    let is_defined = pgbench.args.iter().any(|word| word.starts_with("--define=scale="));
+    if !scaled.is_empty() && !pgbench.has_option("--scale") && !is_defined {
         let scale = branches(server)?;
         anyhow::ensure!(
             scale.is_some() || scaled.iter().all(|text| SETS_SCALE.is_match(text)),

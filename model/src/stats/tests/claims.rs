@@ -42,8 +42,8 @@ fn rare_large_loss_that_was_sampled_is_never_called_the_same() {
         same += usize::from(row.verdict == Verdict::Same);
         // One in 48 makes about the margin.
         assert!(row.verdict != Verdict::Same || doubled <= row.pairs / 48, "{doubled} of {row:?}");
-        assert!(row.verdict != Verdict::Unclear || doubled > 8, "{row:?}");
-        assert_eq!(row.verdict == Verdict::Withheld, row.tail.is_some());
+        assert!(row.verdict != Verdict::Unclear || doubled > 8 || row.tail.is_some(), "{row:?}");
+        assert_eq!(row.verdict == Verdict::Withheld, row.tail.is_some_and(|it| it > 0.1));
     }
     // 12 pairs miss it altogether in 28% of runs.
     println!("same in {same} of 500");
