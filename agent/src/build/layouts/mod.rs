@@ -83,12 +83,10 @@ pub(crate) fn draw(arms: &[Built], workspace: &Workspace, mut random: fastrand::
         await_until_fewer(workspace, &mut running, host::cores())?;
         let folder = staging.join(number.to_string());
         let (padding, product) = (folder.join("padding.c"), folder.join("bin").join(&link.name));
-        // It alone moves a module of one object, and the members of an archive.
-        let bytes = PADDING_STEP * random.usize(1..=PADDING_STEPS);
         account.acting(|| {
             fs::create_dir_all(folder.join("bin"))?;
             fs::create_dir(folder.join("lib"))?;
-            Ok(fs::write(&padding, format!("__asm__(\".text\\n.space {bytes}\");\n"))?)
+            Ok(fs::write(&padding, padding_code(&mut random))?)
         })?;
         let mut command = workspace.tool("env");
         command.args(link.shuffled(&mut random, &padding, &product));
@@ -109,6 +107,16 @@ pub(crate) fn draw(arms: &[Built], workspace: &Workspace, mut random: fastrand::
         }
     }
     workspace.remove(&staging)
+}
+
+/// It alone moves a module of one object, and the members of an archive. A linker that drops unused
+/// code keeps a constructor.
+fn padding_code(random: &mut fastrand::Rng) -> String {
+    let bytes = PADDING_STEP * random.usize(1..=PADDING_STEPS);
+    format!(
+        "__attribute__((constructor)) static void pgduel_padding(void) \
+         {{ volatile int never = 0; if (never) __asm__(\".space {bytes}\"); }}\n"
+    )
 }
 
 struct Linker {
