@@ -37,7 +37,9 @@ measure = 'libpq'
 metric = 'result'
 sql = 'TABLE client'
 [[step]]
-server = 'restart'
+server = 'stop'
+[[step]]
+server = 'start'
 "#
         );
         let steps = client + &mapped("server", "bin/postgres") + &mapped("module", "plpgsql.so");
