@@ -71,6 +71,11 @@ fn track_names_a_loss_once_and_goes_on_where_it_stopped() {
         [Some(0.0), Some(0.0), Some(0.0), None, Some(0.0)]
     );
     assert_eq!(commits[1]["job"], commits[2]["job"]);
+    let is_known = |job: u32| {
+        let report = sandbox.pgduel(&format!("report {job} --format json")).stdout;
+        report.contains("already-measured")
+    };
+    assert!((1..=4).any(is_known));
 
     commit(&sandbox, &[("Slow down", "110\nd"), ("Later", "110\ne")]);
     let track = track.replace("master~4", "master~6");

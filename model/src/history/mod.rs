@@ -70,6 +70,9 @@ pub struct Mark {
     pub built: Option<Built>,
     /// Why the commit has no result.
     pub error: Option<String>,
+    /// Some of its rows are missing, because their verdicts are withheld.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withheld: bool,
     /// None for a build that was known.
     pub rows: Vec<Row>,
 }
@@ -154,26 +157,33 @@ impl Mark {
                 )),
                 fingerprints: [anchor.fingerprint, own.fingerprint],
             });
-            let mut rows = Vec::new();
+            let (mut rows, mut doubt) = (Vec::new(), None);
             for (point, taken) in results
                 .points
                 .iter()
                 .filter(|_| error.is_none())
                 .filter_map(|(index, it)| Some((plan.points.get(*index)?, it)))
             {
-                rows.extend(Series::all(point, &taken.choices, &taken.rounds).iter().filter_map(
-                    |series| {
-                        let (measure, judgement) = (series.measure, series.judge([0, 1]));
-                        Row::new(
-                            &point.params,
-                            &measure.name,
-                            measure.better,
-                            judgement.standing(),
-                            results.is_on_layouts(series),
-                        )
-                    },
-                ));
+                for series in Series::all(point, &taken.choices, &taken.rounds) {
+                    let (measure, judgement) = (series.measure, series.judge([0, 1]));
+                    let comparison = judgement.standing();
+                    // A scan gives no verdict, so one far sample only makes its reading rough.
+                    let is_rough = purpose == Purpose::Scan && comparison.tail.is_some();
+                    if let Some(reason) = comparison.withheld.as_ref().filter(|_| !is_rough) {
+                        doubt = Some(limits::clip(&reason.message, 300));
+                        continue;
+                    }
+                    rows.extend(Row::new(
+                        &point.params,
+                        &measure.name,
+                        measure.better,
+                        comparison,
+                        results.is_on_layouts(&series),
+                    ));
+                }
             }
+            let is_withheld = doubt.is_some();
+            let error = error.or(doubt.filter(|_| rows.is_empty()));
             Some(Self {
                 job: job.id,
                 series: job.name.clone(),
@@ -183,6 +193,7 @@ impl Mark {
                 commits: commits.clone(),
                 built,
                 error,
+                is_withheld,
                 rows,
             })
         };

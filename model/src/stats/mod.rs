@@ -31,7 +31,7 @@ pub use suite::{Summary, summaries};
 /// The guarantee over all looks at one comparison.
 pub const CONFIDENCE: f64 = 0.95;
 
-/// A little more than layout alone has moved a timing; `docs/figures.md` has the measurement.
+/// A little more than the 2.3% by which layout alone has moved a timing.
 pub const LAYOUT_SHIFT: f64 = 0.03;
 
 /// A value, with its interval where there are samples enough for one.

@@ -117,8 +117,9 @@ impl Duel for Duels<'_> {
         }
         let (report, public) = (Report::of(&record), record.without_secrets().plan);
         let points = public.points.iter().zip(results.points.values());
+        let remarks = [report.warnings(), report.notes()].concat();
         let rows = points.flat_map(|(point, taken)| {
-            Row::all(job, point, taken, report.warnings(), |series| results.is_on_layouts(series))
+            Row::all(job, point, taken, &remarks, |series| results.is_on_layouts(series))
         });
         let followed = terms.like.map(|row| &row.measure).or(measure);
         Ok(rows.filter(|row| followed.is_none_or(|name| *name == row.measure)).collect())

@@ -124,18 +124,17 @@ fn size(row: &Row) -> f64 {
 fn largest_change(rows: Vec<Row>) -> Result<Row> {
     let seen: String = rows.iter().map(|row| format!("\n  {}", describe(row))).collect();
     // The search halves a ratio, which a difference does not have.
-    let called = rows.into_iter().filter(|row| {
-        row.comparison.change.is_some()
-            && matches!(row.comparison.verdict, Verdict::Better | Verdict::Worse)
-    });
+    let called = rows
+        .into_iter()
+        .filter(|row| row.comparison.change.is_some() && row.comparison.is_called());
     called.max_by(|a, b| size(a).total_cmp(&size(b))).with_context(|| {
         format!("the ends do not clearly differ by a ratio, so there is nothing to bisect:{seen}")
     })
 }
 
-/// Whether the loss is over the threshold, and whether that is sure.
+/// Whether the loss is over the threshold, and whether that is sure. A withheld verdict tells nothing.
 fn is_past(row: &Row, threshold: f64) -> Option<(bool, bool)> {
-    let change = row.comparison.change?.value;
+    let change = row.comparison.change.filter(|_| row.comparison.withheld.is_none())?.value;
     let loss = if row.better == Better::Lower { change } else { -change };
     let outcomes = stats::gate_outcomes(&[row.comparison.gate], Gate { threshold, rows: 1 });
     Some((loss > threshold, outcomes != [GateOutcome::Undecided]))

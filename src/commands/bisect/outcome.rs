@@ -24,7 +24,8 @@ pub(super) fn describe(row: &Row) -> String {
     let change = row.comparison.change.map_or("no ratio".into(), |change| change.to_string());
     let params = pgduel_model::describe_params(&row.params);
     let at = if params.is_empty() { params } else { format!(" at {params}") };
-    format!("{}{at}: {change}", row.measure)
+    let withheld = row.comparison.withheld.as_ref().map(|it| format!(", withheld. {}", it.message));
+    format!("{}{at}: {change}{}", row.measure, withheld.unwrap_or_default())
 }
 
 fn list(commits: &[&Commit]) -> String {
@@ -86,7 +87,7 @@ impl Outcome<'_> {
         {
             lines.push(format!("{label} (job {}):\n  {}", row.job, describe(row)));
         }
-        lines.extend(self.warnings().iter().map(|warning| format!("warning: {}", warning.message)));
+        lines.extend(self.warnings().iter().map(Warning::to_string));
         lines.join("\n") + "\n"
     }
 
@@ -94,8 +95,10 @@ impl Outcome<'_> {
         let change = |row: &Row| {
             let change = row.comparison.change;
             let (low, high) = change.and_then(|change| change.interval).unzip();
-            json!({ "job": row.job.to_string(), "change": change.map(|it| it.value), "low": low, "high": high })
+            json!({ "job": row.job.to_string(), "change": change.map(|it| it.value), "low": low, "high": high, "withheld": row.comparison.withheld })
         };
+        let (notes, warnings): (Vec<_>, Vec<_>) =
+            self.warnings().into_iter().partition(Warning::is_note);
         json!({
             "first_changed": self.first_changed().map(|commit| &commit.hash),
             "candidates": self.candidates.iter().map(|commit| &commit.hash).collect::<Vec<_>>(),
@@ -104,7 +107,8 @@ impl Outcome<'_> {
             "measure": self.whole.measure,
             "ends": change(&self.whole),
             "commit": change(&self.own),
-            "warnings": self.warnings(),
+            "warnings": warnings,
+            "notes": notes,
         })
     }
 }

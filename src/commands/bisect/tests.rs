@@ -1,12 +1,12 @@
 //! The whole search, on simulated timings.
 
 use super::*;
-use pgduel_model::Digest;
-use pgduel_model::event::{Choice, Reading};
+use pgduel_model::event::{Choice, Doubt, Reading};
 use pgduel_model::job::JobId;
 use pgduel_model::plan::{Pace, Source};
 use pgduel_model::results::PointResults;
 use pgduel_model::spec::{self, Anchor, Inputs, Overrides, Patches};
+use pgduel_model::{Concern, Digest};
 
 const STEP: f64 = 0.03;
 const LAYOUT_DEVIATION: f64 = 0.006;
@@ -16,6 +16,8 @@ struct Simulation {
     random: fastrand::Rng,
     culprit: usize,
     has_layouts: bool,
+    /// Any job with this commit gives another answer.
+    broken: Option<usize>,
 }
 
 impl Inputs for Simulation {
@@ -50,7 +52,12 @@ impl Duel for Simulation {
         let mut plan = spec::plan("spec", text, &Overrides::default(), self)?;
         terms.apply(&mut plan)?;
         let point = &plan.points[0];
-        let choice = Choice::new(Pace::ALTERNATE, None, "");
+        let mut choice = Choice::new(Pace::ALTERNATE, None, "");
+        if commits.iter().any(|commit| commit.subject.parse().ok() == self.broken) {
+            choice
+                .doubts
+                .push(Doubt { arms: Vec::new(), reason: Concern::AnswersDiffer.warning("") });
+        }
         let mut taken = PointResults { choices: vec![choice], ..Default::default() };
         while let Some((_, mut round)) =
             stats::next_round(point, &taken.choices, &taken.rounds).round(point, 0, 0)
@@ -78,19 +85,50 @@ impl Duel for Simulation {
     }
 }
 
+fn history(seed: u64) -> Vec<Commit> {
+    let commit = |place: usize| Commit {
+        hash: Digest::of_value(&(seed, place)).to_string(),
+        subject: place.to_string(),
+    };
+    (0..64).map(commit).collect()
+}
+
+#[tokio::test]
+async fn commit_without_a_verdict_is_never_named_and_each_doubt_is() {
+    let commits = history(0);
+    let search = |broken| {
+        find(
+            &commits,
+            Simulation {
+                random: fastrand::Rng::with_seed(1),
+                culprit: 20,
+                has_layouts: true,
+                broken,
+            },
+        )
+    };
+    assert!(search(Some(63)).await.err().unwrap().to_string().contains("withheld"));
+    let mut outcome = search(Some(20)).await.unwrap();
+    assert_eq!((outcome.first_changed().is_none(), outcome.candidates.len()), (true, 2));
+
+    outcome.unsure.push(&commits[1]);
+    outcome.own.comparison.verdict = Verdict::Unclear;
+    let json = outcome.to_json();
+    assert_eq!(
+        [0, 1].map(|at| &json["notes"][at]["code"]),
+        ["bisect-unconfirmed", "bisect-unsure"]
+    );
+}
+
 #[tokio::test]
 async fn small_step_amid_layout_noise_is_never_pinned_on_the_wrong_commit() {
     for has_layouts in [true, false] {
         let (mut right, mut wrong) = (0, 0);
         for seed in 0..300 {
-            let commit = |place: usize| Commit {
-                hash: Digest::of_value(&(seed, place)).to_string(),
-                subject: place.to_string(),
-            };
-            let (commits, mut random) =
-                (Vec::from_iter((0..64).map(commit)), fastrand::Rng::with_seed(seed));
+            let (commits, mut random) = (history(seed), fastrand::Rng::with_seed(seed));
             let culprit = random.usize(1..commits.len());
-            let outcome = find(&commits, Simulation { random, culprit, has_layouts }).await;
+            let outcome =
+                find(&commits, Simulation { random, culprit, has_layouts, broken: None }).await;
             match outcome.ok().and_then(|outcome| {
                 outcome.first_changed().map(|it| it.hash == commits[culprit].hash)
             }) {

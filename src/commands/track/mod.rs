@@ -50,6 +50,7 @@ pub(super) async fn track(
     check_branch(repo, &marks, &line[line.len() - 1]).map_err(bad_input)?;
     let hosts = hosts::find(context, on, &marks).await?;
 
+    let earlier_marks = marks.len();
     let ends = [line[0].position, line[line.len() - 1].position];
     loop {
         let chosen: Vec<_> = line
@@ -93,7 +94,13 @@ pub(super) async fn track(
         &note,
         serde_json::to_vec(&losses(&marks, 0.0).union(&reported).collect::<Vec<_>>())?,
     )?;
-    Ok(if has_new_loss { Exit::Worse } else { Exit::Done })
+    let is_undecided =
+        fail_if_worse.is_some() && marks[earlier_marks..].iter().any(|mark| mark.is_withheld);
+    Ok(match (has_new_loss, is_undecided) {
+        (true, _) => Exit::Worse,
+        (_, true) => Exit::Undecided,
+        _ => Exit::Done,
+    })
 }
 
 /// Commits are put in order by their depth, which two branches have in common.
