@@ -252,7 +252,7 @@ fn small_change_between_binaries_brings_up_layouts_and_a_moving_control_discredi
 }
 
 #[test]
-fn layouts_rule_out_their_warning_only_if_they_cover_all_code_that_differs() {
+fn layouts_rule_out_their_note_only_if_they_cover_all_code_that_differs() {
     let warns = |fixed: [&str; 2]| {
         let mut events = events(("linux", "x86_64"), "same", 0.02, 500);
         for (number, event) in events.iter_mut().enumerate() {
@@ -265,7 +265,7 @@ fn layouts_rule_out_their_warning_only_if_they_cover_all_code_that_differs() {
         }
         let mut record = record(SPEC);
         add(&mut record, State::Done, vec![("tux", events)]);
-        Report::of(&record).warnings.iter().any(|warning| warning.code == "layout")
+        Report::of(&record).notes.iter().any(|note| note.code == "layout")
     };
     assert_eq!([warns(["a", "a"]), warns(["a", "b"])], [false, true]);
 }
