@@ -44,7 +44,7 @@ fn refusal_names_the_largest_size_that_fits() {
     let run = |options: &str| {
         sandbox.run(&spec, &format!("--base {} --memory 1GB --pairs 1 {options}", installation()))
     };
-    // Of 1,024 MB, 28 are the newest server's own, and the buffers' descriptors take 2% of them again.
+    // Of 1,024 MB, 29 are the newest server's own, and the buffers' descriptors take 2% of them again.
     run("").exits(1).says("largest size that fits is about n=650.");
     run("--setting shared_buffers=500MB").exits(1).says("about n=480.");
     run("--set n=650").exits(0);

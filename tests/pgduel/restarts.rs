@@ -66,7 +66,7 @@ fn cold_start_reads_from_the_disk_or_gets_no_verdict() {
 
     if std::env::consts::OS == "linux" {
         let in_memory = Sandbox::within("/dev/shm").run(&two_arms(&spec), "--pairs 1").exits(0);
-        assert_eq!(withheld(&in_memory.json()), ["not-cold"]);
+        assert_eq!(withheld(&in_memory.json()), ["not-cold"; 2]);
     }
 }
 
