@@ -229,7 +229,7 @@ fn mistakes_are_refused_by_name() {
             "[[step]]\npgbench = { clients = 2 }\n[build]",
             "one of: script, file, builtin",
         ),
-        ("measure = \"query\"", "measure = 'q'\nexpect.same = false", "is a value, or"),
+        ("measure = \"query\"", "measure = 'q'\nexpect = {}", "is a value, `{ same"),
         ("[build]", "[fixture]\ninitdb = ['--waldir=/x']\n[build]", "initdb without --waldir"),
         ("[build]", "[fixture]\ninitdb = '-k --locale=C'\n[build]", "an item of its own"),
         ("[build]", "[needs]\ndisk = 5\n[build]", "not a size"),

@@ -236,6 +236,10 @@ impl Comparison {
         // So few pairs would miss a rare loss too often, so only a plain change ends there.
         let is_early = rules.looks.last().is_some_and(|last| pairs < last.pairs / 4);
         let is_plain = verdict != Verdict::Same && p_value.is_some_and(|p| p <= PLAIN_CHANGE);
+        // More pairs may yet show that such a change lies within the margin.
+        let is_slight = matches!(verdict, Verdict::Better | Verdict::Worse)
+            && contrasts.are_ratios
+            && estimate.is_some_and(|it| it.value.abs() < contrasts.margin);
         let comparison = Self {
             pairs,
             alpha,
@@ -250,6 +254,7 @@ impl Comparison {
             gate,
             is_decided: (verdict != Verdict::Unclear || if_exact != Verdict::Unclear)
                 && (is_plain || !is_early)
+                && !is_slight
                 && is_gate_decided,
         };
         (comparison, is_gross)
