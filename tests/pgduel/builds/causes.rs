@@ -17,7 +17,7 @@ const HISTORY: &str = r#"
 "#;
 
 const SPEC: &str = "build.layouts = 0\n\
-                    step = [{ measure = 'time', sql = 'SELECT pi()' },\n\
+                    step = [{ measure = 'time', sql = 'SELECT pi()', expect.same = false },\n\
                     { measure = 'value', sql = 'SELECT pi()', metric = 'result', better = 'higher' }]";
 
 impl Builder {
