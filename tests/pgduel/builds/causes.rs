@@ -61,7 +61,11 @@ impl Builder {
         assert_fields_kept("profile", [&report["profiles"][1]]);
         let shrank = |function: &serde_json::Value| {
             let shares = numbers(&function["with_callees"]);
-            function["name"].as_str().unwrap().starts_with("heap") && shares[1] < 0.75 * shares[0]
+            // Chance decides which of the scan's functions are listed.
+            let name = function["name"].as_str().unwrap();
+            let is_scan =
+                ["heap", "getRelationsInNamespace", "page_collect"].map(|it| name.starts_with(it));
+            is_scan.contains(&true) && shares[1] < 0.75 * shares[0]
         };
         assert!(functions.iter().any(shrank), "{functions:?}");
         assert!(read(self.0.path("profile.html")).contains("<title>heap_getnext: "));
