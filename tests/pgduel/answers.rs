@@ -35,10 +35,7 @@ fn wrong_answer_is_shown_and_neither_wins_nor_passes_the_gate() {
         .prints("has the row")
         .prints("20000")
         .stdout;
-    assert!(
-        !["m: a", "m: b", "m: c"].iter().any(|it| text.contains(&format!("% on {it}"))),
-        "{text}"
-    );
+    assert!(text.contains("is left without a verdict in"), "{text}");
     assert_eq!(
         withheld(&sandbox.json("report 1 --baseline gin_fuzzy_search_limit-100"))[0],
         "answers-differ"
