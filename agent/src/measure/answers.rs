@@ -1,13 +1,13 @@
 //! Withholds the verdict on an arm that may be fast because it is wrong.
 
 use super::sampler::Sampler;
-use super::survey::{self, Brief};
+use super::survey::{self, Brief, Suspect};
 use crate::{context::PointContext, postgres::Answer};
 use anyhow::Result;
 use pgduel_model::plan::{Expect, Metric, Step};
 use pgduel_model::{Concern, sql};
 use regex::Regex;
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::sync::LazyLock;
 
 /// Of each arm whose answer is in doubt. They show whether it repeats its own.
 const MORE_RUNS: usize = 2;
@@ -129,24 +129,15 @@ fn finding(names: [&str; 2], answers: [&Answer; 2], shows_rows: bool) -> String 
 pub(super) fn compare(sampler: &mut Sampler) -> Result<()> {
     let context = sampler.context;
     let all_arms = 0..context.arms.len();
-    let pairs = all_arms.clone().flat_map(|second| (0..second).map(move |first| [first, second]));
-    let steps = sampler.steps();
-    let is_suspect = |&(step, arms): &(usize, [usize; 2])| {
+    let is_suspect = |&(step, arms): &Suspect| {
         let [first, second] = arms.map(|arm| sampler.surveys[arm].answers.get(&step));
         first.zip(second).is_some_and(|(a, b)| !a.equals(b)) && run_the_same(context, arms, step)
     };
-    let suspects: Vec<_> = pairs
-        .flat_map(|arms| steps.iter().map(move |(step, _)| (*step, arms)))
-        .filter(is_suspect)
-        .collect();
+    let suspects = survey::suspects(sampler, is_suspect);
     // By arm. All run once before any runs twice, so that the clock meets them alike.
     let mut again: Vec<Vec<_>> = all_arms.clone().map(|_| Vec::new()).collect();
     for arm in (0..MORE_RUNS).flat_map(|_| all_arms.clone()) {
-        let steps: BTreeSet<_> = suspects
-            .iter()
-            .filter(|(_, arms)| arms.contains(&arm))
-            .map(|(step, _)| *step)
-            .collect();
+        let steps = survey::suspect_steps(&suspects, arm);
         let rows_kept =
             if again[arm].is_empty() { ROWS_KEPT / (2 * suspects.len()).max(1) } else { 0 };
         again[arm].push(survey::of_arm(

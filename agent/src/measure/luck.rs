@@ -1,11 +1,10 @@
 //! Withholds the verdict where the arms' plans differ by the luck of ANALYZE's sample.
 
 use super::sampler::Sampler;
-use super::survey::{self, Brief};
+use super::survey::{self, Brief, Suspect};
 use crate::postgres::Session;
 use anyhow::Result;
 use pgduel_model::Concern;
-use std::collections::BTreeSet;
 
 /// Two arms that have drawn different plans both repeat their own so often at most once in a thousand times.
 const DRAWS: usize = 5;
@@ -17,23 +16,14 @@ pub(super) fn rule_out(sampler: &mut Sampler) -> Result<()> {
         return Ok(());
     }
     let all_arms = 0..context.arms.len();
-    let pairs = all_arms.clone().flat_map(|second| (0..second).map(move |first| [first, second]));
-    let steps = sampler.steps();
-    let is_suspect = |&(step, arms): &(usize, [usize; 2])| {
+    let is_suspect = |&(step, arms): &Suspect| {
         let [first, second] = arms.map(|arm| sampler.surveys[arm].plans.get(&step));
         first != second && !fixtures.are_shared(arms)
     };
-    let suspects: Vec<_> = pairs
-        .flat_map(|arms| steps.iter().map(move |(step, _)| (*step, arms)))
-        .filter(is_suspect)
-        .collect();
+    let suspects = survey::suspects(sampler, is_suspect);
     let mut fickle = Vec::new();
     for arm in all_arms {
-        let steps: BTreeSet<_> = suspects
-            .iter()
-            .filter(|(_, arms)| arms.contains(&arm))
-            .map(|(step, _)| *step)
-            .collect();
+        let steps = survey::suspect_steps(&suspects, arm);
         fickle.push(
             survey::of_arm(
                 sampler,

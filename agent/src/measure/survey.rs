@@ -72,6 +72,21 @@ pub(super) struct Brief {
     pub redraws_statistics: bool,
 }
 
+/// A step, and two arms that differ in it.
+pub(super) type Suspect = (usize, [usize; 2]);
+
+/// Among all steps, for every two arms.
+pub(super) fn suspects(sampler: &Sampler, is_suspect: impl Fn(&Suspect) -> bool) -> Vec<Suspect> {
+    let (arms, steps) = (0..sampler.context.arms.len(), sampler.steps());
+    let pairs = arms.flat_map(|second| (0..second).map(move |first| [first, second]));
+    let all = pairs.flat_map(|arms| steps.iter().map(move |(step, _)| (*step, arms)));
+    all.filter(is_suspect).collect()
+}
+
+pub(super) fn suspect_steps(suspects: &[Suspect], arm: usize) -> BTreeSet<usize> {
+    suspects.iter().filter(|(_, arms)| arms.contains(&arm)).map(|(step, _)| *step).collect()
+}
+
 pub(super) fn statements(step: &Step) -> Result<Vec<String>> {
     Ok(sql::statements(&step.sql, 1)?)
 }
