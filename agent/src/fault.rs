@@ -11,6 +11,26 @@ struct Blamed {
     error: Error,
 }
 
+/// Where an error arose.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub(crate) struct Place {
+    pub arm: usize,
+    /// Its index, and how long it had run.
+    pub step: Option<(usize, std::time::Duration)>,
+    pub text: String,
+}
+
+impl Place {
+    pub(crate) fn of(arm: usize, name: &str) -> Self {
+        Self::saying(arm, format!("arm {name}"))
+    }
+
+    pub(crate) fn saying(arm: usize, text: String) -> Self {
+        Self { arm, step: None, text }
+    }
+}
+
 pub(crate) trait Blame<T> {
     fn blame(self, fault: Fault) -> Result<T>;
 }

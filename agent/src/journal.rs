@@ -67,11 +67,13 @@ impl Journal {
         self.record_with(event, None);
     }
 
-    pub(crate) fn record_with(&self, mut event: Event, fault: Option<Fault>) {
+    pub(crate) fn record_with(&self, mut event: Event, blame: Option<(Fault, Vec<usize>)>) {
         self.secrets.borrow().hide_in_event(&mut event);
         let spent =
             Seconds { total: self.started.get().elapsed().as_secs_f64(), ..self.spent.get() };
-        let entry = Entry { fault, ..Entry::new(unix_seconds(SystemTime::now()), spent, event) };
+        let (fault, arms) = blame.unzip();
+        let entry =
+            Entry { fault, arms, ..Entry::new(unix_seconds(SystemTime::now()), spent, event) };
         self.outbox.push(pgduel_proto::to_json(&entry));
     }
 

@@ -1,6 +1,7 @@
 //! Builds PostgreSQL, makes fixtures and takes timings. `runner` shows the whole method.
 
 mod account;
+mod arm;
 mod build;
 mod cancel;
 mod command;
@@ -17,13 +18,17 @@ mod lifeline;
 mod link;
 mod machine;
 mod mark;
-mod measure;
 mod outbox;
+mod pass;
 mod postgres;
 mod preflight;
 mod process;
 mod runner;
+mod sampling;
+mod step;
 mod task;
+mod trial;
+mod turns;
 mod workspace;
 
 pub use account::check_account;

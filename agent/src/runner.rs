@@ -3,8 +3,8 @@
 use crate::context::{self, PointContext};
 use crate::journal::{self, Journal, Phase};
 use crate::machine::undisturbing;
-use crate::measure::{self, Forecast};
-use crate::{build, fixture, preflight, task::Task, workspace::Workspace};
+use crate::sampling::{self, Forecast};
+use crate::{arm, build, fixture, preflight, task::Task, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::Concern;
 use pgduel_model::event::{Event, fingerprints};
@@ -13,9 +13,9 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
     let Task { plan, cancel, .. } = task;
     let _awake = workspace.stay_awake()?;
     journal.record(Event::Started(task.host.clone()));
-    measure::cold::check_host(task)?;
+    arm::check_cold_start(task)?;
     preflight::check(task, journal)?;
-    measure::counters::check_host(plan)?;
+    arm::check_cpu_events(plan)?;
 
     let build = || build::all(task, workspace, journal);
     let arms = &task.unless_stopping(undisturbing(journal, cancel, Phase::Build, build))??;
@@ -27,8 +27,8 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         journal.warn(Concern::AlreadyMeasured.warning("These binaries equal those of a commit that the series has, so they are not measured again."));
         return Ok(());
     }
-    for arm in arms {
-        preflight::check_counters(plan, &arm.name, &arm.installation.binary.version)?;
+    for (index, arm) in arms.iter().enumerate() {
+        preflight::check_counters(plan, index, &arm.installation.binary.version)?;
     }
 
     let mut failures = Vec::new();
@@ -54,5 +54,5 @@ fn take_point(context: &PointContext, forecast: Forecast) -> Result<()> {
     journal.take_doubts();
     let fixtures = undisturbing(journal, &task.cancel, Phase::Fixture, || fixture::make(context))?;
     journal.record(Event::PointStarted { point: index, fixtures: fixtures.facts.clone() });
-    measure::take_pairs(context, &fixtures, forecast)
+    sampling::take_pairs(context, &fixtures, forecast)
 }

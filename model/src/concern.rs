@@ -1,6 +1,14 @@
 //! Every kind of warning, of note, and of reason to withhold a verdict. `docs/warnings.md` is generated from this.
 
-use crate::{event::Warning, limits};
+use crate::limits;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    /// What is wrong, and what to do about it.
+    pub message: String,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gravity {
@@ -57,8 +65,8 @@ concerns! {
             "Run `pgduel calibrate`, quieten the host, and try again."
         RareSamples "rare-samples" "A few extreme samples make the totals contradict the typical pair."
             "If the host is quiet, the arm itself is slow now and then. Give the step a `repeat`, so that every sample has its share."
-        CrossCheckDoubts "cross-check-doubts" "Short turns and their cross-check still disagree at the last pair."
-            "Use --method alternate."
+        CrossCheckDoubts "cross-check-doubts" "Sampling has not gone on for long enough to tell whether turns bias the result."
+            "Let the job finish, give it more time, or use --method alternate."
         PacerDoubts "pacer-doubts" "The results with and without the pacer still disagree at the last pair."
             "Use --method alternate."
         MethodDoubtful "method-doubtful" "The method that you asked for may leave out some of the work." "Leave the method to auto."
@@ -66,10 +74,12 @@ concerns! {
             "Free some memory, or use --method pacer."
         WalCreated "wal-created" "Servers created WAL segments while they were timed, however many were made in advance."
             "Make the step longer, or let it write less."
+        CoresShared "cores-shared" "Other programs kept the cores busy on which whole arms took turns, and no others were free."
+            "Stop them, or give pgduel cores of its own with taskset."
         NotCold "not-cold" "The data was still in memory after a cold start." "Put --dir on a disk."
         CpuInTicks "cpu-in-ticks" "The `cpu` counter of a short step rests on the clock ticks of backends that have exited."
             "Raise `repeat` until a sample takes a second of CPU time."
-        FewTransactions "few-transactions" "A sample has too few transactions to have that percentile."
+        FewTransactions "few-transactions" "A sample has too few transactions for that percentile, and could not be made long enough."
             "Give pgbench more `seconds` or `transactions`."
     }
     Warning {
@@ -147,7 +157,7 @@ concerns! {
         TotalsDiffer "totals-differ" "The typical pair is within the margin but the totals are not quite, so the row is `unclear`." ""
         ClocksDiffer "clocks-differ" "Two sizes were timed by different clocks, so they have no exponent." ""
         CrossCheckDisagrees "cross-check-disagrees" "Short turns gave a biased result, so the table shows that of `alternate`." ""
-        CrossCheckWithdrawn "cross-check-withdrawn" "The cross-check disagreed at first, but fresh pairs did not." ""
+        CrossCheckWithdrawn "cross-check-withdrawn" "In a job of an earlier release, the cross-check disagreed at first, but fresh pairs did not." ""
         BisectUnconfirmed "bisect-unconfirmed" "The last comparison did not show the change, so no commit is named." ""
         BisectUnsure "bisect-unsure" "Some step of the search was a close call." ""
     }

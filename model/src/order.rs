@@ -1,6 +1,7 @@
 //! The order in which the arms run, and in which their code lies.
 
-use crate::{Digest, event::Round};
+use crate::Digest;
+use crate::event::{Round, RoundKind};
 
 /// The arms of one round, first to last.
 ///
@@ -22,7 +23,8 @@ pub fn of_round(seed: u64, point: usize, round: usize, arms: usize) -> Vec<usize
 /// The number of a round's layouts. Each round has new ones, but for a cross-check right after short
 /// turns: their times are compared, and the two never count in one series.
 pub fn layout(earlier: &[Round], round: &Round) -> usize {
-    let follows_turns = round.cross_check && earlier.last().is_some_and(|last| !last.cross_check);
+    let is_check = |round: &Round| round.kind == RoundKind::Check;
+    let follows_turns = is_check(round) && earlier.last().is_some_and(|last| !is_check(last));
     earlier.len() - usize::from(follows_turns)
 }
 
@@ -38,8 +40,9 @@ mod tests {
 
     #[test]
     fn no_two_rounds_of_a_series_share_layouts() {
-        let rounds = [false, false, true, false, true, true]
-            .map(|cross_check| Round { cross_check, ..Round::default() });
+        use RoundKind::{Check, Main};
+        let rounds =
+            [Main, Main, Check, Main, Check, Check].map(|kind| Round { kind, ..Round::default() });
         let layouts = [0, 1, 2, 3, 4, 5].map(|at| layout(&rounds[..at], &rounds[at]));
         assert_eq!(layouts, [0, 1, 1, 3, 3, 5]);
     }

@@ -3,7 +3,7 @@
 use crate::Concern;
 use crate::event::{
     Binary, Choice, Conditions, Event, Fault, Filed, Fixtures, Host, Outcome, Overrule, Resume,
-    Round, Seconds, Unfinished, Warning, fingerprints,
+    Round, Ruling, Seconds, Unfinished, Warning, fingerprints,
 };
 use crate::job::{Job, State};
 use crate::plan::Plan;
@@ -70,6 +70,23 @@ impl JobRecord {
         check.end().map(|()| Self { job, plan, entries })
     }
 
+    /// One task's, with all that earlier releases left to be worked out by the reader.
+    pub fn results(&self, task: usize) -> TaskResults {
+        let mut results = TaskResults::of(&self.job, task, &self.entries);
+        for (index, taken) in &mut results.points {
+            if let Some(point) = self.plan.points.get(*index) {
+                crate::stats::rule_as_stored(point, &mut taken.choices, &taken.rounds);
+            }
+        }
+        let names = |error: &String| {
+            let is_named =
+                |arm: &usize| error.contains(&format!("arm {}", self.plan.arms[*arm].name));
+            (0..self.plan.arms.len()).filter(is_named).collect()
+        };
+        results.failed_arms = results.failed_arms.or(results.error.as_ref().map(names));
+        results
+    }
+
     /// Whether it is done, and all its results can be read.
     pub fn is_complete(&self) -> bool {
         let tasks =
@@ -95,6 +112,7 @@ pub struct TaskResults {
     /// Why the last attempt failed, in full.
     pub error: Option<String>,
     pub fault: Option<Fault>,
+    pub failed_arms: Option<Vec<usize>>,
     /// By point, from earlier attempts. They count only once an agent has taken them up.
     pub unfinished: BTreeMap<usize, Unfinished>,
 }
@@ -116,8 +134,9 @@ impl PointResults {
         let first = self.rounds.first().filter(|_| self.end.is_none() && !self.is_unreadable)?;
         let values = first.order.len() * self.choices.len();
         let as_first_made = |choice: &Choice| {
-            let cross_check = choice.overrule.map(|it| it.pace).or(choice.cross_check);
-            Choice { cross_check, distrusts_turns: false, overrule: None, ..choice.clone() }
+            let cross_check = choice.overrule().map(|it| it.pace).or(choice.cross_check);
+            let ruling = cross_check.map(|_| Ruling::default());
+            Choice { cross_check, ruling, distrusts_turns: false, ..choice.clone() }
         };
         Some(Unfinished {
             point,
@@ -156,6 +175,7 @@ impl TaskResults {
                 results.points.retain(|_, point| point.end == Some(Ok(())));
                 results.error = None;
                 results.fault = entries.last().and_then(|entry| entry.fault);
+                results.failed_arms = entries.last().and_then(|entry| entry.arms.clone());
                 entries.iter().for_each(|entry| results.apply(&entry.event));
             }
         }
@@ -193,9 +213,9 @@ impl TaskResults {
                 for (choice, earlier) in
                     point.choices.iter_mut().zip(earlier).filter(|(it, _)| it.distrusts_turns)
                 {
-                    choice.overrule = earlier
-                        .overrule
-                        .or(earlier.cross_check.map(|pace| Overrule { pace, after_rounds }));
+                    let first = earlier.cross_check.map(|pace| Overrule { pace, after_rounds });
+                    let overrule = earlier.overrule().or(first);
+                    choice.ruling = Some(Ruling { overrule, ..Ruling::default() });
                 }
             }
             Event::Conditions(conditions) => self.conditions = self.conditions.worst(conditions),

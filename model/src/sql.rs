@@ -1,7 +1,4 @@
-//! Splits a script into statements where psql would.
-
-use regex::Regex;
-use std::sync::LazyLock;
+//! The one tokenizer for SQL. It splits a script where psql would, and tells what a statement's words show.
 
 const END_OF_DATA: &str = "\\.";
 
@@ -9,8 +6,9 @@ const END_OF_DATA: &str = "\\.";
 pub enum SqlError {
     #[error("`{0}` is a psql command; only SQL is supported")]
     Backslash(String),
+    /// With the text that has begun it.
     #[error("the SQL ends inside {0}")]
-    Unterminated(&'static str),
+    Unterminated(&'static str, String),
     #[error("the SQL holds a NUL character")]
     Nul,
     #[error("{0}")]
@@ -27,32 +25,93 @@ pub fn statements(scripts: &[crate::Template], counter: u64) -> Result<Vec<Strin
     Ok(statements)
 }
 
-/// The settings that scripts or a program's arguments change by `SET` or `set_config`, as far as their text shows.
-pub(crate) fn names_set<'a>(texts: impl IntoIterator<Item = &'a crate::Template>) -> Vec<String> {
-    static SET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?im)(?:^|;)\s*set\s+(?:(?:session|local)\s+)?"?([\w.]+)|\bset_config\s*\(\s*'([\w.]+)'"#)
-            .expect("the pattern is valid")
-    });
-    // Their SET is a clause, which may stand on a line of its own.
-    static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)--.*|(\b(?:update|alter|create)\b[^;]*?)\bset\b")
-            .expect("the pattern is valid")
-    });
-    let all = texts.into_iter().filter_map(|text| text.render(1).ok());
-    let all: Vec<_> = all.map(|text| OTHERS.replace_all(&text, "$1").into_owned()).collect();
-    let found = all.iter().flat_map(|text| SET.captures_iter(text));
-    found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_lowercase())).collect()
+/// The tokens of any text that holds SQL, in lower case. What is quoted counts too, without its quotes,
+/// since a function's body or a shell's argument may be SQL.
+pub fn words(text: &str) -> Vec<String> {
+    let (mut words, mut texts) = (Vec::new(), vec![text]);
+    while let Some(text) = texts.pop().map(code) {
+        let Some(first) = text.chars().next() else { continue };
+        let (own, rest) = text.split_at(token(text).map_or(first.len_utf8(), |(length, _)| length));
+        texts.push(rest);
+        match own.find(['\'', '"', '$']).filter(|_| own.len() > 1 && !own.ends_with(continues_tag))
+        {
+            Some(0) if first == '$' => {
+                let tag = own[1..].find('$').map_or(1, |at| at + 2);
+                texts.push(&own[tag..own.len() - tag]);
+            }
+            Some(at) if !own.ends_with('$') => texts.push(&own[at + 1..own.len() - 1]),
+            _ => words.push(own.to_lowercase()),
+        }
+    }
+    words
 }
 
-pub(crate) fn fills_pg_class(scripts: &[crate::Template]) -> bool {
-    static INSERT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r#"(?i)\b(insert\s+into|copy)\s+("?pg_catalog"?\s*\.\s*)?"?pg_class\b"?(\s+to\b)?"#,
-        )
-        .expect("the pattern is valid")
-    });
-    let fills = |text: String| INSERT.captures_iter(&text).any(|found| found.get(3).is_none());
-    scripts.iter().cloned().map(String::from).any(fills)
+/// What has begun the quote or the comment within which a text ends, if it ends in one.
+pub fn left_open(mut text: &str) -> String {
+    while !text.is_empty() {
+        text = match token(text) {
+            Ok((length, _)) if length == text.len() && text.starts_with("--") => {
+                return "-- ".into();
+            }
+            Ok((length, _)) => &text[length..],
+            Err(SqlError::Unterminated(_, opening)) => return opening,
+            Err(_) => &text[1..],
+        };
+    }
+    String::new()
+}
+
+/// The settings that scripts or a program's arguments change by `SET` or `set_config`, as far as their text shows.
+pub(crate) fn names_set<'a>(texts: impl IntoIterator<Item = &'a crate::Template>) -> Vec<String> {
+    texts
+        .into_iter()
+        .filter_map(|text| text.render(1).ok())
+        .flat_map(|text| names_set_in(&text))
+        .collect()
+}
+
+pub fn names_set_in(text: &str) -> Vec<String> {
+    let (words, mut names, mut is_clause) = (words(text), Vec::new(), false);
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    for at in 0..words.len() {
+        is_clause =
+            words[at] != ";" && (is_clause || ["update", "alter", "create"].contains(&words[at]));
+        let name = match &words[at..] {
+            ["set", ..] if is_clause || words[..at].ends_with(&["\\"]) => continue,
+            ["set", "session" | "local", name @ ..]
+            | ["set", name @ ..]
+            | ["set_config", "(", name @ ..] => name,
+            _ => continue,
+        };
+        let dots = name.iter().skip(1).step_by(2).take_while(|it| **it == ".").count();
+        names.extend(
+            name.get(..=2 * dots).filter(|it| it[0].starts_with(starts_word)).map(<[_]>::concat),
+        );
+    }
+    names
+}
+
+/// As SQL literals.
+pub fn modules_loaded(text: &str) -> Vec<String> {
+    let all: Vec<_> = [";"].into_iter().chain(tokens(text)).collect();
+    let is_load =
+        |it: &&[&str]| it[0] == ";" && is_among(it[1], &["load"]) && it[2].ends_with(['\'', '$']);
+    all.windows(3).filter(is_load).map(|it| it[2].to_owned()).collect()
+}
+
+pub(crate) fn fills_pg_class(statement: &str) -> bool {
+    let words: Vec<_> =
+        words(statement).into_iter().filter(|it| it != "pg_catalog" && it != ".").collect();
+    let fills = |at: usize| {
+        ["into", "copy"].contains(&&*words[at - 1]) && words.get(at + 1).is_none_or(|it| it != "to")
+    };
+    (1..words.len()).any(|at| words[at] == "pg_class" && fills(at))
+}
+
+/// Whether it creates an object of one of these kinds, whatever words qualify that.
+pub fn creates(statement: &str, kinds: &[&str]) -> bool {
+    starts_with(statement, &["create"])
+        && tokens(statement).skip(1).take(3).any(|it| is_among(it, kinds))
 }
 
 /// A statement from its first word on, without the comments before that.
@@ -97,11 +156,12 @@ pub fn only_reads(statement: &str) -> bool {
 
 /// What EXPLAIN may take of a statement, as far as its start shows: all of it, or the query of a COPY.
 pub fn planned_part(statement: &str) -> Option<&str> {
-    static PLANNED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?is)^(\(|(select|with|table|values|insert|update|delete|merge|execute|declare|refresh)\b|create\s+(\w+\s+){0,2}?(table|materialized)\s[^(]*\bas\b)")
-            .expect("the pattern is valid")
-    });
-    if PLANNED.is_match(code(statement)) { Some(statement) } else { query_of_copy(statement) }
+    const PLANNED: &str =
+        "( select with table values insert update delete merge execute declare refresh";
+    let mut head = tokens(statement).take_while(|it| *it != "(");
+    let is_planned = starts_with(statement, &Vec::from_iter(PLANNED.split(' ')))
+        || creates(statement, &["table", "materialized"]) && head.any(|it| is_among(it, &["as"]));
+    if is_planned { Some(statement) } else { query_of_copy(statement) }
 }
 
 fn after_copy(statement: &str) -> Option<&str> {
@@ -273,7 +333,10 @@ fn token(text: &str) -> Result<(usize, bool), SqlError> {
 fn block_comment(text: &[u8]) -> Result<usize, SqlError> {
     let (mut at, mut depth) = (2, 1);
     while depth > 0 {
-        match text.get(at..at + 2).ok_or(SqlError::Unterminated("a comment"))? {
+        match text
+            .get(at..at + 2)
+            .ok_or_else(|| SqlError::Unterminated("a comment", "/* ".repeat(depth)))?
+        {
             b"/*" => (at, depth) = (at + 2, depth + 1),
             b"*/" => (at, depth) = (at + 2, depth - 1),
             _ => at += 1,
@@ -284,9 +347,10 @@ fn block_comment(text: &[u8]) -> Result<usize, SqlError> {
 
 fn quoted(text: &[u8], backslash_escapes: bool) -> Result<usize, SqlError> {
     let quote = text[0];
+    let opening = || format!("{}{} ", if backslash_escapes { "E" } else { "" }, char::from(quote));
     let mut at = 1;
     loop {
-        match *text.get(at).ok_or(SqlError::Unterminated("quotes"))? {
+        match *text.get(at).ok_or_else(|| SqlError::Unterminated("quotes", opening()))? {
             b'\\' if backslash_escapes => at += 2,
             byte if byte == quote && text.get(at + 1) == Some(&quote) => at += 2,
             byte if byte == quote => return Ok(at + 1),
@@ -301,7 +365,8 @@ fn dollar_quoted(text: &str) -> Result<usize, SqlError> {
         return Ok(1);
     }
     let (tag, body) = text.split_at(name + 2);
-    let length = body.find(tag).ok_or(SqlError::Unterminated("dollar quotes"))?;
+    let length =
+        body.find(tag).ok_or_else(|| SqlError::Unterminated("dollar quotes", format!("{tag} ")))?;
     Ok(length + 2 * tag.len())
 }
 
@@ -349,11 +414,29 @@ mod tests {
     }
 
     #[test]
+    fn settings_are_found_wherever_sql_can_stand() {
+        for (text, expected) in [
+            (
+                "SET a = 1; set LOCAL \"b.c\" TO 2; -- SET no\nSELECT set_config('d.e', '', false)",
+                "a b.c d.e",
+            ),
+            ("UPDATE t\nSET no = 1; ALTER ROLE r SET no = 1; DO $x$BEGIN SET a = 1; END$x$", "a"),
+            ("\\set no random(1, 9)\nSET a = :no", "a"),
+            ("set -e; echo it's; psql -c \"SET a = 1\"", "a"),
+        ] {
+            assert_eq!(names_set_in(text).join(" "), expected, "{text}");
+        }
+    }
+
+    #[test]
     fn what_cannot_be_sent_is_named() {
         assert_eq!(split("\\timing on"), Err(SqlError::Backslash("\\timing".into())));
-        assert_eq!(split("SELECT 'a"), Err(SqlError::Unterminated("quotes")));
-        assert_eq!(split("DO $x$ a $$"), Err(SqlError::Unterminated("dollar quotes")));
-        assert_eq!(split("/* /* */"), Err(SqlError::Unterminated("a comment")));
+        assert_eq!(split("SELECT 'a"), Err(SqlError::Unterminated("quotes", "' ".into())));
+        assert_eq!(
+            split("DO $x$ a $$"),
+            Err(SqlError::Unterminated("dollar quotes", "$x$ ".into()))
+        );
+        assert_eq!(split("/* /* */"), Err(SqlError::Unterminated("a comment", "/* ".into())));
     }
 
     proptest! {

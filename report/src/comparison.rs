@@ -116,7 +116,7 @@ pub(super) struct CrossCheck {
     pub bias_bound: Option<f64>,
     /// How much worse an arm's own values are in short turns.
     pub slowdown: Option<f64>,
-    /// Under timeshare: the factor by which the samples in turns have been brought to the level of these.
+    /// The factor by which the samples in turns have been brought to the level of these.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scaled_by: Option<f64>,
     /// The earlier cross-check that overruled short turns. These samples are then the fresh ones.
@@ -309,10 +309,10 @@ impl Rows<'_> {
             },
             better: measure.better,
             method_reason: match pace == self.series.main.pace {
-                true => self.series.reason.to_owned(),
+                true => self.series.choice.reason.clone(),
                 false => "the cross-check overruled short turns".into(),
             },
-            cores: self.series.cores.cloned(),
+            cores: self.series.choice.cores.clone(),
             arm: self.plan.arms[arm].name.clone(),
             pace,
         }
@@ -354,9 +354,9 @@ impl Rows<'_> {
                     .then_some(!judgement.is_overruled),
                 bias_bound: judgement.bias_bound,
                 slowdown: judgement.slowdown,
-                scaled_by: self.series.scaled_by,
+                scaled_by: self.series.scaled_by(),
                 evidence: self.series.evidence.as_ref().zip(judgement.evidence.as_ref()).map(paced),
-                withdrawn: self.series.is_withdrawn,
+                withdrawn: self.series.is_withdrawn(),
                 is_apart: judgement.are_apart,
                 overruled: judgement.is_overruled.then(|| paced(main)),
             }),

@@ -37,7 +37,7 @@ use comparison::{Change, Comparison, Increment, Measurement, Subject};
 use pgduel_model::event::{self, Binary, Seconds, Warning};
 use pgduel_model::job::State;
 use pgduel_model::plan::{self, Plan, Source};
-use pgduel_model::results::{JobRecord, PointResults, TaskResults};
+use pgduel_model::results::{JobRecord, PointResults};
 use pgduel_model::stats::Series;
 use pgduel_model::{Digest, Params};
 use serde::Serialize;
@@ -256,8 +256,8 @@ impl Report {
     }
 
     fn add_host(&mut self, record: &JobRecord, index: usize, name: String, is_alone: bool) {
-        let JobRecord { job, plan, entries } = record;
-        let (task, results) = (&job.tasks[index], TaskResults::of(job, index, entries));
+        let JobRecord { job, plan, .. } = record;
+        let (task, results) = (&job.tasks[index], record.results(index));
         for (index, point) in
             plan.points.iter().enumerate().filter(|(index, _)| task.has_point(*index))
         {

@@ -1,6 +1,6 @@
 //! Names for rows and charts, without what all of them share.
 
-use super::{Comparison, Report, page::short};
+use super::{Comparison, Report, number::short};
 use pgduel_model::Params;
 
 impl Report {

@@ -62,6 +62,11 @@ pub(super) fn size(number: i64) -> String {
     }
 }
 
+/// A param's value.
+pub(super) fn short(value: &pgduel_model::Value) -> String {
+    value.integer().map_or_else(|| value.to_string(), size)
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

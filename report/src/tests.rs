@@ -5,7 +5,9 @@ mod formats;
 mod withheld;
 
 use super::*;
-use pgduel_model::event::{Choice, Entry, Event, Filed, Fixtures, Outcome, Reading, Round};
+use pgduel_model::event::{
+    Choice, Entry, Event, Filed, Fixtures, Outcome, Reading, Round, RoundKind,
+};
 use pgduel_model::job::{Attempt, Job, JobId, Origin, Task};
 use pgduel_model::spec::{self, Anchor, Inputs, Overrides};
 use serde_json::{Value, json};
@@ -299,7 +301,12 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     events.extend(vec![
         Event::Round {
             point: 0,
-            round: Round { order: vec![0, 1], cross_check: true, readings, ..Round::default() }
+            round: Round {
+                order: vec![0, 1],
+                kind: RoundKind::Check,
+                readings,
+                ..Round::default()
+            }
         };
         12
     ]);

@@ -1,6 +1,6 @@
 //! What was run, in words. It is that of the last point, which is the largest.
 
-use pgduel_model::plan::{Client, Pgbench, PgbenchScript, Plan, ServerVerb, Stage, Step};
+use pgduel_model::plan::{Action, Pgbench, PgbenchScript, Plan, ServerVerb, Stage, Step, Work};
 use pgduel_model::{Params, Template, limits::clip, without_secrets};
 use serde::Serialize;
 
@@ -72,29 +72,30 @@ fn repeated(text: String, times: u64) -> String {
 }
 
 fn stage_text(stage: &Stage) -> String {
-    let text = match (&stage.script, &stage.shell) {
-        (Some(script), _) => format!(
+    let text = match &stage.work {
+        Work::Script(script) => format!(
             "{} {} (sha256 {})",
             script.kind.program(),
             script.file.name,
             script.file.digest.short()
         ),
-        (_, Some(shell)) => format!("shell: {}", joined([&shell.script], "")),
-        _ => joined(&stage.sql, "; ") + &joined(&stage.program, " "),
+        Work::Shell(shell) => format!("shell: {}", joined([&shell.script], "")),
+        Work::Sql(sql) | Work::Bulk(sql) => joined(sql, "; "),
+        Work::Program(words) => joined(words, " "),
     };
     repeated(text, stage.times)
 }
 
 fn step_text(step: &Step) -> String {
-    let text = match &step.client {
-        None => joined(&step.sql, "; "),
-        Some(Client::Program(words)) => joined(words, " "),
-        Some(Client::Shell(shell)) => format!("shell: {}", joined([&shell.script], "")),
-        Some(Client::Pgbench(pgbench)) => pgbench_text(pgbench),
-        Some(Client::Server(ServerVerb::Stop)) => "stop the server".into(),
-        Some(Client::Server(ServerVerb::Crash)) => "crash the server".into(),
-        Some(Client::Server(ServerVerb::Start)) => "start the server".into(),
-        Some(Client::Server(ServerVerb::ColdStart)) => "start the server with cold caches".into(),
+    let text = match &step.action {
+        Action::Sql(sql) => joined(sql, "; "),
+        Action::Program(words) => joined(words, " "),
+        Action::Shell(shell) => format!("shell: {}", joined([&shell.script], "")),
+        Action::Pgbench(pgbench) => pgbench_text(pgbench),
+        Action::Server(ServerVerb::Stop) => "stop the server".into(),
+        Action::Server(ServerVerb::Crash) => "crash the server".into(),
+        Action::Server(ServerVerb::Start) => "start the server".into(),
+        Action::Server(ServerVerb::ColdStart) => "start the server with cold caches".into(),
     };
     repeated(text, step.repeat)
 }

@@ -1,7 +1,7 @@
 //! Whether a job needs contrib, which is a good part of every build.
 
 use crate::postgres::may_read_files;
-use pgduel_model::plan::{Client, Plan, Point};
+use pgduel_model::plan::{Action, Plan, Point, Work};
 use pgduel_source::Patched;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -15,7 +15,7 @@ static MAY_LOAD: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a Patched>) -> bool {
     let patches_it =
         |source: &Patched| source.changed_files().iter().any(|path| path.starts_with("contrib/"));
-    let is_opaque = plan.has_shell() || plan.stages().any(|stage| stage.script.is_some());
+    let is_opaque = plan.has_shell() || plan.stages().any(|stage| stage.script().is_some());
     // An extension may require one of contrib's.
     let has_extensions = plan.arms.iter().any(|arm| !arm.extensions.is_empty());
     is_opaque || has_extensions || plan.points.iter().any(may_use) || sources.any(patches_it)
@@ -23,12 +23,14 @@ pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a P
 
 fn may_use(point: &Point) -> bool {
     let steps = || point.workloads.iter().flat_map(|workload| &workload.steps);
-    let of_steps = steps().filter_map(|step| match &step.client {
-        Some(Client::Program(words)) => Some(words),
-        _ => None,
-    });
+    let of_steps = steps()
+        .filter_map(|it| if let Action::Program(words) = &it.action { Some(words) } else { None });
+    let of_stages = point
+        .setup
+        .iter()
+        .filter_map(|it| if let Work::Program(words) = &it.work { Some(words) } else { None });
     // A program may be one of contrib's, or read any SQL from a file.
-    let mut programs = of_steps.chain(point.setup.iter().map(|stage| &stage.program));
+    let mut programs = of_steps.chain(of_stages);
     let settings: Vec<_> = point.workloads.iter().map(|workload| &workload.settings).collect();
     programs.any(|words| may_read_files(words))
         || may_load(&(&point.setup, settings, steps().collect::<Vec<_>>()))

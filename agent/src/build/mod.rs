@@ -6,6 +6,7 @@ mod layouts;
 mod make;
 mod meson;
 mod pgxs;
+mod relocation;
 mod site;
 mod system;
 mod toolchain;
@@ -14,8 +15,9 @@ mod trees;
 pub(crate) use layouts::draw as draw_layouts;
 pub use toolchain::check_tools;
 
-use crate::{fault::Blame, installation::Installation, task::Task};
+use crate::fault::{Blame, Place};
 use crate::{files, journal::Journal, workspace::Workspace};
+use crate::{installation::Installation, task::Task};
 use anyhow::{Context, Result};
 use cache::Slot;
 use layouts::Layouts;
@@ -94,7 +96,7 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         }
         (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
     };
-    let build = |(arm, source): (&Arm, Option<Patched>)| {
+    let build = |(index, (arm, source)): (usize, (&Arm, Option<Patched>))| {
         let extend = |(base, mut builds): (Installation, Vec<PathBuf>)| {
             if arm.extensions.is_empty() {
                 return anyhow::Ok((base, builds));
@@ -106,10 +108,11 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         };
         let (installation, builds) = install(arm, source.as_ref())
             .and_then(extend)
-            .with_context(|| format!("arm {}", arm.name))?;
+            .with_context(|| Place::of(index, &arm.name))?;
         Ok(Built { name: arm.name.clone(), installation, source, builds, layouts: None })
     };
-    let mut arms: Vec<_> = task.plan.arms.iter().zip(sources).map(build).collect::<Result<_>>()?;
+    let mut arms: Vec<_> =
+        task.plan.arms.iter().zip(sources).enumerate().map(build).collect::<Result<_>>()?;
     if task.plan.has_layouts() {
         layouts::prepare(&mut arms, workspace, journal)?;
     }

@@ -1,10 +1,10 @@
 //! Builds extensions against an installation, and installs them in a copy of it. The copy has links
 //! in place of most files, and the original is never written.
 
+use super::relocation::{SELF_LOCATING, ask, point_at};
 use super::{cache::Slot, layouts::links, make::dry_run, site::Site, toolchain::Recipe};
-use crate::account::Account;
 use crate::installation::{Folders, Installation};
-use crate::{command, files, host, journal::Journal, task::Task, workspace::Workspace};
+use crate::{files, host, journal::Journal, task::Task, workspace::Workspace};
 use anyhow::{Context, Result, ensure};
 use pgduel_model::{Digest, event::BuiltExtension, plan::Arm};
 use pgduel_source::Patched;
@@ -15,8 +15,6 @@ use std::{fs, os::unix::fs::symlink, sync::LazyLock};
 
 /// For each extension, the versions that it installs.
 const LABEL: &str = "extensions.json";
-/// These find the installation's other folders from where they really are, so a link will not do.
-const SELF_LOCATING: [&str; 5] = ["postgres", "initdb", "pg_config", "pg_ctl", "pg_upgrade"];
 static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^\s*default_version\s*=?\s*'?([^'\s]+)").expect("the pattern is valid")
 });
@@ -125,29 +123,6 @@ pub(super) fn extend(
     Ok((extended, installed.clone()))
 }
 
-fn ask(account: &Account, config: &Path, option: &str) -> Result<PathBuf> {
-    command::output(account.command(config).arg(option)).map(PathBuf::from)
-}
-
-/// Unless the programs in `bin` find `share` by themselves, gives them the `new` folders.
-pub(super) fn point_at(
-    account: &Account,
-    bin: &Path,
-    share: &Path,
-    old: &Folders,
-    new: &Folders,
-) -> Result<()> {
-    let found = || ask(account, &bin.join("pg_config"), "--sharedir");
-    if found()? != share {
-        account.acting(|| repoint(bin, old, new))?;
-        ensure!(
-            found().is_ok_and(|found| found == new.share),
-            "this installation cannot be moved, so it takes no extension. Give a source to build."
-        );
-    }
-    Ok(())
-}
-
 fn within(root: &Path, absolute: &Path) -> PathBuf {
     root.join(absolute.strip_prefix("/").unwrap_or(absolute))
 }
@@ -243,29 +218,6 @@ fn complete(staging: &Path, bin: &Path, Folders { share, modules, .. }: &Folders
         .find(|top| share.starts_with(top) && modules.starts_with(top))
         .unwrap_or(bin);
     link_the_rest(top, &within(staging, top), &stale)
-}
-
-/// conda's programs do not find their folders from where they are. It writes the paths into room that
-/// the build has left for them, and this does the same for the copies.
-fn repoint(bin: &Path, old: &Folders, new: &Folders) -> Result<()> {
-    for path in SELF_LOCATING.map(|name| bin.join(name)).into_iter().filter(|path| path.exists()) {
-        let (mut program, permissions) = (fs::read(&path)?, path.metadata()?.permissions());
-        for folders in [[&old.share, &new.share], [&old.modules, &new.modules]] {
-            let texts = folders.map(|folder| folder.as_os_str().as_encoded_bytes());
-            let width = texts[0].len().max(texts[1].len()) + 1;
-            let [old, new] = texts.map(|text| {
-                format!("\0{}{}", String::from_utf8_lossy(text), "\0".repeat(width - text.len()))
-            });
-            program = regex::bytes::Regex::new(&regex::escape(&old))?
-                .replace_all(&program, regex::bytes::NoExpand(new.as_bytes()))
-                .into_owned();
-        }
-        // It may be a hard link.
-        fs::remove_file(&path)?;
-        fs::write(&path, program)?;
-        fs::set_permissions(path, permissions)?;
-    }
-    Ok(())
 }
 
 fn link_the_rest(original: &Path, copy: &Path, left_out: &[PathBuf]) -> Result<()> {

@@ -18,7 +18,7 @@ pub(crate) use macos::*;
 pub(crate) use page_cache::cached_bytes;
 pub(crate) use paths::{has_program, pkg_config_path, search_path};
 pub use pinning::given_cores;
-pub(crate) use pinning::{Pinned, may_pin, split_cores};
+pub(crate) use pinning::{Pinned, may_pin, quiet_cores, split_cores};
 
 use pgduel_model::event::Host;
 use std::path::Path;
@@ -49,6 +49,12 @@ pub(crate) struct Usage {
     pub peak_bytes: u64,
     /// The shared memory that it has touched, where `peak_bytes` leaves that out.
     pub shared_bytes: u64,
+}
+
+/// The kernel brings its figures up to date when a process leaves the CPU.
+pub(crate) fn usage_at_rest(backend: nix::unistd::Pid) -> anyhow::Result<Usage> {
+    wait_until_off_cpu(backend);
+    usage(backend).ok_or_else(|| anyhow::anyhow!("the backend has gone"))
 }
 
 /// What a process is doing at one moment. Of several threads', the last in this order counts.

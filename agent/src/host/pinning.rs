@@ -1,6 +1,6 @@
 //! Keeps servers and their clients on the same cores in every sample.
 
-use super::{allowed_cores, children, set_cores, topology::Topology};
+use super::{OtherLoad, allowed_cores, children, set_cores, topology::Topology};
 use anyhow::{Result, anyhow, ensure};
 use nix::{errno::Errno, unistd::Pid};
 use pgduel_model::{CoreList, Cores};
@@ -30,9 +30,20 @@ pub fn given_cores(server: &Option<CoreList>, client: &Option<CoreList>) -> Resu
     }))
 }
 
-/// The cores for a server and for its client, where the system can pin.
-pub(crate) fn split_cores() -> Option<Cores> {
-    here().map(|here| here.split())
+/// The cores for a server and for its client, among some or all, where the system can pin.
+pub(crate) fn split_cores(among: Option<CoreList>) -> Option<Cores> {
+    here().map(|here| Topology { allowed: among.unwrap_or(here.allowed), ..here }.split())
+}
+
+/// Those on which no other program is busy, and those on which one is. Call it while pgduel itself is idle.
+pub(crate) fn quiet_cores() -> [CoreList; 2] {
+    let cores = allowed_cores().unwrap_or_default().0.into_iter();
+    let watches: Vec<_> =
+        cores.map(|core| (core, OtherLoad::on(Some(CoreList([core].into()))))).collect();
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    let (quiet, busy): (Vec<_>, Vec<_>) =
+        watches.into_iter().partition(|(_, load)| load.notable().is_none());
+    [quiet, busy].map(|cores| cores.into_iter().map(|(core, _)| core).collect())
 }
 
 /// In a container, root may lack the right to pin another user's process.

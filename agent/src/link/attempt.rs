@@ -79,7 +79,10 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             journal.keep(pgduel_model::Secrets::of(&task.plan));
             runner::run(&task, workspace.insert(task.lock_workspace(&journal)?), &journal)
         };
-        let (outcome, fault) = match catch_unwind(AssertUnwindSafe(work)) {
+        let ending = catch_unwind(AssertUnwindSafe(work));
+        let place = ending.iter().find_map(|it| it.as_ref().err()?.downcast_ref::<fault::Place>());
+        let arms = Vec::from_iter(place.map(|place| place.arm));
+        let (outcome, fault) = match ending {
             Ok(Ok(())) => (Outcome::Done, None),
             Ok(Err(_)) if fetcher.cancel.is_requested() => (Outcome::Stopped, None),
             Ok(Err(error)) => match (fault::of(&error), journal::message(&error)) {
@@ -98,7 +101,7 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
             counts.failed +=
                 u64::from(matches!(outcome, Outcome::Failed(_) | Outcome::Interrupted(_)));
         });
-        journal.record_with(Event::Ended(outcome), fault);
+        journal.record_with(Event::Ended(outcome), fault.map(|fault| (fault, arms)));
         // Only now, for removing millions of files can outlast the wait for SIGKILL.
         drop(workspace);
         is_working.send_replace(false);

@@ -25,6 +25,11 @@ impl SqlError {
         error.downcast_ref::<Self>().map(|error| &*error.code)
     }
 
+    /// Whether the server has turned a statement down, and goes on.
+    pub(crate) fn is_refusal(error: &anyhow::Error) -> bool {
+        error.is::<Self>() && !error.is::<Lost>()
+    }
+
     /// Whether a server turned a statement down, for a cause that no signal can have had.
     pub(crate) fn is_rejection(error: &anyhow::Error) -> bool {
         // Data, integrity, and syntax or access.
@@ -41,7 +46,7 @@ pub(crate) struct Lost;
 #[error("timed out. If it needs longer, raise `timeout` under [sampling]")]
 pub(crate) struct TimedOut;
 
-pub(super) fn check_deadline(deadline: Option<std::time::Instant>) -> anyhow::Result<()> {
+pub(crate) fn check_deadline(deadline: Option<std::time::Instant>) -> anyhow::Result<()> {
     anyhow::ensure!(deadline.is_none_or(|deadline| std::time::Instant::now() < deadline), TimedOut);
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Private PostgreSQL servers, and connections to them.
 
 mod answer;
-mod cluster;
 mod connection;
 mod descendants;
 mod error;
@@ -14,13 +13,12 @@ mod server;
 mod session;
 
 pub(crate) use answer::Answer;
-pub(crate) use cluster::Cluster;
 pub(crate) use connection::{Connection, block_on};
-pub(crate) use error::{Lost, SqlError, TimedOut};
+pub(crate) use error::{Lost, SqlError, TimedOut, check_deadline};
 pub(crate) use initdb::{initdb, initdb_options};
 pub(crate) use login::Login;
 pub(crate) use program::{Program, Ran, RunningProgram, may_read_files};
-pub(crate) use queries::{Queries, untouched};
+pub(crate) use queries::{Queries, number, quoted, untouched};
 pub(crate) use server::{Server, ServerSpec, knows_setting};
 pub(crate) use session::{Reply, Session};
 

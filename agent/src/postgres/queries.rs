@@ -29,3 +29,12 @@ pub(crate) fn untouched(columns: &str, table: &str, condition: &str) -> String {
          WHERE locked.amname = 'btree' AND {condition} FOR KEY SHARE OF locked"
     )
 }
+
+pub(crate) fn number(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// A value, for a message.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("{:?}", pgduel_model::limits::clip(text, 200))
+}

@@ -54,7 +54,7 @@ pub(crate) struct Server<'a> {
     command: Command,
     pub data: PathBuf,
     pub login: Login,
-    pub(super) workspace: &'a Workspace,
+    pub workspace: &'a Workspace,
     pub(super) port: usize,
     pub(super) has_program_folder: bool,
     socket: PathBuf,
@@ -255,14 +255,14 @@ impl<'a> Server<'a> {
         anyhow!("{error:#}. The server's log ends:\n{cause}{}", files::tail(&self.log, 12))
     }
 
-    pub(super) fn start_again(&mut self) -> Result<()> {
+    pub(crate) fn start_again(&mut self) -> Result<()> {
         self.postmaster =
             self.workspace.processes.spawn(&mut self.command, Kind::Postmaster, &self.log)?;
         Ok(())
     }
 
     /// Whether it is still certain to refuse a connection.
-    pub(super) fn is_starting(&mut self) -> Result<bool> {
+    pub(crate) fn is_starting(&mut self) -> Result<bool> {
         let read =
             || Ok(std::fs::read_to_string(self.data.join("postmaster.pid")).unwrap_or_default());
         let status = self.workspace.account.acting(read)?;
@@ -272,11 +272,11 @@ impl<'a> Server<'a> {
             && self.postmaster.exit_status()?.is_none())
     }
 
-    pub(super) fn ending(&self) -> Receiver<Instant> {
+    pub(crate) fn ending(&self) -> Receiver<Instant> {
         self.postmaster.ending()
     }
 
-    pub(super) fn signal(&mut self, signal: Signal) -> Result<()> {
+    pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
         if self.postmaster.exit_status()?.is_none() {
             kill(self.pid(), signal)?;
         }
@@ -288,7 +288,7 @@ impl<'a> Server<'a> {
         self.signal(Signal::SIGINT).and_then(|()| self.await_clean_end())
     }
 
-    pub(super) fn await_clean_end(&mut self) -> Result<()> {
+    pub(crate) fn await_clean_end(&mut self) -> Result<()> {
         match self.workspace.cancel.wait_for(|| self.postmaster.exit_status())? {
             status if status.success() => Ok(()),
             status => Err(self.with_log(anyhow!("the server did not stop cleanly ({status})"))),

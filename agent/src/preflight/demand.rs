@@ -4,8 +4,6 @@ use super::locks::{LockTable, number};
 use crate::files::Extent;
 use pgduel_model::plan::{Method, Plan, Point, Settings, Share, Stage, Step};
 use pgduel_model::{bytes, sql};
-use regex::Regex;
-use std::sync::LazyLock;
 
 const MB: u64 = 1 << 20;
 /// What initdb leaves.
@@ -29,16 +27,6 @@ const STATISTICS_BYTES: u64 = 400;
 /// A server refuses to start with fewer.
 const MIN_OPEN_FILES: u64 = 64;
 
-static CREATES_RELATION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)^create\s+(\w+\s+){0,2}?(table|index|sequence|view)\b")
-        .expect("the pattern is valid")
-});
-
-static HAS_NO_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)^create\s+(or\s+replace\s+)?(foreign|view)\b|\)\s*partition\s+by\b")
-        .expect("the pattern is valid")
-});
-
 #[derive(Default)]
 pub(crate) struct Demand {
     /// The fixtures and their working copies.
@@ -61,8 +49,7 @@ impl Demand {
         let (needs, arms) = (&point.needs, plan.arms.len() as u64);
         let made = count_created(point, |_| true);
         let relations = needs.relations.unwrap_or(made);
-        let files = relations
-            .saturating_sub(count_created(point, |statement| HAS_NO_FILE.is_match(statement)));
+        let files = relations.saturating_sub(count_created(point, has_no_file));
         let folder_bytes = (relations.saturating_mul(RELATION_BYTES))
             .saturating_add(
                 needs.disk_bytes.max(
@@ -108,17 +95,28 @@ impl Demand {
     }
 }
 
+fn has_no_file(statement: &str) -> bool {
+    let words = sql::words(statement);
+    words.iter().take(4).any(|it| it == "foreign" || it == "view")
+        && !words.iter().take(2).any(|it| it == "materialized")
+        || words.windows(3).any(|it| it == [")", "partition", "by"])
+}
+
 /// A lower bound: it misses what functions create, and the indexes that constraints imply.
 fn count_created(point: &Point, is_counted: fn(&str) -> bool) -> u64 {
     let of_stage = |stage: &Stage| {
         let [first, second] =
-            [1, 2].map(|counter| sql::statements(&stage.sql, counter).unwrap_or_default());
-        let code = || first.iter().map(|statement| sql::code(statement));
-        let drops = |it: &&str| it.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("drop"));
-        let created = code().filter(|it| CREATES_RELATION.is_match(it) && is_counted(it)).count();
+            [1, 2].map(|counter| sql::statements(stage.sql(), counter).unwrap_or_default());
+        let creates = |it: &&String| {
+            sql::creates(it, &["table", "index", "sequence", "view"]) && is_counted(it)
+        };
+        let (created, dropped) = (
+            first.iter().filter(creates),
+            first.iter().filter(|it| sql::starts_with(it, &["drop"])),
+        );
         // The same names each time make the same relations.
         let times = if first == second { stage.times.min(1) } else { stage.times };
-        times.saturating_mul(created.saturating_sub(code().filter(drops).count()) as u64)
+        times.saturating_mul(created.count().saturating_sub(dropped.count()) as u64)
     };
     point.setup.iter().map(of_stage).fold(0, u64::saturating_add)
 }

@@ -1,5 +1,6 @@
 //! Asks each installation whether it has the job's counters, and would start with its settings.
 
+use crate::fault::Place;
 use crate::{account::Account, command, installation};
 use anyhow::{Result, bail, ensure};
 use pgduel_model::did_you_mean;
@@ -15,13 +16,13 @@ pub fn check_installations(plan: &Plan) -> Result<()> {
         let Source::Installation { path } = &arm.source else { continue };
         // A server that cannot be run here is for the job itself to report.
         let Ok(version) = installation::version(Path::new(path), &account) else { continue };
-        check_counters(plan, &arm.name, &version)?;
+        check_counters(plan, index, &version)?;
         check_settings(plan, index, || account.command(Path::new(path).join("bin/postgres")))?;
     }
     Ok(())
 }
 
-pub(crate) fn check_counters(plan: &Plan, arm: &str, version: &str) -> Result<()> {
+pub(crate) fn check_counters(plan: &Plan, arm: usize, version: &str) -> Result<()> {
     for measure in plan.steps().flat_map(|step| &step.extras) {
         let first = match measure.metric {
             Metric::Counter(Counter::WalRecords) => 14,
@@ -30,8 +31,13 @@ pub(crate) fn check_counters(plan: &Plan, arm: &str, version: &str) -> Result<()
         };
         ensure!(
             installation::major(version) >= first,
-            "the counter `{}` needs PostgreSQL {first}, but arm {arm} is {version}",
-            measure.name
+            Place::saying(
+                arm,
+                format!(
+                    "the counter `{}` needs PostgreSQL {first}, but arm {} is {version}",
+                    measure.name, plan.arms[arm].name
+                )
+            )
         );
     }
     Ok(())

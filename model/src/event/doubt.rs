@@ -1,6 +1,6 @@
 //! What an agent has found that speaks against a measure's verdict, or has cost it its result.
 
-use super::Warning;
+use crate::concern::Warning;
 use serde::{Deserialize, Serialize};
 
 /// A reason to withhold a verdict.

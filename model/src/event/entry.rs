@@ -13,6 +13,8 @@ pub struct Entry {
     pub event: Event,
     /// With the end of an attempt that went wrong.
     pub fault: Option<Fault>,
+    /// With a fault: the arms in which it arose. Earlier releases did not say.
+    pub arms: Option<Vec<usize>>,
     /// The JSON that it was read from, where the fields above would not give the same again.
     pub verbatim: Option<String>,
 }
@@ -45,19 +47,22 @@ struct Fields<Event, Fault> {
     event: Event,
     #[serde(skip_serializing_if = "Option::is_none")]
     fault: Option<Fault>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    arms: Option<Vec<usize>>,
 }
 
 impl Entry {
     pub fn new(at: u64, spent: Seconds, event: Event) -> Self {
-        Self { at, spent, event, fault: None, verbatim: None }
+        Self { at, spent, event, fault: None, arms: None, verbatim: None }
     }
 }
 
 impl Serialize for Entry {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Self { at, spent, event, fault, verbatim } = self;
+        let Self { at, spent, event, fault, arms, verbatim } = self;
         match verbatim {
-            None => Fields { at: *at, spent: *spent, event, fault: *fault }.serialize(to),
+            None => Fields { at: *at, spent: *spent, event, fault: *fault, arms: arms.clone() }
+                .serialize(to),
             Some(json) => {
                 serde_json::from_str::<&RawValue>(json).map_err(ser::Error::custom)?.serialize(to)
             }
@@ -68,11 +73,11 @@ impl Serialize for Entry {
 impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(from)?;
-        let Fields::<&RawValue, Value> { at, spent, event, fault } =
+        let Fields::<&RawValue, Value> { at, spent, event, fault, arms } =
             serde_json::from_str(raw.get()).map_err(de::Error::custom)?;
         let event = serde_json::from_str(event.get()).unwrap_or_else(|_| unknown(event));
         let fault = fault.and_then(|fault| Fault::deserialize(fault).ok());
-        let known = Self { fault, ..Self::new(at, spent, event) };
+        let known = Self { fault, arms, ..Self::new(at, spent, event) };
         let is_whole = serde_json::to_string(&known).is_ok_and(|json| json == raw.get());
         // An export gives each entry one line.
         Ok(Self { verbatim: (!is_whole).then(|| raw.get().replace(['\n', '\r'], " ")), ..known })

@@ -1,13 +1,16 @@
 //! What an agent reports. The store keeps these as they came; reports are derived from them.
 
+mod choice;
 mod doubt;
 mod entry;
-mod stored_pace;
+mod stored;
 
+pub use crate::concern::Warning;
+pub use choice::{Choice, Overrule, Ruling};
 pub use doubt::{Doubt, FailedIn};
 pub use entry::{Entry, Fault, Filed};
 
-use crate::{Cores, Digest, plan::Pace};
+use crate::Digest;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -21,7 +24,7 @@ pub enum Event {
         point: usize,
         fixtures: Fixtures,
     },
-    /// How each of the point's measures is taken. A later one follows an overrule.
+    /// How each of the point's measures is taken. A later one records a ruling, a doubt or a failure.
     Chosen {
         point: usize,
         choices: Vec<Choice>,
@@ -155,30 +158,6 @@ pub struct Fixture {
     pub upkeep: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Choice {
-    #[serde(deserialize_with = "stored_pace::deserialize")]
-    pub pace: Pace,
-    pub cross_check: Option<Pace>,
-    /// An earlier cross-check has overruled short turns, so this one stands if it bears that out.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub distrusts_turns: bool,
-    /// Follows from where this choice comes among the rounds.
-    #[serde(skip)]
-    pub overrule: Option<Overrule>,
-    /// Where whole arms are pinned, in the cross-check too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cores: Option<Cores>,
-    pub reason: String,
-    /// Why a suite's query is no longer run. Its earlier samples are the lucky ones, and do not count.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failure: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failed_in: Option<FailedIn>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub doubts: Vec<Doubt>,
-}
-
 /// What EXPLAIN says of a measured step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueryPlans {
@@ -188,30 +167,6 @@ pub struct QueryPlans {
     pub texts: Vec<String>,
     /// An index into those.
     pub by_arm: Vec<usize>,
-}
-
-impl Choice {
-    pub fn new(pace: Pace, cross_check: Option<Pace>, reason: &str) -> Self {
-        Self {
-            pace,
-            cross_check,
-            distrusts_turns: false,
-            overrule: None,
-            cores: None,
-            reason: reason.to_owned(),
-            failure: None,
-            failed_in: None,
-            doubts: Vec::new(),
-        }
-    }
-}
-
-/// The cross-check that overruled short turns.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Overrule {
-    pub pace: Pace,
-    /// How many rounds of any kind came before the fresh ones.
-    pub after_rounds: usize,
 }
 
 /// What makes a host noisy. `None` where the host does not tell.
@@ -258,15 +213,23 @@ pub struct Round {
     /// The number of the layouts that the arms had. In stored jobs several rounds of a series may share one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<usize>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub cross_check: bool,
-    /// Taken in short turns right before a round of the cross-check, only to compare their times.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_companion: bool,
+    #[serde(flatten)]
+    pub kind: RoundKind,
     pub readings: Vec<Reading>,
     /// By arm, in a point's first round.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub in_force: Vec<InForce>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "stored::Flags", into = "stored::Flags")]
+pub enum RoundKind {
+    #[default]
+    Main,
+    /// Plain pairs: those of the cross-check, and the fresh ones once it has overruled turns.
+    Check,
+    /// Turns beyond the last pair, only to compare their times with those of the next check.
+    Companion,
 }
 
 /// What an arm's measuring session says of itself.
@@ -287,13 +250,6 @@ pub struct Reading {
     /// Under the pacer: the same, before the host's speed was taken out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plain: Vec<f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Warning {
-    pub code: String,
-    /// What is wrong, and what to do about it.
-    pub message: String,
 }
 
 /// Disjoint wall times, and the total that contains them.
@@ -369,7 +325,7 @@ pub struct Resume {
 pub struct Unfinished {
     pub point: usize,
     pub fixtures: Vec<Fixture>,
-    /// As the trial made them, before any overrule.
+    /// As the trial made them, before any ruling.
     pub choices: Vec<Choice>,
     pub rounds: Vec<Round>,
 }

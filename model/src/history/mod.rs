@@ -1,60 +1,28 @@
 //! The history of a branch. It is derived from the jobs of `track`, each of which leaves a mark for each host.
 
 mod curve;
+mod narrowing;
 mod search;
 mod steps;
 #[cfg(test)]
 mod tests;
 
+pub use crate::plan::{Purpose, Revision, Tracking};
 pub use curve::{Curve, Reading, curves};
+pub use narrowing::{Bracket, Narrowed};
 pub use search::{Wanted, next_duel, next_scan};
 pub use steps::Step;
 
 use crate::event::Fault;
 use crate::job::{JobId, State};
 use crate::plan::Better;
-use crate::results::{JobRecord, TaskResults};
+use crate::results::JobRecord;
 use crate::stats::{Comparison, Series};
 use crate::{Digest, Params, limits};
 use serde::{Deserialize, Serialize};
 
 /// The names of a job's two arms.
 pub const ARMS: [&str; 2] = ["before", "commit"];
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Revision {
-    pub hash: String,
-    pub subject: String,
-    /// Seconds since 1970.
-    pub date: u64,
-    /// How many first parents lead up to it.
-    pub position: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Purpose {
-    /// A commit against the anchor.
-    Scan,
-    /// Across all the commits among which the values seem to step.
-    Bracket { is_rise: bool },
-    /// From the start of a bracket to a commit within it.
-    Narrow,
-    /// Across the one commit that is left.
-    Confirm { is_rise: bool },
-}
-
-/// What a job is for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tracking {
-    /// Of all in the spec that bears on a result.
-    pub spec_key: Digest,
-    pub purpose: Purpose,
-    pub commits: [Revision; 2],
-    /// The fingerprints of builds that have been measured against this anchor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub known: Vec<Digest>,
-}
 
 /// One host's result of one job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,14 +63,6 @@ pub struct Row {
     pub is_on_layouts: bool,
 }
 
-impl Tracking {
-    /// Whether a job with these builds has nothing new to measure.
-    pub fn knows(&self, fingerprints: &[Digest]) -> bool {
-        self.purpose == Purpose::Scan
-            && matches!(fingerprints, [anchor, own] if anchor == own || self.known.contains(own))
-    }
-}
-
 impl Row {
     fn new(
         params: &Params,
@@ -127,22 +87,19 @@ impl Row {
 impl Mark {
     /// A task that was stopped leaves none, nor does one that failed by any fault but the commit's.
     pub fn all(record: &JobRecord) -> Vec<Self> {
-        let JobRecord { job, plan, entries } = &record.without_secrets();
+        let record @ JobRecord { job, plan, .. } = &record.without_secrets();
         let Some(Tracking { spec_key, purpose, commits, .. }) =
             plan.tracking.clone().filter(|_| plan.arms.len() == 2)
         else {
             return Vec::new();
         };
         let mark = |(index, task): (usize, &crate::job::Task)| {
-            let results = TaskResults::of(job, index, entries);
-            let is_commits = |error: &String| {
-                results.fault == Some(Fault::Job) && error.contains(&format!("arm {}", ARMS[1]))
-            };
+            let results = record.results(index);
+            let is_commits = results.fault == Some(Fault::Job)
+                && results.failed_arms.iter().flatten().any(|arm| *arm == 1);
             let error = match task.state {
                 State::Done => None,
-                State::Failed => {
-                    Some(limits::clip(results.error.as_ref().filter(|it| is_commits(it))?, 300))
-                }
+                State::Failed if is_commits => Some(limits::clip(results.error.as_ref()?, 300)),
                 _ => return None,
             };
             let host = results.host.as_ref()?;

@@ -1,7 +1,7 @@
 //! `--fail-if-worse`.
 
-use super::Plan;
-use crate::stats;
+use super::looks::{Look, PAIRS_FOR_INTERVAL};
+use super::{Plan, Sampling};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -10,6 +10,24 @@ pub struct Gate {
     pub threshold: f64,
     /// How many comparisons share the 5% of false alarms.
     pub rows: usize,
+}
+
+impl Gate {
+    pub(crate) const FALSE_ALARMS: f64 = 0.05;
+
+    /// A look's share of those. Holm's correction goes far into the tail, where looks hardly overlap,
+    /// so the shares must not add up to more.
+    pub(crate) fn level(looks: &[Look], alpha: f64) -> f64 {
+        let sum: f64 = looks.iter().map(|look| look.alpha).sum();
+        alpha * (Self::FALSE_ALARMS / sum).min(1.0)
+    }
+}
+
+/// With n pairs, no p-value is below 2^-n.
+fn fewest_to_trip(sampling: &Sampling, rows: usize) -> usize {
+    let looks = sampling.all_looks();
+    let alpha = looks.last().map_or(Gate::FALSE_ALARMS, |last| Gate::level(&looks, last.alpha));
+    ((rows as f64 / alpha).log2().ceil() as usize).max(PAIRS_FOR_INTERVAL)
 }
 
 impl Plan {
@@ -22,7 +40,7 @@ impl Plan {
             return Err("--fail-if-worse needs an arm to compare: add --patch or --arm".into());
         }
         for sampling in self.points.iter_mut().map(|point| &mut point.sampling) {
-            let fewest = stats::fewest_to_trip(sampling, rows);
+            let fewest = fewest_to_trip(sampling, rows);
             let count = sampling.pairs.most();
             if count < fewest {
                 return Err(format!(

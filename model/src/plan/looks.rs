@@ -9,6 +9,8 @@ const SIX: [(usize, f64); 6] =
     [(2, 0.01), (3, 0.01), (4, 0.01), (6, 0.011), (8, 0.011), (12, 0.02)];
 /// Fewer give no interval at those levels.
 const FEWEST_PAIRS: usize = 8;
+/// Fewer give no 95% interval.
+pub const PAIRS_FOR_INTERVAL: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Look {

@@ -5,15 +5,18 @@ mod gate;
 mod increments;
 mod looks;
 mod measure;
+mod stored;
+mod tracking;
 mod workload;
 
 pub use data::{DataFile, Include, Script, ScriptKind};
 pub use gate::Gate;
-pub use looks::Look;
+pub use looks::{Look, PAIRS_FOR_INTERVAL};
 pub use measure::*;
+pub use tracking::{Purpose, Revision, Tracking};
 pub use workload::*;
 
-use crate::{Digest, Params, Template, event::Warning, limits};
+use crate::{Digest, Params, Template, concern::Warning, limits};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
@@ -59,7 +62,7 @@ pub struct Plan {
     pub varied: Option<String>,
     /// For a job of `track`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tracking: Option<crate::history::Tracking>,
+    pub tracking: Option<Tracking>,
     pub seed: Option<u64>,
     pub points: Vec<Point>,
     pub warnings: Vec<Warning>,
@@ -318,7 +321,9 @@ impl Point {
 
     /// Whether the setup writes rows into pg_class that have no relation behind them.
     pub fn has_placeholders(&self) -> bool {
-        self.setup.iter().any(|stage| stage.times > 0 && crate::sql::fills_pg_class(&stage.sql))
+        self.setup.iter().any(|stage| {
+            stage.times > 0 && stage.statements().iter().any(|it| crate::sql::fills_pg_class(it))
+        })
     }
 
     pub fn sets_up_by_program(&self) -> bool {
@@ -327,7 +332,7 @@ impl Point {
 
     fn is_sound(&self, arms: usize) -> bool {
         let shape = |step: &Step| {
-            let kind = (step.client.as_ref().map(std::mem::discriminant), step.server_verb());
+            let kind = (std::mem::discriminant(&step.action), step.server_verb());
             (step.number, step.repeat, step.measure.clone(), step.extras.clone(), kind)
         };
         let alike = |workload: &Workload| {
@@ -378,8 +383,8 @@ impl Plan {
     }
 
     pub fn has_shell(&self) -> bool {
-        self.stages().any(|stage| stage.shell.is_some())
-            || self.steps().any(|step| matches!(step.client, Some(Client::Shell(_))))
+        self.stages().any(|stage| matches!(stage.work, Work::Shell(_)))
+            || self.steps().any(|step| matches!(step.action, Action::Shell(_)))
     }
 
     /// Every file that the plan refers to by hash.
@@ -427,14 +432,16 @@ impl Plan {
     /// The names of the arms' programs that setups and steps run.
     pub fn clients(&self) -> BTreeSet<String> {
         let name = |words: &[Template]| words.first().cloned().map(String::from);
-        let of_steps = self.steps().filter_map(|step| match step.client.as_ref()? {
-            Client::Program(words) => name(words),
-            Client::Pgbench(_) => Some("pgbench".to_owned()),
-            Client::Shell(_) | Client::Server(_) => None,
+        let of_steps = self.steps().filter_map(|step| match &step.action {
+            Action::Program(words) => name(words),
+            Action::Pgbench(_) => Some("pgbench".to_owned()),
+            Action::Sql(_) | Action::Shell(_) | Action::Server(_) => None,
         });
         let of_shells = self.has_shell().then(|| ANY_PROGRAM.to_owned());
-        let of_stage = |stage: &Stage| {
-            stage.script.as_ref().map(|it| it.kind.program().to_owned()).or(name(&stage.program))
+        let of_stage = |stage: &Stage| match &stage.work {
+            Work::Program(words) => name(words),
+            Work::Script(script) => Some(script.kind.program().to_owned()),
+            Work::Sql(_) | Work::Bulk(_) | Work::Shell(_) => None,
         };
         self.stages().filter_map(of_stage).chain(of_steps).chain(of_shells).collect()
     }

@@ -1,30 +1,31 @@
 //! What a point runs.
 
-use super::{DataFile, Measure, Script};
-use crate::Template;
+use super::{DataFile, Measure, Metric, Script};
+use crate::{Template, sql};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
     /// The place among the spec's stages, from 1.
     pub number: usize,
-    pub sql: Vec<Template>,
-    /// In place of SQL: one of the arm's programs, and its arguments.
-    #[serde(default)]
-    pub program: Vec<Template>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shell: Option<Shell>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub script: Option<Script>,
+    pub work: Work,
     /// In the folder where it runs.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<DataFile>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,
     pub times: u64,
-    /// The order is free and transactions may be batched.
-    pub bulk: bool,
+}
+
+/// What a stage does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    Sql(Vec<Template>),
+    /// SQL whose order is free, and whose transactions may be batched.
+    Bulk(Vec<Template>),
+    /// One of the arm's programs, and its arguments.
+    Program(Vec<Template>),
+    Shell(Shell),
+    Script(Script),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,27 +42,24 @@ pub struct Setting {
     pub optional: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     /// The place among the spec's steps, from 1.
     pub number: usize,
-    pub sql: Vec<Template>,
+    pub action: Action,
     pub connection: Option<String>,
     pub repeat: u64,
     pub measure: Option<Measure>,
     /// Counters and percentiles, from the same run as the measure.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extras: Vec<Measure>,
-    /// In place of SQL.
-    #[serde(default)]
-    pub client: Option<Client>,
-    #[serde(default)]
     pub expect: Option<Expect>,
 }
 
+/// What a step does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Client {
+pub enum Action {
+    Sql(Vec<Template>),
     /// One of the arm's programs, and its arguments.
     Program(Vec<Template>),
     Pgbench(Pgbench),
@@ -153,29 +151,62 @@ pub enum Expect {
 impl Stage {
     /// Whether a program or a shell runs it.
     pub fn has_client(&self) -> bool {
-        !self.program.is_empty() || self.shell.is_some() || self.script.is_some()
+        !matches!(self.work, Work::Sql(_) | Work::Bulk(_))
+    }
+
+    /// Empty where a client runs it.
+    pub fn sql(&self) -> &[Template] {
+        if let Work::Sql(sql) | Work::Bulk(sql) = &self.work { sql } else { &[] }
+    }
+
+    /// Those of its first time.
+    pub fn statements(&self) -> Vec<String> {
+        sql::statements(self.sql(), 1).unwrap_or_default()
+    }
+
+    pub fn script(&self) -> Option<&Script> {
+        if let Work::Script(script) = &self.work { Some(script) } else { None }
     }
 
     pub fn data(&self) -> impl Iterator<Item = &DataFile> {
-        let includes = self.script.iter().flat_map(|script| &script.includes).map(|it| &it.file);
-        self.script.iter().map(|script| &script.file).chain(includes).chain(&self.files)
+        let includes = self.script().into_iter().flat_map(|it| &it.includes).map(|it| &it.file);
+        self.script().map(|script| &script.file).into_iter().chain(includes).chain(&self.files)
     }
 
     /// The names of those that its text sets.
     pub fn settings_changed(&self) -> Vec<String> {
-        crate::sql::names_set(&self.sql)
+        sql::names_set(self.sql())
     }
 }
 
 impl Step {
+    /// Whether anything but pgduel's own connection does it.
+    pub fn has_client(&self) -> bool {
+        !matches!(self.action, Action::Sql(_))
+    }
+
+    /// Empty where a client does it.
+    pub fn sql(&self) -> &[Template] {
+        if let Action::Sql(sql) = &self.action { sql } else { &[] }
+    }
+
+    /// Those of its first repeat.
+    pub fn statements(&self) -> Vec<String> {
+        sql::statements(self.sql(), 1).unwrap_or_default()
+    }
+
     /// The names of those that its text sets.
     pub fn settings_changed(&self) -> Vec<String> {
-        match &self.client {
-            Some(Client::Program(words)) => crate::sql::names_set(words),
-            Some(Client::Pgbench(pgbench)) => crate::sql::names_set(pgbench.texts()),
-            Some(Client::Shell(shell)) => crate::sql::names_set([&shell.script]),
-            Some(Client::Server(_)) | None => crate::sql::names_set(&self.sql),
+        match &self.action {
+            Action::Sql(texts) | Action::Program(texts) => sql::names_set(texts),
+            Action::Pgbench(pgbench) => sql::names_set(pgbench.texts()),
+            Action::Shell(shell) => sql::names_set([&shell.script]),
+            Action::Server(_) => Vec::new(),
         }
+    }
+
+    pub fn metric(&self) -> Option<&Metric> {
+        self.measure.as_ref().map(|measure| &measure.metric)
     }
 
     /// Its own, and its extras.
@@ -184,11 +215,11 @@ impl Step {
     }
 
     pub fn pgbench(&self) -> Option<&Pgbench> {
-        if let Some(Client::Pgbench(pgbench)) = &self.client { Some(pgbench) } else { None }
+        if let Action::Pgbench(pgbench) = &self.action { Some(pgbench) } else { None }
     }
 
     pub fn server_verb(&self) -> Option<ServerVerb> {
-        if let Some(Client::Server(verb)) = self.client { Some(verb) } else { None }
+        if let Action::Server(verb) = self.action { Some(verb) } else { None }
     }
 
     /// Whether it does as much as it can in a given time. Its counters are then for one transaction.

@@ -1,7 +1,7 @@
 //! `[build]`, and an arm's own `cflags` and `configure`.
 
 use super::node::{Names, Node, Table};
-use super::{Overrides, SpecError, arms::ArmDraft};
+use super::{Overrides, SpecError, draft::ArmDraft};
 use crate::limits;
 use crate::plan::{Arm, Build, BuildSystem, Plan, Source};
 

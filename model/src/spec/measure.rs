@@ -3,15 +3,11 @@
 use super::node::{Names, Node, Table, choose};
 use super::{SpecError, workload::action};
 use crate::Value;
-use crate::plan::{Better, Client, EXPLAIN_TIMERS, Expect, Measure, Metric};
+use crate::plan::{Action, Better, EXPLAIN_TIMERS, Expect, Measure, Metric};
 
 type Result<T> = std::result::Result<T, SpecError>;
 
-pub(super) fn measure(
-    table: &Table,
-    client: Option<&Client>,
-    names: &Names,
-) -> Result<Option<Measure>> {
+pub(super) fn measure(table: &Table, work: &Action, names: &Names) -> Result<Option<Measure>> {
     let Some(name) = table.read("measure", |node| node.title(names))? else {
         return match ["metric", "unit", "better", "optional"].iter().find_map(|key| table.get(key))
         {
@@ -20,11 +16,13 @@ pub(super) fn measure(
             None => Ok(None),
         };
     };
-    let given = table.read("metric", |node| match (metric(node, names)?, client) {
-        (_, Some(Client::Pgbench(_))) => {
+    let given = table.read("metric", |node| match (metric(node, names)?, work) {
+        (_, Action::Pgbench(_)) => {
             Err(node.error("pgbench's metric is always its TPS; remove `metric`"))
         }
-        (metric, Some(_)) if metric != Metric::Time => {
+        (metric, Action::Program(_) | Action::Shell(_) | Action::Server(_))
+            if metric != Metric::Time =>
+        {
             Err(node.error("a program's only metric is `time`, as is a shell's or the server's"))
         }
         (Metric::Explain(_), _)
@@ -36,7 +34,7 @@ pub(super) fn measure(
         }
         (metric, _) => Ok(metric),
     })?;
-    let is_pgbench = matches!(client, Some(Client::Pgbench(_)));
+    let is_pgbench = matches!(work, Action::Pgbench(_));
     let metric = given.unwrap_or(if is_pgbench { Metric::Tps } else { Metric::Time });
     let known_unit = match metric {
         _ if metric.is_count() => None,

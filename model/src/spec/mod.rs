@@ -3,6 +3,7 @@
 mod arms;
 mod build;
 mod data;
+mod draft;
 mod error;
 mod extras;
 mod initdb;
@@ -34,7 +35,7 @@ use crate::plan::{
     Arm, DataFile, Extension, Patch, Plan, Point, Script, Share, Skipped, Source, Workload,
 };
 use crate::{Params, event::Warning, limits};
-use arms::{ArmDraft, Located};
+use draft::{ArmDraft, Located};
 use node::{Node, Table};
 
 const KEYS: [&str; 11] = [
@@ -250,7 +251,7 @@ fn point(
     layouts: Option<usize>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Point, SpecError> {
-    let common = arms::without_vars(&params, drafts);
+    let common = draft::without_vars(&params, drafts);
     let mut workloads = Vec::new();
     for draft in drafts {
         let names = draft.names(&params, drafts)?;

@@ -1,7 +1,7 @@
 //! Server settings: `[settings]`, then `--setting`, then the arm's own.
 
 use super::node::{Names, Node, Table};
-use super::{Overrides, SpecError, arms::ArmDraft};
+use super::{Overrides, SpecError, draft::ArmDraft};
 use crate::Concern;
 use crate::event::Warning;
 use crate::plan::{Setting, Settings};

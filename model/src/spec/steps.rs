@@ -5,7 +5,7 @@ use super::node::{Names, Node, Table};
 use super::workload::{Reader, action};
 use super::{SpecError, extras};
 use crate::limits;
-use crate::plan::{Client, Metric, Point, ServerVerb, Step, Workload};
+use crate::plan::{Action, Metric, Point, ServerVerb, Step, Workload};
 use std::collections::HashSet;
 
 const ACTIONS: [&str; 7] = ["sql", "file", "queries", "program", "pgbench", "shell", "server"];
@@ -54,29 +54,28 @@ impl Reader<'_> {
         let times =
             table.read("repeat", |node| Ok(node.integer(1..=limits::REPEAT, common)? as u64))?;
         let action = action(node, table, &ACTIONS)?;
-        let (sql, client) = match action.key {
-            "program" => (Vec::new(), Some(Client::Program(self.program(action, own, times)?))),
-            "pgbench" => (Vec::new(), Some(Client::Pgbench(self.pgbench(action, own, times)?))),
-            "shell" => (Vec::new(), Some(Client::Shell(self.shell(action, own, times)?))),
-            "server" => (Vec::new(), Some(Client::Server(action.choice(&VERBS, common)?))),
-            "queries" => (Vec::new(), None),
-            _ => (self.scripts(action, own, times)?, None),
+        let work = match action.key {
+            "program" => Action::Program(self.program(action, own, times)?),
+            "pgbench" => Action::Pgbench(self.pgbench(action, own, times)?),
+            "shell" => Action::Shell(self.shell(action, own, times)?),
+            "server" => Action::Server(action.choice(&VERBS, common)?),
+            "queries" => Action::Sql(Vec::new()),
+            _ => Action::Sql(self.scripts(action, own, times)?),
         };
         let for_sql = ["connection", "expect"].iter().find_map(|key| table.get(key));
-        if let Some(node) = for_sql.filter(|_| client.is_some()) {
+        if let Some(node) = for_sql.filter(|_| !matches!(work, Action::Sql(_))) {
             return Err(
                 node.key_error(format!("`{}` goes with SQL, not with `{}`", node.key, action.key))
             );
         }
         let mut step = Step {
             number,
-            sql,
             connection: table.read("connection", |node| node.title(common))?,
             repeat: times.unwrap_or(1),
-            measure: measure(table, client.as_ref(), common)?,
+            measure: measure(table, &work, common)?,
             extras: Vec::new(),
             expect: table.read("expect", |node| expect(node, own, times.is_some()))?,
-            client,
+            action: work,
         };
         step.extras = extras::read(&step, table, &self.overrides.counters, common)?;
         if action.key == "queries" { self.suite(&step, action, own, times) } else { Ok(vec![step]) }
@@ -110,7 +109,7 @@ fn check_server(root: &Table, steps: &[Step]) -> Result<()> {
     let mut is_running = true;
     for step in steps {
         let has_counters = step.extras.iter().any(|it| matches!(it.metric, Metric::Counter(_)));
-        let needs_it = step.client.is_none() || step.pgbench().is_some() || has_counters;
+        let needs_it = !step.has_client() || step.pgbench().is_some() || has_counters;
         let mistake = match step.server_verb() {
             Some(ServerVerb::ColdStart) => None,
             Some(_) if step.repeat > 1 => {

@@ -2,7 +2,7 @@
 
 use super::node::{Names, Node};
 use super::{SpecError, workload::Reader};
-use crate::plan::{Measure, Member, Step};
+use crate::plan::{Action, Measure, Member, Step};
 use crate::{limits, sql};
 use std::{collections::HashMap, path::Path};
 
@@ -78,7 +78,7 @@ impl Reader<'_> {
                 ..measure.clone()
             };
             steps.push(Step {
-                sql: vec![script],
+                action: Action::Sql(vec![script]),
                 measure: model.measure.as_ref().map(member),
                 extras: model.extras.iter().map(member).collect(),
                 ..model.clone()

@@ -94,10 +94,10 @@ fn every_point_and_arm_is_spelled_out() {
     let point = &plan.points[3];
     assert_eq!(crate::describe_params(&point.params), "tables=20000, catalog=bloated");
     assert_eq!(point.setup[0].times, 20_000);
-    assert_eq!(point.setup[0].sql[0].render(9).unwrap(), "CREATE TABLE t_9()");
-    assert_eq!(point.setup[1].sql[0].render(1).unwrap(), "SELECT 'bloat.sql';\n");
+    assert_eq!(point.setup[0].sql()[0].render(9).unwrap(), "CREATE TABLE t_9()");
+    assert_eq!(point.setup[1].sql()[0].render(1).unwrap(), "SELECT 'bloat.sql';\n");
     let tuned = &point.workloads[1];
-    assert_eq!(tuned.steps[0].sql[0].render(1).unwrap(), "SELECT /*+ 20000 */\n1");
+    assert_eq!(tuned.steps[0].sql()[0].render(1).unwrap(), "SELECT /*+ 20000 */\n1");
     assert_eq!(tuned.settings["max_locks_per_transaction"].value, "400");
     assert_eq!(tuned.settings["auto_explain.log_analyze"].value, "true");
     assert!(

@@ -1,6 +1,6 @@
 //! The options that add arms or replace them.
 
-use super::arms::{ArmDraft, Located};
+use super::draft::{ArmDraft, Located};
 use super::{Overrides, SpecError};
 
 pub(super) fn apply(drafts: &mut Vec<ArmDraft>, overrides: &Overrides) -> Result<(), SpecError> {

@@ -2,7 +2,7 @@
 
 use super::node::{Names, Node, Table};
 use super::{Inputs, Overrides, SpecError, params::Grid};
-use crate::plan::Stage;
+use crate::plan::{Stage, Work};
 use crate::{Template, limits, sql};
 
 const STAGE_KEYS: [&str; 11] = [
@@ -103,28 +103,21 @@ impl<'a> Reader<'a> {
         if bulk && times.is_none() {
             return Err(action.key_error("`each` needs a `count`"));
         }
-        let mut stage = Stage {
+        let is_file = ["file", "script"].contains(&action.key);
+        let script = if is_file { self.script(action, names)? } else { None };
+        Ok(Stage {
             number,
-            sql: Vec::new(),
-            program: Vec::new(),
-            shell: None,
-            script: if ["file", "script"].contains(&action.key) {
-                self.script(action, names)?
-            } else {
-                None
-            },
             files: self.data_files(table, names)?,
             timeout_seconds: table.read("timeout", |node| super::sampling::timeout(node, names))?,
             times: times.unwrap_or(1),
-            bulk,
-        };
-        match action.key {
-            _ if stage.script.is_some() => {}
-            "program" => stage.program = self.program(action, names, times)?,
-            "shell" => stage.shell = Some(self.shell(action, names, times)?),
-            _ => stage.sql = self.scripts(action, names, times)?,
-        }
-        Ok(stage)
+            work: match (action.key, script) {
+                (_, Some(script)) => Work::Script(script),
+                ("program", _) => Work::Program(self.program(action, names, times)?),
+                ("shell", _) => Work::Shell(self.shell(action, names, times)?),
+                ("each", _) => Work::Bulk(self.scripts(action, names, times)?),
+                _ => Work::Sql(self.scripts(action, names, times)?),
+            },
+        })
     }
 
     /// An item's text, or that of the file that it names; and that text for the first `i`.

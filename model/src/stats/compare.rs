@@ -1,12 +1,12 @@
 //! From pairs to a verdict, at the last completed look.
 
-use super::{Estimate, GateTest, logarithms, mean, median, signed_rank, significance};
-use crate::plan::{Better, Gate, Look, Sampling};
+use super::{Estimate, GateTest, log_ratios, mean, median, signed_rank, significance};
+use crate::plan::{Better, Gate, Look, PAIRS_FOR_INTERVAL, Sampling};
 use crate::{Concern, event::Warning};
 use serde::Serialize;
 
-/// Fewer pairs than this give no 95% interval.
-pub(super) const MIN_PAIRS_FOR_INTERVAL: usize = 6;
+/// A count that each arm has given so many times is taken to be its only one.
+const PAIRS_FOR_EXACT: usize = 4;
 /// A rounding under this part of a value does not show in a table.
 const VISIBLE_ROUNDING: f64 = 0.001;
 /// A change with this p-value holds even among 50 rows.
@@ -159,7 +159,7 @@ impl Comparison {
         // Sampling ends once a count is known as closely as a time would be.
         let (mut comparison, is_gross) = Self::by_ranks(samples, layouts, rules);
         if rules.is_count {
-            super::counts::complete(&mut comparison, samples, rules);
+            complete_count(&mut comparison, samples, rules);
             comparison.is_decided |= comparison.is_exact && rules.gate.is_none();
         }
         if comparison.tail.is_some() && !is_gross {
@@ -201,7 +201,7 @@ impl Comparison {
         let contrasts = Contrasts::new(samples, rules);
         let (units, slack) = (independent_units(&contrasts.values, layouts), contrasts.slack);
         let units = significance::as_independent(units, rules.correlation);
-        let has_interval = completed.is_some() && units.len() >= MIN_PAIRS_FOR_INTERVAL;
+        let has_interval = completed.is_some() && units.len() >= PAIRS_FOR_INTERVAL;
         let unrounded = signed_rank::estimate(&units, alpha).map(|estimate| Estimate {
             interval: estimate.interval.filter(|_| has_interval),
             ..estimate
@@ -209,7 +209,7 @@ impl Comparison {
         let estimate = unrounded.map(|estimate| contrasts.shown(estimate.widened(slack)));
         let interval = estimate.and_then(|estimate| estimate.interval);
         let gate = rules.gate.filter(|_| completed.is_some()).and_then(|gate| {
-            let alpha = super::gate::level(&rules.looks, alpha);
+            let alpha = Gate::level(&rules.looks, alpha);
             if contrasts.are_ratios {
                 return Some(GateTest::new(&units, slack, interval?, alpha, rules.better, gate));
             }
@@ -274,6 +274,37 @@ impl Comparison {
     }
 }
 
+/// Counts owe nothing to the host's speed, so they are judged by their differences, without a margin.
+fn complete_count(comparison: &mut Comparison, samples: [&[f64]; 2], rules: &Rules) {
+    let is_constant = |values: &&[f64]| {
+        values.len() >= PAIRS_FOR_EXACT && values.iter().all(|it| *it == values[0])
+    };
+    if samples.iter().all(is_constant) {
+        let value = samples[1][0] - samples[0][0];
+        comparison.is_exact = true;
+        comparison.difference = Some(Estimate { value, interval: Some((value, value)) });
+        comparison.p_value = Some(if value == 0.0 { 1.0 } else { 0.0 });
+    }
+    let level = median(&samples[0][..comparison.pairs]).filter(|level| *level > 0.0);
+    comparison.change =
+        comparison.difference.zip(level).map(|(it, level)| it.map(|value| value / level));
+    comparison.verdict = match comparison.difference.and_then(|it| it.interval) {
+        Some((0.0, 0.0)) => Verdict::Same,
+        Some((low, high)) if low > 0.0 || high < 0.0 => {
+            match (high < 0.0) == (rules.better == Better::Lower) {
+                true => Verdict::Better,
+                false => Verdict::Worse,
+            }
+        }
+        _ => Verdict::Unclear,
+    };
+    // Without a margin, totals that go the same way contradict nothing.
+    let typical = comparison.difference.map_or(0.0, |it| it.value);
+    comparison
+        .tail
+        .take_if(|totals| comparison.verdict == Verdict::Unclear || *totals * typical > 0.0);
+}
+
 /// A stored job may have several pairs on one layout. They share its bias, so together they count as one.
 fn independent_units(values: &[f64], layouts: &[Option<usize>]) -> Vec<f64> {
     let mut units = std::collections::BTreeMap::<_, Vec<f64>>::new();
@@ -289,11 +320,6 @@ fn independent_units(values: &[f64], layouts: &[Option<usize>]) -> Vec<f64> {
 /// The standard deviation of one pair's log ratio: the measure of noise.
 pub fn pair_deviation(baseline: &[f64], arm: &[f64]) -> Option<f64> {
     super::deviation(&log_ratios(baseline, arm)?)
-}
-
-pub(super) fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
-    let (baseline, arm) = (logarithms(baseline)?, logarithms(arm)?);
-    Some(arm.iter().zip(baseline).map(|(arm, baseline)| arm - baseline).collect())
 }
 
 #[cfg(test)]

@@ -1,147 +1,108 @@
-//! Whether short turns bias a result. The host's speed drifts, so a cautious sample's time is only
-//! ever set against that of the short turns right before it.
+//! Whether turns bias a result. The host's speed drifts and each layout has its luck, so a plain pair
+//! is only ever set against the turns right before it.
 
-use super::{Comparison, Estimate, Samples, Series, pair_deviation, rank_sum, signed_rank};
-use crate::plan::{Better, Method, Sampling};
+use super::series::{Samples, Series};
+use super::{deviation, log_ratios, mean, median, significance::by_student};
+use crate::event::{Choice, Overrule, Round, RoundKind, Ruling};
+use crate::plan::{Metric, PAIRS_FOR_INTERVAL, Pace, Point, Sampling};
 
-/// By how much short turns may worsen an arm's own values, in logs, before they are given up.
-const LARGEST_SLOWDOWN: f64 = 0.10;
-/// From here on, the cross-check is extended to find out.
-const DOUBTFUL_SLOWDOWN: f64 = 0.05;
-/// Stopping a whole server costs every arm up to this much, before any of the above counts.
-const TIMESHARE_SLOWDOWN: f64 = 0.15;
-/// Short turns cancel noise to below this SD, unless the arms react differently to the caches.
-const CANCELLED_NOISE: f64 = 0.025;
-/// At the usual level, one stray pair of six would hide a bias.
-const DOUBT_LEVEL: f64 = 0.1;
-const USUAL_LEVEL: f64 = 0.05;
-/// A false overrule costs a precise result, so it takes more than the usual.
-const STRICT_LEVEL: f64 = 0.01;
-/// An overrule rests on at least so many pairs, and so many fresh ones put it to the test.
-pub(super) const DECIDING_PAIRS: usize = 12;
+/// So many plain pairs, among so many first rounds, are enough where nothing speaks against turns.
+const FIRST_CHECKS: usize = 4;
+const FIRST_ROUNDS: usize = 8;
+/// Otherwise so many decide.
+const DECIDING_CHECKS: usize = 12;
+/// A smaller bias is of no account, nor is one under a tenth of the change.
+const NOTABLE_BIAS: f64 = 0.01;
+/// Turns cancel noise to below this SD, or to a quarter, unless the arms react differently to the caches.
+const CANCELLED_NOISE: f64 = 0.03;
 
-pub(super) fn pairs_to_test_an_overrule(sampling: &Sampling) -> usize {
-    DECIDING_PAIRS.min(sampling.pairs.most())
+/// What it takes to speak against turns.
+struct Proof {
+    level: f64,
+    /// In logs.
+    slowdown: f64,
 }
 
-/// What cautious samples say of two arms' short turns.
-pub(super) struct Check {
-    pub comparison: Comparison,
-    pub is_apart: bool,
+const TO_DOUBT: Proof = Proof { level: 0.1, slowdown: 0.05 };
+/// Giving up turns costs a precise result, so it takes more than the usual.
+const TO_OVERRULE: Proof = Proof { level: 0.01, slowdown: 0.1 };
 
-    may_be_apart: bool,
-    is_clearly_apart: bool,
-    /// Of the arm that suffers more, in logs.
-    pub slowdown: Option<f64>,
-    /// The same, if it is more than chance, or if noisy short turns speak for it.
-    credible_slowdown: f64,
+/// How many plain pairs a pending ruling wants after so many main rounds, or `None` for one after each.
+pub(super) fn checks_due(sampling: &Sampling, mains: usize) -> Option<usize> {
+    let rounds = sampling.pairs.most().min(FIRST_ROUNDS);
+    let checks = if rounds < PAIRS_FOR_INTERVAL { 1 } else { FIRST_CHECKS };
+    (mains < rounds).then_some(mains * checks / rounds)
 }
 
-impl Check {
-    pub(super) fn new(
-        series: &Series,
-        cautious: &Samples,
-        arms: [usize; 2],
-        main: &Comparison,
-    ) -> Self {
-        let [lenient, comparison, strict] = [DOUBT_LEVEL, USUAL_LEVEL, STRICT_LEVEL]
-            .map(|level| series.compare(cautious, arms, Some((cautious.len(), level))));
-        let [reference, other] = arms.map(|arm| &series.main.by_arm[arm]);
-        let is_noisy = pair_deviation(reference, other) > Some(CANCELLED_NOISE);
-        let slowdowns = || {
-            let of_arm = |arm| {
-                signed_rank::estimate(&series.slowdowns(cautious, arm, usize::MAX), USUAL_LEVEL)
-            };
-            arms.into_iter().filter_map(of_arm).filter(|it| it.interval.is_some())
-        };
-        let credible = slowdowns().filter(|it| is_noisy || is_positive(it));
-        Self {
-            is_apart: main.is_apart_from(&comparison),
-            may_be_apart: main.is_apart_from(&lenient),
-            // Six pairs give no interval at the strict level.
-            is_clearly_apart: main.is_apart_from(if strict.p_value.is_some() {
-                &strict
-            } else {
-                &comparison
-            }),
-            slowdown: slowdowns().map(|it| it.value).reduce(f64::max),
-            credible_slowdown: credible
-                .map(|it| it.value - series.usual_slowdown())
-                .fold(0.0, f64::max),
-            comparison,
+/// Makes the rulings that these rounds allow. True if there are any.
+///
+/// After an overrule the pairs start afresh, since those that were singled out for differing would give an
+/// interval that is off.
+pub fn rule(point: &Point, choices: &mut [Choice], rounds: &[Round]) -> bool {
+    let count = |kind| rounds.iter().filter(|it| it.kind == kind).count();
+    if !choices.iter().any(Choice::awaits_ruling)
+        || rounds.last().is_none_or(|last| last.kind != RoundKind::Check)
+        || checks_due(&point.sampling, count(RoundKind::Main)).is_some()
+    {
+        return false;
+    }
+    let (checks, before) = (count(RoundKind::Check), choices.to_vec());
+    let is_final = checks >= DECIDING_CHECKS;
+    if checks > FIRST_CHECKS && !is_final {
+        return false;
+    }
+    let proof = if is_final { TO_OVERRULE } else { TO_DOUBT };
+    let all = Series::all(point, &before, rounds);
+    let is_misled = |series: &&Series| {
+        checks >= FIRST_CHECKS
+            && point.matches().any(|arms| misleads(series, arms, &proof) == Some(true))
+    };
+    // The measures of one step come from one run, and so go together.
+    let misled: Vec<_> = all.iter().filter(is_misled).map(|series| series.step).collect();
+    for (index, ((step, _), choice)) in point.measures_by_step().zip(&mut *choices).enumerate() {
+        let Some(pace) = choice.cross_check.filter(|_| choice.awaits_ruling()) else { continue };
+        let made = Ruling { is_made: true, ..Ruling::default() };
+        if !misled.contains(&step) {
+            let scaled_by = all.iter().find(|it| it.index == index).and_then(to_undisturbed_level);
+            choice.ruling = Some(Ruling { scaled_by, ..made });
+        } else if is_final {
+            let overrule = Some(Overrule { pace, after_rounds: rounds.len() });
+            choice.ruling = Some(Ruling { is_overruled: true, overrule, ..made });
+            choice.cross_check = Some(Pace::ALTERNATE);
         }
     }
-
-    /// Arms that evict each other also make the cross-check's ratios too noisy to show the bias.
-    /// But they slow each other down, and that does show.
-    pub(super) fn overrules(&self) -> bool {
-        self.is_clearly_apart || self.credible_slowdown > LARGEST_SLOWDOWN
-    }
-
-    pub(super) fn doubts(&self) -> bool {
-        self.may_be_apart || self.credible_slowdown > DOUBTFUL_SLOWDOWN
-    }
-
-    pub(super) fn bias_bound(&self, main: &Comparison) -> Option<f64> {
-        let (short, (low, high)) = (main.change?.value, self.comparison.change?.interval?);
-        [low, high]
-            .map(|end| ((1.0 + short) / (1.0 + end) - 1.0).abs())
-            .into_iter()
-            .reduce(f64::max)
-    }
+    choices != before
 }
 
-fn is_positive(estimate: &Estimate) -> bool {
-    estimate.interval.is_some_and(|(low, _)| low > 0.0)
+/// On a quiet host, plain pairs contradict a biased ratio. On a noisy one they cannot, but arms that evict
+/// each other from the caches are slower in turns, and their noise does not cancel.
+fn misleads(series: &Series, arms: [usize; 2], proof: &Proof) -> Option<bool> {
+    let plain = series.cross_check.as_ref()?;
+    let ratios = |samples: &Samples| log_ratios(&samples.by_arm[arms[0]], &samples.by_arm[arms[1]]);
+    let (in_turns, slowdowns) =
+        (ratios(&series.main)?, arms.map(|arm| series.slowdowns(plain, arm)));
+    let mut biases: Vec<_> = slowdowns[1].iter().zip(&slowdowns[0]).map(|(b, a)| b - a).collect();
+    let sign = mean(&biases).signum();
+    biases.iter_mut().for_each(|bias| *bias *= sign);
+    let is_contradicted = mean(&biases) > NOTABLE_BIAS.max(mean(&in_turns).abs() / 10.0)
+        && by_student(&biases).is_some_and(|p| 2.0 * p < proof.level);
+    let is_slowed = slowdowns.iter().any(|own| median(own) > Some(proof.slowdown));
+    let is_noisy =
+        steady_deviation(in_turns)? > CANCELLED_NOISE.max(deviation(&ratios(plain)?)? / 4.0);
+    Some(is_contradicted || is_slowed && is_noisy)
 }
 
-impl Series<'_> {
-    fn worse_is_up(&self) -> f64 {
-        if self.measure.better == Better::Lower { 1.0 } else { -1.0 }
-    }
+/// Without the farthest value, which one hiccup can make.
+fn steady_deviation(mut values: Vec<f64>) -> Option<f64> {
+    let centre = median(&values)?;
+    values.sort_by(|a, b| (a - centre).abs().total_cmp(&(b - centre).abs()));
+    deviation(values.split_last()?.1)
+}
 
-    fn usual_slowdown(&self) -> f64 {
-        if self.main.pace.method == Method::Timeshare { TIMESHARE_SLOWDOWN } else { 0.0 }
-    }
-
-    /// For the first so many cautious samples: how much worse the short turns before each were, in logs.
-    fn slowdowns(&self, cautious: &Samples, arm: usize, pairs: usize) -> Vec<f64> {
-        let beside = cautious.neighbours.iter().zip(&cautious.by_arm[arm]).take(pairs);
-        let logs = beside.filter_map(|(short, long)| Some((short.as_ref()?[arm] / long).ln()));
-        logs.filter(|log| log.is_finite()).map(|log| self.worse_is_up() * log).collect()
-    }
-
-    /// Whether there are fresh pairs enough, and they bear out the overrule for no two arms.
-    pub(super) fn is_overrule_refuted(&self) -> bool {
-        let pairs = pairs_to_test_an_overrule(&self.point.sampling);
-        let (Some(evidence), Some(fresh)) = (&self.evidence, &self.cross_check) else {
-            return false;
-        };
-        let changes_the_ratio = |arms| {
-            let main = self.compare(&self.main, arms, None);
-            let (first, again) = (
-                Check::new(self, evidence, arms, &main),
-                self.compare(fresh, arms, Some((pairs, USUAL_LEVEL))),
-            );
-            // They are noisier than the evidence, so it is enough that they allow what it showed.
-            let allows_it = again.beside(&first.comparison).is_some_and(|(again, first)| {
-                again.interval.is_none_or(|(low, high)| (low..=high).contains(&first.value))
-            });
-            again.is_apart_from(&main) || first.is_clearly_apart && allows_it
-        };
-        let is_slowed = |arm| {
-            let again = self.slowdowns(fresh, arm, pairs);
-            let Some(estimate) = signed_rank::estimate(&again, USUAL_LEVEL) else {
-                // Earlier releases took no short turns beside the fresh pairs.
-                let shift = rank_sum::shift(&fresh.by_arm[arm], &self.main.by_arm[arm]);
-                return shift.is_some_and(|it| self.worse_is_up() * it.value > DOUBTFUL_SLOWDOWN);
-            };
-            let all = [self.slowdowns(evidence, arm, usize::MAX), again].concat();
-            estimate.value - self.usual_slowdown() > DOUBTFUL_SLOWDOWN
-                && signed_rank::estimate(&all, STRICT_LEVEL).is_some_and(|it| is_positive(&it))
-        };
-        fresh.len() >= pairs
-            && !self.point.matches().any(changes_the_ratio)
-            && !(0..fresh.by_arm.len()).any(is_slowed)
-    }
+/// A value that the server gives may be rounded, which a factor would hide.
+fn to_undisturbed_level(series: &Series) -> Option<f64> {
+    let is_own = matches!(series.measure.metric, Metric::Time | Metric::Tps);
+    let factor = series.level_of_checks().filter(|_| is_own)?;
+    // A plain pair's wall time also has what other programs have taken.
+    Some(if series.main.pace.method.gives_cpu_time() { factor.min(1.0) } else { factor })
 }

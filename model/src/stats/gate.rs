@@ -1,11 +1,10 @@
 //! Whether an arm is worse by more than a threshold: one-sided, with Holm's correction over the rows.
 
-use super::compare::MIN_PAIRS_FOR_INTERVAL;
 use super::signed_rank;
-use crate::plan::{Better, Gate, Look, Sampling};
+use crate::plan::{Better, Gate};
 use serde::Serialize;
 
-const FALSE_ALARMS: f64 = 0.05;
+const FALSE_ALARMS: f64 = Gate::FALSE_ALARMS;
 
 /// One comparison against the threshold.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,25 +81,11 @@ pub fn gate_outcomes(tests: &[Option<GateTest>], gate: Gate) -> Vec<GateOutcome>
     tests.iter().map(outcome).collect()
 }
 
-/// A look's share of the 5%. Holm's correction goes far into the tail, where looks hardly overlap,
-/// so the shares must not add up to more.
-pub(super) fn level(looks: &[Look], alpha: f64) -> f64 {
-    let sum: f64 = looks.iter().map(|look| look.alpha).sum();
-    alpha * (FALSE_ALARMS / sum).min(1.0)
-}
-
-/// With n pairs, no p-value is below 2^-n.
-pub(crate) fn fewest_to_trip(sampling: &Sampling, rows: usize) -> usize {
-    let looks = sampling.all_looks();
-    let alpha = looks.last().map_or(FALSE_ALARMS, |last| level(&looks, last.alpha));
-    ((rows as f64 / alpha).log2().ceil() as usize).max(MIN_PAIRS_FOR_INTERVAL)
-}
-
 #[cfg(test)]
 mod tests {
     use super::{GateOutcome::*, *};
     use crate::{
-        plan::Pairs,
+        plan::{Pairs, Sampling},
         stats::{Comparison, compare::Rules},
     };
 

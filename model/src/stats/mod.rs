@@ -2,7 +2,6 @@
 
 mod change_points;
 mod compare;
-mod counts;
 mod cross_check;
 mod gate;
 mod rank_sum;
@@ -11,6 +10,7 @@ mod schedule;
 mod series;
 mod signed_rank;
 mod significance;
+mod stored_ruling;
 mod suite;
 #[cfg(test)]
 mod tests;
@@ -19,13 +19,14 @@ pub(crate) use change_points::{change_points, scatter};
 #[cfg(test)]
 pub(crate) use compare::of_ratios;
 pub use compare::{Comparison, Verdict, pair_deviation};
-pub(crate) use gate::fewest_to_trip;
+pub use cross_check::rule;
 pub use gate::{GateOutcome, GateTest, gate_outcomes};
 pub use rank_sum::{HOST_DRIFT, exponent, with_drift};
 pub use rounding::quantum;
-pub use schedule::{Next, escalated, likely_rounds, needed, next_round};
+pub use schedule::{Due, likely_rounds, next_round};
 pub use series::{Judgement, Samples, Series};
 pub use significance::{discovery_limit, holm_limit};
+pub(crate) use stored_ruling::rule_as_stored;
 pub use suite::{Summary, summaries};
 
 /// The guarantee over all looks at one comparison.
@@ -108,6 +109,11 @@ fn sorted(mut values: Vec<f64>) -> Vec<f64> {
 /// `None` if any value has no logarithm.
 fn logarithms(values: &[f64]) -> Option<Vec<f64>> {
     values.iter().map(|value| Some(value.ln()).filter(|log| log.is_finite())).collect()
+}
+
+fn log_ratios(baseline: &[f64], arm: &[f64]) -> Option<Vec<f64>> {
+    let (baseline, arm) = (logarithms(baseline)?, logarithms(arm)?);
+    Some(arm.iter().zip(baseline).map(|(arm, baseline)| arm - baseline).collect())
 }
 
 /// The largest `k` with P(statistic <= k) <= alpha / 2, from the probabilities of 0, 1, 2, ...

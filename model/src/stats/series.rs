@@ -1,11 +1,10 @@
 //! A point's rounds, regrouped by measure. Agents and reports judge them with the same code.
 
 use super::compare::Rules;
-use super::cross_check::Check;
-use super::{Comparison, rounding, significance};
-use crate::event::{Choice, Doubt, Reading, Round};
-use crate::plan::{Look, Measure, Method, Pace, Point};
-use crate::{Concern, Cores};
+use super::{Comparison, rounding, signed_rank, significance};
+use crate::Concern;
+use crate::event::{Choice, Reading, Round, RoundKind};
+use crate::plan::{Better, Look, Measure, Pace, Point};
 
 /// Samples of one measure that were taken in one way.
 pub struct Samples {
@@ -23,11 +22,8 @@ pub struct Series<'a> {
     pub(super) point: &'a Point,
     /// Among the point's measures.
     pub(super) index: usize,
-    pub(super) distrusts_turns: bool,
-    /// Fresh pairs have not borne the overrule out.
-    pub is_withdrawn: bool,
+    pub choice: &'a Choice,
     repeats: u64,
-    doubts: &'a [Doubt],
     /// Of each pair with the next, over all the point's times, where that is notable.
     pub(super) correlation: f64,
     /// A query of its suite whose absence would bend that suite's mean.
@@ -35,13 +31,9 @@ pub struct Series<'a> {
     /// The index of the step that it is read off.
     pub step: usize,
     pub measure: &'a Measure,
-    /// Why it was taken this way.
-    pub reason: &'a str,
-    pub cores: Option<&'a Cores>,
+    /// At their undisturbed level, where a ruling gives that.
     pub main: Samples,
-    /// Under timeshare: the factor by which all main samples have been brought to the cross-check's level.
-    pub scaled_by: Option<f64>,
-    /// Taken more cautiously, to expose a bias of short turns. After an overrule, only the fresh pairs.
+    /// Taken without turns, to expose a bias of those. After an overrule, only the fresh pairs.
     pub cross_check: Option<Samples>,
     /// The cross-check that overruled short turns.
     pub evidence: Option<Samples>,
@@ -65,7 +57,6 @@ pub struct Judgement {
     pub bias_bound: Option<f64>,
     /// How much worse an arm's own values are in short turns, as a fraction.
     pub slowdown: Option<f64>,
-    pub(super) is_doubtful: bool,
 }
 
 impl Judgement {
@@ -75,13 +66,12 @@ impl Judgement {
 }
 
 impl Samples {
-    /// Of the cross-check's rounds, or of the main ones.
     fn gather(
         arms: usize,
         rounds: &[Round],
         measure: usize,
         pace: Pace,
-        cross_check: bool,
+        kind: RoundKind,
         pick: fn(&Reading) -> &[f64],
     ) -> Option<Self> {
         let values = |round: &Round| {
@@ -96,16 +86,12 @@ impl Samples {
             neighbours: Vec::new(),
         };
         for (at, round) in rounds.iter().enumerate() {
-            let Some(own) =
-                values(round).filter(|_| round.cross_check == cross_check && !round.is_companion)
-            else {
-                continue;
-            };
+            let Some(own) = values(round).filter(|_| round.kind == kind) else { continue };
             samples.by_arm.iter_mut().zip(own).for_each(|(arm, value)| arm.push(value));
             samples.layouts.push(round.layout);
-            samples.neighbours.push(
-                rounds[..at].last().filter(|it| cross_check && !it.cross_check).and_then(values),
-            );
+            samples
+                .neighbours
+                .push(rounds[..at].last().filter(|it| it.kind != kind).and_then(values));
         }
         (samples.len() > 0).then_some(samples)
     }
@@ -132,18 +118,16 @@ impl<'a> Series<'a> {
         let series =
             |(index, ((step, measure), choice)): (usize, ((usize, &'a Measure), &'a Choice))| {
                 let arms = point.workloads.len();
-                let gather = |rounds, pace, cross_check| {
-                    Samples::gather(arms, rounds, index, pace, cross_check, |it| &it.values)
+                let gather = |rounds, pace, kind| {
+                    Samples::gather(arms, rounds, index, pace, kind, |it| &it.values)
                 };
                 let (before, after) = rounds
-                    .split_at(choice.overrule.map_or(0, |it| it.after_rounds.min(rounds.len())));
+                    .split_at(choice.overrule().map_or(0, |it| it.after_rounds.min(rounds.len())));
                 let mut series = Self {
                     point,
                     index,
-                    distrusts_turns: choice.distrusts_turns,
-                    is_withdrawn: false,
+                    choice,
                     repeats: point.workloads[0].steps[step].repeat,
-                    doubts: &choice.doubts,
                     correlation: 0.0,
                     lost_query: lost
                         .iter()
@@ -151,22 +135,27 @@ impl<'a> Series<'a> {
                         .map(|it| &*it.name),
                     step,
                     measure,
-                    reason: &choice.reason,
-                    cores: choice.cores.as_ref(),
-                    scaled_by: None,
-                    main: gather(rounds, choice.pace, false)?,
-                    plain: Samples::gather(arms, rounds, index, choice.pace, false, |it| &it.plain),
-                    cross_check: choice.cross_check.and_then(|pace| gather(after, pace, true)),
+                    main: gather(rounds, choice.pace, RoundKind::Main)?,
+                    plain: Samples::gather(
+                        arms,
+                        rounds,
+                        index,
+                        choice.pace,
+                        RoundKind::Main,
+                        |it| &it.plain,
+                    ),
+                    cross_check: choice
+                        .cross_check
+                        .and_then(|pace| gather(after, pace, RoundKind::Check)),
                     evidence: choice
-                        .overrule
-                        .and_then(|overrule| gather(before, overrule.pace, true)),
+                        .overrule()
+                        .and_then(|it| gather(before, it.pace, RoundKind::Check)),
                 };
-                series.is_withdrawn = series.is_overrule_refuted();
-                if choice.pace.method == Method::Timeshare {
-                    series.scale_to_cross_check();
-                }
-                // Between an overruling and the first fresh pair there is nothing to trust.
-                (series.cross_check.is_some() || !choice.distrusts_turns).then_some(series)
+                // One factor for all changes no ratio.
+                let factor = series.scaled_by().unwrap_or(1.0);
+                series.main.by_arm.iter_mut().flatten().for_each(|value| *value *= factor);
+                // Between an overrule and the first fresh pair there is nothing to trust.
+                (series.cross_check.is_some() || !choice.is_overruled()).then_some(series)
             };
         let measures = point.measures_by_step().zip(choices).enumerate();
         let mut all: Vec<_> = measures
@@ -184,19 +173,36 @@ impl<'a> Series<'a> {
         all
     }
 
-    /// Turns slow all arms. One factor for all undoes that, and changes no ratio.
-    fn scale_to_cross_check(&mut self) {
+    pub fn scaled_by(&self) -> Option<f64> {
+        self.choice.ruling.as_ref()?.scaled_by
+    }
+
+    /// In a job of an earlier release: fresh pairs have not borne an overrule out.
+    pub fn is_withdrawn(&self) -> bool {
+        self.evidence.is_some() && !self.choice.is_overruled()
+    }
+
+    pub(super) fn worse_is_up(&self) -> f64 {
+        if self.measure.better == Better::Lower { 1.0 } else { -1.0 }
+    }
+
+    /// For each of an arm's plain samples: how much worse the turns before it were, in logs.
+    pub(super) fn slowdowns(&self, plain: &Samples, arm: usize) -> Vec<f64> {
+        let beside = plain.neighbours.iter().zip(&plain.by_arm[arm]);
+        let logs = beside.filter_map(|(turns, own)| Some((turns.as_ref()?[arm] / own).ln()));
+        logs.filter(|log| log.is_finite()).map(|log| self.worse_is_up() * log).collect()
+    }
+
+    /// The usual ratio of a plain sample to that of the turns before it.
+    pub(super) fn level_of_checks(&self) -> Option<f64> {
         let mut factors = Vec::new();
-        for cautious in self.evidence.iter().chain(&self.cross_check) {
-            for (round, short) in cautious.neighbours.iter().enumerate() {
-                let arms = cautious.by_arm.iter().zip(short.iter().flatten());
-                factors.extend(arms.map(|(long, short)| long[round] / short));
+        for plain in self.evidence.iter().chain(&self.cross_check) {
+            for (round, turns) in plain.neighbours.iter().enumerate() {
+                let arms = plain.by_arm.iter().zip(turns.iter().flatten());
+                factors.extend(arms.map(|(own, in_turns)| own[round] / in_turns));
             }
         }
-        self.scaled_by = super::median(&factors).filter(|factor| factor.is_normal());
-        for value in self.main.by_arm.iter_mut().flatten() {
-            *value *= self.scaled_by.unwrap_or(1.0);
-        }
+        super::median(&factors).filter(|factor| factor.is_normal())
     }
 
     /// At the point's own looks, or else on so many pairs and at that level.
@@ -226,29 +232,31 @@ impl<'a> Series<'a> {
     /// The first arm is the reference: the baseline, or the one with a patch less.
     pub fn judge(&self, arms: [usize; 2]) -> Judgement {
         let main = self.compare(&self.main, arms, None);
-        let [check, evidence] = [&self.cross_check, &self.evidence]
-            .map(|samples| samples.as_ref().map(|samples| Check::new(self, samples, arms, &main)));
-        let is_overruled = match self.distrusts_turns {
-            true => !self.is_withdrawn,
-            false => check.as_ref().is_some_and(Check::overrules),
+        let ruling = self.choice.ruling.as_ref();
+        let is_overruled = ruling.is_some_and(|it| it.is_overruled && !it.spared.contains(&arms));
+        let as_a_whole =
+            |all: &Samples| self.compare(all, arms, Some((all.len(), 1.0 - super::CONFIDENCE)));
+        let check = self.cross_check.as_ref().map(as_a_whole);
+        let bias_bound = || {
+            let (in_turns, (low, high)) = (main.change?.value, check.as_ref()?.change?.interval?);
+            let bias = |end: f64| ((1.0 + in_turns) / (1.0 + end) - 1.0).abs();
+            Some(bias(low).max(bias(high)))
         };
+        let slowdowns =
+            self.evidence.as_ref().or(self.cross_check.as_ref()).into_iter().flat_map(|plain| {
+                arms.map(|arm| {
+                    Some(signed_rank::estimate(&self.slowdowns(plain, arm), 0.05)?.value.exp_m1())
+                })
+            });
         // A result that stands is held to the point's own looks and levels.
-        let standing = self
-            .cross_check
-            .as_ref()
-            .filter(|_| is_overruled)
-            .map(|it| self.compare(it, arms, None));
-        let mut slowdowns = check.iter().chain(&evidence).filter_map(|it| it.slowdown);
-        // An overrule may rest on a slowdown that the first fresh pairs do not show yet.
-        let slowdown = if is_overruled { slowdowns.reduce(f64::max) } else { slowdowns.next() };
+        let fresh = self.cross_check.as_ref().filter(|_| is_overruled);
         let mut judgement = Judgement {
             is_overruled,
-            are_apart: check.as_ref().is_some_and(|check| check.is_apart),
-            is_doubtful: !self.distrusts_turns && check.as_ref().is_some_and(Check::doubts),
-            bias_bound: check.as_ref().and_then(|check| check.bias_bound(&main)),
-            slowdown: slowdown.map(f64::exp_m1),
-            cross_check: standing.or(check.map(|check| check.comparison)),
-            evidence: evidence.map(|evidence| evidence.comparison),
+            are_apart: check.as_ref().is_some_and(|check| main.is_apart_from(check)),
+            bias_bound: bias_bound(),
+            slowdown: slowdowns.flatten().reduce(f64::max),
+            cross_check: fresh.map(|it| self.compare(it, arms, None)).or(check),
+            evidence: self.evidence.as_ref().map(as_a_whole),
             plain: self.plain.as_ref().map(|plain| self.compare(plain, arms, None)),
             main,
         };
@@ -260,16 +268,17 @@ impl<'a> Series<'a> {
         let Judgement { main, cross_check, plain, is_overruled, .. } = judgement;
         let contradicts =
             |other: &Comparison| main.is_apart_from(other) && main.verdict != other.verdict;
-        let doubt = if *is_overruled {
-            None
-        } else if cross_check.as_ref().is_some_and(contradicts) {
-            Some(Concern::CrossCheckDoubts.warning("Short turns and their cross-check give different verdicts, and intervals that do not overlap."))
+        let doubt = if self.choice.awaits_ruling() && main.p_value.is_some() {
+            Some(
+                Concern::CrossCheckDoubts
+                    .warning("The cross-check has not yet ruled on the turns."),
+            )
         } else {
             let finding = "The same pairs give another verdict without the pacer, and an interval that does not overlap.";
             plain.as_ref().is_some_and(contradicts).then(|| Concern::PacerDoubts.warning(finding))
         };
         let standing = cross_check.as_mut().filter(|_| *is_overruled).unwrap_or(main);
-        if let Some(found) = self.doubts.iter().find(|doubt| doubt.holds_for(arms)) {
+        if let Some(found) = self.choice.doubts.iter().find(|doubt| doubt.holds_for(arms)) {
             standing.withhold(found.reason.clone());
         } else if let Some(reason) = doubt {
             standing.doubt(reason);

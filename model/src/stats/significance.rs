@@ -1,7 +1,6 @@
 //! Claims about a whole report. Each row's 95% holds for it alone, so among many, some are wrong.
 
-use super::compare::log_ratios;
-use super::{CONFIDENCE, deviation, mean, signed_rank, sorted};
+use super::{CONFIDENCE, deviation, log_ratios, mean, signed_rank, sorted};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 const FALSE_ALARMS: f64 = 1.0 - CONFIDENCE;
@@ -18,17 +17,18 @@ pub(super) fn p_value(values: &[f64], slack: f64, alpha: f64) -> f64 {
     let one_sided = |sign: f64| {
         let excess: Vec<_> = values.iter().map(|value| sign * value - slack).collect();
         let by_ranks = signed_rank::exceeds(&excess, 0.0);
-        let by_size = || {
-            let count = excess.len() as f64;
-            let t = mean(&excess) * count.sqrt() / deviation(&excess)?;
-            (!t.is_nan())
-                .then_some(StudentsT::new(0.0, 1.0, count - 1.0).ok()?)
-                .map(|all| all.sf(t))
-        };
         let is_at_floor = excess.iter().all(|value| *value > 0.0);
-        is_at_floor.then(by_size).flatten().map_or(by_ranks, |by_size| by_size.min(by_ranks))
+        let by_size = is_at_floor.then(|| by_student(&excess)).flatten();
+        by_size.map_or(by_ranks, |by_size| by_size.min(by_ranks))
     };
     (2.0 * one_sided(1.0).min(one_sided(-1.0)) * FALSE_ALARMS / alpha).min(1.0)
+}
+
+/// The one-sided p-value of Student's t, against a mean of at most zero.
+pub(super) fn by_student(values: &[f64]) -> Option<f64> {
+    let count = values.len() as f64;
+    let t = Some(mean(values) * count.sqrt() / deviation(values)?).filter(|t| !t.is_nan())?;
+    Some(StudentsT::new(0.0, 1.0, count - 1.0).ok()?.sf(t))
 }
 
 /// Holm: the largest p-value that stands if no false alarm at all is to be likely among so many `rows`.

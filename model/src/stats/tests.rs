@@ -3,8 +3,8 @@ mod cross_check;
 
 use super::compare::Rules;
 use super::*;
-use crate::event::{Choice, Reading, Round};
-use crate::plan::{Better, Measure, Metric, Pace, Pairs, Point, Sampling, Step, Workload};
+use crate::event::{Choice, Reading, Round, RoundKind};
+use crate::plan::{Action, Better, Measure, Metric, Pace, Pairs, Point, Sampling, Step, Workload};
 
 fn values(count: usize, shift: usize) -> Vec<f64> {
     let value =
@@ -128,10 +128,10 @@ fn sample_as(
     cross_check: bool,
     values: impl FnMut(&Round) -> [f64; 2],
 ) -> (Judgement, Vec<Round>) {
-    let cautious = Pace { slice_seconds: Some(0.064), ..Pace::ALTERNATE };
+    let turns = Pace { method: crate::plan::Method::Interleave, ..Pace::ALTERNATE };
     let point = point(metric, sampling);
     let (choices, rounds) =
-        take(&point, Choice::new(Pace::ALTERNATE, cross_check.then_some(cautious), ""), values);
+        take(&point, Choice::new(turns, cross_check.then_some(Pace::ALTERNATE), ""), values);
     (Series::all(&point, &choices, &rounds)[0].judge([0, 1]), rounds)
 }
 
@@ -147,11 +147,10 @@ fn point(metric: Metric, sampling: Sampling) -> Point {
     let step = Step {
         extras: Vec::new(),
         number: 1,
-        sql: vec![],
+        action: Action::Sql(Vec::new()),
         connection: None,
         repeat: 1,
         measure: Some(measure),
-        client: None,
         expect: None,
     };
     let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
@@ -172,16 +171,15 @@ fn take(
     mut values: impl FnMut(&Round) -> [f64; 2],
 ) -> (Vec<Choice>, Vec<Round>) {
     let (mut choices, mut rounds) = (vec![choice], Vec::new());
-    while let Some((_, mut round)) = next_round(point, &choices, &rounds).round(point, 0, 0) {
+    while let Some(due) = next_round(point, &choices, &rounds) {
+        let mut round = due.round(point, 0, 0);
         round.readings.push(Reading {
             measure: 0,
             values: values(&round).into(),
             plain: Vec::new(),
         });
         rounds.push(round);
-        if let Some(cautious) = escalated(point, &choices, &rounds) {
-            choices = cautious;
-        }
+        rule(point, &mut choices, &rounds);
     }
     (choices, rounds)
 }

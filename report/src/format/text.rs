@@ -1,6 +1,7 @@
 //! ASCII within a mail's width.
 
-use crate::page::{Block, Grid, Page, short};
+use crate::number::short;
+use crate::page::{Block, Grid, Page};
 use crate::{Table, grouped, table::ascii};
 use pgduel_model::Params;
 

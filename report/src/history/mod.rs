@@ -1,8 +1,8 @@
 //! A branch's history, as JSON, as text and as HTML.
 
+mod html;
 mod plot;
 
-use crate::format::html::history as html;
 use crate::{Format, number, table::ascii};
 use pgduel_model::describe_params;
 use pgduel_model::event::timestamp;

@@ -36,8 +36,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         ),
         (
             uses(Method::Timeshare),
-            "Under timeshare whole arms take turns, and each is charged the wall time of its own. Turns slow all \
-             arms, so their values are scaled by one factor to the level of the cross-check.",
+            "Under timeshare whole arms take turns, and each is charged the wall time of its own.",
         ),
         (
             uses(Method::Pacer),
@@ -45,12 +44,12 @@ pub(super) fn write(page: &mut Page, report: &Report) {
              corrected for the host's speed as that query shows it.",
         ),
         (
-            any(|row| row.cross_check.is_some()),
-            "The cross-check rules out only a bias of short turns that is larger than the one it names.",
+            any(|row| row.cross_check.as_ref().is_some_and(|check| check.scaled_by.is_some())),
+            "Turns slow all arms, so values are scaled by one factor to the level of some plain pairs.",
         ),
         (
             any(Comparison::is_overruled),
-            "Where it \"overrules\", the two disagree, and the result shown is that of the longer turns.",
+            "Where the cross-check \"overrules\", turns have misled, and the result shown is that of plain pairs.",
         ),
         (!report.scaling.is_empty(), &of_exponents),
     ];

@@ -15,8 +15,8 @@ mod summary;
 mod withheld;
 mod workload;
 
-use super::number;
-use pgduel_model::{Params, Value};
+use crate::number::short;
+use pgduel_model::Params;
 
 pub(super) struct Page {
     pub blocks: Vec<Block>,
@@ -47,10 +47,6 @@ pub(super) struct Grid {
 
 /// A table row that belongs to a point.
 type Row<'a> = (&'a Params, Vec<String>);
-
-pub(super) fn short(value: &Value) -> String {
-    value.integer().map_or_else(|| value.to_string(), number::size)
-}
 
 impl Grid {
     /// The params' and the others: each heading on one line, and whether its column is text.

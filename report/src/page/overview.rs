@@ -1,6 +1,7 @@
 //! The rows of a large report that matter most, in one table.
 
-use super::{Page, short};
+use super::Page;
+use crate::number::short;
 use crate::{Comparison, Report};
 use pgduel_model::Params;
 

@@ -1,7 +1,9 @@
 //! What a reviewer needs in order to repeat the job.
 
-use super::{Block, Page, short};
-use crate::{Arm, ByArmAndName, Host, Report, grouped};
+use super::{Block, Page};
+use crate::comparison::Paced;
+use crate::number::short;
+use crate::{Arm, ByArmAndName, Comparison, Host, Report, grouped};
 
 pub(super) fn write(page: &mut Page, report: &Report) {
     // Those of a spread job come host by host.
@@ -151,9 +153,11 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
     }
     let comparisons =
         || report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
-    let checks =
-        comparisons().filter_map(|row| Some(row.cross_check.as_ref()?.cautious.pace.to_string()));
-    page.field("  check", &distinct(checks).join(" or "));
+    let check = |row: &Comparison| {
+        let Paced { pace, change } = &row.cross_check.as_ref()?.cautious;
+        Some(format!("{} pairs by {pace}", change.arm_samples.len()))
+    };
+    page.field("  check", &distinct(comparisons().filter_map(check)).join(" or "));
     let cores = rows.iter().filter_map(|row| Some(row.subject.cores.as_ref()?.to_string()));
     page.field("  cores", &distinct(cores).join("; "));
     let counts = || rows.iter().map(|row| row.samples.len());

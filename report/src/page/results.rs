@@ -79,24 +79,13 @@ pub(super) fn increments(page: &mut Page, report: &Report, host: &Host) {
 pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
     let rows = report.comparisons.iter().filter(|row| row.subject.place.host == host.name);
     let checked = rows.filter_map(|row| Some((row, row.cross_check.as_ref()?)));
-    // Of a suite's queries, only those that it speaks against.
-    let checked = checked.filter(|(row, check)| {
-        row.subject.member.is_none() || check.is_apart || row.is_overruled()
-    });
+    let checked = checked.filter(|(row, check)| check.is_apart || row.is_overruled());
     for (arm, checked) in grouped(checked, |(row, _)| &row.subject.arm) {
-        page.paragraph(&format!("Cross-check of {arm}, with longer turns"));
+        page.paragraph(&format!("Cross-check of {arm}"));
         let rows = checked.iter().map(|(row, check)| {
             let short = check.overruled.as_ref().map_or(&row.change, |short| &short.change);
             let long = &check.cautious.change;
-            let outcome = match (check.agrees, check.bias_bound) {
-                (Some(false), _) => "overrules".into(),
-                _ if check.is_apart => "in doubt".into(),
-                (_, Some(bound)) => {
-                    format!("bias < {}%", number::percent(bound).trim_start_matches('+'))
-                }
-                (Some(true), None) => "agrees".into(),
-                (None, None) => "-".to_owned(),
-            };
+            let outcome = if row.is_overruled() { "overrules" } else { "differs" }.to_owned();
             (
                 &row.subject.place.params,
                 vec![
@@ -109,7 +98,7 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
             )
         });
         page.table(
-            &["<measure", "short", "long", "95% interval", "<outcome"].map(String::from),
+            &["<measure", "turns", "plain", "95% interval", "<outcome"].map(String::from),
             &rows.collect::<Vec<_>>(),
         );
     }

@@ -7,11 +7,9 @@ pub(super) const LOCKSTEP: Pace =
     Pace { method: Method::Lockstep, slice_seconds: Some(0.004), repeats_a_turn: None };
 
 pub(super) fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
+    let kind = if cross_check { RoundKind::Check } else { RoundKind::Main };
     let readings = vec![Reading { measure: 0, values: values.into(), plain: Vec::new() }];
-    Event::Round {
-        point,
-        round: Round { order: vec![0, 1], cross_check, readings, ..Round::default() },
-    }
+    Event::Round { point, round: Round { order: vec![0, 1], kind, readings, ..Round::default() } }
 }
 
 pub(super) fn chosen(

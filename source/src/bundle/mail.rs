@@ -110,11 +110,8 @@ fn open_mail(unpacker: &mut Unpacker, mut mail: Piece, raw: &[u8]) -> Result<Vec
     let parent =
         Piece { name: mail.name.clone(), mail: mail.mail, depth: mail.depth, ..Piece::default() };
     for (index, part) in message.parts.iter().enumerate() {
-        ensure!(
-            !part.is_encoding_problem,
-            "the mail {} is damaged or cut short. Save it again.",
-            mail.name
-        );
+        let damaged = || format!("the mail {} is damaged or cut short. Save it again.", mail.name);
+        ensure!(!part.is_encoding_problem, damaged());
         unpacker.count_file()?;
         match (&part.body, part.attachment_name()) {
             (PartType::Multipart(_), _) => {}
@@ -141,7 +138,7 @@ fn open_mail(unpacker: &mut Unpacker, mut mail: Piece, raw: &[u8]) -> Result<Vec
                 unpacker.member(
                     &parent,
                     name.unwrap_or(&format!("part {index}")),
-                    Some(attached_bytes(&message, part)),
+                    Some(attached_bytes(&message, part).with_context(damaged)?),
                 )?;
             }
         }
@@ -156,18 +153,15 @@ fn is_plain(message: &Message) -> bool {
         && !part.is_text_html())
 }
 
-/// The parser would convert a text by its charset, which senders only guess.
-fn attached_bytes(message: &Message, part: &MessagePart) -> Vec<u8> {
-    let raw = message
-        .raw_message
-        .get(part.offset_body as usize..part.offset_end as usize)
-        .filter(|_| part.is_text());
-    let decoded = raw.and_then(|raw| match part.encoding {
-        Encoding::None => Some(raw.to_vec()),
-        Encoding::QuotedPrintable => quoted_printable_decode(raw),
-        Encoding::Base64 => base64_decode(raw),
-    });
-    decoded.unwrap_or_else(|| part.contents().to_vec())
+/// The parser has no way to give a text's bytes. It converts them by a charset that senders only guess.
+fn attached_bytes(message: &Message, part: &MessagePart) -> Option<Vec<u8>> {
+    let raw = || message.raw_message.get(part.offset_body as usize..part.offset_end as usize);
+    match part.encoding {
+        _ if !part.is_text() => Some(part.contents().to_vec()),
+        Encoding::None => raw().map(<[u8]>::to_vec),
+        Encoding::QuotedPrintable => quoted_printable_decode(raw()?),
+        Encoding::Base64 => base64_decode(raw()?),
+    }
 }
 
 fn has_attribute(part: &MessagePart, name: &str, value: &str) -> bool {

@@ -5,7 +5,6 @@ mod label;
 mod mail;
 mod quilt;
 mod series;
-mod strays;
 mod unpack;
 
 pub(super) use quilt::is_series_file;

@@ -1,10 +1,8 @@
 //! Reads a hunk of a context diff as a unified one.
 
-use super::parse::{FileDiff, Reader};
+use super::parse::{FileDiff, HUNK_START, Reader};
 use regex::bytes::Regex;
 use std::sync::LazyLock;
-
-pub(super) const HUNK_START: &str = "***************";
 
 static RANGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:\*\*\*|---) ([0-9]{1,9})(?:,([0-9]{1,9}))? (?:\*\*\*\*|----)")

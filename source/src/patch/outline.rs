@@ -3,7 +3,7 @@
 //!
 //! Errors continue "patch NAME ...".
 
-use super::context::HUNK_START;
+use super::parse::HUNK_START;
 use super::parse::{FileDiff, Reader};
 use regex::bytes::Regex;
 use std::sync::LazyLock;

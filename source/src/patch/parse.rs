@@ -1,11 +1,13 @@
 //! Reads the diff of one file: its headers, and its hunks.
 
-use super::context::HUNK_START;
 use regex::bytes::Regex;
 use std::sync::LazyLock;
 
 pub(super) const NO_BINARY_DATA: &str =
     "changes a binary file, but does not hold its content. Make it with `git diff --binary`.";
+
+/// Of a context diff.
+pub(super) const HUNK_START: &str = "***************";
 
 static HUNK_HEADER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^@@ -([0-9]{1,9})(?:,([0-9]{1,9}))? \+([0-9]{1,9})(?:,([0-9]{1,9}))? @@")

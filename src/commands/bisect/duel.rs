@@ -1,13 +1,12 @@
 //! One job, on two commits.
 
 use crate::commands::duel::{Arena, keep_measure};
-use crate::output::bad_input;
 use anyhow::{Result, ensure};
 use pgduel_model::Params;
 use pgduel_model::event::Warning;
 use pgduel_model::job::{JobId, Selector};
-use pgduel_model::plan::{Better, Plan, Point};
-use pgduel_model::results::{PointResults, TaskResults};
+use pgduel_model::plan::{Plan, Point};
+use pgduel_model::results::PointResults;
 use pgduel_model::stats::{Comparison, Series};
 use pgduel_report::Report;
 use pgduel_source::Commit;
@@ -17,8 +16,8 @@ use pgduel_source::Commit;
 pub(super) struct Terms<'a> {
     /// Only this row is taken.
     pub like: Option<&'a Row>,
-    /// Until it is clear on which side of this the second commit lies.
-    pub threshold: Option<f64>,
+    /// A step ends once its commits are so alike; the confirmation calls any change.
+    pub margin: f64,
 }
 
 pub(super) trait Duel {
@@ -44,7 +43,6 @@ pub(super) struct Row {
     pub job: JobId,
     pub params: Params,
     pub measure: String,
-    pub better: Better,
     pub comparison: Comparison,
     pub is_on_layouts: bool,
     /// Those of its job.
@@ -67,7 +65,6 @@ impl Row {
             job,
             params: point.params.clone(),
             measure: series.measure.name.clone(),
-            better: series.measure.better,
             comparison: series.judge([0, 1]).standing().clone(),
             is_on_layouts: is_on_layouts(&series),
             warnings: warnings.to_vec(),
@@ -87,9 +84,8 @@ impl Terms<'_> {
     pub(super) fn apply(&self, plan: &mut Plan) -> Result<()> {
         let Some(row) = self.like else { return Ok(()) };
         keep_measure(plan, &row.measure, Some(&row.params))?;
-        // A step ends once its commit is like the first; the confirmation calls any change.
-        plan.points[0].sampling.margin = self.threshold.unwrap_or(0.0);
-        self.threshold.map_or(Ok(()), |threshold| plan.set_gate(threshold, 1).map_err(bad_input))
+        plan.points[0].sampling.margin = self.margin;
+        Ok(())
     }
 }
 
@@ -108,7 +104,7 @@ impl Duel for Duels<'_> {
         };
         let arms = commits.map(|commit| (short(commit), &*commit.hash));
         let record = self.arena.run(arms, std::slice::from_ref(&self.on), adjust).await?;
-        let (job, results) = (record.job.id, TaskResults::of(&record.job, 0, &record.entries));
+        let (job, results) = (record.job.id, record.results(0));
         if self.arena.is_remote() {
             self.on = Selector::named(&record.job.tasks[0].host_name());
         }

@@ -6,6 +6,7 @@ use pgduel_model::job::JobId;
 use pgduel_model::plan::{Pace, Source};
 use pgduel_model::results::PointResults;
 use pgduel_model::spec::{self, Anchor, Inputs, Overrides, Patches};
+use pgduel_model::stats::{self, Verdict};
 use pgduel_model::{Concern, Digest};
 
 const STEP: f64 = 0.03;
@@ -59,9 +60,8 @@ impl Duel for Simulation {
                 .push(Doubt { arms: Vec::new(), reason: Concern::AnswersDiffer.warning("") });
         }
         let mut taken = PointResults { choices: vec![choice], ..Default::default() };
-        while let Some((_, mut round)) =
-            stats::next_round(point, &taken.choices, &taken.rounds).round(point, 0, 0)
-        {
+        while let Some(due) = stats::next_round(point, &taken.choices, &taken.rounds) {
+            let mut round = due.round(point, 0, 0);
             let time = |commit: &Commit| {
                 // Without layouts, a cached build keeps its luck.
                 let layout = self.has_layouts.then(|| self.random.u64(..));

@@ -4,9 +4,10 @@ pub(super) mod links;
 mod twin;
 
 use super::{Built, site::PREFIX};
+use crate::fault::Place;
 use crate::process::{Child, Kind};
 use crate::{files, host, installation::Installation, journal::Journal, workspace::Workspace};
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use links::Link;
 use pgduel_model::Digest;
 use std::collections::BTreeMap;
@@ -75,7 +76,10 @@ pub(crate) fn draw(arms: &[Built], workspace: &Workspace, mut random: fastrand::
     let (mut running, mut done) = (Vec::new(), Vec::new());
     let mut all: Vec<_> = arms
         .iter()
-        .flat_map(|arm| arm.layouts.iter().flat_map(|it| &it.links).map(move |link| (arm, link)))
+        .enumerate()
+        .flat_map(|(index, arm)| {
+            arm.layouts.iter().flat_map(|it| &it.links).map(move |link| (index, link))
+        })
         .collect();
     // The servers take longest, so they go side by side.
     all.sort_by_key(|(_, (link, _))| link.name != "postgres");
@@ -93,7 +97,8 @@ pub(crate) fn draw(arms: &[Built], workspace: &Workspace, mut random: fastrand::
         command.current_dir(&link.folder).env("TMPDIR", &folder);
         let log = workspace.new_log(&format!("link-{number}"));
         let child = workspace.processes.spawn(&mut command, Kind::Tool, &log)?;
-        running.push(Linker { child, log, what: format!("arm {}: {}", arm.name, link.name) });
+        let text = format!("arm {}: {} cannot be linked anew", arms[arm].name, link.name);
+        running.push(Linker { child, log, failure: Place::saying(arm, text) });
         done.push((folder, product, places));
     }
     await_until_fewer(workspace, &mut running, 1)?;
@@ -122,19 +127,18 @@ fn padding_code(random: &mut fastrand::Rng) -> String {
 struct Linker {
     child: Child,
     log: PathBuf,
-    what: String,
+    failure: Place,
 }
 
 fn await_until_fewer(workspace: &Workspace, running: &mut Vec<Linker>, than: usize) -> Result<()> {
     workspace.cancel.wait_for(|| {
         for at in (0..running.len()).rev() {
             let Some(status) = running[at].child.exit_status()? else { continue };
-            let Linker { log, what, .. } = running.remove(at);
-            ensure!(
-                status.success(),
-                "{what} cannot be linked anew. `layouts = 0` under [build] does without that.\n{}",
-                files::tail(&log, 10)
-            );
+            let Linker { log, failure, .. } = running.remove(at);
+            if !status.success() {
+                let remedy = "`layouts = 0` under [build] does without that.";
+                return Err(anyhow!("{}\n{remedy}", files::tail(&log, 10)).context(failure));
+            }
         }
         Ok((running.len() < than).then_some(()))
     })

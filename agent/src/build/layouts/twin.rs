@@ -1,7 +1,7 @@
 //! A twin of a cached build, in which files can be replaced.
 
 use super::links::OBJECTS;
-use crate::build::pgxs;
+use crate::build::relocation;
 use crate::{installation::Installation, workspace::Workspace};
 use anyhow::Result;
 use std::os::unix::fs::symlink;
@@ -34,7 +34,7 @@ pub(super) fn make(
     })?;
     if !installation.binary.extensions.is_empty() {
         let [old, new] = [installation, &twin].map(|it| &it.folders);
-        pgxs::point_at(&workspace.account, &twin.program(""), &new.share, old, new)?;
+        relocation::point_at(&workspace.account, &twin.program(""), &new.share, old, new)?;
     }
     Ok(twin)
 }

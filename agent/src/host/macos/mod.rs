@@ -1,7 +1,7 @@
 mod noise;
 mod scheduling;
 
-pub(crate) use noise::Watch;
+pub(crate) use noise::{OtherLoad, Watch};
 pub(crate) use scheduling::*;
 
 use crate::{command, files::Extent};

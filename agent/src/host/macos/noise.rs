@@ -4,6 +4,19 @@ use crate::command::output;
 use pgduel_model::event::Conditions;
 use std::process::Command;
 
+/// A Mac pins nothing, and moves an arm to whichever core is free.
+pub(crate) struct OtherLoad;
+
+impl OtherLoad {
+    pub(crate) fn on(_: Option<pgduel_model::CoreList>) -> Self {
+        Self
+    }
+
+    pub(crate) fn notable(&self) -> Option<f64> {
+        None
+    }
+}
+
 /// Watches the host from its start until `finish`.
 pub(crate) struct Watch {
     swapped_pages: Option<u64>,

@@ -2,7 +2,7 @@
 
 const MAX_TICKS: usize = 7;
 
-pub(super) struct Axis {
+pub(crate) struct Axis {
     pub label: String,
     pub ticks: Vec<(f64, String)>,
     is_log: bool,
@@ -30,7 +30,7 @@ fn round_values(low: f64, high: f64) -> Vec<f64> {
 }
 
 impl Axis {
-    pub(super) fn linear(
+    pub(crate) fn linear(
         label: &str,
         values: impl Iterator<Item = f64>,
         show: impl Fn(f64) -> String,
@@ -46,7 +46,7 @@ impl Axis {
     }
 
     /// For positive values.
-    pub(super) fn log(
+    pub(crate) fn log(
         label: &str,
         values: impl Iterator<Item = f64>,
         show: impl Fn(f64) -> String,
@@ -71,7 +71,7 @@ impl Axis {
     }
 
     /// With ticks at given, ascending places, and room at both ends.
-    pub(super) fn at(label: &str, ticks: Vec<(f64, String)>, is_log: bool) -> Self {
+    pub(crate) fn at(label: &str, ticks: Vec<(f64, String)>, is_log: bool) -> Self {
         let (low, high) = extremes(ticks.iter().map(|(at, _)| if is_log { at.ln() } else { *at }));
         let room = ((high - low) * 0.05).max(if is_log { 0.05 } else { 0.5 });
         Self {
@@ -83,7 +83,7 @@ impl Axis {
     }
 
     /// From 0 to 1.
-    pub(super) fn share(&self, value: f64) -> f64 {
+    pub(crate) fn share(&self, value: f64) -> f64 {
         let value = if self.is_log { value.ln() } else { value };
         ((value - self.ends.0) / (self.ends.1 - self.ends.0)).clamp(0.0, 1.0)
     }

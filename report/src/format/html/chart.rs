@@ -22,7 +22,7 @@ const STYLES: usize = 5;
 /// More would hide the band, which says the same.
 const MOST_BARS: usize = 24;
 
-pub(super) struct Chart {
+pub(crate) struct Chart {
     pub caption: String,
     pub x: Axis,
     pub y: Axis,
@@ -34,14 +34,14 @@ pub(super) struct Chart {
     pub shade: Option<(f64, f64)>,
 }
 
-pub(super) struct Series {
+pub(crate) struct Series {
     pub label: String,
     /// Picks the colour, marker and dash.
     pub style: usize,
     pub marks: Vec<Mark>,
 }
 
-pub(super) struct Mark {
+pub(crate) struct Mark {
     pub x: f64,
     pub y: f64,
     pub interval: Option<(f64, f64)>,
@@ -72,7 +72,7 @@ impl Chart {
         round(BOTTOM - self.y.share(value) * (BOTTOM - TOP))
     }
 
-    pub(super) fn draw(&self) -> Markup {
+    pub(crate) fn draw(&self) -> Markup {
         let level = |y| format!("M{LEFT} {}H{RIGHT}", self.down(y));
         html! {
             figure {

@@ -34,7 +34,7 @@ fn worst_first<T>(report: &Report, items: &mut [T], worst: impl Fn(&T) -> Option
     }
 }
 
-pub(super) fn percent_axis(better: Better, values: impl Iterator<Item = f64>) -> Axis {
+pub(crate) fn percent_axis(better: Better, values: impl Iterator<Item = f64>) -> Axis {
     let label = format!("change in % ({better} is better)");
     let show = |tick: f64| match tick {
         ..-1.0 => String::new(),

@@ -1,11 +1,10 @@
 //! One file that needs no network and no script.
 
-mod axis;
+pub(crate) mod axis;
 mod beside;
-mod chart;
-mod figures;
+pub(crate) mod chart;
+pub(crate) mod figures;
 mod flame;
-pub(crate) mod history;
 
 pub use beside::side_by_side;
 

@@ -1,0 +1,100 @@
+//! One server, and the sessions that steps have opened on it by name.
+
+use crate::postgres::{Server, Session, check_deadline};
+use anyhow::Result;
+use nix::{sys::signal::Signal, unistd::Pid};
+use std::time::{Duration, Instant};
+use std::{ops::Range, sync::mpsc::RecvTimeoutError};
+
+/// How soon a timeout or a cancel is noticed.
+const CHECK_EVERY: Duration = Duration::from_millis(200);
+/// A start is timed to this, or to one part in so many.
+const SHORTEST_POLL: Duration = Duration::from_micros(200);
+const POLLS_IN_A_START: u32 = 1000;
+
+pub(super) struct Cluster<'a> {
+    // Declared before the sessions, so that backends are ended before they can start to roll back.
+    pub server: Server<'a>,
+    /// `None` names the session of the steps that name none.
+    sessions: Vec<(Option<String>, Session)>,
+    /// When whatever a session waits for has timed out.
+    pub deadline: Option<Instant>,
+    /// No step has stopped it.
+    pub is_running: bool,
+}
+
+impl<'a> Cluster<'a> {
+    /// Returns once the server answers.
+    pub(super) fn of(mut server: Server<'a>) -> Result<Self> {
+        let sessions = vec![(None, server.open_session()?)];
+        Ok(Self { server, sessions, deadline: None, is_running: true })
+    }
+
+    /// Opens it on first use.
+    pub(super) fn session(&mut self, name: Option<&str>) -> Result<&mut Session> {
+        let place = self.sessions.iter().take_while(|(own, _)| own.as_deref() != name).count();
+        if place == self.sessions.len() {
+            self.sessions.push((name.map(str::to_owned), self.server.open_session()?));
+        }
+        let session = &mut self.sessions[place].1;
+        session.deadline = self.deadline;
+        Ok(session)
+    }
+
+    /// Those that are open.
+    pub(super) fn sessions(&mut self) -> impl Iterator<Item = &mut Session> {
+        self.sessions.iter_mut().map(|(_, session)| {
+            session.deadline = self.deadline;
+            session
+        })
+    }
+
+    /// The postmaster, and the sessions' backends.
+    pub(super) fn processes(&self) -> impl Iterator<Item = Pid> {
+        let backends = self.sessions.iter().map(|(_, session)| session.pid());
+        backends.chain(self.is_running.then(|| self.server.pid()))
+    }
+
+    /// Fails after a timeout or a cancel.
+    pub(super) fn check(&self) -> Result<()> {
+        check_deadline(self.deadline).and_then(|()| self.server.workspace.cancel.check())
+    }
+
+    /// Fails if any backend has died, or the postmaster.
+    pub(super) fn check_alive(&mut self) -> Result<()> {
+        let answered = self.sessions().try_for_each(|session| session.execute("").map(drop));
+        answered.map_err(|error| self.server.explain(error))?;
+        if self.is_running { self.server.check_serving() } else { Ok(()) }
+    }
+
+    /// From the signal to the postmaster's end.
+    pub(super) fn stop(&mut self, signal: Signal) -> Result<Range<Instant>> {
+        self.check_alive()?;
+        let (ending, start) = (self.server.ending(), Instant::now());
+        self.server.signal(signal)?;
+        let end = loop {
+            match ending.recv_timeout(CHECK_EVERY) {
+                Err(RecvTimeoutError::Timeout) => self.check()?,
+                end => break end?,
+            }
+        };
+        (self.is_running, self.sessions) = (false, Vec::new());
+        self.server.await_clean_end().map(|()| start..end)
+    }
+
+    /// From the postmaster's start to its first connection.
+    pub(super) fn start(&mut self) -> Result<Range<Instant>> {
+        let start = Instant::now();
+        self.server.start_again()?;
+        self.is_running = true;
+        // Each connection that it turns away would cost it a process.
+        while self.server.is_starting()? {
+            self.check()?;
+            std::thread::sleep(
+                (start.elapsed() / POLLS_IN_A_START).clamp(SHORTEST_POLL, CHECK_EVERY),
+            );
+        }
+        self.session(None)?;
+        Ok(start..Instant::now())
+    }
+}

@@ -1,0 +1,174 @@
+//! Passes through the steps, each with some arms freshly started. The trial and the rounds both consist of them.
+
+mod extras;
+mod habits;
+mod legs;
+mod plans;
+mod retake;
+mod round;
+mod suspension;
+
+pub(crate) use habits::Habits;
+pub(crate) use legs::Leg;
+pub(crate) use plans::plan;
+pub(crate) use retake::{Retake, Tried};
+pub(crate) use round::Order;
+
+use crate::arm::{Arm, Folders, Pacer, SpareWal};
+use crate::step::{Means, Rows, Run};
+use crate::{
+    context::PointContext, fault::Place, fixture::Fixtures, journal::Phase, turns::Shares,
+};
+use anyhow::Result;
+use pgduel_model::event::{FailedIn, InForce};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// Reading this much from a disk costs a backend about 1% of a second.
+pub(crate) const NOTABLE_READS_A_SECOND: f64 = 10e6;
+/// Less is what a start reads.
+const NOTABLE_READS: u64 = 32 << 20;
+
+/// What one pass leaves for the next.
+pub(crate) struct Bench<'a> {
+    pub context: &'a PointContext<'a>,
+    pub fixtures: &'a Fixtures,
+    /// By step: why a suite's query is no longer run, in any arm.
+    pub failures: BTreeMap<usize, (String, FailedIn)>,
+    /// By arm, from its first whole pass.
+    pub in_force: Vec<Option<InForce>>,
+    /// The seconds that each reset took, for one arm.
+    pub resets: Vec<f64>,
+    /// By step: the first rows that are expected to stay the same, and the arm that gave them.
+    rows: BTreeMap<usize, (usize, Rows)>,
+    /// By step: how many times as long pgbench must run, for its percentiles.
+    stretches: BTreeMap<usize, u64>,
+    /// By measure.
+    shares: Vec<Shares>,
+    spare_wal: SpareWal,
+    pacer: Option<Pacer<'a>>,
+    is_disturbed_for_good: bool,
+}
+
+/// Which arms a pass has, and how it treats them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lineup<'a> {
+    pub arms: &'a [usize],
+    /// Moves the arms on among the data folders.
+    pub rotation: Option<usize>,
+    pub is_rehearsal: bool,
+    /// They only just fit in memory together.
+    pub is_tight: bool,
+}
+
+impl<'a> Bench<'a> {
+    pub(crate) fn new(context: &'a PointContext<'a>, fixtures: &'a Fixtures) -> Self {
+        Self {
+            context,
+            fixtures,
+            failures: BTreeMap::new(),
+            in_force: vec![None; context.arms.len()],
+            resets: Vec::new(),
+            rows: BTreeMap::new(),
+            stretches: BTreeMap::new(),
+            shares: vec![Shares::default(); context.point.measures().count()],
+            spare_wal: SpareWal::default(),
+            pacer: None,
+            is_disturbed_for_good: false,
+        }
+    }
+
+    /// Resets the arms' folders, starts them in order, and gives them to `work`.
+    pub(crate) fn pass<T>(
+        &mut self,
+        Lineup { arms: order, rotation, is_rehearsal, is_tight }: Lineup,
+        work: impl FnOnce(&mut Self, &mut [Arm<'a>]) -> Result<T>,
+    ) -> Result<Tried<T>> {
+        let (context, fixtures, start) = (self.context, self.fixtures, Instant::now());
+        let reset = || Folders::reset(context, fixtures, order, rotation, self.spare_wal);
+        let folders = context.journal.timed(Phase::Reset, reset)?;
+        self.resets.push(start.elapsed().as_secs_f64() / order.len() as f64);
+        let mut has_read = false;
+        let outcome = context.journal.timed(Phase::Measure, || {
+            let mut arms = Arm::start_all(context, fixtures, &folders)?;
+            // Each is allowed its timeout, but waits for the others.
+            let times = arms.len() as f64 * if is_rehearsal { 4.0 } else { 1.0 };
+            let allowance = Duration::from_secs_f64(times * context.point.sampling.timeout_seconds);
+            arms.iter_mut().for_each(|arm| arm.allow(allowance));
+            context.journal.settle();
+            let outcome = work(self, &mut arms);
+            for arm in arms.iter().filter(|_| is_tight && order.len() > 1) {
+                let (read, cpu) = arm.reads_and_cpu()?;
+                has_read |= read.is_none_or(|it| {
+                    it > NOTABLE_READS && it as f64 > NOTABLE_READS_A_SECOND * cpu.as_secs_f64()
+                });
+            }
+            outcome.and_then(|value| arms.iter_mut().try_for_each(Arm::check_alive).map(|()| value))
+        });
+        // Also after a failure, for these would be its cause.
+        let written = fixtures.unlink_changed(context.workspace)?.pop();
+        order.iter().try_for_each(|arm| context.arms[*arm].check_unchanged(context.workspace))?;
+        let ran_out = folders.learn(context, &mut self.spare_wal)?;
+        match (outcome, written.filter(|_| rotation.is_some())) {
+            // It may have reached another arm.
+            (_, Some(file)) => {
+                self.rows.clear();
+                Err(Retake::LinkWritten(file).into())
+            }
+            // Waiting for the disk, it may have timed out.
+            (Err(_), _) if has_read && is_rehearsal => Err(Retake::DiskReads.into()),
+            (outcome, _) if has_read => Ok((outcome?, Some(Retake::DiskReads))),
+            (outcome, _) => Ok((outcome?, ran_out.then_some(Retake::WalCreated(self.spare_wal.0)))),
+        }
+    }
+
+    /// Call at the end of a pass that has run all its steps.
+    pub(crate) fn read_settings(&mut self, arm: &mut Arm) -> Result<()> {
+        if let unknown @ None = &mut self.in_force[arm.index] {
+            *unknown = Some(arm.check_alive().and_then(|()| arm.in_force())?);
+        }
+        Ok(())
+    }
+
+    /// A whole step, undisturbed.
+    pub(crate) fn run(&mut self, arm: &mut Arm, step: usize) -> Result<()> {
+        let means = Run::begin(arm, step, 1..=arm.steps[step].repeat)?.complete(arm)?;
+        self.check_rows(arm, step, &means)
+    }
+
+    pub(crate) fn check_rows(&mut self, arm: &mut Arm, step: usize, means: &Means) -> Result<()> {
+        let (first_arm, first) =
+            self.rows.entry(step).or_insert_with(|| (arm.index, means.rows.clone()));
+        let name = &self.context.arms[*first_arm].name;
+        arm.at(step, |_| means.rows.check_against(first, name)).map_err(|mut error| {
+            // The baseline is right by definition, whichever ran first.
+            error
+                .downcast_mut::<Place>()
+                .into_iter()
+                .for_each(|place| place.arm = place.arm.max(*first_arm));
+            error
+        })
+    }
+
+    /// In a quick job, spares a step the first use of its backend's caches.
+    pub(crate) fn warm(&self, habits: &Habits, arm: &mut Arm, step: usize) -> Result<()> {
+        if !self.context.task.plan.is_quick {
+            Ok(())
+        } else if habits.steps[step].is_repeatable {
+            Run::begin(arm, step, 1..=arm.steps[step].repeat)?.complete(arm).map(drop)
+        } else {
+            plans::only_plan(arm, step)
+        }
+    }
+
+    pub(crate) fn legs(&self, habits: &Habits) -> Vec<Leg> {
+        legs::of(&self.context.point.workloads[0].steps, &self.steps(), &habits.steps)
+    }
+
+    /// The steps that are still run, each with the index of its measure.
+    pub(crate) fn steps(&self) -> Leg {
+        let (mut measures, steps) = (0.., self.context.point.workloads[0].steps.iter());
+        let all = steps.map(|step| step.measure.as_ref().and_then(|_| measures.next())).enumerate();
+        all.filter(|(step, _)| !self.failures.contains_key(step)).collect()
+    }
+}

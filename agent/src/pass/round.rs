@@ -1,0 +1,196 @@
+//! Takes a round: passes with the arms up one at a time, or all together, as the measures' methods demand.
+
+use super::retake::{Retake, Tried};
+use super::{Bench, Lineup, extras::Extras, habits::Habits, legs::Leg, plans};
+use crate::arm::{Arm, Pacer};
+use crate::turns::{self, Terms};
+use crate::{fault::Place, host};
+use anyhow::{Result, bail};
+use pgduel_model::event::{Choice, Reading};
+use pgduel_model::plan::{Method, Metric, Pace};
+use pgduel_model::{Concern, CoreList};
+
+/// What a round is to take.
+#[derive(Clone, Copy)]
+pub(crate) struct Order<'a> {
+    pub arms: &'a [usize],
+    /// Moves the arms on among the data folders.
+    pub rotation: usize,
+    pub habits: &'a Habits,
+    /// By measure. A rehearsal has none for extras.
+    pub choices: &'a [Choice],
+    pub paces: &'a [Option<Pace>],
+    pub is_rehearsal: bool,
+}
+
+/// A value, and the host's speed meanwhile.
+type Value = (f64, Option<f64>);
+
+/// By measure, then by arm. `None` where an optional measure gave nothing.
+type Values = Vec<Vec<Option<Value>>>;
+
+impl<'a> Bench<'a> {
+    /// Takes each measure that has a pace.
+    pub(crate) fn take(&mut self, order: Order) -> Result<Tried<Vec<Reading>>> {
+        let (point, habits) = (self.context.point, order.habits);
+        let step_of: Vec<_> = point.measures_by_step().map(|(step, _)| step).collect();
+        let wanted = order.paces.iter().zip(&step_of);
+        let paces: Vec<_> =
+            wanted.map(|(pace, step)| pace.filter(|_| !self.failures.contains_key(step))).collect();
+        let (mut values, mut disturbance) =
+            (vec![vec![None; self.context.arms.len()]; paces.len()], None);
+        // The pacer's pauses would count in any other measure whose clock spans its step.
+        for method in [Some(Method::Alternate), Some(Method::Pacer), None] {
+            let belongs =
+                |pace: &Pace| method.map_or(turns::needs_all_arms(pace), |it| it == pace.method);
+            let paces: &Vec<_> = &paces.iter().map(|pace| pace.filter(belongs)).collect();
+            let is_taken = |step: usize| {
+                paces.iter().zip(&step_of).any(|(pace, own)| pace.is_some() && *own == step)
+            };
+            for leg in self
+                .legs(habits)
+                .iter()
+                .filter(|leg| leg.iter().any(|(step, it)| it.is_some() && is_taken(*step)))
+            {
+                if method == Some(Method::Pacer) && self.pacer.is_none() {
+                    self.pacer = Some(Pacer::start(self.context)?);
+                }
+                for arms in order.arms.chunks(if method.is_some() { 1 } else { order.arms.len() }) {
+                    let rotation = method.is_none().then_some(order.rotation);
+                    let lineup = Lineup {
+                        arms,
+                        rotation,
+                        is_rehearsal: order.is_rehearsal,
+                        is_tight: habits.is_tight,
+                    };
+                    let (own, mut load) = (Order { paces, ..order }, None);
+                    let (of_steps, of_pass) = self.pass(lineup, |bench, arms| {
+                        load = shared_cores(own).map(host::OtherLoad::on);
+                        bench.walk(arms, leg, own, &step_of, &mut values)
+                    })?;
+                    let of_load = load.and_then(|load| load.notable()).map(Retake::OtherLoad);
+                    disturbance = disturbance.or(of_pass).or(of_steps).or(of_load);
+                }
+            }
+        }
+        let mut readings = Vec::new();
+        for (index, (measure, by_arm)) in point.measures().zip(values).enumerate() {
+            let Some(pace) = paces.get(index).copied().flatten() else { continue };
+            match by_arm.iter().position(Option::is_none) {
+                None => {
+                    let reading = reading(index, &Vec::from_iter(by_arm.into_iter().flatten()));
+                    let length =
+                        |it: &f64| if measure.metric == Metric::Tps { it.recip() } else { *it };
+                    if turns::needs_all_arms(&pace) {
+                        self.shares[index].learn(reading.values.iter().map(length).collect());
+                    }
+                    readings.push(reading);
+                }
+                Some(_) if by_arm.iter().all(Option::is_none) => {
+                    let message = format!(
+                        "No arm gave a value for the optional measure {}, so it is left out.",
+                        measure.name
+                    );
+                    self.context.journal.warn(Concern::MeasureAbsent.warning(message));
+                }
+                Some(arm) => {
+                    let name = &self.context.arms[arm].name;
+                    bail!(Place::saying(
+                        arm,
+                        format!(
+                            "arm {name} gave no value for {}, though another arm did",
+                            measure.name
+                        )
+                    ))
+                }
+            }
+        }
+        Ok((readings, disturbance))
+    }
+
+    /// Takes a leg's measures that have a pace. Another step runs whole, if a later one may depend on it.
+    fn walk(
+        &mut self,
+        arms: &mut [Arm<'a>],
+        leg: &Leg,
+        order: Order,
+        step_of: &[usize],
+        values: &mut Values,
+    ) -> Result<Option<Retake>> {
+        let pace_of = |measure: Option<usize>| measure.zip(*order.paces.get(measure?)?);
+        // The steps right after the last of those may check it. The settings are read after all steps.
+        let is_first = arms.iter().any(|arm| self.in_force[arm.index].is_none());
+        let last = leg.iter().rposition(|(_, measure)| pace_of(*measure).is_some()).unwrap_or(0);
+        let end = (last + 1..leg.len()).find(|at| !is_first && leg[*at].1.is_some());
+        let mut disturbance = None;
+        for &(step, measure) in &leg[..end.unwrap_or(leg.len())] {
+            let Some((measure, pace)) = pace_of(measure) else {
+                let is_inert = order.habits.steps[step].is_inert;
+                arms.iter_mut().try_for_each(|arm| {
+                    if is_inert { plans::only_plan(arm, step) } else { self.run(arm, step) }
+                })?;
+                continue;
+            };
+            arms.iter_mut().try_for_each(|arm| self.warm(order.habits, arm, step))?;
+            let extras: Vec<_> =
+                (measure + 1..order.paces.len()).filter(|it| step_of[*it] == step).collect();
+            let has_extras = extras.iter().any(|extra| order.paces[*extra].is_some());
+            let counting = has_extras.then(|| Extras::begin(arms, step)).transpose()?;
+            let stretch = self.stretches.entry(step).or_insert(1);
+            let terms = Terms {
+                pace,
+                repeats: 1..=arms[0].steps[step].repeat,
+                stretch: *stretch,
+                cores: order.choices[measure].cores.as_ref(),
+                shares: &self.shares[measure],
+                pacer: self.pacer.as_mut().filter(|_| pace.method == Method::Pacer),
+                is_rehearsal: order.is_rehearsal,
+            };
+            let mut taken = turns::run(arms, step, terms)?;
+            if let Some(counting) = counting {
+                disturbance = counting.end(arms, &mut taken, stretch)?.or(disturbance);
+            }
+            for (arm, taken) in arms.iter_mut().zip(taken) {
+                self.check_rows(arm, step, &taken.means)?;
+                values[measure][arm.index] =
+                    taken.means.values[0].map(|value| (value, taken.speed));
+                for (extra, value) in
+                    extras.iter().zip(&taken.means.values[1..]).filter(|_| has_extras)
+                {
+                    values[*extra][arm.index] = value.map(|value| (value, None));
+                }
+            }
+        }
+        arms.iter_mut().try_for_each(|arm| self.read_settings(arm)).map(|()| disturbance)
+    }
+}
+
+/// The cores on which whole arms take turns, if any do; `None` within stands for all. Other programs take
+/// another part of one arm's turns than of another's, so the ratio would be wrong.
+fn shared_cores(order: Order) -> Option<Option<CoreList>> {
+    let all = order.paces.iter().zip(order.choices);
+    let shared = all.filter(|(pace, _)| pace.is_some_and(|it| it.method == Method::Timeshare));
+    let cores = shared.map(|(_, it)| it.cores.as_ref().map(|it| &it.server.0 | &it.client.0));
+    let all = cores.reduce(|one, other| Some(&one? | &other?))?;
+    Some(all.map(CoreList).or_else(host::allowed_cores))
+}
+
+/// Each arm's value as it would be at the mean speed of the round, if the pacer has taken that.
+fn reading(measure: usize, by_arm: &[Value]) -> Reading {
+    let plain: Vec<_> = by_arm.iter().map(|(value, _)| *value).collect();
+    let Some(speeds) = by_arm.iter().map(|(_, speed)| *speed).collect::<Option<Vec<_>>>() else {
+        return Reading { measure, values: plain, plain: Vec::new() };
+    };
+    let mean = speeds.iter().sum::<f64>() / speeds.len() as f64;
+    let values = plain.iter().zip(speeds).map(|(value, speed)| value * speed / mean).collect();
+    Reading { measure, values, plain }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn same_work_at_half_the_speed_reads_the_same() {
+        let reading = super::reading(0, &[(3.0, Some(200.0)), (6.0, Some(100.0))]);
+        assert_eq!((reading.values, reading.plain), (vec![4.0, 4.0], vec![3.0, 6.0]));
+    }
+}

@@ -1,0 +1,116 @@
+//! Runs pgbench.
+
+use super::{clock::Clock, outcome::Outcome, pgbench_output};
+use crate::postgres::{Program, Ran};
+use crate::{arm::Arm, host, task::Task};
+use anyhow::Result;
+use pgduel_model::plan::{Metric, Pgbench, PgbenchScript, Step};
+use regex::Regex;
+use std::sync::LazyLock;
+
+static USES_SCALE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r":scale\b").expect("the pattern is valid"));
+static SETS_SCALE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\\set(shell)?\s+scale\b|\bas\s+scale\b").expect("the pattern is valid")
+});
+
+fn logs(step: &Step) -> bool {
+    step.extras.iter().any(|it| matches!(it.metric, Metric::Latency(_)))
+}
+
+pub(super) fn program<'a>(
+    arm: &mut Arm<'a>,
+    step: usize,
+    pgbench: &Pgbench,
+    repeat: u64,
+    stretch: u64,
+) -> Result<Program<'a>> {
+    let threads = pgbench
+        .threads
+        .unwrap_or_else(|| client_cores(arm.context.task) as u64)
+        .min(pgbench.clients);
+    let mut words = vec![
+        "pgbench".into(),
+        "--no-vacuum".into(),
+        format!("--client={}", pgbench.clients),
+        format!("--jobs={threads}"),
+        pgbench.transactions.map_or(format!("--time={}", pgbench.seconds * stretch), |it| {
+            format!("--transactions={it}")
+        }),
+        format!("--protocol={}", pgbench.protocol),
+    ];
+    words.extend(script_options(arm, step, pgbench, repeat)?);
+    words.extend(logs(&arm.steps[step]).then(|| "--log".to_owned()));
+    words.extend_from_slice(&pgbench.args);
+    let installation = arm.built().laid_out();
+    Ok(Program { installation, words, keeps_output: true, seed: None, shell: None })
+}
+
+/// Adds its own figures to an outcome.
+pub(super) fn read(
+    arm: &mut Arm,
+    step: usize,
+    pgbench: &Pgbench,
+    ran: &Ran,
+    clock: &Clock,
+    outcome: Outcome,
+) -> Result<Outcome> {
+    let (tps, transactions) = pgbench_output::rate(ran, clock, pgbench.has_option("--connect"))?;
+    let (folder, account) = (arm.client_folder(step)?, &arm.context.workspace.account);
+    let latencies =
+        logs(&arm.steps[step]).then(|| account.acting(|| pgbench_output::latencies(&folder)));
+    Ok(Outcome { tps: Some(tps), transactions, latencies: latencies.transpose()?, ..outcome })
+}
+
+/// Those that the user has set. Otherwise those that this thread is pinned to, which pgbench
+/// inherits, and at most half of the host's: the others are for the backends.
+fn client_cores(task: &Task) -> usize {
+    match &task.cores {
+        Some(given) => given.client.0.len(),
+        None => host::cores().min(task.host.cores.div_ceil(2)),
+    }
+}
+
+/// Writes the scripts where pgbench will run.
+fn script_options(
+    arm: &mut Arm,
+    step: usize,
+    pgbench: &Pgbench,
+    counter: u64,
+) -> Result<Vec<String>> {
+    let mut options = Vec::new();
+    for (number, (script, weight)) in pgbench.scripts().into_iter().enumerate() {
+        options.push(match script {
+            PgbenchScript::Builtin(name) => format!("--builtin={name}@{weight}"),
+            PgbenchScript::Text(text) => {
+                let (name, text) =
+                    (format!("pgbench-script-{}.sql", number + 1), text.render(counter)? + "\n");
+                let path = arm.client_folder(step)?.join(&name);
+                arm.context.workspace.account.acting(|| Ok(std::fs::write(path, &text)?))?;
+                format!("--file={name}@{weight}")
+            }
+            PgbenchScript::Mix(_) => anyhow::bail!("pgbench's scripts cannot be nested"),
+        });
+    }
+    let texts = pgbench.texts().cloned().map(String::from);
+    let scaled: Vec<_> = texts.filter(|text| USES_SCALE.is_match(text)).collect();
+    let is_defined = pgbench.args.iter().any(|word| word.starts_with("--define=scale="));
+    if !scaled.is_empty() && !pgbench.has_option("--scale") && !is_defined {
+        let scale = branches(arm, step)?;
+        anyhow::ensure!(
+            scale.is_some() || scaled.iter().all(|text| SETS_SCALE.is_match(text)),
+            "a pgbench script uses :scale, but there is no pgbench_branches to count. Run `pgbench -i` in the setup, or `\\set scale` in the script."
+        );
+        options.extend(scale.map(|scale| format!("--scale={scale}")));
+    }
+    Ok(options)
+}
+
+/// The scale of `pgbench -i`, which pgbench itself looks up only for its built-in scripts.
+fn branches(arm: &mut Arm, step: usize) -> Result<Option<u64>> {
+    let count = match &*arm.ask(step, "SELECT pg_catalog.to_regclass('pgbench_branches')")? {
+        "" => 0,
+        _ => arm.ask(step, "SELECT count(*) FROM pgbench_branches")?.parse()?,
+    };
+    Ok(Some(count).filter(|count| *count > 0))
+}
