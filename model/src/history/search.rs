@@ -1,13 +1,12 @@
 //! Which job `track` needs next. All that it has learnt is in the marks, so it can be stopped at any time.
 
+use super::narrowing::{Bracket, Narrowed, middle_of_widest_gap};
 use super::{Curve, Mark, Purpose, Revision};
 use crate::Digest;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// When the anchor moves, so many commits are measured against both.
 const OVERLAP: usize = 4;
-/// A part of a bracket that shows between a quarter and three quarters of its step leaves open which part has it.
-const CLOSE_CALL: f64 = 0.5;
 
 pub struct Wanted<'a> {
     pub purpose: Purpose,
@@ -61,8 +60,7 @@ pub fn next_scan<'a>(
 
     let mut done: Vec<_> = scans().filter_map(place_of).collect();
     done.sort_unstable();
-    let gaps = done.array_windows().filter(|[from, to]| to - from > 1);
-    let middle = gaps.max_by_key(|[from, to]| to - from).map(|[from, to]| from.midpoint(*to));
+    let middle = middle_of_widest_gap(&done);
     let end = [0, commits.len().checked_sub(1)?].into_iter().find(|end| !done.contains(end));
 
     let place = overlap.or(end).or(middle)?;
@@ -109,22 +107,21 @@ pub fn next_duel<'a>(curve: &Curve, line: &'a [Revision]) -> Option<Wanted<'a>> 
             ));
         };
         let whole = curve.left_by(test, candidate)?;
-        // Two estimates of the whole are better than one.
-        let half = (whole.change.ln_1p() + candidate.step.change.ln_1p()) / 4.0;
-        let [start, end] = [place(whole.after)?, place(whole.by)?];
-        let mut ends = [start, end];
-        while ends[1] - ends[0] > 1 {
-            let middle = ends[0].midpoint(ends[1]);
-            let duel = wanted(Purpose::Narrow, [start, middle]);
-            let Some(before) = result(&duel) else { return Some(duel) };
-            let mut lead = before.change.ln_1p() / half - 1.0;
-            // A wrong turn cannot be undone, since a second confirmation would double the false alarms.
-            if lead.abs() < CLOSE_CALL {
-                let duel = wanted(Purpose::Narrow, [middle, end]);
-                let Some(after) = result(&duel) else { return Some(duel) };
-                lead = (before.change.ln_1p() - after.change.ln_1p()) / half;
-            }
-            ends[usize::from(lead > 0.0)] = middle;
+        let narrowing = curve.duels.iter().filter(|duel| duel.purpose == Purpose::Narrow);
+        let change_of = |duel: &&Mark| {
+            let [from, to] = duel.commits.each_ref().map(place);
+            Some(([from?, to?], curve.row_of(duel)?.change.ln_1p()))
+        };
+        let bracket = Bracket {
+            ends: [place(whole.after)?, place(whole.by)?],
+            // Two estimates of the whole are better than one.
+            change: whole.change.ln_1p().midpoint(candidate.step.change.ln_1p()),
+            duels: narrowing.filter_map(change_of).collect(),
+            ..Bracket::default()
+        };
+        let Narrowed { ends, wanted: duel, .. } = bracket.narrowed();
+        if let Some((_, commits)) = duel {
+            return Some(wanted(Purpose::Narrow, commits));
         }
         Some(wanted(Purpose::Confirm { is_rise }, ends)).filter(|duel| result(duel).is_none())
     })
