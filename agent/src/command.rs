@@ -7,11 +7,8 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| cannot_run(command))?;
     if !output.status.success() {
         let program = command.get_program().display();
-        bail!(
-            "{program} failed ({}): {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim()
-        );
+        let errors = String::from_utf8_lossy(&output.stderr);
+        bail!("{program} failed ({}): {}", output.status, errors.trim());
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }

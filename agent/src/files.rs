@@ -5,7 +5,8 @@ use anyhow::{Context, Result};
 use pgduel_model::limits;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use walkdir::WalkDir;
 
 /// The last lines of a log.
@@ -29,10 +30,17 @@ pub(crate) fn remove_tree(path: &Path) -> Result<()> {
     }
 }
 
-/// Removes a cached folder in such a way that no part of it is ever seen under its name.
-pub(crate) fn remove_by_way_of(folder: &Path, scratch: &Path) -> Result<()> {
-    fs::rename(folder, scratch)?;
-    remove_tree(scratch)
+/// What is directly in a folder, as far as that can be read.
+pub(crate) fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub(crate) fn modified(path: &Path) -> io::Result<SystemTime> {
+    path.metadata()?.modified()
+}
+
+pub(crate) fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
+    File::open(path)?.set_modified(time)
 }
 
 /// Removes a tree, or as much of it as it gets to before a cancel.
@@ -94,7 +102,7 @@ pub(crate) fn copy_tree(from: &Path, to: &Path, cancel: &Cancel) -> Result<()> {
                 return std::os::unix::fs::symlink(fs::read_link(entry.path())?, &target);
             }
             fs::copy(entry.path(), &target)?;
-            File::open(&target)?.set_modified(entry.metadata()?.modified()?)
+            set_modified(&target, entry.metadata()?.modified()?)
         };
         copy().with_context(|| format!("cannot copy to {}", target.display()))?;
     }

@@ -1,14 +1,13 @@
 //! Shows and frees the caches.
 
-use crate::files::Extent;
+use crate::files::{self, Extent};
 use crate::fixture::EVIDENCE_FOLDER;
-use crate::fixture_cache::{FixtureCache, evict};
+use crate::fixture_cache;
 use crate::machine::{MachineLock, Use, WAITING};
 use crate::{account::Account, cancel::Cancel, workspace, workspace::Workspace};
 use anyhow::Result;
 use pgduel_source::{Cache, Cleared};
 use serde::Serialize;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 pub struct Collection {
@@ -60,7 +59,7 @@ impl Collection {
         let others = if self.all { 0 } else { u64::MAX };
         account.acting(|| {
             let caches = [
-                ("fixtures", FixtureCache::in_home(&home).entries(), self.keep_bytes),
+                ("fixtures", fixture_cache::entries(&home), self.keep_bytes),
                 ("builds", folders(&home.join("builds")), others),
                 ("trees", folders(&home.join("trees")), others),
                 ("evidence", folders(&home.join(EVIDENCE_FOLDER)), others),
@@ -70,7 +69,7 @@ impl Collection {
                 let mut freed_bytes = 0;
                 for (entry, extent) in &entries {
                     if keep == 0 || bytes - freed_bytes > keep {
-                        workspace.iter().try_for_each(|workspace| evict(entry, workspace))?;
+                        workspace.iter().try_for_each(|workspace| workspace.evict(entry))?;
                         freed_bytes += extent.bytes;
                     }
                 }
@@ -82,8 +81,6 @@ impl Collection {
 }
 
 fn folders(parent: &Path) -> Vec<(PathBuf, Extent)> {
-    let paths = fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths
-        .map(|path| (path.clone(), Extent::of(&path, &Cancel::default()).unwrap_or_default()))
-        .collect()
+    let extent = |path: &Path| Extent::of(path, &Cancel::default()).unwrap_or_default();
+    files::listed(parent).map(|path| (path.clone(), extent(&path))).collect()
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use nix::{sys::signal::Signal, unistd::Pid};
+use std::ffi::OsStr;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -15,22 +16,18 @@ pub(crate) struct Lifeline(Child);
 
 impl Lifeline {
     pub(crate) fn to(child: Pid, signal: Signal) -> Result<Self> {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "sh"]);
-        shell.arg(signal.as_str().trim_start_matches("SIG")).arg(child.to_string());
-        Self::start(&mut shell)
+        let signal = signal.as_str().trim_start_matches("SIG");
+        Self::start(SCRIPT, signal.as_ref(), &[&child.to_string()])
     }
 
     /// Runs a program in place of sending a signal.
     pub(crate) fn running(program: &Path, arguments: &[&str]) -> Result<Self> {
-        let mut shell = Command::new("/bin/sh");
-        Self::start(
-            shell.args(["-c", r#"read -r _; exec "$@""#, "sh"]).arg(program).args(arguments),
-        )
+        Self::start(r#"read -r _; exec "$@""#, program.as_ref(), arguments)
     }
 
-    fn start(shell: &mut Command) -> Result<Self> {
-        shell.env_clear().process_group(0);
+    fn start(script: &str, first: &OsStr, others: &[&str]) -> Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", script, "sh"]).arg(first).args(others).env_clear().process_group(0);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self(shell.spawn().context("cannot run /bin/sh")?))
     }

@@ -125,18 +125,12 @@ impl Registry {
         log: &Path,
         logs_stdout: bool,
     ) -> Result<Child> {
-        let file = File::options()
-            .create(true)
-            .append(true)
-            .open(log)
-            .with_context(|| format!("cannot write {}", log.display()))?;
+        let file = File::options().create(true).append(true).open(log);
+        let file = file.with_context(|| format!("cannot write {}", log.display()))?;
         let stdout = if logs_stdout { file.try_clone()?.into() } else { Stdio::null() };
         host::signal_when_orphaned(command.stdout(stdout).stderr(file), kind.stop_signal());
-        let mut child = Child {
-            handle: command.spawn().with_context(|| cannot_run(command))?,
-            tracked: None,
-            lifeline: None,
-        };
+        let handle = command.spawn().with_context(|| cannot_run(command))?;
+        let mut child = Child { handle, tracked: None, lifeline: None };
         child.tracked = Some(self.track(child.pid(), kind)?);
         Ok(child)
     }

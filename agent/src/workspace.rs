@@ -126,6 +126,13 @@ impl Workspace {
         self.account.acting(|| files::remove_tree(folder))
     }
 
+    /// Removes a cached folder in such a way that no part of it is ever seen under its name.
+    pub(crate) fn evict(&self, folder: &Path) -> Result<()> {
+        let aside = self.scratch("evicted");
+        self.account.acting(|| Ok(fs::rename(folder, &aside)?))?;
+        self.remove(&aside)
+    }
+
     /// The path of a log that starts empty.
     pub(crate) fn new_log(&self, name: &str) -> PathBuf {
         let path = self.root.join("logs").join(format!("{name}.log"));

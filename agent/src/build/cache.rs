@@ -4,7 +4,7 @@ use crate::files::{self, Extent};
 use crate::{host, task::Task, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::Digest;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -17,23 +17,17 @@ const LEAST_BYTES: u64 = 1 << 30;
 /// Evicts the least recently used builds that this task does not use, with their logs.
 pub(super) fn trim(task: &Task, workspace: &Workspace) -> Result<()> {
     let room = (task.fixture_cache_bytes / PARTS_OF_THE_CACHE).max(LEAST_BYTES);
-    for build in workspace
-        .account
-        .acting(|| Ok(excess(&workspace.home.join("builds"), room, task.started)))?
-    {
-        workspace
-            .account
-            .acting(|| files::remove_by_way_of(&build, &workspace.scratch("evicted")))?;
+    let builds = workspace.home.join("builds");
+    for build in workspace.account.acting(|| Ok(excess(&builds, room, task.started)))? {
+        workspace.evict(&build)?;
         workspace.new_log(&format!("build-{}", build.file_name().unwrap_or_default().display()));
     }
     Ok(())
 }
 
 fn excess(builds: &Path, room: u64, spared_since: SystemTime) -> Vec<PathBuf> {
-    let entries = fs::read_dir(builds).into_iter().flatten().flatten();
-    let mut all: Vec<_> = entries
-        .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
-        .collect();
+    let with_use = |path: PathBuf| Some((path.symlink_metadata().ok()?.modified().ok()?, path));
+    let mut all: Vec<_> = files::listed(builds).filter_map(with_use).collect();
     all.sort();
     let mut bytes = 0;
     let is_excess = |(used, path): &(SystemTime, PathBuf)| {
@@ -59,10 +53,8 @@ impl<'a> Slot<'a> {
 
     /// Also marks it as recently used.
     pub(super) fn is_filled(&self) -> bool {
-        self.workspace
-            .account
-            .acting(|| Ok(File::open(&self.path)?.set_modified(SystemTime::now())?))
-            .is_ok()
+        let mark = || Ok(files::set_modified(&self.path, SystemTime::now())?);
+        self.workspace.account.acting(mark).is_ok()
     }
 
     pub(super) fn new_log(&self) -> PathBuf {
@@ -74,7 +66,7 @@ impl<'a> Slot<'a> {
             fs::create_dir_all(self.workspace.home.join("builds"))?;
             // After a power loss, a build that has its name must also have its content.
             host::flush(staged)?;
-            File::open(staged)?.set_modified(SystemTime::now())?;
+            files::set_modified(staged, SystemTime::now())?;
             Ok(fs::rename(staged, &self.path)?)
         })
     }
@@ -93,7 +85,7 @@ mod tests {
             fs::create_dir(&build)
                 .and_then(|()| fs::write(build.join("postgres"), [0; 10]))
                 .unwrap();
-            File::open(build).unwrap().set_modified(at(age)).unwrap();
+            files::set_modified(&build, at(age)).unwrap();
         }
         let evicted = |room, since| excess(folder.path(), room, at(since));
         assert_eq!(evicted(35, 9), [folder.path().join("1")]);

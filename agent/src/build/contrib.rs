@@ -1,7 +1,7 @@
 //! Whether a job needs contrib, which is a good part of every build.
 
 use crate::postgres::may_read_files;
-use pgduel_model::plan::{Action, Plan, Point, Work};
+use pgduel_model::plan::{Action, Plan, Point, Stage, Step, Work};
 use pgduel_source::Patched;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -23,16 +23,12 @@ pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a P
 
 fn may_use(point: &Point) -> bool {
     let steps = || point.workloads.iter().flat_map(|workload| &workload.steps);
-    let of_steps = steps()
-        .filter_map(|it| if let Action::Program(words) = &it.action { Some(words) } else { None });
-    let of_stages = point
-        .setup
-        .iter()
-        .filter_map(|it| if let Work::Program(words) = &it.work { Some(words) } else { None });
     // A program may be one of contrib's, or read any SQL from a file.
-    let mut programs = of_steps.chain(of_stages);
+    let in_step = |it: &Step| matches!(&it.action, Action::Program(words) if may_read_files(words));
+    let in_stage = |it: &Stage| matches!(&it.work, Work::Program(words) if may_read_files(words));
     let settings: Vec<_> = point.workloads.iter().map(|workload| &workload.settings).collect();
-    programs.any(|words| may_read_files(words))
+    steps().any(in_step)
+        || point.setup.iter().any(in_stage)
         || may_load(&(&point.setup, settings, steps().collect::<Vec<_>>()))
 }
 

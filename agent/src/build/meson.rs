@@ -6,7 +6,7 @@ use super::system::{BuildSystem, Change};
 use crate::{command, files, host};
 use anyhow::{Result, ensure};
 use pgduel_source::Patched;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Instant, SystemTime};
 
 /// Within the tree, so that the two are kept and copied as one.
@@ -28,7 +28,7 @@ const CXXFLAGS: &str = "-O2";
 /// One of the files that come ready-made in a release's tarball of 16.
 const READY_MADE: &str = "src/backend/parser/gram.c";
 
-pub(super) struct Meson<'a>(pub Site<'a>);
+pub(super) struct Meson<'a>(pub &'a Site<'a>);
 
 impl BuildSystem for Meson<'_> {
     fn cost_of(&self, changes: &[Change]) -> Option<u8> {
@@ -47,7 +47,7 @@ impl BuildSystem for Meson<'_> {
     }
 
     fn build(&self, source: &Patched) -> Result<()> {
-        let (site, recipe) = (&self.0, self.0.recipe);
+        let (site, recipe) = (self.0, self.0.recipe);
         ensure!(
             source.has("meson.build"),
             "this source has no meson.build. Meson builds PostgreSQL from 16 on."
@@ -56,24 +56,15 @@ impl BuildSystem for Meson<'_> {
             self.remove_ready_made_files()?;
         }
         let given = recipe.variables.get("LDFLAGS").map_or("", String::as_str);
+        let (relocating, own_rpath) = host::MESON_RELOCATABLE;
         let mut setup = site.tool("meson");
-        setup
-            .args(["setup", FOLDER, "--prefix", PREFIX])
-            .args(OPTIONS)
-            .args(host::MESON_RELOCATABLE.0);
+        setup.args(["setup", FOLDER, "--prefix", PREFIX]).args(OPTIONS).args(relocating);
         setup.args(recipe.configure.iter().filter(|option| !option.starts_with("CC=")));
         setup.envs([
             ("CC", recipe.compiler.as_str()),
             ("CFLAGS", &recipe.cflags),
             ("CXXFLAGS", CXXFLAGS),
-            (
-                "LDFLAGS",
-                &format!(
-                    "{given} {}{}",
-                    host::MESON_RELOCATABLE.1,
-                    extra_rpaths(&recipe.configure)
-                ),
-            ),
+            ("LDFLAGS", &format!("{given} {own_rpath}{}", extra_rpaths(&recipe.configure))),
         ]);
         site.run("meson setup", &mut setup, || ())?;
         self.compile()
@@ -85,14 +76,10 @@ impl BuildSystem for Meson<'_> {
         self.compile()
     }
 
-    fn install(&self) -> Result<PathBuf> {
-        let site = &self.0;
-        let mut install = site.tool("meson");
-        install
-            .args(["install", "-C", FOLDER, "--no-rebuild", "--quiet"])
-            .env("DESTDIR", site.staging());
-        site.run("meson install", &mut install, || ())?;
-        site.finish()
+    fn install(&self) -> Result<()> {
+        let mut install = self.0.tool("meson");
+        install.args(["install", "-C", FOLDER, "--no-rebuild", "--quiet"]);
+        self.0.run("meson install", install.env("DESTDIR", self.0.staging()), || ())
     }
 
     fn links(&self, _: &Path) -> Result<Vec<BuildCommand>> {
@@ -107,15 +94,13 @@ fn extra_rpaths(options: &[String]) -> String {
     let list = options.iter().rev().find_map(|option| option.strip_prefix("-Dextra_lib_dirs="));
     let folders =
         list.unwrap_or_default().split(',').map(|it| it.trim_matches(['[', ']', '\'', '"', ' ']));
-    let options: Vec<_> =
-        folders.filter(|it| !it.is_empty()).map(|it| format!(" -Wl,-rpath,{it}")).collect();
-    options.concat()
+    folders.filter(|it| !it.is_empty()).map(|it| format!(" -Wl,-rpath,{it}")).collect()
 }
 
 impl Meson<'_> {
     /// Meson refuses a tree that has them, and only the makefiles know them all.
     fn remove_ready_made_files(&self) -> Result<()> {
-        let site = &self.0;
+        let site = self.0;
         let mut configure = site.tool("/bin/sh");
         configure
             .args(["./configure", "--without-icu", "--without-readline", "--without-zlib"])
@@ -125,7 +110,7 @@ impl Meson<'_> {
     }
 
     fn compile(&self) -> Result<()> {
-        let (site, start) = (&self.0, Instant::now());
+        let (site, start) = (self.0, Instant::now());
         let show = || {
             let line = files::tail(site.log, 1);
             let counts =
@@ -136,11 +121,8 @@ impl Meson<'_> {
                 site.journal.count(&site.stage, done, total, start);
             }
         };
-        site.run(
-            "ninja",
-            site.tool("ninja").args(["-C", FOLDER, &format!("-j{}", host::cores())]),
-            show,
-        )
+        let jobs = format!("-j{}", host::cores());
+        site.run("ninja", site.tool("ninja").args(["-C", FOLDER, &jobs]), show)
     }
 }
 

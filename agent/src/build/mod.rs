@@ -69,50 +69,47 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
     journal.stage("preparing the sources");
     let sources =
         task.plan.arms.iter().map(|arm| task.cache.prepare(arm)).collect::<Result<Vec<_>, _>>()?;
-    sources
-        .iter()
-        .flatten()
-        .flat_map(Patched::warnings)
-        .for_each(|warning| journal.warn(warning.clone()));
+    for warning in sources.iter().flatten().flat_map(Patched::warnings) {
+        journal.warn(warning.clone());
+    }
     let has_contrib = contrib::is_needed(&task.plan, sources.iter().flatten());
     let clients = task.plan.clients();
     let recipe = |arm: &Arm| {
         Recipe::new(task.plan.build_of(arm), has_contrib, &workspace.account).blame(Fault::Host)
     };
-    let install = |arm: &Arm, source: Option<&Patched>| match (source, &arm.source) {
-        (Some(source), _) => {
-            let recipe = recipe(arm)?;
-            let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
-            let mut installation = Installation::built(&root, &clients, &workspace.account)?;
-            installation.binary.source_digest = Some(source.digest());
-            installation.binary.configure = recipe.options();
-            installation.binary.compiler = recipe.compiler_version;
-            installation.binary.cflags = recipe.cflags;
-            Ok((installation, vec![root]))
-        }
-        (None, Source::Installation { path }) => {
-            let given = Installation::given(Path::new(path), &clients, &workspace.account);
-            Ok((given.blame(Fault::Host)?, Vec::new()))
-        }
-        (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
-    };
-    let build = |(index, (arm, source)): (usize, (&Arm, Option<Patched>))| {
-        let extend = |(base, mut builds): (Installation, Vec<PathBuf>)| {
-            if arm.extensions.is_empty() {
-                return anyhow::Ok((base, builds));
+    let install = |arm: &Arm, source: Option<&Patched>| {
+        let mut builds = Vec::new();
+        let base = match (source, &arm.source) {
+            (Some(source), _) => {
+                let recipe = recipe(arm)?;
+                let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
+                let mut installation = Installation::built(&root, &clients, &workspace.account)?;
+                installation.binary.source_digest = Some(source.digest());
+                installation.binary.configure = recipe.options();
+                installation.binary.compiler = recipe.compiler_version;
+                installation.binary.cflags = recipe.cflags;
+                builds.push(root);
+                installation
             }
-            let (extended, build) =
-                pgxs::extend(task, workspace, journal, &recipe(arm)?, arm, &base)?;
-            builds.push(build);
-            Ok((extended, builds))
+            (None, Source::Installation { path }) => {
+                Installation::given(Path::new(path), &clients, &workspace.account)
+                    .blame(Fault::Host)?
+            }
+            (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
         };
-        let (installation, builds) = install(arm, source.as_ref())
-            .and_then(extend)
-            .with_context(|| Place::of(index, &arm.name))?;
-        Ok(Built { name: arm.name.clone(), installation, source, builds, layouts: None })
+        if arm.extensions.is_empty() {
+            return anyhow::Ok((base, builds));
+        }
+        let (extended, build) = pgxs::extend(task, workspace, journal, &recipe(arm)?, arm, &base)?;
+        builds.push(build);
+        Ok((extended, builds))
     };
-    let mut arms: Vec<_> =
-        task.plan.arms.iter().zip(sources).enumerate().map(build).collect::<Result<_>>()?;
+    let mut arms = Vec::new();
+    for (index, (arm, source)) in task.plan.arms.iter().zip(sources).enumerate() {
+        let (installation, builds) =
+            install(arm, source.as_ref()).with_context(|| Place::of(index, &arm.name))?;
+        arms.push(Built { name: arm.name.clone(), installation, source, builds, layouts: None });
+    }
     if task.plan.has_layouts() {
         layouts::prepare(&mut arms, workspace, journal)?;
     }
@@ -139,7 +136,7 @@ fn cached_or_new(
     // Every arm is built at this one path, since paths end up in the binaries.
     let tree = workspace.scratch("build");
     let log = slot.new_log();
-    let site = Site { workspace, journal, recipe, stage, tree: &tree, log: &log };
+    let site = &Site { workspace, journal, recipe, stage, tree: &tree, log: &log };
     workspace.remove(&site.staging())?;
     let system: &dyn BuildSystem = if recipe.system.is_make() { &Make(site) } else { &Meson(site) };
     let trees = Trees::new(workspace, recipe);
@@ -156,7 +153,8 @@ fn cached_or_new(
         })?;
         system.build(source)?;
     }
-    let staged = system.install()?;
+    system.install()?;
+    let staged = site.finish()?;
     let links = system.links(&staged)?;
     workspace.account.acting(|| layouts::links::keep(&links, &tree, &staged, 0))?;
     slot.fill(&staged)?;

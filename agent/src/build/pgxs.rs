@@ -6,7 +6,7 @@ use super::{cache::Slot, layouts::links, make::dry_run, site::Site, toolchain::R
 use crate::installation::{Folders, Installation};
 use crate::{files, host, journal::Journal, task::Task, workspace::Workspace};
 use anyhow::{Context, Result, ensure};
-use pgduel_model::{Digest, event::BuiltExtension, plan::Arm};
+use pgduel_model::{Digest, event::Binary, event::BuiltExtension, plan::Arm};
 use pgduel_source::Patched;
 use regex::Regex;
 use std::collections::BTreeMap;
@@ -48,47 +48,31 @@ pub(super) fn extend(
     arm: &Arm,
     base: &Installation,
 ) -> Result<(Installation, PathBuf)> {
-    let sources = arm
-        .extensions
-        .iter()
-        .map(|it| task.cache.prepare_extension(it))
-        .collect::<Result<Vec<_>, _>>()?;
+    let sources = arm.extensions.iter().map(|it| task.cache.prepare_extension(it));
+    let sources = sources.collect::<Result<Vec<_>, _>>()?;
     let digests: Vec<_> = sources.iter().map(Patched::digest).collect();
     let (account, config) = (&workspace.account, base.program("pg_config"));
     let bin = ask(account, &config, "--bindir")
         .context("an extension needs the installation's pg_config")?;
     let slot = Slot::of(workspace, &(recipe, &bin, base.binary.fingerprint, &digests));
-    let installed = &slot.path;
+    let (installed, name) = (&slot.path, &arm.name);
     if slot.is_filled() {
-        journal.log(format!(
-            "{}: using the cached extensions in {}",
-            arm.name,
-            installed.display()
-        ));
+        journal.log(format!("{name}: using the cached extensions in {}", installed.display()));
     } else {
         let (tree, log) = (workspace.scratch("extension"), slot.new_log());
-        let site = Site {
-            workspace,
-            journal,
-            recipe,
-            stage: format!("building the extensions of {}", arm.name),
-            tree: &tree,
-            log: &log,
-        };
+        let stage = format!("building the extensions of {name}");
+        let site = Site { workspace, journal, recipe, stage, tree: &tree, log: &log };
         journal.stage(&site.stage);
         let staging = site.staging();
         workspace.remove(&staging)?;
         let mut versions = Vec::new();
         for (source, extension) in sources.iter().zip(&arm.extensions) {
-            versions.push(
-                install(&site, source, base, &versions)
-                    .with_context(|| format!("extension {}", extension.origin))?,
-            );
+            let added = install(&site, source, base, &versions);
+            versions.push(added.with_context(|| format!("extension {}", extension.origin))?);
         }
         account.acting(|| {
             complete(&staging, &bin, &base.folders)?;
-            fs::write(staging.join(LABEL), serde_json::to_vec(&versions)?)?;
-            Ok(())
+            Ok(fs::write(staging.join(LABEL), serde_json::to_vec(&versions)?)?)
         })?;
         let staged = within(&staging.canonicalize()?, &base.folders.share);
         let cached = base.folders.map(|folder| within(installed, folder));
@@ -97,25 +81,15 @@ pub(super) fn extend(
     }
     let versions: Vec<Versions> =
         serde_json::from_slice(&account.acting(|| Ok(fs::read(installed.join(LABEL))?))?)?;
-    let built =
-        arm.extensions.iter().zip(digests).zip(versions).map(|((it, source_digest), versions)| {
-            BuiltExtension {
-                source: it.origin.clone(),
-                commit: it.commit.clone(),
-                source_digest,
-                versions,
-            }
-        });
-    let mut extended = Installation::given(
-        &within(installed, bin.parent().unwrap_or(&bin)),
-        &task.plan.clients(),
-        account,
-    )?;
-    let extensions: Vec<_> = built.collect();
-    let sources: Vec<_> = extensions.iter().map(|it| it.source_digest).collect();
-    let fingerprint = Digest::of_value(&(extended.binary.fingerprint, sources));
-    extended.binary =
-        pgduel_model::event::Binary { fingerprint, extensions, ..base.binary.clone() };
+    let root = within(installed, bin.parent().unwrap_or(&bin));
+    let mut extended = Installation::given(&root, &task.plan.clients(), account)?;
+    let mut extensions = Vec::new();
+    for ((it, &source_digest), versions) in arm.extensions.iter().zip(&digests).zip(versions) {
+        let (source, commit) = (it.origin.clone(), it.commit.clone());
+        extensions.push(BuiltExtension { source, commit, source_digest, versions });
+    }
+    let fingerprint = Digest::of_value(&(extended.binary.fingerprint, digests));
+    extended.binary = Binary { fingerprint, extensions, ..base.binary.clone() };
     // A copy may differ in the paths that it holds, but not in its code.
     for (name, file) in extended.code.iter_mut().filter(|it| SELF_LOCATING.contains(&&**it.0)) {
         file.digest = base.code.get(name).map_or(file.digest, |original| original.digest);
@@ -136,20 +110,16 @@ fn install(
 ) -> Result<Versions> {
     let workspace = site.workspace;
     workspace.remove(site.tree)?;
-    workspace
-        .account
-        .acting(|| files::copy_tree(source.base_folder(), site.tree, &workspace.cancel))?;
     let own = site.tree.join("pgduel-build");
     workspace.account.acting(|| {
+        files::copy_tree(source.base_folder(), site.tree, &workspace.cancel)?;
         fs::create_dir(&own)?;
         // Headers from an old glibc's time include this, which is now a part of locale.h.
         fs::write(own.join("xlocale.h"), "")?;
         Ok(fs::write(own.join("cc"), without_warnings(&site.recipe.compiler))?)
     })?;
     let compiler = format!("CC=/bin/sh {0}/cc -idirafter {0}", own.display());
-    let others = host::search_path().unwrap_or_default();
-    let path =
-        std::env::join_paths([base.program("")].into_iter().chain(std::env::split_paths(&others)))?;
+    let path = base.search_path()?;
     let make = |goal| {
         let mut make = site.tool("make");
         // The compilers that built a package need not be here.
@@ -170,13 +140,11 @@ fn install(
     workspace.account.acting(|| {
         ensure!(site.staging().exists(), "`make install` has installed nothing under DESTDIR");
         links::keep(&commands, site.tree, &site.staging(), earlier.len())?;
-        let entries = fs::read_dir(within(&site.staging(), &base.folders.share.join("extension")))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let version = |entry: fs::DirEntry| {
-            let name = entry.file_name().to_str()?.strip_suffix(".control")?.to_owned();
-            let version = VERSION.captures(&fs::read_to_string(entry.path()).ok()?)?[1].to_owned();
+        let entries =
+            files::listed(&within(&site.staging(), &base.folders.share.join("extension")));
+        let version = |path: PathBuf| {
+            let name = path.file_name()?.to_str()?.strip_suffix(".control")?.to_owned();
+            let version = VERSION.captures(&fs::read_to_string(path).ok()?)?[1].to_owned();
             earlier.iter().all(|it| !it.contains_key(&name)).then_some((name, version))
         };
         Ok(entries.filter_map(version).collect())
@@ -202,21 +170,14 @@ fn complete(staging: &Path, bin: &Path, Folders { share, modules, .. }: &Folders
         own.filter_map(|path| Some(modules.join("bitcode").join(path.file_name()?))).collect();
     fs::create_dir_all(within(staging, &modules.join("bitcode")))?;
     // PostgreSQL would prefer the installation's own script of a version to the arm's chain of updates.
-    let scripts = fs::read_dir(share.join("extension"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    stale.extend(scripts.filter(|script| {
+    stale.extend(files::listed(&share.join("extension")).filter(|script| {
         let name = script.file_name().and_then(|name| name.to_str()?.split_once("--"));
         name.is_some_and(|(name, _)| {
             within(staging, share).join(format!("extension/{name}.control")).exists()
         })
     }));
-    let top = bin
-        .ancestors()
-        .find(|top| share.starts_with(top) && modules.starts_with(top))
-        .unwrap_or(bin);
+    let holds_all = |top: &&Path| share.starts_with(top) && modules.starts_with(top);
+    let top = bin.ancestors().find(holds_all).unwrap_or(bin);
     link_the_rest(top, &within(staging, top), &stale)
 }
 

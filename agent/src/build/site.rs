@@ -71,11 +71,8 @@ impl Site<'_> {
             self.recipe.compiler
         );
         let mut shell = self.tool("/bin/sh");
-        self.workspace.run(
-            shell.args(["-c", &script]).current_dir(self.workspace.scratch("")),
-            &self.workspace.new_log("compiler"),
-            || (),
-        )
+        shell.args(["-c", &script]).current_dir(self.workspace.scratch(""));
+        self.workspace.run(&mut shell, &self.workspace.new_log("compiler"), || ())
     }
 
     /// Makes what has been staged movable.
@@ -104,12 +101,6 @@ fn first_error(log: &str) -> Option<String> {
         "No space left",
     ])
     .or_else(|| Some(find(&["***"])?.saturating_sub(3)))?;
-    Some(
-        lines[start..]
-            .iter()
-            .take(5)
-            .map(|line| limits::clip(line, 300))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    )
+    let shown: Vec<_> = lines[start..].iter().take(5).map(|line| limits::clip(line, 300)).collect();
+    Some(shown.join("\n"))
 }

@@ -3,7 +3,7 @@
 use super::layouts::links::BuildCommand;
 use anyhow::Result;
 use pgduel_source::Patched;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 /// A file in which a source differs from that of a built tree.
@@ -25,8 +25,8 @@ pub(super) trait BuildSystem {
     /// Brings a copy of a built tree to what `build` would give for `source`.
     fn rebuild(&self, source: &Patched, changes: &[Change], built_at: SystemTime) -> Result<()>;
 
-    /// Returns a folder with the installation, which can be moved.
-    fn install(&self) -> Result<PathBuf>;
+    /// Into the site's staging folder.
+    fn install(&self) -> Result<()>;
 
     /// Commands, among which are those that have linked what is installed.
     fn links(&self, installed: &Path) -> Result<Vec<BuildCommand>>;

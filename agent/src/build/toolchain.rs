@@ -1,7 +1,7 @@
 //! The tools and flags that a build depends on.
 
 use crate::{account::Account, command, host};
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use pgduel_model::plan::{Build, BuildSystem, Plan, Source};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -36,6 +36,7 @@ impl Recipe {
         let banner = command::output(
             account.command(words.next().unwrap_or_default()).args(words).arg("--version"),
         )?;
+        let if_set = |name| Some((name, std::env::var(name).ok().filter(|it| !it.is_empty())?));
         Ok(Self {
             revision: REVISION,
             cflags: build.cflags.clone(),
@@ -43,12 +44,7 @@ impl Recipe {
             // Meson always builds it.
             has_contrib: has_contrib || !build.system.is_make(),
             system: build.system,
-            variables: VARIABLES
-                .into_iter()
-                .filter_map(|name| {
-                    Some((name, std::env::var(name).ok().filter(|it| !it.is_empty())?))
-                })
-                .collect(),
+            variables: VARIABLES.into_iter().filter_map(if_set).collect(),
             compiler_version: banner.lines().next().unwrap_or_default().to_owned(),
             pkg_config_path: host::pkg_config_path(),
             compiler,
@@ -64,26 +60,16 @@ impl Recipe {
     pub(super) fn options(&self) -> String {
         let system = (!self.system.is_make()).then(|| "meson".to_owned());
         let variables = self.variables.iter().map(|(name, value)| format!("{name}={value}"));
-        system
-            .into_iter()
-            .chain(self.configure.clone())
-            .chain(variables)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let words = system.into_iter().chain(self.configure.clone()).chain(variables);
+        Vec::from_iter(words).join(" ")
     }
 }
 
 /// `CC=` among the configure options, else the environment's, else as configure would choose.
 fn compiler(build: &Build) -> String {
-    let configured = build
-        .configure
-        .iter()
-        .rev()
-        .find_map(|option| option.strip_prefix("CC="))
-        .map(str::to_owned);
-    let chosen = configured
-        .or_else(|| std::env::var("CC").ok())
-        .filter(|compiler| !compiler.trim().is_empty());
+    let configured = build.configure.iter().rev().find_map(|option| option.strip_prefix("CC="));
+    let chosen = configured.map(str::to_owned).or_else(|| std::env::var("CC").ok());
+    let chosen = chosen.filter(|compiler| !compiler.trim().is_empty());
     chosen.unwrap_or_else(|| if host::has_program("gcc") { "gcc" } else { "cc" }.into())
 }
 
@@ -107,18 +93,14 @@ pub fn check_tools(plan: &Plan) -> Result<()> {
             tools.into_iter().filter(|(is_needed, _)| *is_needed).flat_map(|(_, tools)| tools);
         needed.extend(tools.map(|tool| (tool.to_string(), tool.to_string())));
     }
-    let missing: Vec<_> = needed
-        .into_iter()
-        .filter(|(_, tool)| !host::has_program(tool))
-        .map(|(name, _)| name)
-        .collect();
-    if !missing.is_empty() {
-        bail!(
-            "building PostgreSQL needs programs that are not on PATH: {}. {}{}",
-            missing.join(", "),
-            host::INSTALL_TOOLS_HINT,
-            if plan.build.system.is_make() { "" } else { " meson" }
-        );
-    }
+    needed.retain(|(_, tool)| !host::has_program(tool));
+    let missing: Vec<_> = needed.into_iter().map(|(name, _)| name).collect();
+    ensure!(
+        missing.is_empty(),
+        "building PostgreSQL needs programs that are not on PATH: {}. {}{}",
+        missing.join(", "),
+        host::INSTALL_TOOLS_HINT,
+        if plan.build.system.is_make() { "" } else { " meson" }
+    );
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::{files, host, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::Digest;
 use pgduel_source::{Manifest, Patched};
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -27,15 +27,6 @@ impl<'a> Trees<'a> {
         Self { workspace, recipe, folder: workspace.home.join("trees"), prefix }
     }
 
-    fn all(&self) -> Vec<PathBuf> {
-        fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect()
-    }
-
     /// Copies the built tree nearest to `source`, if any will do. Returns what differs, and when it was built.
     pub(super) fn copy_nearest(
         &self,
@@ -44,7 +35,7 @@ impl<'a> Trees<'a> {
         to: &Path,
     ) -> Result<Option<(Vec<Change>, SystemTime)>> {
         self.workspace.account.acting(|| {
-            let usable = self.all().into_iter().filter_map(|kept| {
+            let usable = files::listed(&self.folder).filter_map(|kept| {
                 kept.file_name()?.to_str()?.strip_prefix(&self.prefix)?;
                 let manifest: Manifest =
                     serde_json::from_slice(&fs::read(kept.join("manifest.json")).ok()?).ok()?;
@@ -59,9 +50,9 @@ impl<'a> Trees<'a> {
                 Some(((system.cost_of(&changes)?, lacks_contrib, changes.len()), changes, kept))
             });
             let Some((_, changes, kept)) = usable.min_by_key(|it| it.0) else { return Ok(None) };
-            File::open(&kept)?.set_modified(SystemTime::now())?;
+            files::set_modified(&kept, SystemTime::now())?;
             files::copy_tree(&kept.join("tree"), to, &self.workspace.cancel)?;
-            Ok(Some((changes, kept.join("manifest.json").metadata()?.modified()?)))
+            Ok(Some((changes, files::modified(&kept.join("manifest.json"))?)))
         })
     }
 
@@ -69,11 +60,8 @@ impl<'a> Trees<'a> {
     pub(super) fn keep(&self, source: &Patched, tree: &Path) -> Result<()> {
         self.workspace.account.acting(|| {
             let kept = self.folder.join(format!("{}-{}", self.prefix, source.digest().short()));
-            let mut others = self.all();
-            others.retain(|other| *other != kept);
-            others.sort_by_key(|other| {
-                std::cmp::Reverse(other.metadata().and_then(|metadata| metadata.modified()).ok())
-            });
+            let mut others: Vec<_> = files::listed(&self.folder).filter(|it| *it != kept).collect();
+            others.sort_by_key(|other| std::cmp::Reverse(files::modified(other).ok()));
             for stale in others.iter().skip(KEPT_TREES - 1).chain([&kept]) {
                 // A tree without its manifest is never used, even if its removal is cut short.
                 fs::remove_file(stale.join("manifest.json")).ok();

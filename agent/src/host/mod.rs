@@ -118,17 +118,14 @@ pub(crate) fn cores() -> usize {
 pub(crate) fn describe(dir: &Path, pgduel_version: &str) -> Host {
     let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
     let system = System::new_with_specifics(wanted).ok();
+    let cpu = system.as_ref().and_then(|system| system.cpus().first());
     let name =
         [System::name(), System::os_version()].into_iter().flatten().collect::<Vec<_>>().join(" ");
     Host {
         os: std::env::consts::OS.into(),
         arch: std::env::consts::ARCH.into(),
         os_version: format!("{name}, kernel {}", System::kernel_version().unwrap_or_default()),
-        cpu: system
-            .as_ref()
-            .and_then(|system| system.cpus().first())
-            .map(|cpu| cpu.brand().trim().to_owned())
-            .unwrap_or_default(),
+        cpu: cpu.map_or("", |cpu| cpu.brand().trim()).to_owned(),
         pgduel_version: Some(pgduel_version.to_owned()).filter(|version| !version.is_empty()),
         cores: cores(),
         memory_bytes: memory().map_or(0, |memory| memory.total),

@@ -8,24 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// Changes with any write or replacement, also of a link on the way, and costs one `stat`.
-#[derive(PartialEq)]
-struct Identity {
-    device: u64,
-    inode: u64,
-    bytes: u64,
-    modified: SystemTime,
-}
+type Identity = ([u64; 3], SystemTime);
 
-impl Identity {
-    fn of(path: &Path) -> Option<Self> {
-        let it = path.metadata().ok()?;
-        Some(Self {
-            device: it.dev(),
-            inode: it.ino(),
-            bytes: it.len(),
-            modified: it.modified().ok()?,
-        })
-    }
+fn identity(path: &Path) -> Option<Identity> {
+    let it = path.metadata().ok()?;
+    Some(([it.dev(), it.ino(), it.len()], it.modified().ok()?))
 }
 
 #[derive(Default)]
@@ -42,19 +29,17 @@ impl Inventory {
         for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
             let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
             if is_chosen(&name) && path.is_file() {
-                self.0.push((path.clone(), Identity::of(&path)));
+                self.0.push((path.clone(), identity(&path)));
                 let digest = std::fs::File::open(&path).and_then(Digest::of_stream);
-                digests.insert(
-                    name,
-                    digest.with_context(|| format!("cannot read {}", path.display()))?,
-                );
+                let digest = digest.with_context(|| format!("cannot read {}", path.display()))?;
+                digests.insert(name, digest);
             }
         }
         Ok(digests)
     }
 
     pub(super) fn check_unchanged(&self) -> Result<()> {
-        match self.0.iter().find(|(path, identity)| Identity::of(path) != *identity) {
+        match self.0.iter().find(|(path, known)| identity(path) != *known) {
             Some((path, _)) => {
                 bail!("{} has changed. Run the job again once it is at rest.", path.display())
             }

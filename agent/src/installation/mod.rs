@@ -2,13 +2,14 @@
 
 mod inventory;
 
-use crate::{account::Account, command};
+use crate::{account::Account, command, host};
 use anyhow::{Context, Result};
 use inventory::Inventory;
 use pgduel_model::{Digest, event::Binary, limits};
 use pgduel_source::Patched;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::{env, ffi::OsString};
 
 pub(crate) struct Installation {
     root: PathBuf,
@@ -26,7 +27,6 @@ pub(crate) struct Code {
     pub digest: Digest,
 }
 
-#[derive(Clone)]
 pub(crate) struct Folders {
     pub share: PathBuf,
     pub modules: PathBuf,
@@ -49,11 +49,8 @@ impl Installation {
         account: &Account,
     ) -> Result<Self> {
         account.acting(|| Ok(root.join("bin/postgres").metadata()?)).with_context(|| {
-            format!(
-                "{} is not an installation that {} can run on this host",
-                root.display(),
-                account.name
-            )
+            let (root, user) = (root.display(), &account.name);
+            format!("{root} is not an installation that {user} can run on this host")
         })?;
         let ask =
             |option| command::output(account.command(root.join("bin/pg_config")).arg(option)).ok();
@@ -67,13 +64,10 @@ impl Installation {
             modules: folder("--pkglibdir", "lib"),
             libraries: ask("--libdir").map_or(root.join("lib"), PathBuf::from),
         };
-        let mut installation = Self::inspect(root, &folders, clients, account)?;
+        let mut installation = Self::inspect(root, folders, clients, account)?;
         let words = |option| {
-            ask(option)
-                .unwrap_or_default()
-                .split_whitespace()
-                .map(|word| word.trim_matches('\'').to_owned())
-                .collect::<Vec<_>>()
+            let text = ask(option).unwrap_or_default();
+            Vec::from_iter(text.split_whitespace().map(|word| word.trim_matches('\'').to_owned()))
         };
         let some = |option, keep: fn(&str) -> bool| {
             let kept: indexmap::IndexSet<_> =
@@ -89,11 +83,8 @@ impl Installation {
                 .iter()
                 .any(|part| option.starts_with("--") && option.contains(part))
         });
-        installation.binary.compiler = words("--cc")
-            .first()
-            .and_then(|path| path.rsplit('/').next())
-            .unwrap_or_default()
-            .to_owned();
+        let compiler = words("--cc").into_iter().next().unwrap_or_default();
+        installation.binary.compiler = compiler.rsplit('/').next().unwrap_or_default().to_owned();
         Ok(installation)
     }
 
@@ -106,7 +97,7 @@ impl Installation {
         // As its own pg_config would give them.
         let real = root.canonicalize()?;
         let [share, modules, libraries] = ["share", "lib", "lib"].map(|name| real.join(name));
-        Self::inspect(root, &Folders { share, modules, libraries }, clients, account)
+        Self::inspect(root, Folders { share, modules, libraries }, clients, account)
     }
 
     /// As it is in a copy of the folder `from`, which is a real path. What lies outside that stays.
@@ -136,14 +127,14 @@ impl Installation {
 
     fn inspect(
         root: &Path,
-        folders: &Folders,
+        folders: Folders,
         clients: &BTreeSet<String>,
         account: &Account,
     ) -> Result<Self> {
         let (Folders { share, modules, libraries }, mut inventory) =
-            (folders, Inventory::default());
+            (&folders, Inventory::default());
         let version = version(root, account)?;
-        account.acting(|| {
+        let (binary, catalog, code) = account.acting(|| {
             let catalog = Digest::of_value(&[
                 inventory.add(share, |name| {
                     [".bki", ".sql", ".txt", ".sample"].iter().any(|end| name.ends_with(end))
@@ -192,15 +183,9 @@ impl Installation {
                 extensions: Vec::new(),
                 fixed_code: None,
             };
-            Ok(Self {
-                root: root.to_owned(),
-                binary,
-                catalog,
-                folders: folders.clone(),
-                code,
-                inventory,
-            })
-        })
+            Ok((binary, catalog, code))
+        })?;
+        Ok(Self { root: root.to_owned(), binary, catalog, folders, code, inventory })
     }
 
     pub(crate) fn major_version(&self) -> u32 {
@@ -209,6 +194,12 @@ impl Installation {
 
     pub(crate) fn program(&self, name: &str) -> PathBuf {
         self.root.join("bin").join(name)
+    }
+
+    /// A PATH on which its programs come first.
+    pub(crate) fn search_path(&self) -> Result<OsString> {
+        let others = host::search_path().unwrap_or_default();
+        Ok(env::join_paths([self.program("")].into_iter().chain(env::split_paths(&others)))?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! One assignment: fetch its files, then run it on a thread of its own.
 
-use super::Agent;
+use super::{Agent, Options};
 use crate::cancel::Cancel;
 use crate::fault::{self, Blame};
 use crate::journal::{self, Journal};
@@ -15,7 +15,6 @@ use pgduel_source::Cache;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use tokio::runtime::Handle;
-use tokio::sync::watch;
 
 /// With a pause of a second, this outlasts a restart of the coordinator.
 const FETCH_TRIES: u32 = 30;
@@ -29,12 +28,11 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
     agent.is_working.send_replace(true);
     agent.progress.send_replace(Progress::default());
     let cancel = Cancel::default();
-    let finished = watch::Sender::new(());
-    tokio::spawn(cancel_on_shutdown(
-        cancel.clone(),
-        agent.shutdown.subscribe(),
-        finished.subscribe(),
-    ));
+    let (mut shutdown, on_shutdown) = (agent.shutdown.subscribe(), cancel.clone());
+    let watcher = tokio::spawn(async move {
+        shutdown.wait_for(|shutdown| *shutdown).await.ok();
+        on_shutdown.request();
+    });
 
     let journal = Journal::new(agent.outbox.clone(), agent.progress.clone());
     let fetcher = Fetcher {
@@ -43,12 +41,11 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         lease,
         cancel: cancel.clone(),
     };
-    let (dir, account, is_working) =
-        (agent.options.dir.clone(), agent.account.clone(), agent.is_working.clone());
-    let (fixture_cache_bytes, counts) = (agent.options.fixture_cache_bytes, agent.counts.clone());
+    let Options { fixture_cache_bytes, memory_bytes, version, .. } = agent.options;
+    let (dir, cores) = (agent.options.dir.clone(), agent.options.cores.clone());
+    let (account, is_working, counts) =
+        (agent.account.clone(), agent.is_working.clone(), agent.counts.clone());
     let grace = if agent.options.name == LOCAL_AGENT { Duration::ZERO } else { GRACE };
-    let (version, memory_bytes) = (agent.options.version, agent.options.memory_bytes);
-    let cores = agent.options.cores.clone();
     // Children are tied to the thread that starts them, so this is not one from a pool.
     std::thread::spawn(move || {
         log::info!("job {}: started", lease.job);
@@ -105,20 +102,9 @@ pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignm
         // Only now, for removing millions of files can outlast the wait for SIGKILL.
         drop(workspace);
         is_working.send_replace(false);
-        drop(finished);
+        watcher.abort();
     });
     cancel
-}
-
-async fn cancel_on_shutdown(
-    cancel: Cancel,
-    mut shutdown: watch::Receiver<bool>,
-    mut finished: watch::Receiver<()>,
-) {
-    tokio::select! {
-        _ = shutdown.wait_for(|shutdown| *shutdown) => cancel.request(),
-        _ = finished.changed() => {}
-    }
 }
 
 struct Fetcher {

@@ -78,12 +78,8 @@ impl Agent {
         Workspace::try_take(&options.dir, &account, &Cancel::default())?;
         let host = host::describe(&options.dir, options.version);
         // A folder that is copied to another kind of machine must not carry its finished points along.
-        let machine = (
-            folder_id(&folder).context("cannot write the agent's state")?,
-            &host.arch,
-            &host.cpu,
-            host.cores,
-        );
+        let id = folder_id(&folder).context("cannot write the agent's state")?;
+        let machine = (id, &host.arch, &host.cpu, host.cores);
         let hello = Hello {
             host_id: Digest::of_value(&machine).to_string(),
             process_id: fastrand::u64(..),

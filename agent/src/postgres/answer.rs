@@ -69,12 +69,8 @@ impl Answer {
                     .parse::<f64>()
                 {
                     Ok(number) if number.is_finite() => {
-                        numbers.push((
-                            column,
-                            if self.is_unordered { 0 } else { numbers.len() },
-                            number,
-                            *tolerance,
-                        ));
+                        let place = if self.is_unordered { 0 } else { numbers.len() };
+                        numbers.push((column, place, number, *tolerance));
                         Vec::new()
                     }
                     _ => found[0].to_vec(),

@@ -2,13 +2,13 @@
 
 use super::{descendants::Descendants, server::Server};
 use crate::process::{Child, Kind};
-use crate::{files, host, installation::Installation};
+use crate::{files, installation::Installation};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
 use pgduel_model::{Concern, Template, event::Warning, limits, plan::Shell};
 use std::io::{BufRead, BufReader};
 use std::time::Instant;
-use std::{collections::BTreeMap, env, process::Command};
+use std::{collections::BTreeMap, process::Command};
 use std::{fs::File, ops::Range, path::PathBuf, sync::mpsc::Receiver};
 
 const SHOWN_LINES: usize = 15;
@@ -78,13 +78,8 @@ impl<'a> Program<'a> {
         counter: u64,
     ) -> Result<Self> {
         let words = vec!["the shell".into(), "-c".into(), shell.script.render(counter)?];
-        Ok(Self {
-            installation,
-            words,
-            keeps_output: true,
-            seed: None,
-            shell: Some(&shell.environment),
-        })
+        let shell = Some(&shell.environment);
+        Ok(Self { installation, words, keeps_output: true, seed: None, shell })
     }
 
     fn command(&self, workspace: &crate::workspace::Workspace, name: &str) -> Result<Command> {
@@ -94,10 +89,8 @@ impl<'a> Program<'a> {
             ensure!(path.is_file(), "there is no program {}", path.display());
             return Ok(workspace.account.command(path));
         };
-        let (mut shell, others) =
-            (workspace.tool("/bin/sh"), host::search_path().unwrap_or_default());
-        let folders = [self.installation.program("")].into_iter().chain(env::split_paths(&others));
-        shell.envs(variables).env("PATH", env::join_paths(folders)?);
+        let mut shell = workspace.tool("/bin/sh");
+        shell.envs(variables).env("PATH", self.installation.search_path()?);
         Ok(shell)
     }
 }
@@ -126,16 +119,15 @@ impl Server<'_> {
         let mut command = program.command(workspace, name)?;
         let descendants =
             program.shell.map(|_| Descendants::of(&mut command, workspace)).transpose()?;
-        command
-            .args(&program.words[1..])
-            .current_dir(&folder)
-            .env("HOME", &folder)
-            .env("PGSYSCONFDIR", &folder);
-        command
-            .env("PGDATA", &self.data)
-            .env("PGHOST", &workspace.sockets)
-            .env("PGPORT", self.port.to_string());
+        command.args(&program.words[1..]).current_dir(&folder);
         command.envs([
+            ("HOME", &folder),
+            ("PGSYSCONFDIR", &folder),
+            ("PGDATA", &self.data),
+            ("PGHOST", &workspace.sockets),
+        ]);
+        command.envs([
+            ("PGPORT", &*self.port.to_string()),
             ("PGUSER", super::USER),
             ("PGDATABASE", &self.login.database),
             ("PGOPTIONS", &self.login.options()),

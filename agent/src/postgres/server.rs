@@ -39,6 +39,11 @@ pub(crate) fn knows_setting(
             .contains("unrecognized configuration parameter"))
 }
 
+/// Only a living server says that it has too many clients, for one.
+fn is_up_despite(error: &anyhow::Error) -> bool {
+    SqlError::code_of(error).is_some_and(|code| code != CANNOT_CONNECT_NOW)
+}
+
 pub(crate) struct ServerSpec<'a> {
     pub program: &'a Path,
     pub data: &'a Path,
@@ -67,11 +72,8 @@ pub(crate) struct Server<'a> {
 impl Drop for Server<'_> {
     fn drop(&mut self) {
         use std::os::unix::process::ExitStatusExt;
-        let was_killed = self
-            .postmaster
-            .exit_status()
-            .is_ok_and(|status| status.is_some_and(|it| it.signal().is_some()));
-        if !was_killed {
+        let status = self.postmaster.exit_status().ok().flatten();
+        if status.and_then(|it| it.signal()).is_none() {
             return;
         }
         self.backends.clear();
@@ -176,20 +178,12 @@ impl<'a> Server<'a> {
         let cancel = &self.workspace.cancel;
         let mut connection = cancel.wait_for(|| {
             if let Some(status) = self.postmaster.exit_status()? {
-                bail!(
-                    "the server did not start ({status}). Its log ends:\n{}",
-                    files::tail(&self.log, 12)
-                );
+                let log = files::tail(&self.log, 12);
+                bail!("the server did not start ({status}). Its log ends:\n{log}");
             }
             match open(&self.socket, deadline) {
                 Ok(session) => Ok(Some(session)),
-                Err(error)
-                    if Instant::now() < deadline
-                        && SqlError::code_of(&error)
-                            .is_none_or(|code| code == CANNOT_CONNECT_NOW) =>
-                {
-                    Ok(None)
-                }
+                Err(error) if Instant::now() < deadline && !is_up_despite(&error) => Ok(None),
                 Err(error) => Err(self.with_log(error.context("cannot connect to the server"))),
             }
         })?;
@@ -211,12 +205,7 @@ impl<'a> Server<'a> {
         let deadline = Instant::now() + START_TIMEOUT;
         match Connection::open(&self.socket, &Login::default(), account, cancel, deadline) {
             Ok(session) => session.close(),
-            // Only a living server says that it has too many clients, for one.
-            Err(error)
-                if SqlError::code_of(&error).is_some_and(|code| code != CANNOT_CONNECT_NOW) =>
-            {
-                Ok(())
-            }
+            Err(error) if is_up_despite(&error) => Ok(()),
             Err(error) => {
                 Err(self.with_log(error.context("the postmaster was killed or told to stop")))
             }
@@ -245,12 +234,8 @@ impl<'a> Server<'a> {
     fn with_log(&self, error: anyhow::Error) -> anyhow::Error {
         // A failed assertion's backtrace would push its message out of view.
         let earlier = files::tail(&self.log, 200);
-        let cause = earlier
-            .lines()
-            .rev()
-            .skip(12)
-            .filter(|line| line.contains("TRAP: ") || line.contains("PANIC: "))
-            .last();
+        let is_cause = |line: &&str| line.contains("TRAP: ") || line.contains("PANIC: ");
+        let cause = earlier.lines().rev().skip(12).filter(is_cause).last();
         let cause = cause.map(|line| format!("{line}\n...\n")).unwrap_or_default();
         anyhow!("{error:#}. The server's log ends:\n{cause}{}", files::tail(&self.log, 12))
     }

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 /// How soon a cancel is noticed.
 const CANCEL_POLL: Duration = Duration::from_millis(200);
 const MAX_NOTICE_BYTES: usize = 16 << 20;
+const TRY_AGAIN: [ErrorKind; 2] = [ErrorKind::WouldBlock, ErrorKind::Interrupted];
 
 /// What a statement gave, as far as any metric needs it.
 #[derive(Default)]
@@ -137,9 +138,7 @@ impl Session {
     fn finish(&mut self) -> Result<Reply> {
         loop {
             let pause = Instant::now() + CANCEL_POLL;
-            if let Some(reply) =
-                self.poll(self.deadline.map_or(pause, |deadline| deadline.min(pause)))?
-            {
+            if let Some(reply) = self.poll(self.deadline.unwrap_or(pause).min(pause))? {
                 return Ok(reply);
             }
             self.check()?;
@@ -169,8 +168,7 @@ impl Session {
             self.wait(left)?;
             match self.socket.read(&mut self.buffer) {
                 Ok(count) if count > 0 => self.unread.extend_from_slice(&self.buffer[..count]),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(error) if TRY_AGAIN.contains(&error.kind()) => {}
                 _ => return Err(self.lost()),
             }
         }
@@ -198,11 +196,7 @@ impl Session {
         while !self.unsent.is_empty() {
             match self.socket.write(&self.unsent) {
                 Ok(count) => self.unsent.advance(count),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
-                {
-                    break;
-                }
+                Err(error) if TRY_AGAIN.contains(&error.kind()) => break,
                 Err(_) => return Err(self.lost()),
             }
         }

@@ -50,17 +50,10 @@ impl Demand {
         let made = count_created(point, |_| true);
         let relations = needs.relations.unwrap_or(made);
         let files = relations.saturating_sub(count_created(point, has_no_file));
+        let data = point.setup.iter().flat_map(Stage::data);
+        let data_bytes = data.map(|file| file.bytes).fold(0, u64::saturating_add);
         let folder_bytes = (relations.saturating_mul(RELATION_BYTES))
-            .saturating_add(
-                needs.disk_bytes.max(
-                    point
-                        .setup
-                        .iter()
-                        .flat_map(Stage::data)
-                        .map(|file| file.bytes)
-                        .fold(0, u64::saturating_add),
-                ),
-            )
+            .saturating_add(needs.disk_bytes.max(data_bytes))
             .saturating_add(EMPTY_CLUSTER.bytes);
         let fixtures = fewest_fixtures(plan);
         let is_one_at_a_time =

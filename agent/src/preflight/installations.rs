@@ -2,7 +2,7 @@
 
 use crate::fault::Place;
 use crate::{account::Account, command, installation};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use pgduel_model::did_you_mean;
 use pgduel_model::plan::{Counter, Metric, Plan, Source};
 use std::{collections::HashSet, fs, path::Path, process::Command};
@@ -29,16 +29,13 @@ pub(crate) fn check_counters(plan: &Plan, arm: usize, version: &str) -> Result<(
             Metric::Counter(Counter::Writes) => 16,
             _ => continue,
         };
-        ensure!(
-            installation::major(version) >= first,
-            Place::saying(
-                arm,
-                format!(
-                    "the counter `{}` needs PostgreSQL {first}, but arm {} is {version}",
-                    measure.name, plan.arms[arm].name
-                )
-            )
-        );
+        if installation::major(version) < first {
+            let (counter, name) = (&measure.name, &plan.arms[arm].name);
+            let text = format!(
+                "the counter `{counter}` needs PostgreSQL {first}, but arm {name} is {version}"
+            );
+            bail!(Place::saying(arm, text));
+        }
     }
     Ok(())
 }

@@ -9,16 +9,14 @@ pub(crate) use demand::Demand;
 pub(crate) use installations::check_counters;
 pub use installations::check_installations;
 
-use crate::{account::Account, files::Extent, fixture_cache::FixtureCache, host, workspace};
+use crate::{account::Account, files::Extent, fixture_cache, host, workspace};
 use crate::{fault::Blame, journal::Journal, task::Task};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use locks::LockTable;
 use nix::sys::resource::{Resource, getrlimit};
-use pgduel_model::Concern;
-use pgduel_model::event::Fault;
-use pgduel_model::event::Warning;
+use pgduel_model::event::{Fault, Warning};
 use pgduel_model::plan::{Plan, Point};
-use pgduel_model::{bytes, describe_params};
+use pgduel_model::{Concern, bytes, describe_params};
 use pgduel_source::Cache;
 use serde::Serialize;
 use std::{path::Path, time::Duration};
@@ -77,7 +75,7 @@ impl Capacity {
     ) -> Result<Self> {
         let free = host::room(dir).with_context(|| format!("cannot size up {}", dir.display()))?;
         let cached = account
-            .acting(|| Ok(FixtureCache::in_home(&workspace::home(dir, account)).extent()))?;
+            .acting(|| Ok(fixture_cache::extent(&workspace::home(dir, account), |_| true)))?;
         let dynamic =
             host::SHARED_MEMORY_FOLDER.and_then(|folder| host::room(Path::new(folder)).ok());
         Ok(Self {
@@ -161,15 +159,8 @@ impl Preflight {
             of_room.into_iter().chain(of_locks).chain([of_files])
         {
             let fits = needed <= available.saturating_add(slack);
-            let new = Requirement {
-                name,
-                needed,
-                available,
-                fits,
-                is_in_bytes,
-                remedy,
-                point: describe_params(&point.params),
-            };
+            let point = describe_params(&point.params);
+            let new = Requirement { name, needed, available, fits, is_in_bytes, remedy, point };
             match self.resources.iter_mut().find(|known| known.name == name) {
                 Some(known) if new.strain() > known.strain() => *known = new,
                 Some(_) => {}
@@ -196,40 +187,26 @@ impl Preflight {
         let throttled = "pgduel was started as background work, which macOS throttles and may keep on efficiency cores.";
         warn(host.is_throttled, Concern::Throttled, throttled.into());
         let resident = demand.memory_bytes.saturating_add(demand.folder_bytes);
-        warn(
-            resident > host.memory,
-            Concern::MemoryTight,
-            format!(
-                "A server and its data take about {}, and this host has {}.",
-                bytes::show(resident),
-                bytes::show(host.memory)
-            ),
+        let [takes, has] = [resident, host.memory].map(bytes::show);
+        let message = format!("A server and its data take about {takes}, and this host has {has}.");
+        warn(resident > host.memory, Concern::MemoryTight, message);
+
+        let (statistics, shm) = (demand.statistics_bytes, host.dynamic_shared_bytes);
+        let [takes, has] = [statistics, shm].map(bytes::show);
+        let message = format!(
+            "Statistics on every relation would take about {takes} of /dev/shm, which has {has}."
         );
-        warn(
-            demand.statistics_bytes > host.dynamic_shared_bytes.max(NOTABLE_STATISTICS_BYTES),
-            Concern::ShmSmall,
-            format!(
-                "Statistics on every relation would take about {} of /dev/shm, which has {}.",
-                bytes::show(demand.statistics_bytes),
-                bytes::show(host.dynamic_shared_bytes)
-            ),
+        warn(statistics > shm.max(NOTABLE_STATISTICS_BYTES), Concern::ShmSmall, message);
+
+        let (locks, files) = (demand.locks, host.open_files);
+        let message = format!(
+            "A transaction takes {locks} locks, and the lock table is sized for {lock_slots}."
         );
-        warn(
-            demand.locks > lock_slots,
-            Concern::LockTableTight,
-            format!(
-                "A transaction takes {} locks, and the lock table is sized for {}.",
-                demand.locks, lock_slots
-            ),
+        warn(locks > lock_slots, Concern::LockTableTight, message);
+        let message = format!(
+            "A process may open only {files} files, so backends reopen them more often than usual."
         );
-        warn(
-            host.open_files < USUAL_OPEN_FILES,
-            Concern::FewOpenFiles,
-            format!(
-                "A process may open only {} files, so backends reopen them more often than usual.",
-                host.open_files
-            ),
-        );
+        warn(files < USUAL_OPEN_FILES, Concern::FewOpenFiles, message);
     }
 
     /// Refuses a job that cannot fit, with the numbers.
@@ -244,9 +221,7 @@ impl Preflight {
             })
             .chain(largest.map(|size| format!("The largest size that fits is about {size}.")))
             .collect();
-        if !lines.is_empty() {
-            bail!("the job does not fit on this host:\n{}", lines.join("\n"));
-        }
+        ensure!(lines.is_empty(), "the job does not fit on this host:\n{}", lines.join("\n"));
         Ok(())
     }
 

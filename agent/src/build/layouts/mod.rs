@@ -74,13 +74,10 @@ pub(crate) fn draw(arms: &[Built], workspace: &Workspace, mut random: fastrand::
     let (account, staging) = (&workspace.account, workspace.scratch("links"));
     workspace.remove(&staging)?;
     let (mut running, mut done) = (Vec::new(), Vec::new());
-    let mut all: Vec<_> = arms
-        .iter()
-        .enumerate()
-        .flat_map(|(index, arm)| {
-            arm.layouts.iter().flat_map(|it| &it.links).map(move |link| (index, link))
-        })
-        .collect();
+    let mut all = Vec::new();
+    for (index, arm) in arms.iter().enumerate() {
+        all.extend(arm.layouts.iter().flat_map(|it| &it.links).map(|link| (index, link)));
+    }
     // The servers take longest, so they go side by side.
     all.sort_by_key(|(_, (link, _))| link.name != "postgres");
     for (number, (arm, (link, places))) in all.into_iter().enumerate() {

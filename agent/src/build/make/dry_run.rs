@@ -1,13 +1,13 @@
 //! Asks make how it has linked what it has installed.
 
+use super::staleness::outdate;
 use crate::build::layouts::links::{BuildCommand, executables};
-use crate::build::site::Site;
+use crate::{build::site::Site, files};
 use anyhow::Result;
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, SystemTime};
 
 /// `makes` are the commands that have built the tree. Among what they would do again are all the links.
 pub(in crate::build) fn commands(
@@ -16,29 +16,25 @@ pub(in crate::build) fn commands(
     makes: impl IntoIterator<Item = Command>,
 ) -> Result<Vec<BuildCommand>> {
     let (workspace, log) = (site.workspace, site.workspace.new_log("links"));
-    let date = |path: &PathBuf, time| File::open(path)?.set_modified(time);
     let products = workspace.account.acting(|| {
         let name = |path: &PathBuf| path.file_name().map(ToOwned::to_owned);
         let names: BTreeSet<_> = executables(installed).map(|path| name(&path)).collect();
         let mut products = Vec::new();
         for path in executables(site.tree).filter(|path| names.contains(&name(path))) {
-            let time = path.metadata()?.modified()?;
-            date(&path, SystemTime::UNIX_EPOCH + Duration::from_secs(1))?;
+            let time = files::modified(&path)?;
+            outdate(&path)?;
             products.push((path, time));
         }
         Ok(products)
     })?;
     for mut make in makes {
+        make.args(["--dry-run", "--keep-going", "--print-directory"]);
         // Some makefiles fail in a dry run. What they do not show keeps its one layout.
-        workspace.run(
-            make.args(["--dry-run", "--keep-going", "--print-directory"]),
-            &log,
-            || (),
-        )?;
+        workspace.run(&mut make, &log, || ())?;
     }
-    workspace
-        .account
-        .acting(|| Ok(products.iter().try_for_each(|(it, time)| date(it, *time))?))?;
+    let redate =
+        || Ok(products.iter().try_for_each(|(it, time)| files::set_modified(it, *time))?);
+    workspace.account.acting(redate)?;
     Ok(parse(&String::from_utf8_lossy(&fs::read(log)?)))
 }
 

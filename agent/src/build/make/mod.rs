@@ -8,12 +8,12 @@ use super::site::{PREFIX, Site};
 use super::system::{BuildSystem, Change};
 use super::toolchain::Recipe;
 use crate::{files, host, installation};
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use pgduel_source::{Manifest, Patched};
 use staleness::Reach;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Instant, SystemTime};
 
@@ -22,7 +22,7 @@ use std::time::{Instant, SystemTime};
 const FOR_OLD_SOURCES: &str = "-std=gnu11 -Wno-error=implicit-function-declaration -Wno-error=implicit-int -Wno-error=incompatible-pointer-types -Wno-error=int-conversion";
 const MODERN_FROM: u32 = 18;
 
-pub(super) struct Make<'a>(pub Site<'a>);
+pub(super) struct Make<'a>(pub &'a Site<'a>);
 
 /// About how many files a whole build compiles, for the progress bar.
 fn count_objects(manifest: &Manifest, recipe: &Recipe) -> u64 {
@@ -74,26 +74,22 @@ impl BuildSystem for Make<'_> {
         Ok(())
     }
 
-    fn install(&self) -> Result<PathBuf> {
-        self.make("install", || ())?;
-        self.0.finish()
+    fn install(&self) -> Result<()> {
+        self.make("install", || ())
     }
 
     fn links(&self, installed: &Path) -> Result<Vec<BuildCommand>> {
-        dry_run::commands(&self.0, installed, self.makes("all"))
+        dry_run::commands(self.0, installed, self.makes("all"))
     }
 }
 
 impl Make<'_> {
     fn configure(&self, source: &Patched) -> Result<()> {
-        let (site, recipe) = (&self.0, self.0.recipe);
-        let is_old =
-            installation::major_of_source(source).is_some_and(|version| version < MODERN_FROM);
-        let cflags = if is_old {
-            format!("{FOR_OLD_SOURCES} {}", recipe.cflags)
-        } else {
-            recipe.cflags.clone()
-        };
+        let (site, recipe) = (self.0, self.0.recipe);
+        let mut cflags = recipe.cflags.clone();
+        if installation::major_of_source(source).is_some_and(|version| version < MODERN_FROM) {
+            cflags = format!("{FOR_OLD_SOURCES} {cflags}");
+        }
         let mut configure = site.tool("/bin/sh");
         // Without --enable-depend, a changed header would rebuild nothing.
         configure.args(["./configure", &format!("--prefix={PREFIX}"), "--enable-depend"]);
@@ -103,16 +99,12 @@ impl Make<'_> {
         site.run("configure", &mut configure, || ())?;
         // configure only warns of a misspelt option. Doing without what an old version lacks is harmless.
         let warnings = files::tail(site.log, 3);
-        let mut unknown = warnings
-            .lines()
-            .filter_map(|line| line.split_once("unrecognized options: "))
-            .flat_map(|(_, list)| list.split(", "));
-        match unknown
-            .find(|option| !option.starts_with("--without-") && !option.starts_with("--disable-"))
-        {
-            Some(option) => bail!("this source's configure has no option {option}"),
-            None => Ok(()),
+        let lists = warnings.lines().filter_map(|line| line.split_once("unrecognized options: "));
+        for option in lists.flat_map(|(_, list)| list.split(", ")) {
+            let is_harmless = option.starts_with("--without-") || option.starts_with("--disable-");
+            ensure!(is_harmless, "this source's configure has no option {option}");
         }
+        Ok(())
     }
 
     /// Builds the server and the clients.

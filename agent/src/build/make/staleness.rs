@@ -1,11 +1,12 @@
 //! What PostgreSQL's makefiles fail to rebuild after a change.
 
+use crate::files::{modified, set_modified};
 use anyhow::Result;
-use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use std::{ffi::OsStr, fs::File};
 use std::{io::Read, os::unix::fs::MetadataExt};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 /// Apple's make compares whole seconds, and so would miss a change made any sooner after a build.
 pub(super) const MAKE_TICK: Duration = Duration::from_secs(1);
@@ -55,79 +56,55 @@ pub(super) fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
 /// leave out headers such as elog.h. And genbki.pl reads headers that its rule does not name, as does
 /// the JIT compiler's list of types.
 pub(super) fn outdate_untracked_products(tree: &Path) -> Result<()> {
-    let is_untracked = |file: &DirEntry| {
-        let name = file.file_name().to_string_lossy();
-        ["_srv.o", "_shlib.o", "bki-stamp", "sql_help.h", "llvmjit_types.bc"]
-            .iter()
-            .any(|end| name.ends_with(end))
-    };
-    files_in(tree)?.iter().filter(|file| is_untracked(file)).try_for_each(outdate)
+    let ends = ["_srv.o", "_shlib.o", "bki-stamp", "sql_help.h", "llvmjit_types.bc"];
+    let is_untracked =
+        |file: &&PathBuf| ends.iter().any(|end| file.to_string_lossy().ends_with(end));
+    files_in(tree)?.iter().filter(is_untracked).try_for_each(|file| outdate(file))
 }
 
 /// Outdates what a run of make has left behind; true if there was any.
 pub(super) fn outdate_left_behind(tree: &Path, make_began: SystemTime) -> Result<bool> {
     let files = files_in(tree)?;
+    let with_extension =
+        |end| files.iter().filter(move |it| it.extension() == Some(OsStr::new(end)));
     let is_new = |time: &SystemTime| *time + MAKE_TICK > make_began;
-    let stale = [stale_links(&files, is_new)?, stale_bitcode(&files, is_new)?].concat();
-    stale.iter().copied().try_for_each(outdate).map(|()| !stale.is_empty())
-}
-
-/// PostgreSQL's rules name static libraries only as order-only prerequisites, so make does not link
-/// their users again. This is all that was linked before a library changed.
-fn stale_links(files: &[DirEntry], is_new: impl Fn(&SystemTime) -> bool) -> Result<Vec<&DirEntry>> {
-    let libraries = with_extension(files, "a").map(|library| modified(library.path()));
-    let times: Vec<_> = libraries.collect::<Result<_>>()?;
     let mut stale = Vec::new();
+    // PostgreSQL's rules name static libraries only as order-only prerequisites, so make does not link
+    // their users again. This is all that was linked before a library changed.
+    let times = with_extension("a").map(|it| modified(it)).collect::<Result<Vec<_>, _>>()?;
     if let Some(changed) = times.into_iter().max().filter(is_new) {
-        for file in files {
-            if modified(file.path())? <= changed && is_linked(file)? {
+        for file in &files {
+            if modified(file)? <= changed && is_linked(file)? {
                 stale.push(file);
             }
         }
     }
-    Ok(stale)
-}
-
-/// A module's bitcode depends on its C file alone, and only its object on all that this includes.
-fn stale_bitcode(
-    files: &[DirEntry],
-    is_new: impl Fn(&SystemTime) -> bool,
-) -> Result<Vec<&DirEntry>> {
-    let mut stale = Vec::new();
-    for bitcode in with_extension(files, "bc") {
-        let object = bitcode.path().with_extension("o");
-        if object.exists() && is_new(&modified(&object)?) && !is_new(&modified(bitcode.path())?) {
+    // A module's bitcode depends on its C file alone, and only its object on all that this includes.
+    for bitcode in with_extension("bc") {
+        let object = bitcode.with_extension("o");
+        if object.exists() && is_new(&modified(&object)?) && !is_new(&modified(bitcode)?) {
             stale.push(bitcode);
         }
     }
-    Ok(stale)
-}
-
-fn with_extension<'a>(files: &'a [DirEntry], end: &str) -> impl Iterator<Item = &'a DirEntry> {
-    files.iter().filter(move |file| file.path().extension().is_some_and(|it| it == end))
-}
-
-fn modified(path: &Path) -> Result<SystemTime> {
-    Ok(path.metadata()?.modified()?)
+    stale.iter().try_for_each(|file| outdate(file)).map(|()| !stale.is_empty())
 }
 
 /// A program or a shared library: executable, and in ELF or Mach-O.
-fn is_linked(file: &DirEntry) -> Result<bool> {
+fn is_linked(file: &Path) -> Result<bool> {
     let mut magic = [0; 4];
     Ok(file.metadata()?.mode() & 0o100 != 0
-        && File::open(file.path())?.read_exact(&mut magic).is_ok()
+        && File::open(file)?.read_exact(&mut magic).is_ok()
         && matches!(&magic, b"\x7fELF" | b"\xcf\xfa\xed\xfe" | b"\xca\xfe\xba\xbe"))
 }
 
-fn files_in(tree: &Path) -> Result<Vec<DirEntry>> {
-    let mut entries = WalkDir::new(tree).into_iter().collect::<Result<Vec<_>, _>>()?;
-    entries.retain(|entry| entry.file_type().is_file());
-    Ok(entries)
+fn files_in(tree: &Path) -> Result<Vec<PathBuf>> {
+    let entries = WalkDir::new(tree).into_iter().collect::<Result<Vec<_>, _>>()?;
+    Ok(entries.into_iter().filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect())
 }
 
 /// Not removed: under PostgreSQL's `.SECONDARY:`, make does not miss a file that is gone.
-fn outdate(file: &DirEntry) -> Result<()> {
-    Ok(File::open(file.path())?.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1))?)
+pub(super) fn outdate(file: &Path) -> Result<()> {
+    Ok(set_modified(file, SystemTime::UNIX_EPOCH + Duration::from_secs(1))?)
 }
 
 #[cfg(test)]

@@ -1,10 +1,10 @@
 //! The CPU's own counters, for user space.
 
-use crate::host::CpuEvent;
+use crate::{files, host::CpuEvent};
 use anyhow::{Result, ensure};
 use nix::unistd::Pid;
 use perf_event::{Builder, CountAndTime, Counter, events::Hardware};
-use std::{fs, io, path::Path};
+use std::{fs, io, path::Path, path::PathBuf};
 
 /// Where in a generic event's number the kernel takes the type of a PMU.
 const PMU_SHIFT: u32 = 32;
@@ -47,14 +47,13 @@ fn configs(event: CpuEvent, pmus: &Path) -> Vec<u64> {
         CpuEvent::Instructions => Hardware::INSTRUCTIONS,
         CpuEvent::Cycles => Hardware::CPU_CYCLES,
     } as u64;
-    let of_cores = |pmu: fs::DirEntry| {
-        let read = |name| fs::read_to_string(pmu.path().join(name)).ok();
+    let of_cores = |pmu: PathBuf| {
+        let read = |name| fs::read_to_string(pmu.join(name)).ok();
         // Other PMUs have a `cpumask` instead.
         read("cpus").filter(|cores| !cores.trim().is_empty())?;
         Some((read("type")?.trim().parse::<u64>().ok()? << PMU_SHIFT) | generic)
     };
-    let named: Vec<_> =
-        fs::read_dir(pmus).into_iter().flatten().flatten().filter_map(of_cores).collect();
+    let named: Vec<_> = files::listed(pmus).filter_map(of_cores).collect();
     if named.len() > 1 { named } else { vec![generic] }
 }
 

@@ -1,6 +1,7 @@
 //! What makes a Linux host noisy.
 
 use super::scheduling::{own_and_reaped, ticks};
+use crate::files::listed;
 use nix::unistd::Pid;
 use pgduel_model::{CoreList, event::Conditions};
 use procfs::ConfigSetting;
@@ -33,12 +34,8 @@ impl OtherLoad {
         let lines = text.lines().filter_map(|line| line.strip_prefix("cpu")?.split_once(' '));
         let lines: Vec<_> = lines.filter(|(name, _)| counts(name)).collect();
         let column = |at| {
-            ticks(
-                lines
-                    .iter()
-                    .filter_map(|(_, it)| it.split_whitespace().nth(at)?.parse::<u64>().ok())
-                    .sum(),
-            )
+            let cells = lines.iter().filter_map(|(_, it)| it.split_whitespace().nth(at));
+            ticks(cells.filter_map(|cell| cell.parse::<u64>().ok()).sum())
         };
         let (own, reaped) = own_and_reaped(Pid::this()).unwrap_or_default();
         Self {
@@ -98,15 +95,12 @@ impl Watch {
 
 fn settings(sys: &Path) -> Conditions {
     let read = |path: &Path| Some(fs::read_to_string(path).ok()?.trim().to_owned());
-    let folders = |path| {
-        fs::read_dir(sys.join(path)).into_iter().flatten().flatten().map(|entry| entry.path())
-    };
     let cpu = sys.join("devices/system/cpu");
-    let governors = folders("devices/system/cpu/cpufreq")
-        .filter_map(|policy| read(&policy.join("scaling_governor")));
+    let governors =
+        listed(&cpu.join("cpufreq")).filter_map(|policy| read(&policy.join("scaling_governor")));
     let intel_turbo = read(&cpu.join("intel_pstate/no_turbo")).map(|no_turbo| no_turbo == "0");
     // A mouse's battery has the scope Device.
-    let batteries = folders("class/power_supply")
+    let batteries = listed(&sys.join("class/power_supply"))
         .filter(|supply| read(&supply.join("scope")).as_deref() != Some("Device"));
     Conditions {
         governor: governors.min_by_key(|governor| governor == "performance"),
