@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
-use pgduel_model::limits;
+use pgduel_model::limits::{UNPACKED_BYTES, UNPACKED_FILES, mib};
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -35,16 +35,8 @@ pub(super) fn pack(folder: &Path, files: &[PathBuf], to: impl Write) -> Result<(
 }
 
 fn check_limits(files: usize, bytes: u64) -> Result<()> {
-    ensure!(
-        files < limits::UNPACKED_FILES,
-        "it has over {} files, which is the limit",
-        limits::UNPACKED_FILES
-    );
-    ensure!(
-        bytes <= limits::UNPACKED_BYTES,
-        "it holds over {}, which is the limit",
-        limits::mib(limits::UNPACKED_BYTES)
-    );
+    ensure!(files < UNPACKED_FILES, "it has over {UNPACKED_FILES} files, which is the limit");
+    ensure!(bytes <= UNPACKED_BYTES, "it holds over {}, which is the limit", mib(UNPACKED_BYTES));
     Ok(())
 }
 
@@ -78,7 +70,7 @@ fn decompress(path: &Path) -> Result<Box<dyn Read>> {
 
 pub(super) fn unpack(archive: &Path, to: &Path) -> Result<()> {
     fs::create_dir(to)?;
-    let mut archive = tar::Archive::new(decompress(archive)?.take(2 * limits::UNPACKED_BYTES));
+    let mut archive = tar::Archive::new(decompress(archive)?.take(2 * UNPACKED_BYTES));
     let mut bytes = 0;
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
@@ -106,10 +98,8 @@ pub(super) fn unpack(archive: &Path, to: &Path) -> Result<()> {
 
 /// The account that builds must be able to read a file, and a time in the future would confuse make.
 fn normalise(path: &Path, mode: u32) -> io::Result<()> {
-    fs::set_permissions(
-        path,
-        Permissions::from_mode(if mode & 0o100 == 0 { 0o644 } else { 0o755 }),
-    )?;
+    let mode = if mode & 0o100 == 0 { 0o644 } else { 0o755 };
+    fs::set_permissions(path, Permissions::from_mode(mode))?;
     let latest = SystemTime::now() - Duration::from_secs(2);
     if fs::metadata(path)?.modified()? > latest {
         File::open(path)?.set_modified(latest)?;

@@ -45,11 +45,8 @@ pub(super) fn patches(
         };
         commits.into_iter().map(part).collect()
     } else {
-        vec![(
-            format!("{name} ({to:.10}), as one diff because it has merges"),
-            repository.merge_base(from, to)?,
-            to.clone(),
-        )]
+        let name = format!("{name} ({to:.10}), as one diff because it has merges");
+        vec![(name, repository.merge_base(from, to)?, to.clone())]
     };
     let mut patches = Patches::default();
     for (name, parent, commit) in parts {
@@ -57,12 +54,8 @@ pub(super) fn patches(
         if diff.is_empty() {
             patches.skipped.push(Skipped { name, reason: "it changes nothing".into() });
         } else {
-            patches.applied.push(Patch {
-                name,
-                digest: cache.files().add(&diff[..])?,
-                part: None,
-                diffs: Vec::new(),
-            });
+            let digest = cache.files().add(&diff[..])?;
+            patches.applied.push(Patch { name, digest, part: None, diffs: Vec::new() });
         }
     }
     ensure!(!patches.applied.is_empty(), "the commits of {name} change nothing");

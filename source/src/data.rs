@@ -1,9 +1,9 @@
 //! A setup's dumps, scripts and data files: into the cache, and out again. All are streamed.
 
-use super::{Cache, archive, includes};
+use super::{Cache, archive, includes, input::check_size, pin::file_name};
 use anyhow::{Context, Result, ensure};
 use pgduel_model::plan::{DataFile, Script, ScriptKind};
-use pgduel_model::{decoded, limits, sql};
+use pgduel_model::{Digest, decoded, limits, sql};
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -22,29 +22,20 @@ fn unpacked(file: File) -> io::Result<(Box<dyn Read>, bool)> {
     })
 }
 
-fn check_size(path: &Path, bytes: u64) -> Result<()> {
-    ensure!(
-        bytes <= limits::DATA_BYTES,
-        "{} is over the limit of {}",
-        path.display(),
-        limits::mib(limits::DATA_BYTES)
-    );
-    Ok(())
-}
-
 impl Cache {
     pub(super) fn add_data(&self, path: &Path) -> Result<DataFile> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        check_size(path, file.metadata()?.len())?;
+        check_size(path.display(), file.metadata()?.len(), limits::DATA_BYTES)?;
         let digest = self
             .files
             .add(BufReader::with_capacity(1 << 20, file))
             .with_context(|| format!("cannot keep {}", path.display()))?;
-        Ok(DataFile {
-            name: crate::pin::file_name(path),
-            digest,
-            bytes: self.files.path(digest).metadata()?.len(),
-        })
+        self.data_file(path, digest)
+    }
+
+    fn data_file(&self, path: &Path, digest: Digest) -> Result<DataFile> {
+        let bytes = self.files.path(digest).metadata()?.len();
+        Ok(DataFile { name: file_name(path), digest, bytes })
     }
 
     /// Unless `always`, `None` for a file that pgduel can run as SQL. The user would run psql in `start_folder`.
@@ -55,9 +46,8 @@ impl Cache {
         always: bool,
     ) -> Result<Option<Script>> {
         if path.is_dir() {
-            return self
-                .add_folder(path)
-                .map(|file| Some(Script { file, kind: ScriptKind::Folder, includes: Vec::new() }));
+            let file = self.add_folder(path)?;
+            return Ok(Some(Script { file, kind: ScriptKind::Folder, includes: Vec::new() }));
         } else if !always && !path.is_file() {
             return Ok(None);
         }
@@ -105,23 +95,16 @@ impl Cache {
         let mut paths =
             fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
         paths.sort();
-        check_size(
-            folder,
-            paths.iter().filter_map(|path| path.metadata().ok()).map(|it| it.len()).sum(),
-        )?;
+        let sizes = paths.iter().filter_map(|path| path.metadata().ok()).map(|it| it.len());
+        check_size(folder.display(), sizes.sum(), limits::DATA_BYTES)?;
         let mut packed = tar::Builder::new(self.files.create()?);
         packed.mode(tar::HeaderMode::Deterministic);
         for path in paths.iter().filter(|path| path.is_file()) {
             packed
-                .append_path_with_name(path, crate::pin::file_name(path))
+                .append_path_with_name(path, file_name(path))
                 .with_context(|| format!("cannot read {}", path.display()))?;
         }
-        let digest = packed.into_inner()?.finish()?;
-        Ok(DataFile {
-            name: crate::pin::file_name(folder),
-            digest,
-            bytes: self.files.path(digest).metadata()?.len(),
-        })
+        self.data_file(folder, packed.into_inner()?.finish()?)
     }
 
     pub fn open_data(&self, file: &DataFile) -> Result<File> {
@@ -163,10 +146,7 @@ pub fn unpack_dump(packed: impl Read, to: &Path) -> Result<PathBuf> {
             dumps.extend(path.parent().filter(|_| path.ends_with(CONTENTS)).map(Path::to_owned));
         }
     }
-    ensure!(
-        dumps.len() == 1,
-        "it holds {} files named {CONTENTS}, and a dump has one",
-        dumps.len()
-    );
+    let count = dumps.len();
+    ensure!(count == 1, "it holds {count} files named {CONTENTS}, and a dump has one");
     Ok(dumps.remove(0))
 }

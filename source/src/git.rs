@@ -1,7 +1,6 @@
 //! Reads git repositories, and never writes to a user's.
 
-use super::reference::References;
-
+use super::{input::check_size, reference::spell_out};
 use anyhow::{Context, Result, ensure};
 use pgduel_model::{history::Revision, limits};
 use std::io::{self, Read, Write};
@@ -16,6 +15,8 @@ pub struct Commit {
     pub subject: String,
 }
 
+type WithParents = (Commit, Vec<String>);
+
 /// What git prints, or else its complaint.
 fn output(git: &mut Command) -> Result<String> {
     let Output { status, stdout, stderr } = git.output().context("cannot run git")?;
@@ -25,47 +26,24 @@ fn output(git: &mut Command) -> Result<String> {
 
 /// From `old` to `new`, both included, along first parents: a merged branch counts as one commit.
 pub fn history(folder: &Path, old: &str, new: &str) -> Result<Vec<Commit>> {
-    let name = folder.display();
-    let repository = Repository::at(folder)
-        .with_context(|| format!("{name} is not the top of a git repository"))?;
-    let find =
-        |it: &str| repository.commit(it).with_context(|| format!("cannot find `{it}` in {name}"));
-    let (first, last) = (find(old)?, find(new)?);
-    let list = |arguments: &[&str]| {
-        output(
-            repository.git().args(["rev-list", "--format=%H %P%x00%s"]).args(arguments).arg("--"),
-        )
-    };
-    let start = list(&["--max-count=1", &first])?;
-    let rest = list(&["--first-parent", "--reverse", &format!("{first}..{last}")])?;
-    let lines: Vec<_> =
-        start.lines().chain(rest.lines()).filter_map(|it| it.split_once('\0')).collect();
+    let repository = Repository::open(folder)?;
+    let (first, last) = (repository.find(old)?, repository.find(new)?);
+    let start = repository.list(&["--max-count=1", &first])?;
+    let rest = repository.list(&["--first-parent", "--reverse", &format!("{first}..{last}")])?;
     ensure!(
-        lines.get(1).is_some_and(|(hashes, _)| hashes.split(' ').nth(1) == Some(&first)),
+        rest.first().is_some_and(|(_, parents)| parents.first() == Some(&first)),
         "`{old}` is not among the first parents that lead to `{new}`. If it is on another branch, start from `git merge-base {old} {new}`."
     );
-    let commit = |(hashes, subject): (&str, &str)| Commit {
-        hash: hashes.split(' ').take(1).collect(),
-        subject: subject.to_owned(),
-    };
-    Ok(lines.into_iter().map(commit).collect())
+    Ok(start.into_iter().chain(rest).map(|(commit, _)| commit).collect())
 }
 
 /// [`history`], with each commit's date and place.
 pub fn revisions(folder: &Path, old: &str, new: &str) -> Result<Vec<Revision>> {
     let (commits, repository) = (history(folder, old, new)?, Repository(folder.to_owned()));
     let (first, last) = (revision(folder, &commits[0].hash)?, &commits[commits.len() - 1].hash);
-    let listing = output(repository.git().args([
-        "rev-list",
-        "--first-parent",
-        "--reverse",
-        "--timestamp",
-        &format!("{}..{last}", first.hash),
-        "--",
-    ]))?;
-    let dates = listing
-        .lines()
-        .map(|line| line.split(' ').next().and_then(|date| date.parse().ok()).unwrap_or(0));
+    let range = format!("{}..{last}", first.hash);
+    let listing = repository.rev_list(&["--first-parent", "--reverse", "--timestamp", &range])?;
+    let dates = listing.lines().map(|line| timestamp(line).unwrap_or(0));
     let later = commits.into_iter().skip(1).zip(dates).zip(first.position + 1..);
     let later = later.map(|((Commit { hash, subject }, date), position)| Revision {
         hash,
@@ -77,20 +55,20 @@ pub fn revisions(folder: &Path, old: &str, new: &str) -> Result<Vec<Revision>> {
 }
 
 pub fn revision(folder: &Path, reference: &str) -> Result<Revision> {
-    let repository = Repository::at(folder)
-        .with_context(|| format!("{} is not the top of a git repository", folder.display()))?;
-    let hash = repository
-        .commit(reference)
-        .with_context(|| format!("cannot find `{reference}` in {}", folder.display()))?;
-    let ask =
-        |option: &[&str]| output(repository.git().arg("rev-list").args(option).args([&hash, "--"]));
-    let position = ask(&["--first-parent", "--count"])?.parse()?;
+    let repository = Repository::open(folder)?;
+    let hash = repository.find(reference)?;
+    let position = repository.rev_list(&["--first-parent", "--count", &hash])?.parse()?;
     Ok(Revision {
         subject: limits::clip(&repository.subject(&hash)?, limits::TITLE_BYTES),
         date: repository.date(&hash).unwrap_or(0),
         position,
         hash,
     })
+}
+
+/// Of a line of `git rev-list --timestamp`.
+fn timestamp(line: &str) -> Option<u64> {
+    line.split(' ').next()?.parse().ok()
 }
 
 impl Repository {
@@ -100,40 +78,35 @@ impl Repository {
         (is_bare || folder.join(".git").exists()).then(|| Self(folder.to_owned()))
     }
 
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        Self::at(folder)
+            .with_context(|| format!("{} is not the top of a git repository", folder.display()))
+    }
+
     /// The checkout that the current folder is in.
     pub(super) fn here() -> Option<(Self, PathBuf)> {
         let folder = std::env::current_dir().ok()?;
         folder.ancestors().find_map(|top| Some((Self::at(top)?, top.to_owned())))
     }
 
-    /// Oldest first, each with its parents. One more than the limit at most.
-    pub(super) fn commits_between(
-        &self,
-        from: &str,
-        to: &str,
-    ) -> Result<Vec<(Commit, Vec<String>)>> {
+    /// Oldest first. One more than the limit at most.
+    pub(super) fn commits_between(&self, from: &str, to: &str) -> Result<Vec<WithParents>> {
         let most = format!("--max-count={}", limits::BUNDLE_FILES + 1);
-        let listing = output(self.git().args([
-            "rev-list",
-            "--format=%H %P%x00%s",
-            "--reverse",
-            &most,
-            &format!("{from}..{to}"),
-            "--",
-        ]))?;
+        self.list(&["--reverse", &most, &format!("{from}..{to}")])
+    }
+
+    fn list(&self, arguments: &[&str]) -> Result<Vec<WithParents>> {
+        let listing = self.rev_list(&[&["--format=%H %P%x00%s"], arguments].concat())?;
         let commit = |(hashes, subject): (&str, &str)| {
             let mut hashes = hashes.split_whitespace().map(str::to_owned);
-            (
-                Commit { hash: hashes.next().unwrap_or_default(), subject: subject.to_owned() },
-                hashes.collect(),
-            )
+            let hash = hashes.next().unwrap_or_default();
+            (Commit { hash, subject: subject.to_owned() }, hashes.collect())
         };
         Ok(listing.lines().filter_map(|line| line.split_once('\0')).map(commit).collect())
     }
 
     pub(super) fn merge_base(&self, one: &str, other: &str) -> Result<String> {
-        output(self.git().args(["merge-base", one, other]))
-            .context("the two ends have no commit in common")
+        self.ask(&["merge-base", one, other]).context("the two ends have no commit in common")
     }
 
     /// By a command that no configuration of the user's changes.
@@ -148,7 +121,7 @@ impl Repository {
     pub(super) fn private(folder: &Path) -> Result<Self> {
         std::fs::create_dir_all(folder)?;
         let repository = Self(folder.to_owned());
-        output(repository.git().args(["init", "--quiet", "--bare"]))?;
+        repository.ask(&["init", "--quiet", "--bare"])?;
         Ok(repository)
     }
 
@@ -165,51 +138,52 @@ impl Repository {
         command
     }
 
+    fn ask(&self, arguments: &[&str]) -> Result<String> {
+        output(self.git().args(arguments))
+    }
+
+    fn rev_list(&self, arguments: &[&str]) -> Result<String> {
+        output(self.git().arg("rev-list").args(arguments).arg("--"))
+    }
+
     pub(super) fn commit(&self, reference: &str) -> Result<String> {
         // It fails where there is no ref at all.
-        let listing = output(self.git().args(["show-ref", "--dereference"])).unwrap_or_default();
-        self.parse(&References::listed(&listing).spell_out(reference)?)
+        let listing = self.ask(&["show-ref", "--dereference"]).unwrap_or_default();
+        self.parse(&spell_out(&listing, reference)?)
+    }
+
+    fn find(&self, reference: &str) -> Result<String> {
+        let absent = || format!("cannot find `{reference}` in {}", self.0.display());
+        self.commit(reference).with_context(absent)
     }
 
     /// When a commit was committed, in seconds since 1970.
     pub(super) fn date(&self, commit: &str) -> Option<u64> {
-        let listing =
-            output(self.git().args(["rev-list", "--max-count=1", "--timestamp", commit, "--"]));
-        listing.ok()?.split(' ').next()?.parse().ok()
+        timestamp(&self.rev_list(&["--max-count=1", "--timestamp", commit]).ok()?)
     }
 
     pub(super) fn subject(&self, commit: &str) -> Result<String> {
-        let listing =
-            output(self.git().args(["rev-list", "--max-count=1", "--format=%s", commit, "--"]))?;
+        let listing = self.rev_list(&["--max-count=1", "--format=%s", commit])?;
         Ok(listing.lines().nth(1).unwrap_or_default().to_owned())
     }
 
     /// By their dates, but never one before its descendant.
     pub(super) fn newest(&self, commits: &[String]) -> Result<String> {
-        output(
-            self.git().args(["rev-list", "--max-count=1", "--date-order"]).args(commits).arg("--"),
-        )
+        let commits = commits.iter().map(String::as_str);
+        self.rev_list(&Vec::from_iter(["--max-count=1", "--date-order"].into_iter().chain(commits)))
     }
 
     fn parse(&self, reference: &str) -> Result<String> {
-        output(self.git().args([
-            "rev-parse",
-            "--verify",
-            "--end-of-options",
-            &format!("{reference}^{{commit}}"),
-        ]))
+        self.ask(&["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{commit}}")])
     }
 
     /// Brings a ref of a remote into this private repository, with so much of its history or else all.
     /// Returns its commit.
     pub(super) fn fetch(&self, url: &str, reference: &str, depth: Option<u32>) -> Result<String> {
         let fetch = |options: &[&str], specs: &[&str]| {
-            output(
-                self.git().args(["fetch", "--quiet"]).args(options).args(["--", url]).args(specs),
-            )
+            self.ask(&[&["fetch", "--quiet"], options, &["--", url], specs].concat())
         };
-        let listing = output(self.git().args(["ls-remote", "--", url]))?;
-        let reference = References::listed(&listing).spell_out(reference)?;
+        let reference = spell_out(&self.ask(&["ls-remote", "--", url])?, reference)?;
         // A ref of its own, since FETCH_HEAD is shared with other processes.
         let own = format!("refs/pgduel/{}", pgduel_model::Digest::of(&reference));
         // git takes the largest depth for "all".
@@ -239,7 +213,7 @@ impl Repository {
         let copied =
             io::copy(&mut child.stdout.take().expect("stdout is piped").take(limit + 1), &mut to);
         let status = child.wait()?;
-        ensure!(copied? <= limit, "it is over the limit of {}", limits::mib(limit));
+        check_size("it", copied?, limit)?;
         ensure!(status.success(), "git {} failed ({status})", arguments[0]);
         Ok(())
     }
@@ -247,13 +221,8 @@ impl Repository {
     /// The files in `folder` that are tracked, or else not ignored.
     pub(super) fn files(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let mut git = self.git();
-        git.arg("--work-tree").arg(folder).args([
-            "ls-files",
-            "-z",
-            "--cached",
-            "--others",
-            "--exclude-standard",
-        ]);
+        git.arg("--work-tree").arg(folder);
+        git.args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
         let mut files: Vec<_> =
             output(&mut git)?.split_terminator('\0').map(PathBuf::from).collect();
         files.sort();
@@ -262,6 +231,6 @@ impl Repository {
     }
 
     pub(super) fn is_dirty(&self) -> Result<bool> {
-        Ok(!output(self.git().args(["status", "--porcelain"]))?.is_empty())
+        Ok(!self.ask(&["status", "--porcelain"])?.is_empty())
     }
 }

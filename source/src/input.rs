@@ -1,9 +1,14 @@
 //! Reads the files that users name.
 
-use anyhow::{Context, Result, bail};
-use pgduel_model::limits;
+use anyhow::{Context, Result, ensure};
+use pgduel_model::limits::{self, BUNDLE_FILES};
 use std::path::{Path, PathBuf};
-use std::{fs::File, io::Read};
+use std::{fmt::Display, fs::File, io::Read};
+
+pub(crate) fn check_size(name: impl Display, bytes: u64, limit: u64) -> Result<()> {
+    ensure!(bytes <= limit, "{name} is over the limit of {}", limits::mib(limit));
+    Ok(())
+}
 
 pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let name = path.display().to_string();
@@ -12,14 +17,8 @@ pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 pub(crate) fn take_limited(input: impl Read, limit: u64, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if input
-        .take(limit + 1)
-        .read_to_end(&mut bytes)
-        .with_context(|| format!("cannot read {name}"))? as u64
-        > limit
-    {
-        bail!("{name} is over the limit of {}", limits::mib(limit));
-    }
+    input.take(limit + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    check_size(name, bytes.len() as u64, limit)?;
     Ok(bytes)
 }
 
@@ -57,14 +56,10 @@ pub(crate) fn matching(base: &Path, text: &str, extension: Option<&str>) -> Resu
     let found = glob::glob_with(&pattern.to_string_lossy(), options)
         .with_context(|| format!("cannot read the pattern {text}"))?;
     let files = found.filter(|it| !it.as_ref().is_ok_and(|path| path.is_dir()));
-    let files = files.take(limits::BUNDLE_FILES + 1).collect::<Result<Vec<_>, _>>()?;
-    match files.len() {
-        0 => bail!("no file matches {}", pattern.display()),
-        count if count > limits::BUNDLE_FILES => {
-            bail!("{text} stands for over {} files", limits::BUNDLE_FILES)
-        }
-        _ => Ok(files),
-    }
+    let files = files.take(BUNDLE_FILES + 1).collect::<Result<Vec<_>, _>>()?;
+    ensure!(!files.is_empty(), "no file matches {}", pattern.display());
+    ensure!(files.len() <= BUNDLE_FILES, "{text} stands for over {BUNDLE_FILES} files");
+    Ok(files)
 }
 
 /// Reads a spec or an SQL file.

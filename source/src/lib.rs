@@ -22,13 +22,12 @@ pub use data::unpack_dump;
 pub use eviction::Cleared;
 pub use git::{Commit, history, revision, revisions};
 pub use input::{expand_home, read_text};
-use pgduel_model::Concern;
 use pgduel_model::plan::{Arm, Extension, Source};
-use pgduel_model::{Digest, limits};
+use pgduel_model::{Concern, Digest, limits};
 use pgduel_proto::{Files, scratch};
 pub use pin::Pinner;
 use std::path::{Path, PathBuf};
-use tree::{Kind, Tree};
+use tree::Kind;
 pub use tree::{Manifest, Patched};
 
 #[derive(Debug, thiserror::Error)]
@@ -80,7 +79,7 @@ impl Cache {
             Some(commit) => format!("{origin} ({})", limits::clip(commit, 7).trim_end_matches('.')),
             None => origin.clone(),
         };
-        let mut patched = Patched::new(self.tree(*digest, origin, Kind::Postgres)?);
+        let mut patched = self.unpatched(*digest, origin, Kind::Postgres)?;
         for (count, patch) in (1..).zip(&arm.patches) {
             let text = input::read_limited(&self.files.path(patch.digest), limits::PATCH_BYTES)?;
             let fuzzed =
@@ -111,26 +110,26 @@ impl Cache {
     }
 
     pub fn prepare_extension(&self, extension: &Extension) -> Result<Patched, SourceError> {
-        self.tree(extension.digest, &extension.origin, Kind::Extension).map(Patched::new)
+        self.unpatched(extension.digest, &extension.origin, Kind::Extension)
     }
 
-    fn tree(&self, archive: Digest, origin: &str, kind: Kind) -> Result<Tree, SourceError> {
+    fn unpatched(&self, archive: Digest, origin: &str, kind: Kind) -> Result<Patched, SourceError> {
         let folder = self.root.join("sources").join(archive.to_string());
         self.hold(&[archive]);
         if !folder.exists() {
             let partial = scratch::folder(&self.root.join("sources"), 0o755)
                 .context("cannot unpack a source")?;
-            archive::unpack(&self.files.path(archive), &partial.path().join("unpacked")).map_err(
-                |error| match error {
-                    error if archive::is_disk_trouble(&error) => {
-                        SourceError::Other(error.context(format!("cannot unpack {origin}")))
-                    }
-                    error => SourceError::Refused(format!(
+            let unpacked = partial.path().join("unpacked");
+            if let Err(error) = archive::unpack(&self.files.path(archive), &unpacked) {
+                return Err(if archive::is_disk_trouble(&error) {
+                    SourceError::Other(error.context(format!("cannot unpack {origin}")))
+                } else {
+                    SourceError::Refused(format!(
                         "{origin} is not a usable source archive: {error:#}"
-                    )),
-                },
-            )?;
-            Tree::adopt(partial.path(), kind)
+                    ))
+                });
+            }
+            tree::adopt(partial.path(), kind)
                 .map_err(|error| SourceError::Refused(format!("{origin} {error:#}")))?;
             // After a power loss, a source that has its name must also have its content. macOS flushes everything.
             let flushed =
@@ -143,7 +142,7 @@ impl Cache {
                 return Err(anyhow!(error).context("cannot keep an unpacked source").into());
             }
         }
-        let tree = Some(Tree::open(&folder)?).filter(|tree| tree.is(kind));
-        tree.ok_or_else(|| SourceError::Refused(format!("{origin} {}", kind.refusal())))
+        let source = Some(Patched::open(&folder)?).filter(|it| kind.is_in(it.base_folder()));
+        source.ok_or_else(|| SourceError::Refused(format!("{origin} {}", kind.refusal())))
     }
 }

@@ -1,30 +1,11 @@
 //! What a patch's name and subject say of its place in a series.
 
 use super::Piece;
-use regex::Regex;
-use std::sync::LazyLock;
+use regex::{Regex, regex};
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
+fn extensions() -> &'static Regex {
+    regex!(r"(\.(patch|diff|txt|eml|mbox|gz|bz2|xz|tar|tgz|zip))+$")
 }
-
-/// `v2-0001-topic`, `0001-v2-topic` or `20261225-topic`: each part is optional.
-static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(?:v([0-9]+(?:\.[0-9]+)*)(?:[-_.]|$))?(?:([0-9]{1,5})(?:[-_.]|$))?(?:v([0-9]+)[-_.])?(?:([0-9]{8})[-_.])?(?s:(.*))",
-    )
-});
-/// `topic-v2`.
-static SUFFIX: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?s:(.+))[-_.]v([0-9]+(?:\.[0-9]+)*)$"));
-/// `[PATCH v2 1/3] topic`.
-static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^\[[^\]]*?patch[^\]]*?(?:v([0-9]+(?:\.[0-9]+)*)[^\]]*?)?(?:([0-9]+)/([0-9]+))?\s*\]\s*(.*)",
-    )
-});
-static EXTENSIONS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(\.(patch|diff|txt|eml|mbox|gz|bz2|xz|tar|tgz|zip))+$"));
 
 pub(super) type Version = Vec<u64>;
 
@@ -47,29 +28,36 @@ fn version(text: regex::Match) -> Version {
 
 impl Label {
     pub(super) fn of(piece: &Piece) -> Self {
+        // `v2-0001-topic`, `0001-v2-topic` or `20261225-topic`: each part is optional.
+        let prefixed = regex!(
+            r"^(?:v([0-9]+(?:\.[0-9]+)*)(?:[-_.]|$))?(?:([0-9]{1,5})(?:[-_.]|$))?(?:v([0-9]+)[-_.])?(?:([0-9]{8})[-_.])?(?s:(.*))"
+        );
+        // `topic-v2`.
+        let suffixed = regex!(r"^(?s:(.+))[-_.]v([0-9]+(?:\.[0-9]+)*)$");
+        // `[PATCH v2 1/3] topic`.
+        let with_tag = regex!(
+            r"^\[[^\]]*?patch[^\]]*?(?:v([0-9]+(?:\.[0-9]+)*)[^\]]*?)?(?:([0-9]+)/([0-9]+))?\s*\]\s*(.*)"
+        );
         let path = piece.name.to_lowercase();
         let (folders, file) = path.rsplit_once('/').unwrap_or(("", &path));
-        let stem = EXTENSIONS.replace(file, "");
-        let name = PREFIX.captures(&stem).expect("every part is optional");
+        let stem = extensions().replace(file, "");
+        let name = prefixed.captures(&stem).expect("every part is optional");
         let subject = piece.subject.as_deref().unwrap_or_default().to_lowercase();
-        let tag = SUBJECT.captures(&subject);
+        let tag = with_tag.captures(&subject);
         let tagged = |group| tag.as_ref()?.get(group);
         let count = |digits: regex::Match| digits.as_str().parse().ok();
         let of_folder = || {
             folders.rsplit('/').find_map(|folder| {
-                let folder = EXTENSIONS.replace(folder, "");
-                PREFIX
-                    .captures(&folder)?
-                    .get(1)
-                    .or_else(|| SUFFIX.captures(&folder)?.get(2))
-                    .map(version)
+                let folder = extensions().replace(folder, "");
+                let at_start = prefixed.captures(&folder)?.get(1);
+                at_start.or_else(|| suffixed.captures(&folder)?.get(2)).map(version)
             })
         };
         let number = name.get(2).or(tagged(2)).and_then(count);
         let is_mail_text = piece.is_mail_text();
         let topic =
             if is_mail_text { tagged(4).map_or(&*subject, |rest| rest.as_str()) } else { &name[5] };
-        let suffix = SUFFIX.captures(topic).filter(|_| !is_mail_text);
+        let suffix = suffixed.captures(topic).filter(|_| !is_mail_text);
         Self {
             version: (name.get(1).or(name.get(3)).or(tagged(1)).map(version))
                 .or_else(of_folder)
@@ -90,7 +78,7 @@ impl Label {
 
 /// A file of such a name must hold a diff.
 pub(super) fn is_patch_name(name: &str) -> bool {
-    EXTENSIONS
+    extensions()
         .find(&name.to_lowercase())
         .is_some_and(|ends| ends.as_str().contains(".patch") || ends.as_str().contains(".diff"))
 }

@@ -5,42 +5,25 @@ use crate::patch::Outline;
 use anyhow::{Context, Result, ensure};
 use mail_parser::decoders::{base64::base64_decode, quoted_printable::quoted_printable_decode};
 use mail_parser::{Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
-use pgduel_model::limits;
-use regex::bytes::Regex;
-use std::sync::LazyLock;
+use pgduel_model::limits::{self, BUNDLE_FILES};
+use regex::bytes::{Regex, regex};
 
-/// The line before each mail of an mbox, and the start of its first header.
-static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m-u)^From [^\n]*[0-9]:[0-9][0-9][^\n]*\n[!-9;-~]+:")
-        .expect("the pattern is valid")
-});
-/// Header lines from the very start, up to one that every mail has.
-static HEADERS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)\A(([!-9;-~]+:|[ \t])[^\n]*\n)*(from|subject|mime-version|content-type):")
-        .expect("the pattern is valid")
-});
-
-static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i-u)\A(?:[^\r\n][^\n]*\n)*?[^\n]*\bboundary="?([!#-:<-~ ]{1,70})"#)
-        .expect("the pattern is valid")
-});
-static CONTAINER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?im-u)^content-type:\s*(message|multipart)/").expect("the pattern is valid")
-});
 /// The date by which git marks a commit that was never mailed.
 const GIT_DATE: &[u8] = b"Mon Sep 17 00:00:00 2001";
 
 /// Where each mail starts. An attached patch has such a line too, before its mail's last boundary.
 fn mail_starts(text: &[u8]) -> Vec<usize> {
+    // The line before each mail of an mbox, and the start of its first header.
+    let separator = regex!(r"(?m-u)^From [^\n]*[0-9]:[0-9][0-9][^\n]*\n[!-9;-~]+:");
+    let declaration =
+        regex!(r#"(?i-u)\A(?:[^\r\n][^\n]*\n)*?[^\n]*\bboundary="?([!#-:<-~ ]{1,70})"#);
     let last_boundary = |start: usize| {
-        let boundary = BOUNDARY.captures(&text[start..])?;
+        let boundary = declaration.captures(&text[start..])?;
         let closing = format!("--{}--", str::from_utf8(&boundary[1]).ok()?.trim_end());
         Some(Regex::new(&regex::escape(&closing)).ok()?.find_at(text, start)?.end())
     };
     let (mut starts, mut from) = (Vec::new(), 0);
-    while let Some(found) =
-        SEPARATOR.find_at(text, from).filter(|_| starts.len() <= limits::BUNDLE_FILES)
-    {
+    while let Some(found) = separator.find_at(text, from).filter(|_| starts.len() <= BUNDLE_FILES) {
         starts.push(found.start());
         from = last_boundary(found.start()).unwrap_or(0).max(found.end());
     }
@@ -55,7 +38,11 @@ pub(super) fn open(unpacker: &mut Unpacker, piece: Piece) -> Result<()> {
     let text = text.strip_prefix(b">").filter(|rest| rest.starts_with(b"From ")).unwrap_or(text);
     let mut starts = mail_starts(text);
     if starts.first() != Some(&0) {
-        if !HEADERS.is_match(text) {
+        // Header lines from the very start, up to one that every mail has.
+        let headers = regex!(
+            r"(?i-u)\A(([!-9;-~]+:|[ \t])[^\n]*\n)*(from|subject|mime-version|content-type):"
+        );
+        if !headers.is_match(text) {
             unpacker.pieces.push(piece);
             return Ok(());
         }
@@ -92,11 +79,11 @@ pub(super) fn open(unpacker: &mut Unpacker, piece: Piece) -> Result<()> {
 fn open_mail(unpacker: &mut Unpacker, mut mail: Piece, raw: &[u8]) -> Result<Vec<usize>> {
     let without_separator =
         if raw.starts_with(b"From ") { raw.splitn(2, |byte| *byte == b'\n').nth(1) } else { None };
+    let parts = regex!(r"(?im-u)^content-type:\s*(message|multipart)/").find_iter(raw).count();
     ensure!(
-        CONTAINER.find_iter(raw).count() <= limits::BUNDLE_FILES,
-        "{} has over {} parts, which is the limit",
-        mail.name,
-        limits::BUNDLE_FILES
+        parts <= BUNDLE_FILES,
+        "{} has over {BUNDLE_FILES} parts, which is the limit",
+        mail.name
     );
     let message = MessageParser::default().parse(without_separator.unwrap_or(raw));
     let message = message.with_context(|| format!("{} is not a readable mail", mail.name))?;
@@ -135,11 +122,8 @@ fn open_mail(unpacker: &mut Unpacker, mut mail: Piece, raw: &[u8]) -> Result<Vec
                 });
             }
             (_, name) => {
-                unpacker.member(
-                    &parent,
-                    name.unwrap_or(&format!("part {index}")),
-                    Some(attached_bytes(&message, part).with_context(damaged)?),
-                )?;
+                let bytes = attached_bytes(&message, part).with_context(damaged)?;
+                unpacker.member(&parent, name.unwrap_or(&format!("part {index}")), Some(bytes))?;
             }
         }
     }
@@ -196,7 +180,7 @@ fn mark_asides(pieces: &mut [Piece], first: usize, bodies: &[usize]) {
         _ => 1,
     };
     let has_diff = |at: &usize| {
-        Outline::of(pieces[*at].text.clone()).map_or(true, |outline| !outline.parts.is_empty())
+        Outline::of(&pieces[*at].text).map_or(true, |outline| !outline.parts.is_empty())
     };
     let with_diffs: Vec<_> =
         (first..pieces.len()).filter(has_diff).map(|at| (rank(at), at)).collect();

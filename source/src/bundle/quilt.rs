@@ -8,7 +8,7 @@ use std::path::Path;
 /// A mailbox or a patch may have that name too.
 fn is_series(name: &str, text: &[u8]) -> bool {
     name.rsplit('/').next() == Some("series")
-        && Outline::of(text.to_vec()).is_ok_and(|outline| outline.parts.is_empty())
+        && Outline::of(text).is_ok_and(|outline| outline.parts.is_empty())
 }
 
 pub(crate) fn is_series_file(path: &Path) -> bool {
@@ -32,7 +32,7 @@ impl Quilt {
 }
 
 /// `None` if there is no `series`, or only one that came along in an archive beside the patches.
-pub(super) fn find(pieces: &[&Piece]) -> Result<Option<Quilt>, String> {
+pub(super) fn find(pieces: &[Piece]) -> Result<Option<Quilt>, String> {
     let opened = || pieces.iter().filter(|it| it.skip.is_none());
     let top = opened().filter(|it| is_patch_name(&it.name)).map(|it| it.depth).min();
     let lists: Vec<_> = opened()

@@ -1,10 +1,9 @@
 //! Opens folders, archives and compressed files, judged by content, down to their texts.
 
 use super::{Piece, label, mail};
-use crate::archive;
-use crate::input;
+use crate::{archive, input};
 use anyhow::{Context, Result, ensure};
-use pgduel_model::limits;
+use pgduel_model::limits::{self, BUNDLE_BYTES, BUNDLE_DEPTH, BUNDLE_FILES};
 use std::io::{Cursor, Read};
 use std::path::Path;
 
@@ -30,11 +29,11 @@ fn passed_over(name: &str) -> Option<&'static str> {
 }
 
 impl Unpacker {
-    pub(crate) fn of_bytes(name: &str, bytes: Vec<u8>) -> Result<Vec<Piece>> {
+    pub(crate) fn of_bytes(name: &str, text: Vec<u8>) -> Result<Vec<Piece>> {
         let mut unpacker = Self::default();
         unpacker.open(Piece {
             name: name.to_owned(),
-            text: bytes,
+            text,
             is_direct: true,
             ..Piece::default()
         })?;
@@ -50,24 +49,21 @@ impl Unpacker {
     pub(super) fn count_file(&mut self) -> Result<()> {
         self.files += 1;
         ensure!(
-            self.files <= limits::BUNDLE_FILES,
-            "it holds over {} files and mails, which is the limit",
-            limits::BUNDLE_FILES
+            self.files <= BUNDLE_FILES,
+            "it holds over {BUNDLE_FILES} files and mails, which is the limit"
         );
         Ok(())
     }
 
     fn read(&mut self, name: &str, content: impl Read) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let mut within_limit = content.take(limits::BUNDLE_BYTES + 1 - self.bytes);
-        self.bytes += within_limit
-            .read_to_end(&mut bytes)
-            .with_context(|| format!("{name} is damaged or cut short"))?
-            as u64;
+        let mut within_limit = content.take(BUNDLE_BYTES + 1 - self.bytes);
+        let read = within_limit.read_to_end(&mut bytes);
+        self.bytes += read.with_context(|| format!("{name} is damaged or cut short"))? as u64;
         ensure!(
-            self.bytes <= limits::BUNDLE_BYTES,
+            self.bytes <= BUNDLE_BYTES,
             "it unpacks to over {}, which is the limit",
-            limits::mib(limits::BUNDLE_BYTES)
+            limits::mib(BUNDLE_BYTES)
         );
         Ok(bytes)
     }
@@ -75,9 +71,8 @@ impl Unpacker {
     fn nested(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.depth += 1;
         ensure!(
-            self.depth <= limits::BUNDLE_DEPTH,
-            "it is nested over {} deep, which is the limit",
-            limits::BUNDLE_DEPTH
+            self.depth <= BUNDLE_DEPTH,
+            "it is nested over {BUNDLE_DEPTH} deep, which is the limit"
         );
         work(self).map(|()| self.depth -= 1)
     }
@@ -86,13 +81,7 @@ impl Unpacker {
         self.nested(|this| {
             if let Ok(decompressed) = archive::decompressor(&piece.text[..])? {
                 let text = this.read(&piece.name, decompressed)?;
-                return this.open(Piece {
-                    text,
-                    name: piece.name.clone(),
-                    subject: None,
-                    skip: None,
-                    ..piece
-                });
+                return this.open(Piece { text, ..piece });
             }
             let members = match &piece.text[..] {
                 [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => this.zip(&piece.text),

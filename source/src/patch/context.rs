@@ -1,13 +1,7 @@
 //! Reads a hunk of a context diff as a unified one.
 
-use super::parse::{FileDiff, HUNK_START, Reader};
-use regex::bytes::Regex;
-use std::sync::LazyLock;
-
-static RANGE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:\*\*\*|---) ([0-9]{1,9})(?:,([0-9]{1,9}))? (?:\*\*\*\*|----)")
-        .expect("the pattern is valid")
-});
+use super::parse::{FileDiff, HUNK_START, Reader, number};
+use regex::bytes::regex;
 
 /// A lone number stands for one line, or for none after that line.
 struct Span {
@@ -76,14 +70,12 @@ impl Reader<'_> {
     }
 
     fn span(&mut self, prefix: &str) -> Result<Span, String> {
-        let numbers =
-            self.line().filter(|_| self.starts(0, prefix)).and_then(|line| RANGE.captures(line));
-        let numbers = numbers.ok_or_else(|| self.damaged())?;
-        let number =
-            |group| str::from_utf8(numbers.get(group)?.as_bytes()).ok()?.parse::<usize>().ok();
-        let first = number(1).unwrap_or_default();
+        let form = regex!(r"^(?:\*\*\*|---) ([0-9]{1,9})(?:,([0-9]{1,9}))? (?:\*\*\*\*|----)");
+        let line = self.line().filter(|_| self.starts(0, prefix));
+        let numbers = line.and_then(|line| form.captures(line)).ok_or_else(|| self.damaged())?;
+        let (first, last) = (number(&numbers, 1).unwrap_or_default(), number(&numbers, 2));
         self.at += 1;
-        Ok(Span { first, lines: number(2).map(|last| (last + 1).saturating_sub(first.max(1))) })
+        Ok(Span { first, lines: last.map(|last| (last + 1).saturating_sub(first.max(1))) })
     }
 
     fn side(&mut self, marks: &[u8], most: usize) -> Vec<Line> {

@@ -61,15 +61,16 @@ pub(super) fn apply(
     let (mut present, mut lacking) = (None, None);
     // A file that is gone may have been deleted by this patch, or may never have been there.
     let mut gone = None;
-    for diffs in
-        Outline::of(text).and_then(|outline| outline.into_diffs(part)).map_err(Error::Unreadable)?
-    {
+    let outline = Outline::of(&text).map_err(Error::Unreadable)?;
+    let is_chosen = |(_, number): &(_, usize)| part.is_none_or(|part| part == *number);
+    let chosen: Vec<_> = outline.parts.iter().zip(1..).filter(is_chosen).collect();
+    if chosen.is_empty() {
+        return Err(Error::Unreadable("holds no diff".into()));
+    }
+    for (part, _) in chosen {
         // A copy is made from the file as it was before the commit.
-        for diff in diffs
-            .iter()
-            .filter(|diff| diff.is_copy)
-            .chain(diffs.iter().filter(|diff| !diff.is_copy))
-        {
+        let (copies, others): (Vec<_>, Vec<_>) = part.diffs.iter().partition(|diff| diff.is_copy);
+        for diff in copies.into_iter().chain(others) {
             match apply_file(source, diff) {
                 Ok(file) => {
                     fuzzed.extend(file);
@@ -85,18 +86,15 @@ pub(super) fn apply(
     }
     match (present, lacking, gone) {
         (Some(present), Some(lacking), _) => {
-            return Err(Error::DoesNotApply(format!(
-                "{present} has its changes, but {lacking} does not"
-            )));
+            Err(Error::DoesNotApply(format!("{present} has its changes, but {lacking} does not")))
         }
-        (Some(present), None, _) => return Err(Error::AlreadyApplied(present)),
-        (None, _, Some(gone)) => return Err(Error::NoFile(gone)),
-        (None, _, None) => {}
+        (Some(present), None, _) => Err(Error::AlreadyApplied(present)),
+        (None, _, Some(gone)) => Err(Error::NoFile(gone)),
+        (None, _, None) if source.digest() == before => {
+            Err(Error::Unreadable("changes nothing".into()))
+        }
+        (None, _, None) => Ok(fuzzed),
     }
-    if source.digest() == before {
-        return Err(Error::Unreadable("changes nothing".into()));
-    }
-    Ok(fuzzed)
 }
 
 fn apply_file(source: &mut Patched, diff: &FileDiff) -> Result<Option<String>, Error> {
@@ -114,22 +112,10 @@ fn apply_file(source: &mut Patched, diff: &FileDiff) -> Result<Option<String>, E
         None => Vec::new(),
         Some(path) => match source.read(path)? {
             Some(content) => content,
-            None => {
-                // A file of the new name proves nothing, unless it has the changes that come with it.
-                let renamed = to.as_ref().map(|to| source.read(to)).transpose()?.flatten();
-                let is_done = renamed.is_some_and(|content| {
-                    diff.hunks.is_empty()
-                        || matches!(
-                            hunks::apply(&content, diff, &name),
-                            Err(Error::AlreadyApplied(_))
-                        )
-                });
-                return Err(if is_done {
-                    Error::AlreadyApplied(name)
-                } else {
-                    Error::NoFile(path.clone())
-                });
+            None if is_renamed(source, diff, to.as_deref())? => {
+                return Err(Error::AlreadyApplied(name));
             }
+            None => return Err(Error::NoFile(path.clone())),
         },
     };
     let (new, needed_fuzz) = match &diff.binary {
@@ -155,6 +141,14 @@ fn apply_file(source: &mut Patched, diff: &FileDiff) -> Result<Option<String>, E
         source.write(path, None);
     }
     Ok(needed_fuzz.then_some(name))
+}
+
+/// A file of the new name proves nothing, unless it has the changes that come with it.
+fn is_renamed(source: &Patched, diff: &FileDiff, to: Option<&str>) -> Result<bool, Error> {
+    let Some(to) = to else { return Ok(false) };
+    let Some(content) = source.read(to)? else { return Ok(false) };
+    Ok(diff.hunks.is_empty()
+        || matches!(hunks::apply(&content, diff, to), Err(Error::AlreadyApplied(_))))
 }
 
 /// The file that is read and the one that is written.

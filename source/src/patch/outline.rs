@@ -3,22 +3,14 @@
 //!
 //! Errors continue "patch NAME ...".
 
-use super::parse::HUNK_START;
-use super::parse::{FileDiff, Reader};
-use regex::bytes::Regex;
-use std::sync::LazyLock;
+use super::parse::{FileDiff, HUNK_START, Reader, number};
+use regex::bytes::{Regex, regex};
 
-static DIFFSTAT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^ ([0-9]{1,9}) files? changed(?:, ([0-9]{1,9}) insertions?\(\+\))?(?:, ([0-9]{1,9}) deletions?\(-\))?")
-        .expect("the pattern is valid")
-});
-static GITS_SIGNATURE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^-- \r?\n[0-9]+\.[0-9]+\.[0-9].*\s*\z").expect("the pattern is valid")
-});
-static HTML: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)\A\s*<(!doctype|!--|\?xml|html|head|body|pre|title|meta|h1)")
-        .expect("the pattern is valid")
-});
+fn diffstat() -> &'static Regex {
+    regex!(
+        r"(?m)^ ([0-9]{1,9}) files? changed(?:, ([0-9]{1,9}) insertions?\(\+\))?(?:, ([0-9]{1,9}) deletions?\(-\))?"
+    )
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
@@ -30,7 +22,7 @@ pub(crate) struct Outline {
 /// File diffs that no prose separates.
 #[derive(Debug, Default)]
 pub(crate) struct Part {
-    diffs: Vec<FileDiff>,
+    pub(super) diffs: Vec<FileDiff>,
     pub follows_signature: bool,
 }
 
@@ -48,7 +40,7 @@ pub(crate) fn why_no_diff(text: &[u8]) -> &'static str {
     match crate::input::decoded(text).trim_ascii() {
         [] => "is empty",
         [b'<', ..] => "is an HTML page, not a patch",
-        text if DIFFSTAT.is_match(text) => "is cut short: it has a diffstat, but no diff",
+        text if diffstat().is_match(text) => "is cut short: it has a diffstat, but no diff",
         text if text.contains(&b'\r') && !text.contains(&b'\n') => "ends its lines with CR alone",
         _ => "holds no diff",
     }
@@ -56,14 +48,16 @@ pub(crate) fn why_no_diff(text: &[u8]) -> &'static str {
 
 /// For a mail without a diff. git's signature shows that nothing was cut off.
 pub(crate) fn ends_as_empty_commit(text: &[u8]) -> bool {
-    GITS_SIGNATURE.is_match(text) && !DIFFSTAT.is_match(text)
+    let signature = regex!(r"(?m)^-- \r?\n[0-9]+\.[0-9]+\.[0-9].*\s*\z");
+    signature.is_match(text) && !diffstat().is_match(text)
 }
 
 impl Outline {
-    pub(crate) fn of(text: Vec<u8>) -> Result<Self, String> {
-        let text = crate::input::decoded(&text);
+    pub(crate) fn of(text: &[u8]) -> Result<Self, String> {
+        let text = crate::input::decoded(text);
         // A diff that a page shows has its `<` and `&` escaped.
-        if HTML.is_match(&text) {
+        let html = regex!(r"(?i-u)\A\s*<(!doctype|!--|\?xml|html|head|body|pre|title|meta|h1)");
+        if html.is_match(&text) {
             return Ok(Self::default());
         }
         let mut lines: Vec<_> =
@@ -119,12 +113,9 @@ impl Outline {
                 line.strip_prefix(b"Only in ").filter(|rest| rest.contains(&b':') && !is_by_git)
             {
                 outline.lone_files.push(String::from_utf8_lossy(rest).replacen(": ", "/", 1));
-            } else if let Some(numbers) = DIFFSTAT.captures(line) {
-                let number =
-                    |group| str::from_utf8(numbers.get(group)?.as_bytes()).ok()?.parse().ok();
-                (owed, is_signed) =
-                    (Some([1, 2, 3].map(|group| number(group).unwrap_or(0))), false);
-                is_in_prose = true;
+            } else if let Some(numbers) = diffstat().captures(line) {
+                owed = Some([1, 2, 3].map(|group| number(&numbers, group).unwrap_or(0)));
+                (is_signed, is_in_prose) = (false, true);
             } else if line.trim_ascii_end() == b"--" {
                 // A text that reaches its signature is whole, though someone may have edited it.
                 (owed, is_signed, is_in_prose) = (None, !outline.parts.is_empty(), true);
@@ -140,16 +131,5 @@ impl Outline {
             return Err("is cut short: it ends before all that its diffstat lists. Download it again; or if you edited it, delete the diffstat.".into());
         }
         Ok(outline)
-    }
-
-    /// The file diffs of each part, or of one, counted from 1.
-    pub(super) fn into_diffs(self, part: Option<usize>) -> Result<Vec<Vec<FileDiff>>, String> {
-        let chosen = self
-            .parts
-            .into_iter()
-            .zip(1..)
-            .filter(|(_, number)| part.is_none_or(|part| part == *number));
-        let diffs: Vec<_> = chosen.map(|(part, _)| part.diffs).collect();
-        if diffs.is_empty() { Err("holds no diff".into()) } else { Ok(diffs) }
     }
 }

@@ -1,18 +1,12 @@
 //! Reads the diff of one file: its headers, and its hunks.
 
-use regex::bytes::Regex;
-use std::sync::LazyLock;
+use regex::bytes::{Captures, regex};
 
 pub(super) const NO_BINARY_DATA: &str =
     "changes a binary file, but does not hold its content. Make it with `git diff --binary`.";
 
 /// Of a context diff.
 pub(super) const HUNK_START: &str = "***************";
-
-static HUNK_HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^@@ -([0-9]{1,9})(?:,([0-9]{1,9}))? \+([0-9]{1,9})(?:,([0-9]{1,9}))? @@")
-        .expect("the pattern is valid")
-});
 
 #[derive(Debug, Default)]
 pub(super) struct FileDiff {
@@ -179,21 +173,15 @@ impl<'a> Reader<'a> {
     }
 
     fn hunk(&mut self, diff: &mut FileDiff) -> Result<(), String> {
-        let header = self
-            .lines
-            .get(self.at)
-            .and_then(|line| HUNK_HEADER.captures(line))
-            .ok_or_else(|| self.damaged())?;
-        let count = |group| {
-            header.get(group).map_or(1, |digits| {
-                digits.as_bytes().iter().fold(0, |n, digit| n * 10 + u32::from(digit - b'0'))
-            })
-        };
-        let mut left = (count(2), count(4));
+        let form =
+            regex!(r"^@@ -([0-9]{1,9})(?:,([0-9]{1,9}))? \+([0-9]{1,9})(?:,([0-9]{1,9}))? @@");
+        let header =
+            self.line().and_then(|line| form.captures(line)).ok_or_else(|| self.damaged())?;
+        let mut left = (number(&header, 2).unwrap_or(1), number(&header, 4).unwrap_or(1));
         diff.hunks.extend(header[0].iter().chain(b"\n"));
         self.at += 1;
         while left != (0, 0) || self.starts(0, "\\") {
-            let line = *self.lines.get(self.at).ok_or_else(|| self.damaged())?;
+            let line = self.line().ok_or_else(|| self.damaged())?;
             // Editors and mail programs drop the space before an empty or tab-indented line of context.
             let lost_space = matches!(line.first(), None | Some(b'\t'));
             let (old, new) = match line.first() {
@@ -203,11 +191,8 @@ impl<'a> Reader<'a> {
                 first if lost_space || first == Some(&b' ') => (1, 1),
                 _ => return Err(self.damaged()),
             };
-            left = left
-                .0
-                .checked_sub(old)
-                .zip(left.1.checked_sub(new))
-                .ok_or_else(|| self.damaged())?;
+            let rest = left.0.checked_sub(old).zip(left.1.checked_sub(new));
+            left = rest.ok_or_else(|| self.damaged())?;
             diff.count(line.first().copied().unwrap_or(b' '));
             diff.hunks.extend(lost_space.then_some(&b' ').into_iter().chain(line).chain(b"\n"));
             self.at += 1;
@@ -228,6 +213,10 @@ impl<'a> Reader<'a> {
     }
 }
 
+pub(super) fn number(numbers: &Captures, group: usize) -> Option<usize> {
+    str::from_utf8(numbers.get(group)?.as_bytes()).ok()?.parse().ok()
+}
+
 /// `None` for the side on which the file does not exist, which `diff -N` dates to 1970 in some zone.
 fn file_name(field: &str) -> Option<String> {
     let (name, time) = field.split_once('\t').unwrap_or((field, ""));
@@ -244,15 +233,14 @@ fn unquoted(name: &str) -> String {
     let Some(inner) = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
         return name.to_owned();
     };
-    let escape = Regex::new(r"\\([0-3][0-7]{2}|.)").expect("the pattern is valid");
-    let plain =
-        escape.replace_all(inner.as_bytes(), |found: &regex::bytes::Captures| match &found[1] {
-            b"t" => vec![b'\t'],
-            b"n" => vec![b'\n'],
-            digits @ [b'0'..=b'3', _, _] => {
-                vec![digits.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'))]
-            }
-            other => other.to_vec(),
-        });
+    let escape = regex!(r"\\([0-3][0-7]{2}|.)");
+    let plain = escape.replace_all(inner.as_bytes(), |found: &Captures| match &found[1] {
+        b"t" => vec![b'\t'],
+        b"n" => vec![b'\n'],
+        digits @ [b'0'..=b'3', _, _] => {
+            vec![digits.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'))]
+        }
+        other => other.to_vec(),
+    });
     String::from_utf8_lossy(&plain).into_owned()
 }

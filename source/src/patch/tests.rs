@@ -1,5 +1,4 @@
 use super::*;
-use crate::tree::Tree;
 use proptest::{prelude::*, test_runner::RngSeed};
 use std::fs;
 
@@ -32,8 +31,8 @@ fn try_on(
     fs::write(root.join("configure"), "c\n").unwrap();
     fs::write(root.join("src/backend/x.c"), content).unwrap();
     std::os::unix::fs::symlink(folder.path(), root.join("out")).unwrap();
-    Tree::adopt(folder.path(), crate::tree::Kind::Postgres).unwrap();
-    let mut source = Patched::new(Tree::open(folder.path()).unwrap());
+    crate::tree::adopt(folder.path(), crate::tree::Kind::Postgres).unwrap();
+    let mut source = Patched::open(folder.path()).unwrap();
     let fuzzed =
         apply(&mut source, patch.into(), part).map_err(|error| error.explain("p", "base"))?;
     let text = |path| {

@@ -86,10 +86,8 @@ impl Pinner<'_> {
                 "{text}: a range has two dots, as in master..BRANCH"
             );
             let (repository, _, [from, to]) = self.resolve(location, ends, anchor, None)?;
-            self.ranges.insert(
-                text.to_owned(),
-                branch::patches(self.cache, &repository, &ends.join(".."), [&from, &to])?,
-            );
+            let patches = branch::patches(self.cache, &repository, &ends.join(".."), [&from, &to])?;
+            self.ranges.insert(text.to_owned(), patches);
         }
         Ok(self.ranges[text].clone())
     }
@@ -115,11 +113,8 @@ impl Pinner<'_> {
         let (patches, texts) = bundle::select(&list)
             .map_err(|(item, cause)| (places[item], anyhow::Error::msg(cause)))?;
         for text in texts {
-            self.cache
-                .files()
-                .add(&text[..])
-                .context("cannot keep a patch")
-                .map_err(|error| (0, error))?;
+            let kept = self.cache.files().add(&text[..]).context("cannot keep a patch");
+            kept.map_err(|error| (0, error))?;
         }
         Ok(patches)
     }
@@ -147,10 +142,8 @@ impl Pinner<'_> {
                     !io::stdin().is_terminal(),
                     "`-` reads the patches from a pipe, and there is none"
                 );
-                Unpacker::of_bytes(
-                    &name,
-                    input::take_limited(io::stdin(), limits::PATCH_BYTES, &name)?,
-                )
+                let bytes = input::take_limited(io::stdin(), limits::PATCH_BYTES, &name)?;
+                Unpacker::of_bytes(&name, bytes)
             } else if path.is_dir() {
                 Unpacker::of_folder(&name, &path)
             } else {

@@ -1,7 +1,7 @@
 //! From a SOURCE to an installation's path, or to an archive in the cache.
 
 use super::{Pinner, file_name, is_url};
-use crate::{archive, download, git::Repository, tree::Kind};
+use crate::{archive, download, git::Repository, input::check_size, tree::Kind};
 use anyhow::{Context, Result, bail, ensure};
 use pgduel_model::{Digest, limits, plan::Source, spec::Anchor, without_secrets};
 use std::fs::{self, File};
@@ -31,10 +31,9 @@ impl Pinner<'_> {
         let may_be_remote =
             !self.is_for_this_host && text.starts_with('/') && kind == Kind::Postgres;
         let source = if let Some(version) = text.strip_prefix("release:") {
-            archive(
-                self.remembered(text, || download::release(version, self.cache.files()))?,
-                text.to_owned(),
-            )
+            let digest =
+                self.remembered(text, || download::release(version, self.cache.files()))?;
+            archive(digest, text.to_owned())
         } else if path.join("bin/postgres").is_file() {
             Source::Installation { path: key.clone() }
         } else if let Some(source) = meson_source(&path) {
@@ -48,11 +47,7 @@ impl Pinner<'_> {
             self.folder(&path, kind)?
         } else if path.is_file() {
             let file = File::open(&path).with_context(|| format!("cannot read {text}"))?;
-            ensure!(
-                file.metadata()?.len() <= limits::UPLOAD_BYTES,
-                "{text} is over the limit of {}",
-                limits::mib(limits::UPLOAD_BYTES)
-            );
+            check_size(text, file.metadata()?.len(), limits::UPLOAD_BYTES)?;
             archive(self.cache.files().add(file)?, file_name(&path))
         } else if let Some((location, reference)) = text.rsplit_once('#') {
             let (repository, name, [commit]) =
@@ -125,12 +120,7 @@ impl Pinner<'_> {
                 Repository::private(&self.cache.root.join("git").join(Digest::of(url).short()))?,
                 without_secrets(url),
             ),
-            (None, Some(path)) => {
-                let repository = Repository::at(&path).with_context(|| {
-                    format!("{} is not the top of a git repository", path.display())
-                })?;
-                (repository, file_name(&path))
-            }
+            (None, Some(path)) => (Repository::open(&path)?, file_name(&path)),
             (None, None) => {
                 let (repository, top) = Repository::here()
                     .context("this folder is in no git checkout; write REPO#A..B")?;
@@ -161,27 +151,22 @@ impl Pinner<'_> {
             Ok(compressed.try_finish()?)
         };
         let digest = self.remembered(&format!("commit {commit}"), || self.stored(pack))?;
-        Ok(Source::Archive {
-            digest,
-            origin,
-            committed_at: repository.date(&commit),
-            commit: Some(commit),
-        })
+        let committed_at = repository.date(&commit);
+        Ok(Source::Archive { digest, origin, committed_at, commit: Some(commit) })
     }
 
     fn folder(&self, path: &Path, kind: Kind) -> Result<Source> {
+        let name = path.display();
         match kind {
             _ if kind.is_in(path) => {}
-            Kind::Extension => bail!("{} {}", path.display(), kind.refusal()),
-            Kind::Postgres => bail!(
-                "{} is neither an installation (it has no bin/postgres) nor PostgreSQL's source (configure and src/backend){}",
-                path.display(),
-                if Kind::Extension.is_in(path) {
-                    ". For an extension, use --extension NAME=SOURCE."
-                } else {
-                    ""
-                }
-            ),
+            Kind::Extension => bail!("{name} {}", kind.refusal()),
+            Kind::Postgres => {
+                let hint = ". For an extension, use --extension NAME=SOURCE.";
+                bail!(
+                    "{name} is neither an installation (it has no bin/postgres) nor PostgreSQL's source (configure and src/backend){}",
+                    if Kind::Extension.is_in(path) { hint } else { "" }
+                )
+            }
         }
         let path = path.canonicalize()?;
         let (mut origin, mut commit, mut committed_at) = (file_name(&path), None, None);

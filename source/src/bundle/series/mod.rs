@@ -2,14 +2,13 @@
 
 mod strays;
 
-use super::label::{Label, Version, is_patch_name};
+use super::label::{Label, is_patch_name};
 use super::{Piece, quilt};
 use crate::patch::{Outline, ends_as_empty_commit, why_no_diff};
-use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Patch, Skipped};
 use pgduel_model::spec::Patches;
-use pgduel_model::{Digest, limits};
+use pgduel_model::{Concern, Digest, limits};
 
 /// One item of a user's list.
 pub(crate) struct Named {
@@ -34,6 +33,10 @@ pub(super) struct Candidate {
 impl Candidate {
     fn diffs(&self) -> usize {
         self.outline.as_ref().map_or(0, |outline| outline.parts.len())
+    }
+
+    fn diffs_so_far(&self) -> usize {
+        self.diffs_before + self.diffs()
     }
 
     /// Also one that cannot be read.
@@ -85,22 +88,7 @@ pub(crate) fn select(list: &[Named]) -> Result<(Patches, Vec<Vec<u8>>), Refusal>
     let mut patches = Patches::default();
     let mut all = Vec::new();
     for (item, named) in list.iter().enumerate() {
-        let mut candidates = candidates(item, named);
-        match named.pick {
-            Some(number) => {
-                candidates = vec![pick(named, candidates, number).map_err(|cause| (item, cause))?]
-            }
-            None => {
-                let pieces: Vec<_> = candidates.iter().map(|it| &it.piece).collect();
-                match quilt::find(&pieces).map_err(|cause| (item, cause))? {
-                    Some(quilt) => {
-                        candidates = as_listed(candidates, &quilt, named, &mut patches.warnings)
-                    }
-                    None => arrange(named, &mut candidates, &mut patches.warnings),
-                }
-            }
-        }
-        all.extend(candidates);
+        all.extend(decide(item, named, &mut patches.warnings).map_err(|cause| (item, cause))?);
     }
     skip_older_of_a_glob(&mut all, &mut patches.warnings);
     let mut texts = Vec::new();
@@ -131,22 +119,25 @@ pub(crate) fn select(list: &[Named]) -> Result<(Patches, Vec<Vec<u8>>), Refusal>
     Ok((patches, texts))
 }
 
-fn candidates(item: usize, named: &Named) -> Vec<Candidate> {
-    let mut diffs_before = 0;
-    let candidate = |piece: &Piece| {
-        let outline = Outline::of(piece.text.clone());
-        let candidate = Candidate {
-            label: Label::of(piece),
-            piece: piece.clone(),
-            outline,
-            item,
-            diffs_before,
-            part: None,
-        };
-        diffs_before += candidate.diffs();
-        candidate
-    };
-    named.pieces.iter().map(candidate).collect()
+/// All the pieces of one item, in order, with those marked that are skipped.
+fn decide(
+    item: usize,
+    named: &Named,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Candidate>, String> {
+    let mut candidates = Vec::new();
+    for piece in named.pieces.iter().cloned() {
+        let (label, outline) = (Label::of(&piece), Outline::of(&piece.text));
+        let diffs_before = candidates.last().map_or(0, Candidate::diffs_so_far);
+        candidates.push(Candidate { piece, label, outline, item, diffs_before, part: None });
+    }
+    if let Some(number) = named.pick {
+        return Ok(vec![pick(named, candidates, number)?]);
+    } else if let Some(quilt) = quilt::find(&named.pieces)? {
+        return Ok(as_listed(candidates, &quilt, named, warnings));
+    }
+    arrange(named, &mut candidates, warnings);
+    Ok(candidates)
 }
 
 fn pick(named: &Named, candidates: Vec<Candidate>, number: usize) -> Result<Candidate, String> {
@@ -155,9 +146,7 @@ fn pick(named: &Named, candidates: Vec<Candidate>, number: usize) -> Result<Cand
         // What cannot be read has no numbers, so only in a lone text can it be what is meant.
         if let (Err(cause), true) = (&candidate.outline, candidate.piece.is_direct) {
             return Err(format!("patch {} {cause}", candidate.piece.name));
-        } else if (candidate.diffs_before + 1..=candidate.diffs_before + candidate.diffs())
-            .contains(&number)
-        {
+        } else if (candidate.diffs_before + 1..=candidate.diffs_so_far()).contains(&number) {
             candidate.part = Some(number - candidate.diffs_before);
             (candidate.piece.name, candidate.piece.is_direct) =
                 (format!("{}#{number}", named.name), false);
@@ -284,20 +273,13 @@ fn follow_the_thread(named: &Named, candidates: &mut [Candidate], warnings: &mut
     }
 }
 
-fn show(version: &Version) -> String {
-    format!("v{}", version.iter().map(u64::to_string).collect::<Vec<_>>().join("."))
-}
-
 fn skip_older_series(taken: &mut [&mut Candidate]) {
-    let Some(newest) = taken.iter().filter_map(|candidate| candidate.label.version.clone()).max()
-    else {
-        return;
-    };
-    for candidate in taken
-        .iter_mut()
-        .filter(|it| it.label.version.as_ref().is_some_and(|version| *version < newest))
-    {
-        candidate.skip(format!("{} is newer", show(&newest)));
+    let Some(newest) = taken.iter().filter_map(|it| it.label.version.clone()).max() else { return };
+    let shown = newest.iter().map(u64::to_string).collect::<Vec<_>>().join(".");
+    for candidate in taken {
+        if candidate.label.version.as_ref().is_some_and(|version| *version < newest) {
+            candidate.skip(format!("v{shown} is newer"));
+        }
     }
 }
 
@@ -376,10 +358,9 @@ fn take(
         outline.parts.iter().zip(1..).filter(|(_, place)| part.is_none_or(|part| part == *place))
     {
         let number = format!("{}#{}", named.name, candidate.diffs_before + place);
-        diffs.extend(
-            is_numbered
-                .then(|| format!("{number}: {}", limits::clip(&diff.files().join(", "), 200))),
-        );
+        if is_numbered {
+            diffs.push(format!("{number}: {}", limits::clip(&diff.files().join(", "), 200)));
+        }
         if diff.follows_signature && part.is_none() {
             patches.warnings.push(Concern::PatchAfterSignature.warning(format!(
                 "{number} follows the signature of a patch, and is applied with it."
@@ -391,12 +372,8 @@ fn take(
         };
         patches.skipped.extend(diff.changed_modes().map(mode));
     }
-    patches.applied.push(Patch {
-        name: name.clone(),
-        digest: Digest::of(text),
-        part: *part,
-        diffs,
-    });
+    let digest = Digest::of(text);
+    patches.applied.push(Patch { name: name.clone(), digest, part: *part, diffs });
     Ok(())
 }
 
