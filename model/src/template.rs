@@ -41,19 +41,22 @@ pub enum TemplateError {
     Arithmetic(String),
 }
 
-/// The names that a string may use.
-#[derive(Clone, Copy)]
-pub(crate) struct Scope<'a> {
-    pub values: &'a Params,
-    pub has_counter: bool,
-    /// The bytes of text that these values have added so far, to any string.
-    pub inserted: &'a std::cell::Cell<u64>,
+/// The names that `${...}` may use at some place in the spec.
+#[derive(Default)]
+pub(crate) struct Names {
+    pub values: Params,
     /// Names that exist but cannot be used here, each with the reason.
-    pub barred: &'a [(String, String)],
+    pub barred: Vec<(String, String)>,
+    /// The bytes of text that these values have added so far, to any string.
+    pub inserted: std::cell::Cell<u64>,
 }
 
 impl Template {
-    pub(crate) fn parse(source: &str, scope: Scope) -> Result<Self, TemplateError> {
+    pub(crate) fn parse(
+        source: &str,
+        names: &Names,
+        has_counter: bool,
+    ) -> Result<Self, TemplateError> {
         let mut template = Self(Vec::new());
         let mut rest = source;
         while let Some((before, after)) = rest.split_once("${") {
@@ -66,14 +69,12 @@ impl Template {
             let (inner, after) = after.split_once('}').ok_or_else(|| {
                 TemplateError::Syntax("`${` is never closed; write `${$}{` for a plain `${`".into())
             })?;
-            template.push_expression(inner.trim(), scope)?;
+            template.push_expression(inner.trim(), names, has_counter)?;
             rest = after;
-            let added = scope
-                .values
-                .get(inner.trim())
-                .map_or(0, |value| if let Value::Text(text) = value { text.len() } else { 0 });
-            scope.inserted.set(scope.inserted.get() + added as u64);
-            if scope.inserted.get() > crate::limits::PLAN_BYTES {
+            if let Some(Value::Text(text)) = names.values.get(inner.trim()) {
+                names.inserted.update(|bytes| bytes + text.len() as u64);
+            }
+            if names.inserted.get() > crate::limits::PLAN_BYTES {
                 return Err(TemplateError::Syntax(crate::limits::plan_too_large()));
             }
         }
@@ -89,13 +90,19 @@ impl Template {
         }
     }
 
-    fn push_expression(&mut self, source: &str, scope: Scope) -> Result<(), TemplateError> {
+    fn push_expression(
+        &mut self,
+        source: &str,
+        names: &Names,
+        has_counter: bool,
+    ) -> Result<(), TemplateError> {
         if source == "$" {
             self.push_text("$");
-        } else if let Some(value) = scope.values.get(source) {
+        } else if let Some(value) = names.values.get(source) {
             self.push_text(&value.to_string());
         } else {
-            let expression = Parser::parse(source, scope).map_err(TemplateError::Syntax)?;
+            let expression =
+                Parser::parse(source, names, has_counter).map_err(TemplateError::Syntax)?;
             if expression.counts() {
                 self.0.push(Part::Expression(expression));
             } else {
@@ -138,15 +145,7 @@ impl TryFrom<String> for Template {
     type Error = TemplateError;
 
     fn try_from(source: String) -> Result<Self, TemplateError> {
-        Self::parse(
-            &source,
-            Scope {
-                values: &Params::new(),
-                inserted: &Default::default(),
-                has_counter: true,
-                barred: &[],
-            },
-        )
+        Self::parse(&source, &Names::default(), true)
     }
 }
 
@@ -195,16 +194,17 @@ impl fmt::Display for Expression {
 struct Parser<'a> {
     source: &'a str,
     rest: &'a str,
-    scope: Scope<'a>,
+    names: &'a Names,
+    has_counter: bool,
 }
 
 impl<'a> Parser<'a> {
-    fn parse(source: &'a str, scope: Scope<'a>) -> Result<Expression, String> {
+    fn parse(source: &'a str, names: &'a Names, has_counter: bool) -> Result<Expression, String> {
         let too_long = || format!("an expression has at most {MAX_EXPRESSION_BYTES} characters");
         if source.len() > MAX_EXPRESSION_BYTES {
             return Err(too_long());
         }
-        let mut parser = Self { source, rest: source, scope };
+        let mut parser = Self { source, rest: source, names, has_counter };
         let expression = parser.sum()?;
         if !parser.rest.trim().is_empty() {
             return Err(parser.unreadable());
@@ -285,11 +285,11 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&self, name: &str) -> Result<Expression, String> {
-        let Scope { values, has_counter, barred, .. } = self.scope;
+        let Names { values, barred, .. } = self.names;
         match values.get(name) {
             Some(Value::Integer(number)) => Ok(Expression::Number(*number)),
             Some(_) => Err(format!("`{name}` is not an integer, so it takes no arithmetic")),
-            None if name == COUNTER && has_counter => Ok(Expression::Counter),
+            None if name == COUNTER && self.has_counter => Ok(Expression::Counter),
             None if name == COUNTER => Err("`i` exists only in `each` and with `repeat`".into()),
             None => Err(match barred.iter().find(|(barred, _)| barred == name) {
                 Some((_, reason)) => format!("`{name}` {reason}"),
@@ -309,15 +309,7 @@ mod tests {
             ("tables".to_owned(), Value::Integer(20_000)),
             ("hint".to_owned(), Value::Text("${tables}".into())),
         ]);
-        Template::parse(
-            source,
-            Scope {
-                values: &values,
-                inserted: &Default::default(),
-                has_counter: true,
-                barred: &[],
-            },
-        )
+        Template::parse(source, &Names { values, ..Names::default() }, true)
     }
 
     #[test]

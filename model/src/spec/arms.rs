@@ -2,7 +2,7 @@
 
 use super::draft::{ArmDraft, Located};
 use super::node::{Names, Table};
-use super::{Inputs, Overrides, Patches, SpecError};
+use super::{Inputs, Overrides, Patches, Result, SpecError};
 use crate::plan::{Arm, Source};
 use crate::{event::Warning, limits};
 
@@ -10,7 +10,7 @@ pub(super) fn read<'a>(
     root: &Table<'a>,
     overrides: &Overrides,
     constants: &Names,
-) -> Result<Vec<ArmDraft<'a>>, SpecError> {
+) -> Result<Vec<ArmDraft<'a>>> {
     let sections = root.sections("arm").into_iter();
     let mut drafts =
         sections.map(|node| ArmDraft::read(node, constants)).collect::<Result<Vec<_>, _>>()?;
@@ -42,11 +42,7 @@ pub(super) fn between(drafts: &[ArmDraft]) -> Vec<[usize; 2]> {
 }
 
 /// The spec's list and the command line's are a series each.
-fn read_patches(
-    paths: &[Located],
-    inputs: &mut dyn Inputs,
-    all: &mut Patches,
-) -> Result<(), SpecError> {
+fn read_patches(paths: &[Located], inputs: &mut dyn Inputs, all: &mut Patches) -> Result<()> {
     for list in paths.chunk_by(|a, b| a.anchor() == b.anchor()) {
         let named: Vec<_> = list.iter().map(|path| (&*path.text, path.anchor())).collect();
         all.extend(inputs.patches(&named).map_err(|(index, cause)| list[index].error(cause))?);
@@ -59,7 +55,7 @@ pub(super) fn pin(
     instrument: &[Located],
     inputs: &mut dyn Inputs,
     warnings: &mut Vec<Warning>,
-) -> Result<Vec<Arm>, SpecError> {
+) -> Result<Vec<Arm>> {
     let mut arms = Vec::new();
     for draft in drafts {
         let mut all = Patches::default();

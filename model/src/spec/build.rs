@@ -1,21 +1,17 @@
 //! `[build]`, and an arm's own `cflags` and `configure`.
 
 use super::node::{Names, Node, Table};
-use super::{Overrides, SpecError, draft::ArmDraft};
+use super::{Overrides, Result, SpecError, draft::ArmDraft};
 use crate::limits;
 use crate::plan::{Arm, Build, BuildSystem, Plan, Source};
-
-type Result<T> = std::result::Result<T, SpecError>;
 
 const USUAL_CFLAGS: &str = "-O2";
 
 pub(super) fn read(build: &Table, overrides: &Overrides, constants: &Names) -> Result<Build> {
     let mut configure = options(build, constants)?.unwrap_or_default();
     for option in &overrides.configure {
-        configure.push(
-            checked(option.clone())
-                .map_err(|cause| SpecError::new(format!("--configure: {cause}")))?,
-        );
+        let refusal = |cause| SpecError::new(format!("--configure: {cause}"));
+        configure.push(checked(option.clone()).map_err(refusal)?);
     }
     let systems = [("make", BuildSystem::Make), ("meson", BuildSystem::Meson)];
     let system = build.read("system", |node| node.choice(&systems, constants))?.unwrap_or_default();
@@ -46,7 +42,7 @@ fn options(table: &Table, constants: &Names) -> Result<Option<Vec<String>>> {
     table.read("configure", |list| list.items().into_iter().map(option).collect())
 }
 
-fn checked(argument: String) -> std::result::Result<String, String> {
+fn checked(argument: String) -> Result<String, String> {
     let option = argument.split('=').next().unwrap_or_default();
     let moves_files =
         option.starts_with('-') && (option.ends_with("prefix") || option.ends_with("dir"));

@@ -1,16 +1,12 @@
 //! A stage's `script` and `files`.
 
 use super::node::{Names, Node, Table};
-use super::{SpecError, workload::Reader};
+use super::{Result, workload::Reader};
 use crate::plan::{DataFile, Script};
 
 impl Reader<'_> {
     /// `None` for a `file` of plain SQL, which pgduel runs itself.
-    pub(super) fn script(
-        &mut self,
-        action: Node,
-        names: &Names,
-    ) -> Result<Option<Script>, SpecError> {
+    pub(super) fn script(&mut self, action: Node, names: &Names) -> Result<Option<Script>> {
         let items = action.items();
         for item in &items {
             let script = self.inputs.script(&item.text(names)?, action.key == "script");
@@ -27,18 +23,11 @@ impl Reader<'_> {
         Ok(None)
     }
 
-    pub(super) fn data_files(
-        &mut self,
-        stage: &Table,
-        names: &Names,
-    ) -> Result<Vec<DataFile>, SpecError> {
+    pub(super) fn data_files(&mut self, stage: &Table, names: &Names) -> Result<Vec<DataFile>> {
         let mut all: Vec<DataFile> = Vec::new();
         for item in stage.sections("files") {
-            for file in self
-                .inputs
-                .data_files(&item.text(names)?)
-                .map_err(|cause| item.error(cause).of_values())?
-            {
+            let files = self.inputs.data_files(&item.text(names)?);
+            for file in files.map_err(|cause| item.error(cause).of_values())? {
                 match all.iter().find(|other| other.name == file.name) {
                     Some(other) if *other == file => {}
                     Some(_) => {

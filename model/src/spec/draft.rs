@@ -1,7 +1,7 @@
 //! An arm as it is written, before its inputs are looked at.
 
 use super::node::{Names, Node, Table};
-use super::{Anchor, SpecError, params::check_variable_name};
+use super::{Anchor, Result, SpecError, params::check_variable_name};
 use crate::Params;
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ impl Located {
         Self { text: text.to_owned(), span: None }
     }
 
-    pub(super) fn read(node: Node, names: &Names) -> Result<Self, SpecError> {
+    pub(super) fn read(node: Node, names: &Names) -> Result<Self> {
         let (written, text) = (node.string()?, node.text(names)?);
         let public = crate::without_secrets(&text);
         let is_secret = |(name, value): &(&String, &crate::Value)| {
@@ -31,7 +31,7 @@ impl Located {
         Ok(Self { text, span: Some(node.span()) })
     }
 
-    pub(super) fn list(node: Option<Node>, names: &Names) -> Result<Vec<Self>, SpecError> {
+    pub(super) fn list(node: Option<Node>, names: &Names) -> Result<Vec<Self>> {
         let items = node.map(Node::items).unwrap_or_default();
         items.into_iter().map(|item| Self::read(item, names)).collect()
     }
@@ -74,7 +74,7 @@ impl<'a> ArmDraft<'a> {
         }
     }
 
-    pub(super) fn read(node: Node<'a>, constants: &Names) -> Result<Self, SpecError> {
+    pub(super) fn read(node: Node<'a>, constants: &Names) -> Result<Self> {
         let table = node.table(&[
             "name",
             "source",
@@ -103,7 +103,7 @@ impl<'a> ArmDraft<'a> {
     }
 
     /// The params and this arm's vars.
-    pub(super) fn names(&self, params: &Params, all: &[Self]) -> Result<Names, SpecError> {
+    pub(super) fn names(&self, params: &Params, all: &[Self]) -> Result<Names> {
         let common = without_vars(params, all);
         let mut values = params.clone();
         for var in &self.vars {

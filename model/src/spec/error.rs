@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+pub(super) type Result<T, E = SpecError> = std::result::Result<T, E>;
+
 /// A mistake in a spec or in the options that change it.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]

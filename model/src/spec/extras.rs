@@ -1,10 +1,8 @@
 //! The further measures of a step: `counters`, and pgbench's `latency`.
 
-use super::SpecError;
 use super::node::{Names, Node, Table, choose};
+use super::{Result, SpecError};
 use crate::plan::{Counter, Measure, Metric, Step};
-
-type Result<T> = std::result::Result<T, SpecError>;
 
 /// Each with its unit.
 const COUNTERS: [(&str, (&Counter, &str)); 9] = [
@@ -29,18 +27,11 @@ pub(super) fn read(
     let (counters, latency) =
         (table.get("counters"), table.get("pgbench").and_then(|it| it.child("latency")));
     let Some(own) = &step.measure else {
-        let unused = |node: Node| {
-            node.key_error(format!("`{}` has no effect without `measure = \"NAME\"`", node.key))
-        };
-        return counters.or(latency).map(unused).map_or(Ok(Vec::new()), Err);
+        return counters.or(latency).map_or(Ok(Vec::new()), |node| Err(node.needs_measure()));
     };
     if step.server_verb().is_some() {
-        let refusal = |node: Node| {
-            node.key_error(
-                "counters are read from a running server, so they do not go with `server`",
-            )
-        };
-        return counters.map(refusal).map_or(Ok(Vec::new()), Err);
+        let cause = "counters are read from a running server, so they do not go with `server`";
+        return counters.map_or(Ok(Vec::new()), |node| Err(node.key_error(cause)));
     }
     let mut all = Vec::new();
     for item in latency.map(Node::items).unwrap_or_default() {
@@ -67,7 +58,7 @@ pub(super) fn read(
     Ok(all)
 }
 
-fn known(word: &str) -> std::result::Result<Measure, String> {
+fn known(word: &str) -> Result<Measure, String> {
     let (counter, unit) = choose("counter", word, &COUNTERS)?;
     Ok(Measure::new(word.to_owned(), Metric::Counter(counter.clone()), unit))
 }

@@ -1,7 +1,7 @@
 //! `[fixture] initdb` and `locale`.
 
 use super::node::{Names, Node, Table};
-use super::{Overrides, SpecError};
+use super::{Overrides, Result, SpecError};
 
 /// These place the cluster and say who may connect, or make initdb do something else.
 const RESERVED: [&str; 13] = [
@@ -21,7 +21,7 @@ const RESERVED: [&str; 13] = [
 ];
 const RESERVED_LETTERS: [char; 9] = ['D', 'X', 'U', 'A', 'W', 's', 'S', 'V', '?'];
 
-pub(super) fn read(fixture: &Table, constants: &Names) -> Result<Vec<String>, SpecError> {
+pub(super) fn read(fixture: &Table, constants: &Names) -> Result<Vec<String>> {
     let option = |node: Node| {
         let word = node.text(constants)?;
         let name = word.split('=').next().unwrap_or_default();
@@ -48,7 +48,7 @@ pub(super) fn locale(
     fixture: &Table,
     overrides: &Overrides,
     constants: &Names,
-) -> Result<Option<String>, SpecError> {
+) -> Result<Option<String>> {
     let own = fixture.read("locale", |node| node.text(constants))?;
     let Some(locale) = overrides.locale.clone().or(own) else { return Ok(None) };
     let (provider, name) = locale.split_once(':').unwrap_or(("libc", &locale));

@@ -1,20 +1,14 @@
 //! What a step measures, and what it must give.
 
 use super::node::{Names, Node, Table, choose};
-use super::{SpecError, workload::action};
+use super::{Result, workload::action};
 use crate::Value;
 use crate::plan::{Action, Better, EXPLAIN_TIMERS, Expect, Measure, Metric};
 
-type Result<T> = std::result::Result<T, SpecError>;
-
 pub(super) fn measure(table: &Table, work: &Action, names: &Names) -> Result<Option<Measure>> {
     let Some(name) = table.read("measure", |node| node.title(names))? else {
-        return match ["metric", "unit", "better", "optional"].iter().find_map(|key| table.get(key))
-        {
-            Some(node) => Err(node
-                .key_error(format!("`{}` has no effect without `measure = \"NAME\"`", node.key))),
-            None => Ok(None),
-        };
+        let unused = ["metric", "unit", "better", "optional"].iter().find_map(|key| table.get(key));
+        return unused.map_or(Ok(None), |node| Err(node.needs_measure()));
     };
     let given = table.read("metric", |node| match (metric(node, names)?, work) {
         (_, Action::Pgbench(_)) => {

@@ -25,18 +25,18 @@ mod tests;
 mod typed_arms;
 mod workload;
 
+use error::Result;
 pub use error::SpecError;
 pub use initdb::chooses_locale;
-pub use quick::{Quick, quick};
+pub use quick::Quick;
 pub use resize::resized;
 
-use crate::Concern;
 use crate::plan::{
     Arm, DataFile, Extension, Patch, Plan, Point, Script, Share, Skipped, Source, Workload,
 };
-use crate::{Params, event::Warning, limits};
+use crate::{Concern, Params, event::Warning, limits};
 use draft::{ArmDraft, Located};
-use node::{Node, Table};
+use node::Node;
 
 const KEYS: [&str; 11] = [
     "name",
@@ -142,7 +142,7 @@ pub fn plan(
     text: &str,
     overrides: &Overrides,
     inputs: &mut dyn Inputs,
-) -> Result<Plan, SpecError> {
+) -> Result<Plan> {
     let text = text.replace("\r\n", "\n");
     read(label, &text, overrides, inputs).map_err(|error| error.located(label, &text))
 }
@@ -152,12 +152,7 @@ pub fn description(text: &str) -> Option<String> {
     Some(text.parse::<toml::Table>().ok()?.get("description")?.as_str()?.to_owned())
 }
 
-fn read(
-    label: &str,
-    text: &str,
-    overrides: &Overrides,
-    inputs: &mut dyn Inputs,
-) -> Result<Plan, SpecError> {
+fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs) -> Result<Plan> {
     let document = node::parse(text)?;
     let root = Node::root(&document).table(&KEYS)?;
     let grid = params::Grid::read(&root, overrides, text)?;
@@ -171,15 +166,7 @@ fn read(
     let mut points = Vec::new();
     let mut reader = workload::Reader::new(&root, &grid, overrides, inputs);
     for params in grid.points() {
-        points.push(point(
-            &root,
-            params,
-            &drafts,
-            overrides,
-            &mut reader,
-            build.layouts,
-            &mut warnings,
-        )?);
+        points.push(point(&mut reader, params, &drafts, build.layouts, &mut warnings)?);
     }
 
     let mut instrument = Located::list(build_table.get("instrument"), &constants)?;
@@ -243,14 +230,13 @@ fn read(
 }
 
 fn point(
-    root: &Table,
+    reader: &mut workload::Reader,
     params: Params,
     drafts: &[ArmDraft],
-    overrides: &Overrides,
-    reader: &mut workload::Reader,
     layouts: Option<usize>,
     warnings: &mut Vec<Warning>,
-) -> Result<Point, SpecError> {
+) -> Result<Point> {
+    let (root, overrides) = (reader.root, reader.overrides);
     let common = draft::without_vars(&params, drafts);
     let mut workloads = Vec::new();
     for draft in drafts {

@@ -1,13 +1,12 @@
 //! Typed access to a TOML document in which every value knows its place.
 
-use super::SpecError;
-use crate::template::{Scope, TemplateError};
-use crate::{Params, Template, Value, did_you_mean, limits, param::parse_integer};
+use super::{Result, SpecError};
+pub(super) use crate::template::Names;
+use crate::template::TemplateError;
+use crate::{Template, Value, did_you_mean, limits, param::parse_integer};
 use std::ops::{Range, RangeInclusive};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-
-type Result<T> = std::result::Result<T, SpecError>;
 
 pub(super) fn parse(text: &str) -> Result<Spanned<DeValue<'_>>> {
     let table = DeTable::parse(text).map_err(|error| {
@@ -27,14 +26,6 @@ fn pasting_damage(line: &str) -> Option<&'static str> {
         (line.contains(['“', '”', '‘', '’']), "; the line holds curly quotes"),
     ];
     hints.into_iter().find_map(|(applies, hint)| applies.then_some(hint))
-}
-
-/// The names that `${...}` may use at some place in the spec.
-#[derive(Default)]
-pub(super) struct Names {
-    pub values: Params,
-    pub barred: Vec<(String, String)>,
-    pub inserted: std::cell::Cell<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +84,11 @@ impl<'a> Node<'a> {
         SpecError::at(Some(self.key_start..self.key_start + self.key.len()), message)
     }
 
+    /// For a key that only a measured step can have.
+    pub(super) fn needs_measure(self) -> SpecError {
+        self.key_error(format!("`{}` has no effect without `measure = \"NAME\"`", self.key))
+    }
+
     fn expected(self, wanted: &str) -> SpecError {
         let found = self.value.get_ref().type_str();
         self.error(format!("`{}` must be {wanted}, but this is of type {found}", self.key))
@@ -118,14 +114,11 @@ impl<'a> Node<'a> {
 
     pub(super) fn table(self, keys: &[&str]) -> Result<Table<'a>> {
         let entries = self.entries()?;
-        match entries.iter().find(|node| !keys.contains(&node.key)) {
-            Some(node) => Err(node.key_error(format!(
-                "unknown key `{}`{}",
-                node.key,
-                did_you_mean(node.key, keys)
-            ))),
-            None => Ok(Table(entries)),
+        if let Some(node) = entries.iter().find(|node| !keys.contains(&node.key)) {
+            let hint = did_you_mean(node.key, keys);
+            return Err(node.key_error(format!("unknown key `{}`{hint}", node.key)));
         }
+        Ok(Table(entries))
     }
 
     /// A list's items; a lone value is a list of one.
@@ -151,13 +144,7 @@ impl<'a> Node<'a> {
         names: &Names,
         has_counter: bool,
     ) -> Result<Template> {
-        let scope = Scope {
-            values: &names.values,
-            inserted: &names.inserted,
-            has_counter,
-            barred: &names.barred,
-        };
-        Template::parse(source, scope).map_err(|error| self.template_error(error))
+        Template::parse(source, names, has_counter).map_err(|error| self.template_error(error))
     }
 
     pub(super) fn template_error(self, error: TemplateError) -> SpecError {
@@ -175,15 +162,9 @@ impl<'a> Node<'a> {
     /// One short line of text, for a heading.
     pub(super) fn title(self, names: &Names) -> Result<String> {
         let text = self.text(names)?;
-        if text.trim().is_empty()
-            || text.len() > limits::TITLE_BYTES
-            || text.contains(char::is_control)
-        {
-            return Err(self.error(format!(
-                "`{}` must be one line of 1 to {} bytes",
-                self.key,
-                limits::TITLE_BYTES
-            )));
+        let (key, most) = (self.key, limits::TITLE_BYTES);
+        if text.trim().is_empty() || text.len() > most || text.contains(char::is_control) {
+            return Err(self.error(format!("`{key}` must be one line of 1 to {most} bytes")));
         }
         Ok(text)
     }
@@ -223,9 +204,7 @@ impl<'a> Node<'a> {
         names: &Names,
     ) -> Result<f64> {
         let duration = humantime::parse_duration(&self.scalar(names)?.to_string()).ok();
-        let seconds = duration
-            .map(|duration| duration.as_secs_f64())
-            .filter(|seconds| range.contains(seconds));
+        let seconds = duration.map(|it| it.as_secs_f64()).filter(|it| range.contains(it));
         seconds.ok_or_else(|| self.error(format!("`{}` must be a duration {wanted}", self.key)))
     }
 
@@ -234,11 +213,7 @@ impl<'a> Node<'a> {
     }
 }
 
-pub(super) fn choose<T: Copy>(
-    what: &str,
-    word: &str,
-    choices: &[(&str, T)],
-) -> std::result::Result<T, String> {
+pub(super) fn choose<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let chosen = choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value);
     chosen.ok_or_else(|| {
         format!("unknown {what} `{word}`{}", did_you_mean(word, choices.iter().map(|c| c.0)))

@@ -1,7 +1,7 @@
 //! `[params]`, `--set`, and the `when` conditions that refer to them.
 
 use super::node::{Names, Node, Table};
-use super::{Overrides, SpecError};
+use super::{Overrides, Result, SpecError};
 use crate::{Params, Value, did_you_mean, limits, suggest::near_miss};
 use indexmap::IndexMap;
 use std::mem::discriminant;
@@ -13,7 +13,7 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    pub(super) fn read(root: &Table, overrides: &Overrides, text: &str) -> Result<Self, SpecError> {
+    pub(super) fn read(root: &Table, overrides: &Overrides, text: &str) -> Result<Self> {
         let mut declared = IndexMap::new();
         for node in root.entries("params")? {
             check_variable_name(node)?;
@@ -128,7 +128,7 @@ impl Grid {
     }
 
     /// Whether a stage's or a step's `when` holds at a point.
-    pub(super) fn applies(&self, section: &Table, names: &Names) -> Result<bool, SpecError> {
+    pub(super) fn applies(&self, section: &Table, names: &Names) -> Result<bool> {
         let mut holds = true;
         for node in section.entries("when")? {
             let Some(declared) = self.declared.get(node.key) else {
@@ -201,7 +201,7 @@ fn checked(name: &str, mut values: Vec<Value>) -> Result<Vec<Value>, String> {
 }
 
 /// For params and vars.
-pub(super) fn check_variable_name(node: Node) -> Result<(), SpecError> {
+pub(super) fn check_variable_name(node: Node) -> Result<()> {
     let name = node.key;
     if name == "i" {
         return Err(

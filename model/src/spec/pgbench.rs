@@ -2,7 +2,7 @@
 
 use super::node::{Names, Node, Table};
 use super::workload::{Reader, action};
-use super::{SpecError, pgbench_args};
+use super::{Result, pgbench_args};
 use crate::limits;
 use crate::plan::{Pgbench, PgbenchScript};
 
@@ -23,8 +23,6 @@ const BUILTINS: [&str; 3] = ["tpcb-like", "simple-update", "select-only"];
 const PROTOCOLS: [&str; 3] = ["simple", "extended", "prepared"];
 /// pgbench's own limit.
 const MAX_SCRIPTS: usize = 128;
-
-type Result<T> = std::result::Result<T, SpecError>;
 
 fn one_of(node: Node, words: [&str; 3], names: &Names) -> Result<String> {
     node.choice(&words.map(|word| (word, word)), names).map(str::to_owned)

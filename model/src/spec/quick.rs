@@ -20,12 +20,6 @@ pub struct Quick {
     pub set: Vec<(String, String)>,
 }
 
-/// [`Quick::spec`] for SQL alone.
-pub fn quick(setup: &[String], queries: &[String], set: &[(String, String)]) -> String {
-    Quick { setup: setup.to_vec(), sql: queries.to_vec(), set: set.to_vec(), ..Quick::default() }
-        .spec()
-}
-
 fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
     entries.into_iter().map(|(key, value)| (key.into(), value)).collect()
 }

@@ -1,14 +1,15 @@
 //! A point as its spec would give it at another size.
 
 use super::{Anchor, Inputs, Overrides, Patches};
-use crate::plan::{Plan, Point, Source};
+use crate::Digest;
+use crate::plan::{Extension, Plan, Point, Source};
 
 /// For a plan that will never run.
 struct NoInputs;
 
 impl Inputs for NoInputs {
     fn source(&mut self, _: Option<(&str, Anchor)>) -> Result<Source, String> {
-        let digest = crate::Digest::of_value(&());
+        let digest = Digest::of_value(&());
         Ok(Source::Archive { digest, origin: String::new(), commit: None, committed_at: None })
     }
 
@@ -16,12 +17,8 @@ impl Inputs for NoInputs {
         Ok(Patches::default())
     }
 
-    fn extension(&mut self, _: &str, _: Anchor) -> Result<crate::plan::Extension, String> {
-        Ok(crate::plan::Extension {
-            digest: crate::Digest::of_value(&()),
-            origin: String::new(),
-            commit: None,
-        })
+    fn extension(&mut self, _: &str, _: Anchor) -> Result<Extension, String> {
+        Ok(Extension { digest: Digest::of_value(&()), origin: String::new(), commit: None })
     }
 
     fn sql_file(&mut self, _: &str) -> Result<String, String> {

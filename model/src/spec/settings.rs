@@ -1,12 +1,10 @@
 //! Server settings: `[settings]`, then `--setting`, then the arm's own.
 
 use super::node::{Names, Node, Table};
-use super::{Overrides, SpecError, draft::ArmDraft};
-use crate::Concern;
-use crate::event::Warning;
+use super::{Overrides, Result, SpecError, draft::ArmDraft};
 use crate::plan::{Setting, Settings};
-use regex::bytes::{Captures, Regex};
-use std::sync::LazyLock;
+use crate::{Concern, event::Warning};
+use regex::bytes::{Captures, regex};
 
 /// These keep the server private, and let pgduel find it and its log.
 const RESERVED: [&str; 12] = [
@@ -24,25 +22,18 @@ const RESERVED: [&str; 12] = [
     "unix_socket_permissions",
 ];
 
-/// No setting of the server's own is a list of numbers or switches.
-static SEVERAL: LazyLock<regex::Regex> = LazyLock::new(|| {
-    regex::Regex::new(r"(?i)^(-?[\d.]+\s*[a-z]{0,3}|on|off|true|false)(,\s*(-?[\d.]+\s*[a-z]{0,3}|on|off|true|false))+$").expect("the pattern is valid")
-});
-
 /// A `--setting` whose value differs between the points.
 pub(super) fn swept<'a>(plan: &crate::plan::Plan, overrides: &'a Overrides) -> Option<&'a str> {
     overrides.settings.iter().map(|(name, _)| name.as_str()).find(|name| {
-        let values: Vec<_> = plan
-            .points
-            .iter()
-            .map(|point| point.workloads[0].settings.get(&name.to_lowercase()))
-            .collect();
+        let name = name.to_lowercase();
+        let values =
+            Vec::from_iter(plan.points.iter().map(|it| it.workloads[0].settings.get(&name)));
         values.iter().any(|value| *value != values[0])
     })
 }
 
 /// Refuses a `--setting` that would be in force in no arm.
-pub(super) fn check_reach(arms: &[ArmDraft], overrides: &Overrides) -> Result<(), SpecError> {
+pub(super) fn check_reach(arms: &[ArmDraft], overrides: &Overrides) -> Result<()> {
     let has_own = |arm: &ArmDraft, name: &str| {
         let own =
             arm.settings.iter().map(|node| node.key).chain(arm.varied.iter().map(|it| &*it.0));
@@ -62,7 +53,7 @@ pub(super) fn read(
     overrides: &Overrides,
     names: &Names,
     warnings: &mut Vec<Warning>,
-) -> Result<Settings, SpecError> {
+) -> Result<Settings> {
     let mut settings = Settings::new();
     for node in root.entries("settings")? {
         add(&mut settings, node.key, node, names)?;
@@ -76,8 +67,12 @@ pub(super) fn read(
             checked(name, value).map_err(|cause| SpecError::new(format!("--vary: {cause}")))?;
         own.insert(name, Setting { value: unquoted(value), optional: false });
     }
+    // No setting of the server's own is a list of numbers or switches.
+    let several = regex::regex!(
+        r"(?i)^(-?[\d.]+\s*[a-z]{0,3}|on|off|true|false)(,\s*(-?[\d.]+\s*[a-z]{0,3}|on|off|true|false))+$"
+    );
     for (name, value) in &overrides.settings {
-        if SEVERAL.is_match(value) && !name.contains('.') {
+        if several.is_match(value) && !name.contains('.') {
             return Err(SpecError::new(format!(
                 "--setting takes one value. For an arm with each, write --vary {name}={value}"
             )));
@@ -99,7 +94,7 @@ pub(super) fn read(
     Ok(settings)
 }
 
-fn add(settings: &mut Settings, name: &str, node: Node, names: &Names) -> Result<(), SpecError> {
+fn add(settings: &mut Settings, name: &str, node: Node, names: &Names) -> Result<()> {
     let (value, optional) = if !node.is_table() {
         (node, false)
     } else if let Some(value) = node.child("value") {
@@ -123,13 +118,10 @@ fn add(settings: &mut Settings, name: &str, node: Node, names: &Names) -> Result
 
 /// A value that is wholly in single quotes, read as postgresql.conf would read it.
 fn unquoted(value: &str) -> String {
-    static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*'((?:[^'\\\n]|\\.|'')*)'\s*$").expect("the pattern is valid")
-    });
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"''|\\([0-7]{1,3}|.)").expect("the pattern is valid"));
-    let Some(quoted) = QUOTED.captures(value.as_bytes()) else { return value.to_owned() };
-    let plain = ESCAPE.replace_all(&quoted[1], |escape: &Captures| match &escape[0][1..] {
+    let quoted = regex!(r"^\s*'((?:[^'\\\n]|\\.|'')*)'\s*$").captures(value.as_bytes());
+    let Some(quoted) = quoted else { return value.to_owned() };
+    let escapes = regex!(r"''|\\([0-7]{1,3}|.)");
+    let plain = escapes.replace_all(&quoted[1], |escape: &Captures| match &escape[0][1..] {
         b"b" => vec![8],
         b"f" => vec![12],
         b"n" => vec![b'\n'],

@@ -1,24 +1,16 @@
 //! `shell`. A value that the shell could take for code reaches it in a variable, which is never parsed.
 
 use super::node::{Names, Node};
-use super::{SpecError, workload::Reader};
+use super::{Result, workload::Reader};
 use crate::plan::Shell;
-use regex::Regex;
-use std::{collections::BTreeMap, sync::LazyLock};
-
-static NAME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{\s*(\w+)\s*\}").expect("the pattern is valid"));
+use regex::regex;
+use std::collections::BTreeMap;
 
 impl Reader<'_> {
-    pub(super) fn shell(
-        &mut self,
-        node: Node,
-        names: &Names,
-        times: Option<u64>,
-    ) -> Result<Shell, SpecError> {
+    pub(super) fn shell(&mut self, node: Node, names: &Names, times: Option<u64>) -> Result<Shell> {
         let (source, mut environment) = (node.string()?, BTreeMap::new());
         let (mut script, mut copied) = (String::new(), 0);
-        for found in NAME.captures_iter(source) {
+        for found in regex!(r"\$\{\s*(\w+)\s*\}").captures_iter(source) {
             let (whole, name) = (found.get_match(), &found[1]);
             let Some(value) =
                 names.values.get(name).map(ToString::to_string).filter(|it| !is_plain(it))

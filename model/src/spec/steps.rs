@@ -3,7 +3,7 @@
 use super::measure::{expect, measure};
 use super::node::{Names, Node, Table};
 use super::workload::{Reader, action};
-use super::{SpecError, extras};
+use super::{Result, SpecError, extras};
 use crate::limits;
 use crate::plan::{Action, Metric, Point, ServerVerb, Step, Workload};
 use std::collections::HashSet;
@@ -27,8 +27,6 @@ const VERBS: [(&str, ServerVerb); 4] = [
     ("start", ServerVerb::Start),
     ("cold-start", ServerVerb::ColdStart),
 ];
-
-type Result<T> = std::result::Result<T, SpecError>;
 
 impl Reader<'_> {
     /// Only the action and `expect` see `own`, the names with the arm's vars.

@@ -1,7 +1,7 @@
 //! `queries`: a step for each file, or for each query of a single file.
 
 use super::node::{Names, Node};
-use super::{SpecError, workload::Reader};
+use super::{Result, workload::Reader};
 use crate::plan::{Action, Measure, Member, Step};
 use crate::{limits, sql};
 use std::{collections::HashMap, path::Path};
@@ -42,7 +42,7 @@ impl Reader<'_> {
         node: Node,
         names: &Names,
         times: Option<u64>,
-    ) -> Result<Vec<Step>, SpecError> {
+    ) -> Result<Vec<Step>> {
         let mut queries = Vec::new();
         for item in if node.is_table() { node.entries()? } else { node.items() } {
             let files = match node.is_table() {

@@ -1,9 +1,9 @@
 //! The options that add arms or replace them.
 
 use super::draft::{ArmDraft, Located};
-use super::{Overrides, SpecError};
+use super::{Overrides, Result, SpecError};
 
-pub(super) fn apply(drafts: &mut Vec<ArmDraft>, overrides: &Overrides) -> Result<(), SpecError> {
+pub(super) fn apply(drafts: &mut Vec<ArmDraft>, overrides: &Overrides) -> Result<()> {
     let is_replaced = !overrides.arms.is_empty();
     if is_replaced {
         *drafts = overrides
@@ -42,10 +42,7 @@ pub(super) fn apply(drafts: &mut Vec<ArmDraft>, overrides: &Overrides) -> Result
 }
 
 /// The arms of `--extension` or of `--vary`.
-fn in_place_of<'a>(
-    base: &ArmDraft<'a>,
-    overrides: &Overrides,
-) -> Result<Vec<ArmDraft<'a>>, SpecError> {
+fn in_place_of<'a>(base: &ArmDraft<'a>, overrides: &Overrides) -> Result<Vec<ArmDraft<'a>>> {
     let Some((setting, list)) = &overrides.vary else {
         let arm = |(name, source): &(String, String)| {
             let mut arm = base.renamed(name);

@@ -1,7 +1,7 @@
 //! `[[setup]]`, and what it has in common with `[[step]]`.
 
 use super::node::{Names, Node, Table};
-use super::{Inputs, Overrides, SpecError, params::Grid};
+use super::{Inputs, Overrides, Result, SpecError, params::Grid};
 use crate::plan::{Stage, Work};
 use crate::{Template, limits, sql};
 
@@ -9,8 +9,6 @@ const STAGE_KEYS: [&str; 11] = [
     "sql", "file", "each", "program", "shell", "script", "files", "count", "repeat", "timeout",
     "when",
 ];
-
-type Result<T> = std::result::Result<T, SpecError>;
 
 /// Spells out the stages and steps, point by point.
 pub(super) struct Reader<'a> {
