@@ -51,7 +51,7 @@ pub enum Origin {
     Import,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub selector: Selector,
     pub state: State,
@@ -84,9 +84,10 @@ pub struct Lease {
     pub attempt: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
+    #[default]
     Queued,
     Running,
     Done,
@@ -133,15 +134,7 @@ impl Job {
 
 impl Task {
     pub fn new(selector: Selector) -> Self {
-        Self {
-            selector,
-            state: State::Queued,
-            error: None,
-            attempts: Vec::new(),
-            failures: 0,
-            avoided: Vec::new(),
-            points: Vec::new(),
-        }
+        Self { selector, ..Self::default() }
     }
 
     pub fn has_point(&self, point: usize) -> bool {

@@ -27,7 +27,7 @@ pub struct JobRecord {
 
 const MISFIT: &str = "its record, its plan and its entries do not fit together";
 
-/// [`JobRecord::checked`], for entries that come one at a time.
+/// For a job that comes from outside: checks what a report relies on, one entry at a time.
 pub struct EntryCheck {
     job: Job,
     last: Option<(u32, u32, u64)>,
@@ -63,13 +63,6 @@ impl EntryCheck {
 }
 
 impl JobRecord {
-    /// For a job that comes from outside: checks what a report relies on.
-    pub fn checked(job: Job, plan: Plan, entries: Vec<Filed>) -> Result<Self, String> {
-        let mut check = EntryCheck::new(&job, &plan)?;
-        entries.iter().try_for_each(|filed| check.see(filed))?;
-        check.end().map(|()| Self { job, plan, entries })
-    }
-
     /// One task's, with all that earlier releases left to be worked out by the reader.
     pub fn results(&self, task: usize) -> TaskResults {
         let mut results = TaskResults::of(&self.job, task, &self.entries);
@@ -191,6 +184,10 @@ impl TaskResults {
         results
     }
 
+    fn point(&mut self, index: usize) -> &mut PointResults {
+        self.points.entry(index).or_default()
+    }
+
     fn apply(&mut self, event: &Event) {
         match event {
             Event::Started(host) => self.host = Some(host.clone()),
@@ -206,7 +203,7 @@ impl TaskResults {
                 self.points.insert(*point, fresh);
             }
             Event::Chosen { point, choices, plans } => {
-                let point = self.points.entry(*point).or_default();
+                let point = self.point(*point);
                 point.plans.extend_from_slice(plans);
                 let (earlier, after_rounds) =
                     (std::mem::replace(&mut point.choices, choices.clone()), point.rounds.len());
@@ -219,16 +216,11 @@ impl TaskResults {
                 }
             }
             Event::Conditions(conditions) => self.conditions = self.conditions.worst(conditions),
-            Event::Round { point, round } => {
-                self.points.entry(*point).or_default().rounds.push(round.clone());
-            }
-            Event::Profile { point, profile } => {
-                self.points.entry(*point).or_default().profiles.push(profile.clone());
-            }
+            Event::Round { point, round } => self.point(*point).rounds.push(round.clone()),
+            Event::Profile { point, profile } => self.point(*point).profiles.push(profile.clone()),
             Event::PointEnded { point, error } => {
                 self.unfinished.remove(point);
-                self.points.entry(*point).or_default().end =
-                    Some(error.clone().map_or(Ok(()), Err));
+                self.point(*point).end = Some(error.clone().map_or(Ok(()), Err));
             }
             Event::Warning(warning) if !self.warnings.contains(warning) => {
                 self.warnings.push(warning.clone());
@@ -238,9 +230,7 @@ impl TaskResults {
                 // The rest of the point would give a number, but not the right one.
                 match (OF_POINTS.contains(&&**kind), point) {
                     (false, _) => {}
-                    (true, Some(point)) => {
-                        self.points.entry(*point).or_default().is_unreadable = true
-                    }
+                    (true, Some(point)) => self.point(*point).is_unreadable = true,
                     (true, None) => self.points.values_mut().for_each(|it| it.is_unreadable = true),
                 }
                 let finding = format!(

@@ -125,12 +125,17 @@ pub fn code(mut statement: &str) -> &str {
 }
 
 /// A statement's tokens, without space and comments.
-pub fn tokens(mut statement: &str) -> impl Iterator<Item = &str> {
+pub fn tokens(statement: &str) -> impl Iterator<Item = &str> {
+    tokens_from(statement, 0).map(|(_, token)| token)
+}
+
+/// The same from some byte on, each with the byte at which it starts.
+fn tokens_from(text: &str, mut end: usize) -> impl Iterator<Item = (usize, &str)> {
     std::iter::from_fn(move || {
-        let rest = Some(code(statement)).filter(|rest| !rest.is_empty())?;
-        let first;
-        (first, statement) = rest.split_at(token(rest).ok()?.0);
-        Some(first)
+        let rest = Some(code(&text[end..])).filter(|rest| !rest.is_empty())?;
+        let start = text.len() - rest.len();
+        end = start + token(rest).ok()?.0;
+        Some((start, &text[start..end]))
     })
 }
 
@@ -171,47 +176,38 @@ fn after_copy(statement: &str) -> Option<&str> {
 
 fn query_of_copy(statement: &str) -> Option<&str> {
     let rest = code(after_copy(statement)?).strip_prefix('(')?;
-    let (mut nesting, mut at) = (Nesting::default(), 0);
-    while at < rest.len() {
-        let text = &rest[at..at + token(&rest[at..]).ok()?.0];
+    let mut nesting = Nesting::default();
+    for (at, text) in tokens_from(rest, 0) {
         if text == ")" && nesting.is_top() {
             return Some(&rest[..at]);
         }
         nesting.see(text);
-        at += text.len();
     }
     None
 }
 
 /// Where a COPY names the client as its other end, and whether it sends rows there.
 pub fn copy_with_client(statement: &str) -> Option<(std::ops::Range<usize>, bool)> {
-    let mut at = statement.len() - after_copy(statement)?.len();
+    let start = statement.len() - after_copy(statement)?.len();
     let (mut nesting, mut sends) = (Nesting::default(), None);
-    while at < statement.len() {
-        let (length, counts) = token(&statement[at..]).ok()?;
-        let word = statement[at..at + length].to_ascii_lowercase();
+    for (at, word) in tokens_from(statement, start) {
+        let word = word.to_ascii_lowercase();
         nesting.see(&word);
         match (sends, &*word) {
-            _ if !counts || !nesting.is_top() => {}
+            _ if !nesting.is_top() => {}
             (None, "to" | "from") => sends = Some(word == "to"),
             (None, _) => {}
-            (Some(sends), "stdin" | "stdout") => return Some((at..at + length, sends)),
+            (Some(sends), "stdin" | "stdout") => return Some((at..at + word.len(), sends)),
             (Some(_), _) => return None,
         }
-        at += length;
     }
     None
 }
 
 /// A `COPY FROM STDIN` that brings its rows, as in psql: the command, and the rows.
 pub fn inline_data(statement: &str) -> Option<(&str, &str)> {
-    let mut at = copy_with_client(statement).filter(|(_, sends)| !sends)?.0.end;
-    while !statement[at..].starts_with(';') {
-        at += Some(&statement[at..])
-            .filter(|rest| !rest.is_empty())
-            .and_then(|rest| token(rest).ok())?
-            .0;
-    }
+    let end = copy_with_client(statement).filter(|(_, sends)| !sends)?.0.end;
+    let (at, _) = tokens_from(statement, end).find(|(_, token)| *token == ";")?;
     let (_, rows) = statement[at..].split_once('\n')?;
     Some((&statement[..at], rows.strip_suffix(END_OF_DATA)?))
 }

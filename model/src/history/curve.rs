@@ -114,34 +114,20 @@ fn of_row<'a>(segment: &[&'a Mark], row: &'a Row, duels: &[&'a Mark]) -> Vec<Cur
 
 /// Of marks with one anchor.
 fn readings<'a>(marks: &[&'a Mark], like: &Row) -> Readings<'a> {
-    let measured = marks.iter().filter_map(|mark| {
-        Some((mark.built?.fingerprints[1], (mark.job, mark.row(&like.params, &like.measure)?)))
-    });
+    let result = |mark: &'a Mark| Some((mark.job, mark.row(&like.params, &like.measure)?));
+    let measured = marks.iter().filter_map(|it| Some((it.built?.fingerprints[1], result(it)?)));
     let by_build: HashMap<_, _> = measured.collect();
     let reading = |mark: &&'a Mark| {
-        let reading = match mark
-            .built
-            .filter(|_| mark.error.is_none())
-            .map(|built| built.fingerprints)
-        {
-            None => Reading { mark, change: None, interval: None, measured_by: None },
-            Some([anchor, own]) if anchor == own => {
-                Reading { mark, change: Some(0.0), interval: Some((0.0, 0.0)), measured_by: None }
-            }
+        let built = mark.built.filter(|_| mark.error.is_none());
+        let (change, interval, measured_by) = match built.map(|built| built.fingerprints) {
+            None => (None, None, None),
+            Some([anchor, own]) if anchor == own => (Some(0.0), Some((0.0, 0.0)), None),
             Some([_, own]) => {
-                let (job, row) = mark
-                    .row(&like.params, &like.measure)
-                    .map(|row| (mark.job, row))
-                    .or(by_build.get(&own).copied())?;
-                Reading {
-                    mark,
-                    change: Some(row.change),
-                    interval: row.interval,
-                    measured_by: Some(job),
-                }
+                let (job, row) = result(mark).or(by_build.get(&own).copied())?;
+                (Some(row.change), row.interval, Some(job))
             }
         };
-        Some((&*mark.commits[1].hash, reading))
+        Some((&*mark.commits[1].hash, Reading { mark, change, interval, measured_by }))
     };
     marks.iter().filter_map(reading).collect()
 }

@@ -115,12 +115,8 @@ impl Mark {
                 fingerprints: [anchor.fingerprint, own.fingerprint],
             });
             let (mut rows, mut doubt) = (Vec::new(), None);
-            for (point, taken) in results
-                .points
-                .iter()
-                .filter(|_| error.is_none())
-                .filter_map(|(index, it)| Some((plan.points.get(*index)?, it)))
-            {
+            for (index, taken) in results.points.iter().filter(|_| error.is_none()) {
+                let Some(point) = plan.points.get(*index) else { continue };
                 for series in Series::all(point, &taken.choices, &taken.rounds) {
                     let (measure, judgement) = (series.measure, series.judge([0, 1]));
                     let comparison = judgement.standing();

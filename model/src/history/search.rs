@@ -3,7 +3,7 @@
 use super::narrowing::{Bracket, Narrowed, middle_of_widest_gap};
 use super::{Curve, Mark, Purpose, Revision};
 use crate::Digest;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// When the anchor moves, so many commits are measured against both.
 const OVERLAP: usize = 4;
@@ -40,21 +40,17 @@ pub fn next_scan<'a>(
                 .map(|built| built.fingerprints[1]),
         );
     }
-    let mut overlap: Vec<_> = earlier
-        .iter()
-        .filter(|mark| mark.error.is_none())
-        .filter_map(|mark| place_of(mark))
-        .collect();
-    overlap.sort_unstable();
-    overlap.dedup();
-    let overlap = overlap.into_iter().rev().take(OVERLAP).find(|place| !builds.contains_key(place));
+    let measured = |marks: &[&Mark]| -> BTreeSet<usize> {
+        marks.iter().filter(|mark| mark.error.is_none()).filter_map(|mark| place_of(mark)).collect()
+    };
+    let overlap =
+        measured(&earlier).into_iter().rev().take(OVERLAP).find(|it| !builds.contains_key(it));
 
     // A new segment begins with the last commit of the old one, or a step between the two would go unseen.
     let last_of_old =
         own.iter().rposition(|mark| conditions(mark).is_some() && conditions(mark) != now);
     let (old, new) = own.split_at(last_of_old.map_or(0, |at| at + 1));
-    let seam =
-        old.iter().filter(|mark| mark.error.is_none()).filter_map(|mark| place_of(mark)).max();
+    let seam = measured(old).pop_last();
     let overlap =
         overlap.or(seam.filter(|seam| new.iter().all(|mark| place_of(mark) != Some(*seam))));
 
@@ -97,14 +93,10 @@ pub fn next_duel<'a>(curve: &Curve, line: &'a [Revision]) -> Option<Wanted<'a>> 
         let is_rise = candidate.step.change > 0.0;
         let Some(test) = curve.test_of(candidate) else {
             let ends = [place(candidate.step.after)?, place(candidate.step.by)?];
-            return Some(wanted(
-                if ends[1] - ends[0] > 1 {
-                    Purpose::Bracket { is_rise }
-                } else {
-                    Purpose::Confirm { is_rise }
-                },
-                ends,
-            ));
+            let is_wide = ends[1] - ends[0] > 1;
+            let purpose =
+                if is_wide { Purpose::Bracket { is_rise } } else { Purpose::Confirm { is_rise } };
+            return Some(wanted(purpose, ends));
         };
         let whole = curve.left_by(test, candidate)?;
         let narrowing = curve.duels.iter().filter(|duel| duel.purpose == Purpose::Narrow);

@@ -88,15 +88,8 @@ impl<'a> Curve<'a> {
     }
 
     fn measured_by(&self, duel: &'a Mark, is_confirmed: bool) -> Option<Step<'a>> {
-        let (row, [after, by]) = (self.row_of(duel)?, &duel.commits);
-        Some(Step {
-            after,
-            by,
-            change: row.change,
-            interval: row.interval,
-            is_confirmed,
-            job: Some(duel.job),
-        })
+        let (&Row { change, interval, .. }, [after, by]) = (self.row_of(duel)?, &duel.commits);
+        Some(Step { after, by, change, interval, is_confirmed, job: Some(duel.job) })
     }
 
     fn confirmed_by(&self, duel: &'a Mark) -> Option<Step<'a>> {

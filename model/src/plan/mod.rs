@@ -346,6 +346,8 @@ impl Point {
             Pairs::Exactly(pairs) => (1..=limits::PAIRS).contains(&pairs),
             Pairs::AtMost(pairs) => (32..=limits::PAIRS).contains(&pairs),
         };
+        let mut stage_timeouts = self.setup.iter().flat_map(|stage| stage.timeout_seconds);
+        let mut compared = self.increments.iter().chain(&self.between);
         self.workloads.len() == arms
             && self.workloads.iter().all(alike)
             && self.measures().count() <= limits::MEASURES
@@ -354,20 +356,9 @@ impl Point {
             && self.increments.len() < arms
             && self.between.len() <= 2 * arms
             && self.setup.iter().flat_map(Stage::data).all(DataFile::has_plain_name)
-            && self
-                .setup
-                .iter()
-                .flat_map(|stage| stage.timeout_seconds)
-                .all(|it| (0.0..=1e9).contains(&it))
-            && self
-                .increments
-                .iter()
-                .chain(&self.between)
-                .all(|[before, after]| before < after && *after < arms)
-            && self
-                .sampling
-                .slice_seconds
-                .is_none_or(|seconds| limits::SLICE_SECONDS.contains(&seconds))
+            && stage_timeouts.all(|it| (0.0..=1e9).contains(&it))
+            && compared.all(|[before, after]| before < after && *after < arms)
+            && self.sampling.slice_seconds.is_none_or(|it| limits::SLICE_SECONDS.contains(&it))
             && (0.0..=1e9).contains(&self.sampling.timeout_seconds)
     }
 }
@@ -395,11 +386,8 @@ impl Plan {
         });
         let extensions = self.arms.iter().flat_map(|arm| &arm.extensions).map(|it| it.digest);
         let data = self.data().map(|file| file.digest);
-        let mut digests: Vec<_> =
-            archives.chain(self.patch_digests()).chain(extensions).chain(data).collect();
-        digests.sort();
-        digests.dedup();
-        digests
+        let all = archives.chain(self.patch_digests()).chain(extensions).chain(data);
+        BTreeSet::from_iter(all).into_iter().collect()
     }
 
     /// Those that a coordinator must hold. The agent of a `run` has the data in its cache already.
@@ -422,11 +410,6 @@ impl Plan {
 
     pub fn patch_digests(&self) -> impl Iterator<Item = Digest> {
         self.arms.iter().flat_map(|arm| &arm.patches).map(|patch| patch.digest)
-    }
-
-    /// Whether anything but the server bears on the results.
-    pub fn runs_programs(&self) -> bool {
-        !self.clients().is_empty()
     }
 
     /// The names of the arms' programs that setups and steps run.
