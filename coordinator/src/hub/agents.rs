@@ -46,10 +46,14 @@ impl Link {
     }
 }
 
+fn replaced() -> Status {
+    Status::aborted("a newer connection has replaced this one")
+}
+
 impl State {
     fn link(&mut self, id: &LinkId) -> Result<&mut Link> {
         let link = self.links.get_mut(&id.agent).filter(|link| link.number == id.number);
-        link.ok_or_else(|| Status::aborted("a newer connection has replaced this one"))
+        link.ok_or_else(replaced)
     }
 
     pub(super) fn send(&self, agent: &str, message: Message) {
@@ -97,11 +101,7 @@ impl Hub {
                     "an earlier process of agent {agent} is still connected"
                 )));
             }
-            self.drop_link(
-                &mut state,
-                agent,
-                Status::aborted("a newer connection has replaced this one"),
-            )?;
+            self.drop_link(&mut state, agent, replaced())?;
         }
         state.links_opened += 1;
         let number = state.links_opened;
@@ -123,11 +123,8 @@ impl Hub {
         };
         state.links.insert(agent.to_owned(), link);
         state.send(agent, Message::Welcome(wire::Empty {}));
-        self.apply(
-            &mut state,
-            Input::Connected { agent: agent.to_owned(), labels, host_id, holding },
-            Batch::default(),
-        )?;
+        let connected = Input::Connected { agent: agent.to_owned(), labels, host_id, holding };
+        self.apply(&mut state, connected, Batch::default())?;
         Ok(LinkId { agent: agent.to_owned(), number })
     }
 
@@ -156,19 +153,17 @@ impl Hub {
                 self.apply(&mut state, Input::Ready(id.agent.clone()), Batch::default())
             }
             from_agent::Message::ProgressJson(json) => {
-                from_json(&json).map(|it| self.show(link, it))
+                let progress: Progress = from_json(&json)?;
+                link.progress = Some(Progress {
+                    stage: limits::clip(&progress.stage, 300),
+                    finished: limits::clip(&progress.finished, 2000),
+                    ..progress
+                });
+                self.changed.send_replace(());
+                Ok(())
             }
             from_agent::Message::Entries(entries) => self.file(&mut state, &id.agent, entries),
         }
-    }
-
-    fn show(&self, link: &mut Link, progress: Progress) {
-        link.progress = Some(Progress {
-            stage: limits::clip(&progress.stage, 300),
-            finished: limits::clip(&progress.finished, 2000),
-            ..progress
-        });
-        self.changed.send_replace(());
     }
 
     fn file(&self, state: &mut State, agent: &str, entries: Entries) -> Result<()> {
@@ -197,13 +192,8 @@ impl Hub {
             Some(end) => self.apply(state, end, batch)?,
             None => self.commit(batch)?,
         }
-        state.send(
-            agent,
-            Message::Acknowledge(Acknowledgement {
-                lease: Some(lease.into()),
-                next_sequence: next,
-            }),
-        );
+        let acknowledgement = Acknowledgement { lease: Some(lease.into()), next_sequence: next };
+        state.send(agent, Message::Acknowledge(acknowledgement));
         Ok(())
     }
 

@@ -35,18 +35,10 @@ impl Hub {
             Err(None) => return Ok(None),
             Err(Some(json)) => {
                 let job: Job = from_json(&json)?;
-                let plan = self
-                    .store
-                    .plan(job.plan)
-                    .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
+                let plan = self.uploaded_plan(job.plan)?;
                 let check = EntryCheck::new(&job, &plan).map_err(Status::invalid_argument)?;
-                Arriving {
-                    job,
-                    check,
-                    entries: self.store.scratch_file().map_err(internal)?,
-                    count: 0,
-                    bytes: 0,
-                }
+                let entries = self.store.scratch_file().map_err(internal)?;
+                Arriving { job, check, entries, count: 0, bytes: 0 }
             }
         };
         let mut lines = String::new();
@@ -76,15 +68,12 @@ impl Hub {
         let known = self.store.job_with_uid(job.uid).map_err(internal)?;
         // An import that was killed may have left entries under an id.
         let is_free = || {
-            Ok::<_, Status>(
-                self.store.job(job.id).map_err(internal)?.is_none()
-                    && self.store.count_entries(job.id) == 0,
-            )
+            self.store.job(job.id).map(|it| it.is_none() && self.store.count_entries(job.id) == 0)
         };
         let id = match &known {
             Some(known) if self.is_superseded(known, &job, count) => known.id,
             Some(known) => return Ok(Imported { job: known.id.0, changed: false }),
-            None if KEPT_IDS.contains(&job.id.0) && is_free()? => job.id,
+            None if KEPT_IDS.contains(&job.id.0) && is_free().map_err(internal)? => job.id,
             None => self.store.next_job_id().map_err(internal)?,
         };
         entries.rewind()?;

@@ -6,39 +6,29 @@ use crate::store::Batch;
 use pgduel_model::event::unix_seconds;
 use pgduel_model::job::{self, Job, JobId, LOCAL_AGENT, Origin, Selector, Task};
 use pgduel_model::{Digest, limits, results::JobRecord};
-use pgduel_proto::wire::{JobStatus, TaskStatus};
+use pgduel_proto::parse;
+use pgduel_proto::wire::{JobStatus, SubmitRequest, TaskStatus};
 use std::time::SystemTime;
 use tonic::Status;
 
 /// JSON readers that use doubles keep a seed of this size exact.
 const SEED_BOUND: u64 = 1 << 32;
 
-/// Where and how a plan is to run.
-pub(crate) struct Order {
-    pub origin: Origin,
-    pub selectors: Vec<Selector>,
-    pub is_spread: bool,
-    pub is_background: bool,
-}
-
 impl Hub {
-    pub(crate) fn submit(&self, submitter: &str, digest: Digest, order: Order) -> Result<JobId> {
-        let Order { origin, selectors, is_spread, is_background } = order;
-        let plan = self
-            .store
-            .plan(digest)
-            .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
-        if let Some(input) = plan
-            .uploads(origin == Origin::Run)
-            .into_iter()
-            .find(|input| !self.store.files.has(*input))
-        {
+    pub(crate) fn submit(&self, submitter: &str, request: SubmitRequest) -> Result<JobId> {
+        let digest = parse(&request.plan_sha256)?;
+        let selectors: Vec<_> =
+            request.selectors.iter().map(|it| parse(it)).collect::<Result<_>>()?;
+        let origin = if request.local { Origin::Run } else { Origin::Submit };
+        let plan = self.uploaded_plan(digest)?;
+        let mut inputs = plan.uploads(request.local).into_iter();
+        if let Some(input) = inputs.find(|input| !self.store.files.has(*input)) {
             return Err(Status::invalid_argument(format!(
                 "the input {input} has not been uploaded"
             )));
         }
         let mut state = self.writable_state()?;
-        let tasks = if is_spread {
+        let tasks = if request.spread {
             let hosts = state.scheduler.selector_of_each_agent(&selectors);
             if hosts.is_empty() {
                 return Err(Status::failed_precondition(
@@ -58,7 +48,7 @@ impl Hub {
             plan: digest,
             seed: plan.seed.unwrap_or_else(|| fastrand::u64(..SEED_BOUND)),
             origin,
-            is_background,
+            is_background: request.background,
             tasks,
         };
         let (id, mut batch) = (job.id, Batch::default());
@@ -100,22 +90,17 @@ impl Hub {
 
     pub(crate) fn record(&self, id: JobId) -> Result<JobRecord> {
         let job = self.job(id)?;
-        let mut entries: Vec<_> =
-            self.store.entries(id, None).collect::<anyhow::Result<_>>().map_err(internal)?;
-        // An attempt may start after the job was read.
-        entries.retain(|filed| job.has_attempt(filed.task, filed.attempt));
+        let entries =
+            self.store.entries_of(&job).collect::<anyhow::Result<_>>().map_err(internal)?;
         Ok(JobRecord { plan: self.store.plan(job.plan).map_err(internal)?, job, entries })
     }
 
     /// The jobs that run or wait, oldest first.
     pub(crate) fn queue(&self) -> Result<Vec<JobStatus>> {
         let state = self.state();
-        let jobs = self.store.unretired_jobs().map_err(internal)?;
-        Ok(jobs
-            .iter()
-            .filter(|job| !job.state().is_final() && job.origin != Origin::Import)
-            .map(|job| state.status(job))
-            .collect())
+        let mut jobs = self.store.unretired_jobs().map_err(internal)?;
+        jobs.retain(|job| !job.state().is_final() && job.origin != Origin::Import);
+        Ok(jobs.iter().map(|job| state.status(job)).collect())
     }
 
     /// Newest first. A search may read every job, so it holds up nobody meanwhile.

@@ -6,17 +6,15 @@ mod import;
 mod jobs;
 mod parties;
 mod spread;
-mod upkeep;
 
 pub(crate) use agents::LinkId;
-pub(crate) use jobs::Order;
 pub(crate) use parties::Caller;
 
 use crate::scheduler::{Effect, Input, Scheduler};
 use crate::store::{Batch, Store};
 use agents::Link;
 use pgduel_model::job::{Job, JobId, Lease};
-use pgduel_model::results::TaskResults;
+use pgduel_model::{Digest, plan::Plan, results::TaskResults};
 use pgduel_proto::to_json;
 use pgduel_proto::wire::{Assignment, to_agent::Message};
 use std::collections::BTreeMap;
@@ -40,6 +38,7 @@ pub(crate) struct Hub {
     started: Instant,
 }
 
+#[derive(Default)]
 struct State {
     scheduler: Scheduler,
     links: BTreeMap<String, Link>,
@@ -63,12 +62,7 @@ impl Hub {
             store,
             changed: watch::Sender::new(()),
             broken: watch::Sender::new(None),
-            state: Mutex::new(State {
-                scheduler,
-                links: BTreeMap::new(),
-                links_opened: 0,
-                departed: BTreeMap::new(),
-            }),
+            state: Mutex::new(State { scheduler, ..State::default() }),
             started: Instant::now(),
         };
         hub.tick();
@@ -77,6 +71,12 @@ impl Hub {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("the coordinator has panicked")
+    }
+
+    /// For upkeep, during which no commit may come.
+    pub(crate) fn alone<T>(&self, work: impl FnOnce(&Store) -> anyhow::Result<T>) -> Result<T> {
+        let _alone = self.state();
+        work(&self.store).map_err(internal)
     }
 
     pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
@@ -142,6 +142,10 @@ impl Hub {
         let unknown =
             || Status::not_found(format!("there is no job {id}; `pgduel jobs` lists them"));
         self.store.job(id).map_err(internal)?.ok_or_else(unknown)
+    }
+
+    fn uploaded_plan(&self, digest: Digest) -> Result<Plan> {
+        self.store.plan(digest).map_err(|error| Status::invalid_argument(format!("{error:#}")))
     }
 
     fn assignment(&self, lease: Lease) -> Result<Assignment> {

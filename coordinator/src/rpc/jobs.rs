@@ -1,13 +1,14 @@
-use super::{Replies, Reply, Service, caller};
-use crate::hub::{Caller, Order, internal};
-use pgduel_model::event::Filed;
-use pgduel_model::job::{JobId, Origin};
+use super::{CHUNK_BYTES, ChunkWriter, Replies, Reply, Service, caller};
+use crate::hub::{Caller, internal};
+use crate::store::Store;
+use pgduel_model::job::JobId;
 use pgduel_proto::wire::{
     AgentList, Chunk, Digests, Documents, Empty, Enrolment, FileRequest, HistoryRequest, Imported,
     JobList, JobRef, JobStatus, ListRequest, PartyRef, PruneRequest, Pruned, SubmitRequest,
     jobs_server::Jobs,
 };
 use pgduel_proto::{Party, in_batches, parse, to_json};
+use std::io;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -44,12 +45,10 @@ impl Jobs for Service {
             self.hub.check_room(size)
         };
         self.hub.store.files.receive(request.into_inner(), admit).await?;
-        if is_large {
-            self.blocking(|hub| {
-                hub.evict_spare_files();
-                Ok(())
-            })
-            .await?;
+        if is_large
+            && let Err(error) = self.blocking(|hub| Ok(hub.alone(Store::evict_spare_files))).await?
+        {
+            log::warn!("cannot evict old sources: {}", error.message());
         }
         Ok(Response::new(Empty {}))
     }
@@ -62,17 +61,7 @@ impl Jobs for Service {
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<JobRef> {
         let submitter = caller(&request, if request.get_ref().local { OWNER_ONLY } else { USER })?;
         let request = request.into_inner();
-        let plan = parse(&request.plan_sha256)?;
-        let selectors =
-            request.selectors.iter().map(|text| parse(text)).collect::<Result<_, _>>()?;
-        let origin = if request.local { Origin::Run } else { Origin::Submit };
-        let order = Order {
-            origin,
-            selectors,
-            is_spread: request.spread,
-            is_background: request.background,
-        };
-        let job = self.blocking(move |hub| hub.submit(submitter.name(), plan, order)).await?;
+        let job = self.blocking(move |hub| hub.submit(submitter.name(), request)).await?;
         Ok(Response::new(job.into()))
     }
 
@@ -96,28 +85,13 @@ impl Jobs for Service {
         caller(&request, USER)?;
         let id = JobId(request.get_ref().job);
         let job = self.blocking(move |hub| hub.job(id)).await?;
-        // An attempt may start after the job was read.
-        let as_read = job.clone();
-        let is_known = move |entry: &anyhow::Result<Filed>| {
-            entry.as_ref().map_or(true, |filed| as_read.has_attempt(filed.task, filed.attempt))
-        };
-        let entries = self
-            .hub
-            .store
-            .entries(id, None)
-            .filter(is_known)
-            .map(|entry| entry.map(|entry| to_json(&entry)).map_err(internal));
+        let entries = self.hub.store.entries_of(&job).map(|entry| Ok(to_json(&entry?)));
         Ok(send_documents(std::iter::once(Ok(to_json(&job))).chain(entries)))
     }
 
     async fn history(&self, request: Request<HistoryRequest>) -> Reply<Replies<Documents>> {
         caller(&request, USER)?;
-        Ok(send_documents(
-            self.hub
-                .store
-                .marks(request.get_ref().series.as_deref())
-                .map(|marks| marks.map_err(internal)),
-        ))
+        Ok(send_documents(self.hub.store.marks(request.get_ref().series.as_deref())))
     }
 
     async fn watch(&self, request: Request<JobRef>) -> Reply<Replies<JobStatus>> {
@@ -168,23 +142,27 @@ impl Jobs for Service {
 
     async fn verify(&self, request: Request<Empty>) -> Reply<Documents> {
         caller(&request, OWNER_ONLY)?;
-        let findings = self.blocking(|hub| hub.verify()).await?;
+        let findings = self.blocking(|hub| hub.alone(Store::verify)).await?;
         Ok(Response::new(Documents { json: vec![to_json(&findings)], is_last: true }))
     }
 
     async fn backup(&self, request: Request<Empty>) -> Reply<Replies<Chunk>> {
         caller(&request, OWNER_ONLY)?;
-        Ok(self.send_written(|hub, to| hub.store.back_up(to)))
+        let (hub, (sender, receiver)) = (self.hub.clone(), mpsc::channel(2));
+        tokio::task::spawn_blocking(move || {
+            let mut chunks = io::BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(&sender));
+            if let Err(error) = hub.store.back_up(&mut chunks) {
+                sender.blocking_send(Err(internal(error))).ok();
+            }
+        });
+        Ok(Response::new(Box::pin(ReceiverStream::new(receiver))))
     }
 
     async fn prune(&self, request: Request<PruneRequest>) -> Reply<Pruned> {
         caller(&request, OWNER_ONLY)?;
         let PruneRequest { before, dry_run } = request.into_inner();
-        let pruned = self.blocking(move |hub| hub.prune(before, dry_run)).await?;
-        Ok(Response::new(Pruned {
-            jobs: pruned.jobs.iter().map(|job| job.0).collect(),
-            files: pruned.files.into_iter().map(String::from).collect(),
-        }))
+        let pruned = self.blocking(move |hub| hub.alone(|store| store.prune(before, dry_run)));
+        pruned.await.map(Response::new)
     }
 
     async fn enroll(&self, request: Request<PartyRef>) -> Reply<Enrolment> {
@@ -204,12 +182,13 @@ impl Jobs for Service {
 }
 
 fn send_documents(
-    documents: impl Iterator<Item = Result<String, Status>> + Send + 'static,
+    documents: impl Iterator<Item = anyhow::Result<String>> + Send + 'static,
 ) -> Response<Replies<Documents>> {
     let (sender, receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         in_batches(documents).try_for_each(|batch| {
-            sender.blocking_send(batch.map(|json| Documents { json, is_last: false })).ok()
+            let batch = batch.map(|json| Documents { json, is_last: false });
+            sender.blocking_send(batch.map_err(internal)).ok()
         })
     });
     Response::new(Box::pin(ReceiverStream::new(receiver)))

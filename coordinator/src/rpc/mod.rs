@@ -9,7 +9,6 @@ use pgduel_proto::Party;
 use pgduel_proto::wire::{self, Chunk, jobs_server::JobsServer, tasks_server::TasksServer};
 use std::{io, pin::Pin, sync::Arc};
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, service::Routes};
 
@@ -44,12 +43,9 @@ struct Service {
 pub(crate) fn routes(hub: Arc<Hub>) -> anyhow::Result<Routes> {
     let service = Service { hub };
     let reflection = || {
-        let descriptors = [wire::DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET];
-        descriptors
-            .into_iter()
-            .fold(tonic_reflection::server::Builder::configure(), |builder, set| {
-                builder.register_encoded_file_descriptor_set(set)
-            })
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     Ok(Routes::new(JobsServer::new(service.clone()))
         .add_service(TasksServer::new(service))
@@ -72,10 +68,8 @@ pub(crate) fn as_owner(request: Request<()>) -> Result<Request<()>, Status> {
 /// The interceptor of the TCP port.
 pub(crate) fn by_certificate(hub: &Hub, request: Request<()>) -> Result<Request<()>, Status> {
     let certificate = request.peer_certs().and_then(|chain| chain.first().map(Digest::of));
-    admit(
-        request,
-        hub.identify(certificate.ok_or_else(|| Status::unauthenticated("no certificate"))?)?,
-    )
+    let certificate = certificate.ok_or_else(|| Status::unauthenticated("no certificate"))?;
+    admit(request, hub.identify(certificate)?)
 }
 
 /// The caller, if it is the owner or has this role.
@@ -97,22 +91,6 @@ impl Service {
         let hub = self.hub.clone();
         let done = tokio::task::spawn_blocking(move || work(&hub)).await;
         done.map_err(|error| Status::internal(error.to_string()))?
-    }
-
-    /// Sends what `write` writes, as it does so.
-    fn send_written(
-        &self,
-        write: impl FnOnce(&Hub, &mut dyn io::Write) -> anyhow::Result<()> + Send + 'static,
-    ) -> Response<Replies<Chunk>> {
-        let (hub, (sender, receiver)) = (self.hub.clone(), mpsc::channel(2));
-        tokio::task::spawn_blocking(move || {
-            if let Err(error) =
-                write(&hub, &mut io::BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(&sender)))
-            {
-                sender.blocking_send(Err(crate::hub::internal(error))).ok();
-            }
-        });
-        Response::new(Box::pin(ReceiverStream::new(receiver)))
     }
 
     fn send_file(&self, request: &wire::FileRequest) -> Reply<Replies<Chunk>> {

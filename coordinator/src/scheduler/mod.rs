@@ -66,6 +66,7 @@ struct Agent {
     ready: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Scheduler {
     /// How long a task stays with an agent that is not connected.
     lease: Duration,
@@ -82,15 +83,7 @@ pub(crate) struct Scheduler {
 impl Scheduler {
     pub(crate) fn new(lease: Duration, unretired: Vec<Job>) -> Self {
         let jobs = unretired.into_iter().map(|job| (job.id, job)).collect();
-        Self {
-            lease,
-            jobs,
-            agents: BTreeMap::new(),
-            deadlines: BTreeMap::new(),
-            troubles: BTreeMap::new(),
-            now: Duration::ZERO,
-            effects: Vec::new(),
-        }
+        Self { lease, jobs, ..Self::default() }
     }
 
     pub(crate) fn handle(&mut self, input: Input, now: Duration) -> Vec<Effect> {
@@ -266,13 +259,8 @@ impl Scheduler {
             self.update(id, |task| {
                 close(task);
                 if !task.state.is_final() {
-                    fail(
-                        task,
-                        &format!(
-                            "the run was interrupted; `pgduel resume {}` goes on with it",
-                            id.0
-                        ),
-                    );
+                    let advice = format!("`pgduel resume {}` goes on with it", id.0);
+                    fail(task, &format!("the run was interrupted; {advice}"));
                 }
             });
         }

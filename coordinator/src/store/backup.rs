@@ -104,11 +104,8 @@ fn restore_by_way_of(scratch: &Path, dir: &Path, backup: impl Read) -> Result<us
     ensure!(contents.format <= FORMAT, "it has format {}. Upgrade pgduel.", contents.format);
     let mut ledger = Ledger::default();
     ledger.last_job = contents.last_job;
-    let store = repair::adopt(
-        &folder,
-        repair::rebuild(&folder, None, false, ledger, &mut Vec::new())?,
-        lock,
-    )?;
+    let rebuilt = repair::rebuild(&folder, None, false, ledger, &mut Vec::new())?;
+    let store = repair::adopt(&folder, rebuilt, lock)?;
     ensure!(store.all_jobs().count() == contents.jobs, "some of its jobs cannot be read");
     drop(store);
     // Commands that found no store may have left its lock.

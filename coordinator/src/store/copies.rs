@@ -26,12 +26,10 @@ impl Store {
         let patches: std::collections::BTreeSet<_> =
             self.plan(job.plan).iter().flat_map(|plan| plan.patch_digests()).collect();
         // A file that is gone must not keep the samples from being saved.
-        for content in patches
-            .into_iter()
-            .chain([job.plan])
-            .filter_map(|file| fs::read(self.files.path(file)).ok())
-        {
-            writer.file(content)?;
+        for file in patches.into_iter().chain([job.plan]) {
+            if let Ok(content) = fs::read(self.files.path(file)) {
+                writer.file(content)?;
+            }
         }
         let mut counts = BTreeMap::new();
         for key in self.scan(Key::entries(job.id)).keys() {

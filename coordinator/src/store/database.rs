@@ -199,6 +199,14 @@ impl Database {
         self.entries_as(job, task)
     }
 
+    /// Without those of an attempt that has started since the job was read.
+    pub(crate) fn entries_of(&self, job: &Job) -> impl Iterator<Item = Result<Filed>> + use<> {
+        let job = job.clone();
+        self.entries(job.id, None).filter(move |filed| {
+            filed.as_ref().map_or(true, |it| job.has_attempt(it.task, it.attempt))
+        })
+    }
+
     pub(super) fn entries_as<T: DeserializeOwned>(
         &self,
         job: JobId,

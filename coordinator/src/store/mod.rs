@@ -19,7 +19,6 @@ pub use backup::{DiskFull, is_backup, restore};
 pub(crate) use batch::Batch;
 pub use folder::exists;
 pub use lock::{Holder, OpenError};
-pub(crate) use pruning::Pruned;
 pub use repair::{Findings, verify};
 
 use anyhow::{Context, Result, ensure};

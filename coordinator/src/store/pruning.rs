@@ -4,6 +4,7 @@ use super::{Batch, PIECE_BYTES, Store, key::Key};
 use anyhow::Result;
 use pgduel_model::Digest;
 use pgduel_model::job::{Job, JobId, State};
+use pgduel_proto::wire::Pruned;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
@@ -12,15 +13,8 @@ const SPARE_BYTES: u64 = 4 << 30;
 /// A file that was asked for so recently may belong to a job that is about to be submitted.
 const IN_USE_FOR: Duration = Duration::from_secs(600);
 
-/// What has been removed, or would be.
-pub(crate) struct Pruned {
-    pub jobs: Vec<JobId>,
-    /// Those that only these jobs needed.
-    pub files: BTreeSet<Digest>,
-}
-
 impl Store {
-    /// The jobs that have ended and were submitted before that time.
+    /// The jobs that have ended and were submitted before that time, and the files that only they need.
     pub(crate) fn prune(&self, before: u64, is_dry_run: bool) -> Result<Pruned> {
         let mut old = Vec::new();
         for job in self.all_jobs() {
@@ -50,7 +44,8 @@ impl Store {
             files.iter().for_each(remove);
             self.folder.keep_reserve();
         }
-        Ok(Pruned { jobs, files })
+        let files = files.into_iter().map(String::from).collect();
+        Ok(Pruned { jobs: jobs.iter().map(|job| job.0).collect(), files })
     }
 
     /// The first commit hides it.

@@ -65,17 +65,14 @@ impl Inspection {
         let (mut copies, mut files) = (BTreeSet::from_iter(folder.copied_jobs()), BTreeSet::new());
         let (mut jobs, stored) = (copies.len(), Files::open(folder.files())?);
         if let Some(database) = probe.database.as_ref().filter(|_| probe.damage.is_none()) {
-            let (all, due) =
-                (database.all_jobs().collect::<Result<Vec<_>>>()?, database.tally()?.copies_due);
+            let all: Vec<_> = database.all_jobs().collect::<Result<_>>()?;
+            let tally = database.tally()?;
+            let has_caught_up = ledger.is_some_and(|it| it.commits == tally.commits);
             jobs = all.len();
             for job in all {
                 // After a kill, the next start writes those that are due.
-                if database.is_retired(job.id)?
-                    && (!due.contains(&job.id)
-                        || ledger.is_some_and(|it| {
-                            it.commits == database.tally().map_or(0, |it| it.commits)
-                        }))
-                {
+                let is_due = !has_caught_up && tally.copies_due.contains(&job.id);
+                if database.is_retired(job.id)? && !is_due {
                     copies.insert(job.id);
                 }
                 if files.insert(job.plan) {
@@ -86,12 +83,8 @@ impl Inspection {
                 }
             }
         }
-        faulty.extend(
-            copies
-                .into_iter()
-                .filter(|job| folder.check_copy(*job).is_err())
-                .map(|job| folder.copy_of(job)),
-        );
+        copies.retain(|job| folder.check_copy(*job).is_err());
+        faulty.extend(copies.into_iter().map(|job| folder.copy_of(job)));
         files.extend(stored.all());
         let is_whole = |file: &Digest| {
             File::open(stored.path(*file)).and_then(Digest::of_stream).is_ok_and(|it| it == *file)
@@ -99,19 +92,12 @@ impl Inspection {
         faulty
             .extend(files.into_iter().filter(|file| !is_whole(file)).map(|file| stored.path(file)));
         let describe = |path: &PathBuf| {
-            format!(
-                "{} is {}",
-                path.strip_prefix(&folder.0).unwrap_or(path).display(),
-                if path.exists() { "damaged" } else { "missing" }
-            )
+            let state = if path.exists() { "damaged" } else { "missing" };
+            format!("{} is {state}", path.strip_prefix(&folder.0).unwrap_or(path).display())
         };
         let damage = probe.damage.iter().cloned().chain(faulty.iter().map(describe)).collect();
-        Ok(Self {
-            findings: Findings { jobs, damage, ..Findings::default() },
-            ledger,
-            probe,
-            damaged_files: faulty,
-        })
+        let findings = Findings { jobs, damage, ..Findings::default() };
+        Ok(Self { findings, ledger, probe, damaged_files: faulty })
     }
 
     /// If this is killed, the store is still damaged, and can be repaired again.
@@ -138,16 +124,12 @@ impl Inspection {
         let store = adopt(folder, rebuilt, lock)?;
         self.findings.jobs = 0;
         for job in store.all_jobs().collect::<Result<Vec<_>>>()? {
-            if store
-                .plan(job.plan)
-                .is_ok_and(|plan| plan.patch_digests().all(|patch| store.files.has(patch)))
+            let has = |file| store.files.has(file);
+            if let Ok(plan) = store.plan(job.plan)
+                && plan.patch_digests().all(has)
             {
                 self.findings.jobs += 1;
-                let lacks_input = store
-                    .plan(job.plan)?
-                    .uploads(job.origin == Origin::Run)
-                    .into_iter()
-                    .any(|it| !store.files.has(it));
+                let lacks_input = !plan.uploads(job.origin == Origin::Run).into_iter().all(has);
                 if lacks_input && !store.is_retired(job.id)? {
                     self.findings.lost.push(format!(
                         "a source or a data file of job {}; cancel it, and submit it again",
@@ -187,11 +169,9 @@ pub(super) fn rebuild(
 
     // A damaged sled may have lost a revocation, so it is never asked.
     let parties = old.filter(|_| is_whole).map_or_else(|| folder.read_parties(), Database::parties);
-    lost.extend(
-        parties.is_err().then(|| {
-            "the fleet's authority and all enrolments; enroll each party again".to_owned()
-        }),
-    );
+    if parties.is_err() {
+        lost.push("the fleet's authority and all enrolments; enroll each party again".into());
+    }
     let mut batch = Batch::default();
     parties.unwrap_or_default().into_iter().for_each(|(key, value)| batch.put_raw(key, value));
     write(batch)?;
@@ -214,20 +194,13 @@ pub(super) fn rebuild(
                 }
                 lost.push(format!("what job {id} has measured since it was resumed"));
             }
-            in_pieces(
-                &reopened(job),
-                std::iter::from_fn(|| reader.next_entry().transpose()),
-                write,
-            )?;
+            let entries = std::iter::from_fn(|| reader.next_entry().transpose());
+            in_pieces(&reopened(job), entries, write)?;
             saved.insert(id);
         }
     }
-    for job in old
-        .into_iter()
-        .flat_map(|old| old.all_jobs().map_while(Result::ok))
-        .filter(|job| !saved.contains(&job.id))
-        .collect::<Vec<_>>()
-    {
+    let readable = old.into_iter().flat_map(|old| old.all_jobs().map_while(Result::ok));
+    for job in readable.filter(|job| !saved.contains(&job.id)).collect::<Vec<_>>() {
         let entries = old.into_iter().flat_map(|old| old.entries(job.id, None));
         if is_whole {
             in_pieces(&job, entries, write)?;
@@ -242,11 +215,8 @@ pub(super) fn rebuild(
         }
         saved.insert(job.id);
     }
-    let last_job =
-        [ledger.last_job, old.and_then(|it| it.tally().ok()).map_or(0, |it| it.last_job)]
-            .into_iter()
-            .max()
-            .unwrap_or(0);
+    let tally = old.and_then(|it| it.tally().ok()).unwrap_or_default();
+    let last_job = ledger.last_job.max(tally.last_job);
     lost.extend(
         gaps(&saved, last_job)
             .filter(|_| !is_whole)
@@ -281,11 +251,8 @@ fn salvaged(job: Job, entries: impl Iterator<Item = Filed>) -> (Job, Vec<Filed>)
         }
     }
     for (index, task) in (0..).zip(&mut job.tasks).filter(|(_, task)| task.state == State::Done) {
-        if !kept
-            .iter()
-            .rfind(|it| it.task == index)
-            .is_some_and(|last| matches!(last.entry.event, Event::Ended(_)))
-        {
+        let last = kept.iter().rfind(|it| it.task == index);
+        if !last.is_some_and(|last| matches!(last.entry.event, Event::Ended(_))) {
             task.state = State::Queued;
         }
     }

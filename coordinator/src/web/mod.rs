@@ -111,18 +111,12 @@ async fn overview(
 
 async fn compare(State(hub): Shared, Query(ticked): Query<Vec<(String, u64)>>) -> Response {
     if !(2..=MOST_COMPARED).contains(&ticked.len()) {
-        return (
-            StatusCode::BAD_REQUEST,
-            format!("tick 2 to {MOST_COMPARED} jobs to compare them"),
-        )
-            .into_response();
+        let advice = format!("tick 2 to {MOST_COMPARED} jobs to compare them");
+        return (StatusCode::BAD_REQUEST, advice).into_response();
     }
     answer(move || {
-        let records = ticked
-            .iter()
-            .rev()
-            .map(|(_, id)| hub.record(JobId(*id)))
-            .collect::<Result<Vec<_>, _>>()?;
+        let records = ticked.iter().rev().map(|(_, id)| hub.record(JobId(*id)));
+        let records: Vec<_> = records.collect::<Result<_, _>>()?;
         Ok(Html(pages::plain("Jobs compared", html::side_by_side(&records))).into_response())
     })
     .await
@@ -130,13 +124,9 @@ async fn compare(State(hub): Shared, Query(ticked): Query<Vec<(String, u64)>>) -
 
 async fn history(State(hub): Shared) -> Response {
     answer(move || {
-        let lists = hub.store.marks(None).map(|json| Ok(serde_json::from_str::<Vec<_>>(&json?)?));
-        let marks: Vec<_> = lists
-            .collect::<anyhow::Result<Vec<_>>>()
-            .map_err(internal)?
-            .into_iter()
-            .flatten()
-            .collect();
+        let lists = hub.store.marks(None).map(|json| Ok(serde_json::from_str(&json?)?));
+        let lists: Vec<Vec<_>> = lists.collect::<anyhow::Result<_>>().map_err(internal)?;
+        let marks = lists.concat();
         Ok(Html(pages::plain("History", History::of(&marks).html(Some("/jobs/")))).into_response())
     })
     .await
