@@ -1,10 +1,9 @@
 //! Whether hosts agree. They are compared by their changes, never by their seconds.
 
 use super::warnings::differ_in_size;
-use super::{Comparison, Host, Report, grouped};
-use pgduel_model::Concern;
+use super::{Comparison, Host, Report, grouped, naming};
 use pgduel_model::event::Warning;
-use pgduel_model::{Params, describe_params};
+use pgduel_model::{Concern, Params};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -101,11 +100,7 @@ pub(super) fn of(report: &Report) -> (Vec<CrossHost>, Vec<Warning>) {
             let pages: Vec<_> = baselines()
                 .map(|(host, fixture)| format!("{} on {host}", fixture.pg_class_pages))
                 .collect();
-            let at = if params.is_empty() {
-                String::new()
-            } else {
-                format!(" at {}", describe_params(params))
-            };
+            let at = naming::at(params);
             warnings.push(Concern::HostFixturesDiffer.warning(format!(
                 "The hosts' fixtures{at} differ by over 10% in pg_class pages ({}), so their changes may differ for that \
                  reason alone.",

@@ -47,7 +47,7 @@ const FORMAT: u32 = 1;
 
 type ByArmAndName = indexmap::IndexMap<String, BTreeMap<String, String>>;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     format: u32,
     job: String,
@@ -209,24 +209,10 @@ impl Report {
             imported: jobs()
                 .filter(|job| !job.state().is_final())
                 .all(|job| job.origin == pgduel_model::job::Origin::Import),
-            workload: workload::Workload::of(plan).without(&secrets),
+            workload: workload::Workload::of(plan, &secrets),
             spec: plan.spec.clone(),
-            hosts: Vec::new(),
-            points: Vec::new(),
-            measurements: Vec::new(),
-            comparisons: Vec::new(),
-            increments: Vec::new(),
-            between: Vec::new(),
-            summaries: Vec::new(),
-            failures: Vec::new(),
-            plans: Vec::new(),
-            gate: None,
-            profiles: Vec::new(),
-            scaling: Vec::new(),
-            cross_host: Vec::new(),
-            notes: Vec::new(),
-            is_untrusted: false,
             warnings: plan_warnings.into_iter().map(|(warning, _)| warning.clone()).collect(),
+            ..Self::default()
         };
         let tasks =
             || records.iter().flat_map(|it| (0..it.job.tasks.len()).map(move |task| (it, task)));

@@ -1,7 +1,7 @@
 //! Names for rows and charts, without what all of them share.
 
 use super::{Comparison, Report, number::short};
-use pgduel_model::Params;
+use pgduel_model::{Params, describe_params};
 
 impl Report {
     pub(super) fn varying<'a>(
@@ -56,6 +56,11 @@ impl Report {
     }
 }
 
+/// ` at size=1000`, or nothing for a point without params.
+pub(super) fn at(params: &Params) -> String {
+    if params.is_empty() { String::new() } else { format!(" at {}", describe_params(params)) }
+}
+
 /// Each name once, and of many only the first few; `None` if there is none.
 pub(super) fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     const LISTED: usize = 6;
@@ -95,12 +100,7 @@ pub(super) fn shortened(labels: Vec<String>, most: usize) -> Vec<String> {
         if own.len() <= most {
             own.iter().collect()
         } else {
-            own[..half]
-                .iter()
-                .copied()
-                .chain(mark(1))
-                .chain(own[own.len() - half..].iter().copied())
-                .collect()
+            String::from_iter(&own[..half]) + CUT + &String::from_iter(&own[own.len() - half..])
         }
     };
     let short: indexmap::IndexSet<_> = all.iter().map(|label| fit(label, most)).collect();

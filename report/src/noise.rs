@@ -25,40 +25,35 @@ pub(super) fn warnings(conditions: &Conditions, cores: usize, methods: &[Method]
     } = conditions;
     let uses_cpu_time = methods.iter().any(|method| method.gives_cpu_time());
     let is_charged = uses_cpu_time && *cpu_time_has_steal != Some(false);
-    let all = [
-        other_load.filter(|load| *load > OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64)).map(
-            |load| (Concern::OtherLoad, format!("Other processes kept {load:.1} cores busy.")),
-        ),
-        steal.filter(|steal| *steal > if is_charged { STEAL_IN_CPU_TIME } else { STEAL }).map(
-            |steal| {
-                let counted = if is_charged {
-                    ", which this kernel may count as the backends' own"
-                } else {
-                    ""
-                };
-                (
-                    Concern::StealTime,
-                    format!("The hypervisor took {:.1}% of the CPU time{counted}.", steal * 100.0),
-                )
-            },
-        ),
-        swapped_pages
-            .filter(|pages| *pages > 0)
-            .map(|pages| (Concern::Swapping, format!("The host swapped {pages} pages."))),
-        governor.as_ref().filter(|governor| *governor != "performance").map(|governor| {
-            (
-                Concern::CpuGovernor,
-                format!("The CPU governor is {governor}, so the clock follows the load."),
-            )
-        }),
-        turbo
-            .filter(|is_on| *is_on)
-            .map(|_| (Concern::Turbo, "Turbo is on, so the clock follows the temperature.".into())),
-        on_battery.filter(|is_on| *is_on).map(|_| {
-            (Concern::Battery, "The host runs on its battery, and may be throttled.".into())
-        }),
-    ];
-    all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect()
+    let most_load = OTHER_LOAD.max(OTHER_LOAD_SHARE * cores as f64);
+    let (most_steal, counted) = match is_charged {
+        true => (STEAL_IN_CPU_TIME, ", which this kernel may count as the backends' own"),
+        false => (STEAL, ""),
+    };
+    let mut warnings = Vec::new();
+    let mut warn = |concern: Concern, message: &str| warnings.push(concern.warning(message));
+    if let Some(load) = other_load.filter(|load| *load > most_load) {
+        warn(Concern::OtherLoad, &format!("Other processes kept {load:.1} cores busy."));
+    }
+    if let Some(steal) = steal.filter(|steal| *steal > most_steal) {
+        let message =
+            format!("The hypervisor took {:.1}% of the CPU time{counted}.", steal * 100.0);
+        warn(Concern::StealTime, &message);
+    }
+    if let Some(pages @ 1..) = swapped_pages {
+        warn(Concern::Swapping, &format!("The host swapped {pages} pages."));
+    }
+    if let Some(governor) = governor.as_ref().filter(|governor| *governor != "performance") {
+        let message = format!("The CPU governor is {governor}, so the clock follows the load.");
+        warn(Concern::CpuGovernor, &message);
+    }
+    if *turbo == Some(true) {
+        warn(Concern::Turbo, "Turbo is on, so the clock follows the temperature.");
+    }
+    if *on_battery == Some(true) {
+        warn(Concern::Battery, "The host runs on its battery, and may be throttled.");
+    }
+    warnings
 }
 
 #[cfg(test)]

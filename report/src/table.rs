@@ -3,7 +3,6 @@
 /// Columns whose heading starts with this are aligned left; the others right.
 const LEFT: char = '<';
 
-#[derive(Default)]
 pub struct Table {
     headings: Vec<String>,
     rows: Vec<Row>,
@@ -17,18 +16,12 @@ enum Row {
 
 /// Other characters become escapes, so that users' text can neither shift columns nor drive a terminal.
 pub(super) fn ascii(text: &str) -> String {
-    let keep = |c: char| c == ' ' || c == '\n' || c.is_ascii_graphic();
-    text.chars()
-        .map(|c| {
-            if keep(c) {
-                c.to_string()
-            } else if c == '\t' {
-                "    ".into()
-            } else {
-                c.escape_default().to_string()
-            }
-        })
-        .collect()
+    let escape = |c: char| match c {
+        ' '..='~' | '\n' => c.to_string(),
+        '\t' => "    ".into(),
+        _ => c.escape_default().to_string(),
+    };
+    text.chars().map(escape).collect()
 }
 
 fn cell(text: impl AsRef<str>) -> String {

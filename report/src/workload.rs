@@ -1,7 +1,7 @@
 //! What was run, in words. It is that of the last point, which is the largest.
 
 use pgduel_model::plan::{Action, Pgbench, PgbenchScript, Plan, ServerVerb, Stage, Step, Work};
-use pgduel_model::{Params, Template, limits::clip, without_secrets};
+use pgduel_model::{Params, Secrets, Template, limits::clip, without_secrets};
 use serde::Serialize;
 
 /// Of one stage or step. The spec has the rest.
@@ -27,7 +27,7 @@ pub(super) struct StepText {
 }
 
 impl Workload {
-    pub(super) fn of(plan: &Plan) -> Self {
+    pub(super) fn of(plan: &Plan, secrets: &Secrets) -> Self {
         let Some(point) = plan.points.last() else { return Self::default() };
         let mut steps = Vec::new();
         for (at, first) in point.workloads[0].steps.iter().enumerate() {
@@ -42,22 +42,16 @@ impl Workload {
                 StepText {
                     arm: (!is_common).then(|| arm.name.clone()),
                     measure: step.measure.as_ref().map(|it| it.name.clone()),
-                    text: step_text(step),
+                    text: secrets.hide(&step_text(step)),
                 }
             }));
         }
         Self {
             params: point.params.clone(),
-            setup: point.setup.iter().map(stage_text).collect(),
+            setup: point.setup.iter().map(|stage| secrets.hide(&stage_text(stage))).collect(),
             upkeep: Vec::new(),
             steps,
         }
-    }
-
-    pub(super) fn without(mut self, secrets: &pgduel_model::Secrets) -> Self {
-        let steps = self.steps.iter_mut().map(|step| &mut step.text);
-        self.setup.iter_mut().chain(steps).for_each(|text| *text = secrets.hide(text));
-        self
     }
 }
 

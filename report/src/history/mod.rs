@@ -3,8 +3,7 @@
 mod html;
 mod plot;
 
-use crate::{Format, number, table::ascii};
-use pgduel_model::describe_params;
+use crate::{Format, naming, number, table::ascii};
 use pgduel_model::event::timestamp;
 use pgduel_model::history::{Curve, Mark, Reading, Step, curves};
 use pgduel_model::stats::Estimate;
@@ -44,11 +43,7 @@ impl<'a> History<'a> {
 }
 
 pub(crate) fn title(curve: &Curve) -> String {
-    let params = if curve.params.is_empty() {
-        String::new()
-    } else {
-        format!(" at {}", describe_params(curve.params))
-    };
+    let params = naming::at(curve.params);
     format!("{}: {}{params} on {}", curve.series, curve.measure, curve.host)
 }
 
@@ -98,16 +93,11 @@ fn to_text(curve: &Curve) -> String {
     let mut text = format!("{}\n{}\n{}", title(curve), subtitle(curve), plot::draw(curve));
     text.extend(curve.steps.iter().map(|step| format!("* {}\n", step_text(curve, step))));
     text += if curve.steps.is_empty() { "No step has been found.\n" } else { "" };
-    let mut failed = curve.readings.iter().rev().filter(|reading| reading.change.is_none());
-    text.extend(
-        failed
-            .by_ref()
-            .take(LISTED_COMMITS)
-            .map(|reading| format!("x {}\n", reading_text(reading))),
-    );
-    text.extend(
-        Some(failed.count()).filter(|more| *more > 0).map(|more| format!("x and {more} more\n")),
-    );
+    let failed: Vec<_> = curve.readings.iter().rev().filter(|it| it.change.is_none()).collect();
+    text.extend(failed.iter().take(LISTED_COMMITS).map(|it| format!("x {}\n", reading_text(it))));
+    if failed.len() > LISTED_COMMITS {
+        text += &format!("x and {} more\n", failed.len() - LISTED_COMMITS);
+    }
     text
 }
 

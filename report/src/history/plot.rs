@@ -22,19 +22,10 @@ pub(super) fn draw(curve: &Curve) -> String {
     let height = (most - least).max(f64::MIN_POSITIVE) / (rows - 1).max(1) as f64;
     let mut text = String::new();
     for row in 0..rows {
-        let dots = levels.iter().map(|level| {
-            if level.is_some_and(|it| ((most - it) / height).round() as usize == row) {
-                '*'
-            } else {
-                ' '
-            }
-        });
-        let line = format!(
-            "{:>7}% |{}",
-            number::percent(most - height * row as f64 + 0.0),
-            dots.collect::<String>()
-        );
-        text += &format!("{}\n", line.trim_end());
+        let is_here = |level: f64| ((most - level) / height).round() as usize == row;
+        let dots = levels.iter().map(|level| if level.is_some_and(is_here) { '*' } else { ' ' });
+        let label = number::percent(most - height * row as f64 + 0.0);
+        text += &format!("{label:>7}% |{}\n", dots.collect::<String>().trim_end());
     }
     let marks = columns.iter().zip(&levels).enumerate().map(|(at, (column, level))| {
         let from = at
@@ -42,11 +33,8 @@ pub(super) fn draw(curve: &Curve) -> String {
             .and_then(|before| columns[before].last())
             .map_or(0, |it| it.commit().position + 1);
         let positions = from..=column[column.len() - 1].commit().position;
-        match curve
-            .steps
-            .iter()
-            .any(|step| step.is_confirmed && positions.contains(&step.by.position))
-        {
+        let mut confirmed = curve.steps.iter().filter(|step| step.is_confirmed);
+        match confirmed.any(|step| positions.contains(&step.by.position)) {
             true => '^',
             false if level.is_none() => 'x',
             false => '-',

@@ -12,9 +12,8 @@ pub(super) fn table(
     rows: &[&Comparison],
     lead: impl Fn(&Comparison) -> Vec<String>,
 ) {
-    let headings: Vec<_> = first.iter().chain(&HEADINGS).map(|it| (*it).to_owned()).collect();
     let rows = rows.iter().map(|row| (&row.subject.place.params, [lead(row), cells(row)].concat()));
-    page.table(&headings, &rows.collect::<Vec<_>>());
+    page.table(&[first, &HEADINGS].concat(), rows);
 }
 
 /// Background work only adds, so the least values are shown.

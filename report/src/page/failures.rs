@@ -9,11 +9,8 @@ fn of_host(report: &Report, host: &Host) -> Vec<(String, String)> {
     let points = report.points.iter().filter(|point| point.place.host == host.name);
     let failed = format!("FAILED{}", report.host_suffix(&host.name));
     let mut all = Vec::new();
-    for (error, points) in
-        grouped(points.filter_map(|point| Some((point, point.error.as_ref()?))), |(_, error)| {
-            *error
-        })
-    {
+    let errors = points.filter_map(|point| Some((point, point.error.as_ref()?)));
+    for (error, points) in grouped(errors, |(_, error)| *error) {
         let places: Vec<_> =
             points.iter().map(|(point, _)| describe_params(&point.place.params)).collect();
         let at =
@@ -38,14 +35,12 @@ fn first(report: &Report) -> Option<(String, String)> {
 }
 
 fn write(page: &mut Page, failures: impl IntoIterator<Item = (String, String)>) {
-    page.blocks.extend(
-        failures
-            .into_iter()
-            .flat_map(|(place, cause)| [Block::Paragraph(place), Block::Verbatim(cause)]),
-    );
+    for (place, cause) in failures {
+        page.blocks.extend([Block::Paragraph(place), Block::Verbatim(cause)]);
+    }
 }
 
-pub(super) fn write_first(page: &mut Page, report: &Report) {
+pub(crate) fn write_first(page: &mut Page, report: &Report) {
     write(page, first(report));
 }
 

@@ -27,11 +27,10 @@ impl<'a> Lead<'a> {
     }
 
     fn first_column(&self) -> Option<&'static str> {
-        self.first
-            .member
-            .as_ref()
-            .map(|_| "<query")
-            .or(self.report.has_large_catalog().then_some("pages"))
+        match self.first.member {
+            Some(_) => Some("<query"),
+            None => self.report.has_large_catalog().then_some("pages"),
+        }
     }
 
     pub(super) fn headings(&self, others: &[&str]) -> Vec<String> {
@@ -46,21 +45,15 @@ impl<'a> Lead<'a> {
     }
 
     pub(super) fn with(&self, first: String, clock: &str, others: Vec<String>) -> Vec<String> {
-        self.first_column()
-            .map(|_| first)
-            .into_iter()
-            .chain(self.has_clocks.then(|| clock.into()))
-            .chain(others)
-            .collect()
+        let own = [self.first_column().map(|_| first), self.has_clocks.then(|| clock.into())];
+        own.into_iter().flatten().chain(others).collect()
     }
 
     /// The size of pg_class in the baseline's fixture.
     fn pages(&self, row: &Subject) -> String {
         let point = self.report.points.iter().find(|point| point.place == row.place);
-        point
-            .and_then(|point| point.fixtures.first())
-            .map(|fixture| fixture.pg_class_pages.to_string())
-            .unwrap_or_default()
+        let fixture = point.and_then(|point| point.fixtures.first());
+        fixture.map(|fixture| fixture.pg_class_pages.to_string()).unwrap_or_default()
     }
 }
 

@@ -1,22 +1,23 @@
 //! The report as headings, paragraphs and tables, which text, Markdown and HTML each draw in their way.
 
 mod counts;
-mod failures;
+pub(crate) mod failures;
 mod lead;
 mod legend;
-mod overview;
+pub(crate) mod overview;
 mod plans;
 mod profile;
-mod provenance;
+pub(crate) mod provenance;
 mod results;
 mod sections;
 mod suites;
 mod summary;
-mod withheld;
-mod workload;
+pub(crate) mod withheld;
+pub(crate) mod workload;
 
 use crate::number::short;
 use pgduel_model::Params;
+use std::borrow::Borrow;
 
 pub(super) struct Page {
     pub blocks: Vec<Block>,
@@ -88,12 +89,25 @@ impl Page {
         }
     }
 
-    fn table(&mut self, headings: &[String], rows: &[Row]) {
+    fn table<'a>(
+        &mut self,
+        headings: &[impl ToString],
+        rows: impl IntoIterator<Item: Borrow<Row<'a>>>,
+    ) {
+        let rows = rows.into_iter().map(|row| row.borrow().clone());
+        let rows: Vec<_> = rows.map(|(params, cells)| (params.clone(), cells)).collect();
         let is_in_all = |name: &&String| rows.iter().all(|(params, _)| params.contains_key(*name));
-        self.blocks.push(Block::Table(Grid {
-            params: self.params.iter().filter(is_in_all).cloned().collect(),
-            headings: headings.to_vec(),
-            rows: rows.iter().map(|(params, cells)| ((*params).clone(), cells.clone())).collect(),
-        }));
+        let params = self.params.iter().filter(is_in_all).cloned().collect();
+        let headings = headings.iter().map(ToString::to_string).collect();
+        self.blocks.push(Block::Table(Grid { params, headings, rows }));
+    }
+
+    fn table_without_params(
+        &mut self,
+        headings: &[impl ToString],
+        rows: impl Iterator<Item = Vec<String>>,
+    ) {
+        let none = Params::new();
+        self.table(headings, rows.map(|cells| (&none, cells)));
     }
 }

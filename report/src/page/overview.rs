@@ -3,12 +3,11 @@
 use super::Page;
 use crate::number::short;
 use crate::{Comparison, Report};
-use pgduel_model::Params;
 
 const WORST: usize = 10;
 const BEST: usize = 3;
 
-pub(super) fn write(page: &mut Page, report: &Report) {
+pub(crate) fn write(page: &mut Page, report: &Report) {
     let mut rows: Vec<_> = report.comparisons.iter().filter(|row| !row.is_control).collect();
     let Some(first) = rows.first().filter(|_| report.is_large()) else { return };
     let params: Vec<_> =
@@ -22,41 +21,22 @@ pub(super) fn write(page: &mut Page, report: &Report) {
             "These are the {WORST} worst and the {BEST} best of {all} comparisons."
         ));
     }
-    let [has_arms, has_hosts] = [
-        report.hosts[0].arms.iter().filter(|arm| !arm.control).count() > 2,
-        report.hosts.len() > 1,
-    ];
+    let has_arms = report.hosts[0].arms.iter().filter(|arm| !arm.control).count() > 2;
+    let has_hosts = report.hosts.len() > 1;
     let cells = |row: &Comparison| {
         let subject = &row.subject;
         let mut cells = vec![subject.measure.clone()];
-        cells.extend(
-            params
-                .iter()
-                .map(|name| subject.place.params.get(*name).map(short).unwrap_or_default()),
-        );
-        cells.extend(
-            has_arms
-                .then(|| subject.arm.clone())
-                .into_iter()
-                .chain(has_hosts.then(|| subject.place.host.clone())),
-        );
+        let values = params.iter().map(|name| subject.place.params.get(*name).map(short));
+        cells.extend(values.map(Option::unwrap_or_default));
+        cells.extend(has_arms.then(|| subject.arm.clone()));
+        cells.extend(has_hosts.then(|| subject.place.host.clone()));
         cells.extend([row.change.estimate_text(), row.change.interval_text(), row.verdict_text()]);
         cells
     };
-    let names = params
-        .iter()
-        .map(|name| name.as_str())
-        .chain(has_arms.then_some("<arm"))
-        .chain(has_hosts.then_some("<host"));
-    let headings: Vec<_> = ["<measure"]
-        .into_iter()
-        .chain(names)
-        .chain(["change", "95% interval", "<verdict"])
-        .map(String::from)
-        .collect();
-    let no_params = Params::new();
-    page.table(
-        &headings,
-        &rows.into_iter().map(|row| (&no_params, cells(row))).collect::<Vec<_>>(),
-    );
+    let mut headings = vec!["<measure"];
+    headings.extend(params.iter().map(|name| name.as_str()));
+    headings.extend(has_arms.then_some("<arm"));
+    headings.extend(has_hosts.then_some("<host"));
+    headings.extend(["change", "95% interval", "<verdict"]);
+    page.table_without_params(&headings, rows.into_iter().map(cells));
 }

@@ -2,7 +2,6 @@
 
 use super::Page;
 use crate::{Host, Report, naming::shortened};
-use pgduel_model::Params;
 
 /// Leaves room for the shares within a mail's width.
 const NAME_BYTES: usize = 34;
@@ -17,17 +16,13 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
             report.caption(&profiles.measure, &profiles.place.params, None),
             shown(profiles.stacks.map(|count| count.to_string()))
         ));
-        let no_params = Params::new();
         let names =
             shortened(profiles.functions.iter().map(|it| it.name.clone()).collect(), NAME_BYTES);
         let rows = profiles.functions.iter().zip(names).map(|(function, name)| {
             let [own, all] = [function.own, function.with_callees]
                 .map(|shares| shown(shares.map(|share| format!("{:4.1}", 100.0 * share))));
-            (&no_params, vec![name, own, all])
+            vec![name, own, all]
         });
-        page.table(
-            &["<function", "own", "with callees"].map(String::from),
-            &rows.collect::<Vec<_>>(),
-        );
+        page.table_without_params(&["<function", "own", "with callees"], rows);
     }
 }

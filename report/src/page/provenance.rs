@@ -4,16 +4,17 @@ use super::{Block, Page};
 use crate::comparison::Paced;
 use crate::number::short;
 use crate::{Arm, ByArmAndName, Comparison, Host, Report, grouped};
+use pgduel_model::event::Host as Machine;
 
-pub(super) fn write(page: &mut Page, report: &Report) {
+pub(crate) fn write(page: &mut Page, report: &Report) {
+    page.heading("Provenance");
     // Those of a spread job come host by host.
     let mut points: Vec<_> = report.points.iter().collect();
     points.sort_by_key(|point| point.index);
     let first = &points[0].place.params;
-    let list = |values: Vec<String>| distinct(values).join(",");
     let params = first.keys().map(|name| {
         let values = points.iter().filter_map(|point| point.place.params.get(name).map(short));
-        format!("{name}={}", list(values.collect()))
+        format!("{name}={}", distinct(values).join(","))
     });
     page.field("params", &params.collect::<Vec<_>>().join(" "));
     for (index, arm) in report.hosts[0].arms.iter().enumerate() {
@@ -46,8 +47,11 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         if report.hosts.len() > 1 {
             page.blocks.push(Block::Fields(Vec::new()));
         }
-        machine(page, host);
-        page.field("pgduel", host.facts.pgduel_version.as_deref().unwrap_or_default());
+        let (name, facts) = (&host.name, &host.facts);
+        let Machine { os_version, arch, cpu, cores, file_system, .. } = facts;
+        let hardware = format!("{cpu}, {cores} cores, {}", facts.memory());
+        page.field("host", &format!("{name}: {os_version}, {arch}; {hardware}; {file_system}"));
+        page.field("pgduel", facts.pgduel_version.as_deref().unwrap_or_default());
         builds(page, &host.arms);
         by_arm(page, "settings", &points.iter().map(|point| &point.settings).collect::<Vec<_>>());
         by_arm(page, "cluster", &points.iter().map(|point| &point.cluster).collect::<Vec<_>>());
@@ -74,17 +78,6 @@ fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
     items.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
-fn machine(page: &mut Page, Host { name, facts, .. }: &Host) {
-    let memory = facts.memory();
-    page.field(
-        "host",
-        &format!(
-            "{name}: {}, {}; {}, {} cores, {memory}; {}",
-            facts.os_version, facts.arch, facts.cpu, facts.cores, facts.file_system
-        ),
-    );
-}
-
 fn builds(page: &mut Page, arms: &[Arm]) {
     let built = arms.iter().filter_map(|arm| Some((&*arm.name, arm.binary.as_ref()?)));
     let groups =
@@ -93,11 +86,8 @@ fn builds(page: &mut Page, arms: &[Arm]) {
         let names: Vec<_> = members.iter().map(|(name, _)| *name).collect();
         let whose =
             if groups.len() > 1 { format!("{}: ", names.join(", ")) } else { String::new() };
-        let parts: Vec<_> = [compiler, cflags, configure]
-            .into_iter()
-            .map(|part| part.as_str())
-            .filter(|part| !part.is_empty())
-            .collect();
+        let mut parts = vec![compiler.as_str(), cflags, configure];
+        parts.retain(|part| !part.is_empty());
         page.field("build", &format!("{whose}{}", parts.join("; ")));
     }
 }

@@ -35,10 +35,7 @@ pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
         let rows = rows.iter().map(|row| {
             (&row.subject.place.params, lead.cells(&row.subject, comparison_cells(row)))
         });
-        page.table(
-            &lead.headings(&[baseline, arm, "change", "95% interval", "<verdict"]),
-            &rows.collect::<Vec<_>>(),
-        );
+        page.table(&lead.headings(&[baseline, arm, "change", "95% interval", "<verdict"]), rows);
     }
     let measurements =
         report.measurements.iter().filter(|row| host.arms.len() == 1 && own(&row.subject));
@@ -48,7 +45,7 @@ pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
         let rows = rows.iter().map(|row| {
             (&row.subject.place.params, lead.cells(&row.subject, measurement_cells(row)))
         });
-        page.table(&lead.headings(&["median", "min", "max", "samples"]), &rows.collect::<Vec<_>>());
+        page.table(&lead.headings(&["median", "min", "max", "samples"]), rows);
     }
 }
 
@@ -63,8 +60,7 @@ pub(super) fn increments(page: &mut Page, report: &Report, host: &Host) {
                 [subject.arm.clone(), change.estimate_text(), change.interval_text(), verdict];
             (&subject.place.params, cells.into())
         });
-        let headings = ["<arm", "change", "95% interval", "<verdict"].map(String::from);
-        page.table(&headings, &rows.collect::<Vec<_>>());
+        page.table(&["<arm", "change", "95% interval", "<verdict"], rows);
     }
     let added = grouped(own, |it| (&it.comparison.subject.arm, &it.patch, &it.comparison.baseline));
     let clauses: Vec<_> = added
@@ -86,21 +82,16 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
             let short = check.overruled.as_ref().map_or(&row.change, |short| &short.change);
             let long = &check.cautious.change;
             let outcome = if row.is_overruled() { "overrules" } else { "differs" }.to_owned();
-            (
-                &row.subject.place.params,
-                vec![
-                    row.subject.measure.clone(),
-                    short.estimate_text(),
-                    long.estimate_text(),
-                    long.interval_text(),
-                    outcome,
-                ],
-            )
+            let cells = vec![
+                row.subject.measure.clone(),
+                short.estimate_text(),
+                long.estimate_text(),
+                long.interval_text(),
+                outcome,
+            ];
+            (&row.subject.place.params, cells)
         });
-        page.table(
-            &["<measure", "turns", "plain", "95% interval", "<outcome"].map(String::from),
-            &rows.collect::<Vec<_>>(),
-        );
+        page.table(&["<measure", "turns", "plain", "95% interval", "<outcome"], rows);
     }
 }
 
@@ -118,8 +109,7 @@ pub(super) fn without_pacer(page: &mut Page, report: &Report, host: &Host) {
             ];
             (&row.subject.place.params, cells.into())
         });
-        let headings = ["<measure", "paced", "plain", "95% interval"].map(String::from);
-        page.table(&headings, &rows.collect::<Vec<_>>());
+        page.table(&["<measure", "paced", "plain", "95% interval"], rows);
     }
 }
 
@@ -142,10 +132,8 @@ impl Change {
 
     pub(crate) fn interval_text(&self) -> String {
         let of_change = self.low.zip(self.high).map(|(low, high)| [low, high].map(number::percent));
-        let of_difference = self
-            .difference_low
-            .zip(self.difference_high)
-            .map(|(low, high)| [low, high].map(|it| self.show(it)));
+        let difference = self.difference_low.zip(self.difference_high);
+        let of_difference = difference.map(|(low, high)| [low, high].map(|it| self.show(it)));
         of_change.or(of_difference).map_or("-".into(), |ends| ends.join(".."))
     }
 }
@@ -196,6 +184,6 @@ pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
                 rows.push((&curve.place.params, cells));
             }
         }
-        page.table(&["<arm", over, "exponent", "range"].map(String::from), &rows);
+        page.table(&["<arm", over, "exponent", "range"], rows);
     }
 }

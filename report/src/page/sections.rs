@@ -2,7 +2,7 @@
 
 use super::{
     Block, Page, failures, legend, overview, plans, profile, provenance, results, suites, summary,
-    workload,
+    withheld, workload,
 };
 use crate::{Calibration, Host, Report};
 use pgduel_model::event::Warning;
@@ -66,65 +66,47 @@ impl Report {
 
 impl Page {
     pub(crate) fn whole(report: &Report) -> Self {
-        let mut page = Self::empty(report);
+        let mut page = Self::of(report, &[]);
         page.blocks.push(Block::Title(report.title()));
         report.alerts().into_iter().for_each(|alert| page.paragraph(&alert));
-        let mut page = page.failure(report);
+        failures::write_first(&mut page, report);
         page.paragraph(&crate::answer::of(report));
-        let mut page = page.withheld(report).overview(report);
+        withheld::write(&mut page, report);
+        overview::write(&mut page, report);
         if report.is_large() && report.hosts.len() == 1 {
             page.heading("Results");
         }
-        page.results(report)
-            .warnings(&report.warnings)
-            .notes(&report.notes)
-            .workload(report)
-            .provenance(report)
+        page.results(report);
+        let mut page = page.warnings(&report.warnings).notes(&report.notes);
+        workload::write(&mut page, report);
+        provenance::write(&mut page, report);
+        page
     }
 
-    pub(crate) fn failure(mut self, report: &Report) -> Self {
-        failures::write_first(&mut self, report);
-        self
+    /// Only these sections.
+    pub(crate) fn of(report: &Report, sections: &[fn(&mut Self, &Report)]) -> Self {
+        let mut page = Self::new(report.points.iter().map(|point| &point.place.params));
+        sections.iter().for_each(|write| write(&mut page, report));
+        page
     }
 
-    pub(crate) fn withheld(mut self, report: &Report) -> Self {
-        super::withheld::write(&mut self, report);
-        self
-    }
-
-    pub(crate) fn overview(mut self, report: &Report) -> Self {
-        overview::write(&mut self, report);
-        self
-    }
-
-    pub(crate) fn workload(mut self, report: &Report) -> Self {
-        self.heading("What was run");
-        workload::write(&mut self, report);
-        self
-    }
-
-    pub(crate) fn empty(report: &Report) -> Self {
-        Self::new(report.points.iter().map(|point| &point.place.params))
-    }
-
-    pub(crate) fn results(mut self, report: &Report) -> Self {
+    pub(crate) fn results(&mut self, report: &Report) {
         for host in &report.hosts {
             if report.hosts.len() > 1 {
                 self.heading(&format!("Host {}, {}", host.label(), host.state));
             }
-            results::measures(&mut self, report, host);
-            suites::write(&mut self, report, host);
-            results::increments(&mut self, report, host);
-            results::cross_checks(&mut self, report, host);
-            results::without_pacer(&mut self, report, host);
-            results::scaling(&mut self, report, host);
-            plans::write(&mut self, report, host);
-            profile::write(&mut self, report, host);
-            failures::write_others(&mut self, report, host);
+            results::measures(self, report, host);
+            suites::write(self, report, host);
+            results::increments(self, report, host);
+            results::cross_checks(self, report, host);
+            results::without_pacer(self, report, host);
+            results::scaling(self, report, host);
+            plans::write(self, report, host);
+            profile::write(self, report, host);
+            failures::write_others(self, report, host);
         }
-        summary::write(&mut self, report);
-        legend::write(&mut self, report);
-        self
+        summary::write(self, report);
+        legend::write(self, report);
     }
 
     pub(crate) fn warnings(self, warnings: &[Warning]) -> Self {
@@ -140,12 +122,6 @@ impl Page {
             self.heading(heading);
             self.blocks.extend(items.iter().map(|it| Block::Bullet(it.message.clone())));
         }
-        self
-    }
-
-    pub(crate) fn provenance(mut self, report: &Report) -> Self {
-        self.heading("Provenance");
-        provenance::write(&mut self, report);
         self
     }
 

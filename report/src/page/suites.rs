@@ -2,9 +2,6 @@
 
 use super::{Block, Page, counts, lead::Lead, results};
 use crate::{Host, Report, Subject, grouped};
-use pgduel_model::Params;
-
-static NO_PARAMS: std::sync::LazyLock<Params> = std::sync::LazyLock::new(Params::new);
 
 fn query(subject: &Subject) -> String {
     subject.member.as_ref().map(|it| it.query.clone()).unwrap_or_default()
@@ -44,17 +41,12 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
         }
         let failures =
             report.failures.iter().filter(|it| (&it.member.suite, &it.place) == (&suite, &place));
-        let failed = failures.map(|it| {
-            lead.with(
-                it.member.query.clone(),
-                "-",
-                ["-", "-", "-", "-", "FAILED"].map(String::from).into(),
-            )
-        });
+        let dashes = || ["-", "-", "-", "-", "FAILED"].map(String::from).into();
+        let failed = failures.map(|it| lead.with(it.member.query.clone(), "-", dashes()));
         let measured =
             rows.iter().map(|row| lead.cells(&row.subject, results::comparison_cells(row)));
-        let cells: Vec<_> = failed.chain(measured).map(|cells| (&*NO_PARAMS, cells)).collect();
-        page.table(&lead.headings(&[baseline, own, "change", "95% interval", "<verdict"]), &cells);
+        let headings = lead.headings(&[baseline, own, "change", "95% interval", "<verdict"]);
+        page.table_without_params(&headings, failed.chain(measured));
     }
     let measurements =
         report.measurements.iter().filter(|row| host.arms.len() == 1 && own(&row.subject));
@@ -63,13 +55,9 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
         page.paragraph(
             &lead.title(&report.caption(&suite, &place.params, None), &rows[0].subject.arm),
         );
-        let cells = rows
-            .iter()
-            .map(|row| (&*NO_PARAMS, lead.cells(&row.subject, results::measurement_cells(row))));
-        page.table(
-            &lead.headings(&["median", "min", "max", "samples"]),
-            &cells.collect::<Vec<_>>(),
-        );
+        let cells =
+            rows.iter().map(|row| lead.cells(&row.subject, results::measurement_cells(row)));
+        page.table_without_params(&lead.headings(&["median", "min", "max", "samples"]), cells);
     }
     for (error, failures) in
         grouped(report.failures.iter().filter(|it| it.place.host == host.name), |it| &it.error)

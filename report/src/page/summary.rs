@@ -23,8 +23,8 @@ pub(super) fn write(page: &mut Page, report: &Report) {
                 let agreement = format!("{:?}", row.agreement).to_lowercase();
                 hosts.iter().map(|host| cell(report, row, host)).chain([agreement]).collect()
             };
-            let rows: Vec<_> = rows.iter().map(|row| (&row.params, cells(row))).collect();
-            page.table(&labels.chain(["<hosts".into()]).collect::<Vec<_>>(), &rows);
+            let rows = rows.iter().map(|row| (&row.params, cells(row)));
+            page.table(&labels.chain(["<hosts".into()]).collect::<Vec<_>>(), rows);
         }
     }
     let count =

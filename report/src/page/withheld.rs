@@ -1,11 +1,11 @@
 //! Why verdicts are withheld. It stands before any table.
 
 use super::{Block, Page};
-use crate::{Report, grouped};
+use crate::{Report, Subject, grouped};
 
 const MOST_REASONS: usize = 10;
 
-pub(super) fn write(page: &mut Page, report: &Report) {
+pub(crate) fn write(page: &mut Page, report: &Report) {
     let name = |measure: &str, arms: [&str; 2], place: &crate::Place| {
         let arms = if report.hosts[0].arms.len() > 2 {
             format!(", {} against {}", arms[1], arms[0])
@@ -15,10 +15,8 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         report.caption(measure, &place.params, None) + &arms + &report.host_suffix(&place.host)
     };
     let rows = report.all_rows().filter_map(|row| {
-        Some((
-            row.withheld.as_ref()?,
-            name(&row.subject.measure, [&row.baseline, &row.subject.arm], &row.subject.place),
-        ))
+        let Subject { measure, arm, place, .. } = &row.subject;
+        Some((row.withheld.as_ref()?, name(measure, [&row.baseline, arm], place)))
     });
     let means = report.summaries.iter().filter_map(|it| {
         let measure = format!("the geometric mean of {}", it.measure);

@@ -19,7 +19,8 @@ fn list(page: &mut Page, lines: Vec<(&'static str, String)>) {
     }
 }
 
-pub(super) fn write(page: &mut Page, report: &Report) {
+pub(crate) fn write(page: &mut Page, report: &Report) {
+    page.heading("What was run");
     let workload = &report.workload;
     page.field("at", &describe_params(&workload.params));
     list(page, workload.setup.iter().map(|text| ("setup", text.clone())).collect());

@@ -41,6 +41,7 @@ pub(crate) struct Series {
     pub marks: Vec<Mark>,
 }
 
+#[derive(Default)]
 pub(crate) struct Mark {
     pub x: f64,
     pub y: f64,

@@ -159,16 +159,10 @@ fn scaling_chart(report: &Report, curves: &[&Scaling]) -> Option<Chart> {
     let unit = &rows.first()?.1.subject.unit;
     let series = curves.iter().enumerate().map(|(style, Scaling { arm, top, .. })| {
         let own = rows.iter().filter(|(_, row)| row.subject.arm == *arm);
-        let marks = own.map(|(size, row)| Mark {
-            x: *size as f64,
-            y: row.median,
-            interval: None,
-            link: None,
-            tooltip: format!(
-                "{arm} at {}: {}",
-                number::size(*size),
-                number::value(row.median, unit)
-            ),
+        let marks = own.map(|(size, row)| {
+            let median = number::value(row.median, unit);
+            let tooltip = format!("{arm} at {}: {median}", number::size(*size));
+            Mark { x: *size as f64, y: row.median, tooltip, ..Mark::default() }
         });
         let exponent =
             top.exponent.map(|exponent| format!(": exponent {}", number::exponent(exponent)));
@@ -239,14 +233,8 @@ fn in_order(
     values: Vec<(f64, String)>,
     y: Axis,
 ) -> Chart {
-    let marks = (1..).zip(values).map(|(number, (y, tooltip))| Mark {
-        x: f64::from(number),
-        y,
-        interval: None,
-        tooltip,
-        link: None,
-    });
-    let marks: Vec<_> = marks.collect();
+    let mark = |(x, (y, tooltip))| Mark { x: f64::from(x), y, tooltip, ..Mark::default() };
+    let marks: Vec<_> = (1..).zip(values).map(mark).collect();
     let lead = format!("{}{}", subject.measure, report.host_suffix(&subject.place.host));
     let label = format!("{}, by {}", subject.arm, subject.pace);
     Chart {

@@ -8,7 +8,7 @@ mod flame;
 
 pub use beside::side_by_side;
 
-use crate::page::{Block, Grid, Page};
+use crate::page::{Block, Grid, Page, failures, overview, provenance, withheld, workload};
 use crate::{Report, answer};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -45,31 +45,27 @@ pub fn document(title: &str, refresh_seconds: Option<u32>, body: Markup) -> Stri
 }
 
 pub fn body(report: &Report) -> Markup {
-    let page = || Page::empty(report);
-    let (warnings, more) =
-        report.warnings.split_at(report.warnings.len().min(if report.is_large() {
-            OPEN_WARNINGS
-        } else {
-            usize::MAX
-        }));
+    let open = if report.is_large() { OPEN_WARNINGS } else { usize::MAX };
+    let (warnings, more) = report.warnings.split_at(report.warnings.len().min(open));
     html! {
         h1 { (report.title()) }
         @for alert in report.alerts() { p.alert { (alert) } }
-        (blocks(&page().failure(report)))
+        (blocks(&Page::of(report, &[failures::write_first])))
         @let answer = answer::of(report);
         p.answer.long[answer.len() > 200] { (answer) }
-        (blocks(&page().withheld(report).overview(report).warnings(warnings)))
+        (blocks(&Page::of(report, &[withheld::write, overview::write]).warnings(warnings)))
         @if !more.is_empty() {
             details { summary { (more.len()) " more warnings" } @for warning in more { p.warning { (warning.message) } } }
         }
         (figures::changes(report))
-        (section(report, "Results", blocks(&page().results(report))))
+        (section(report, "Results", blocks(&Page::of(report, &[Page::results]))))
         (figures::scaling(report))
         (figures::pairs(report))
         (flame::graphs(report))
-        (blocks(&page().notes(&report.notes).workload(report)))
+        (blocks(&Page::of(report, &[]).notes(&report.notes)))
+        (blocks(&Page::of(report, &[workload::write])))
         details { summary { "The spec" } pre { (report.spec) } }
-        (blocks(&page().provenance(report)))
+        (blocks(&Page::of(report, &[provenance::write])))
     }
 }
 
