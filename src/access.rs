@@ -4,6 +4,8 @@ use crate::client::{Client, is_disconnection};
 use crate::output::{bad_input, say};
 use anyhow::{Context, Result, bail};
 use pgduel_coordinator::{Coordinator, Holder, OpenError, Role};
+use pgduel_model::{job::JobId, results::JobRecord};
+use pgduel_proto::wire::{AgentStatus, Empty, JobStatus};
 use pgduel_proto::{Connection, Credentials, Party};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -88,19 +90,15 @@ impl Target {
         loop {
             match Coordinator::start(&self.dir, role) {
                 Ok(coordinator) => {
-                    return Ok(Access {
-                        connection: coordinator.connect()?,
-                        own: Some(coordinator),
-                    });
+                    let connection = coordinator.connect()?;
+                    return Ok(Access { connection, own: Some(coordinator) });
                 }
                 // A job must not rely on a process that may end before it does.
                 Err(OpenError::Held(Some(holder)))
                     if holder.is_lasting || role == Role::Command =>
                 {
-                    return Ok(Access {
-                        connection: Connection::local(&holder.socket)?,
-                        own: None,
-                    });
+                    let connection = Connection::local(&holder.socket)?;
+                    return Ok(Access { connection, own: None });
                 }
                 Err(OpenError::Held(_)) => {}
                 Err(OpenError::Other(error)) => return Err(error),
@@ -113,6 +111,18 @@ impl Target {
             }
             sleep(POLL).await;
         }
+    }
+
+    pub(crate) async fn agents(&self) -> Result<Vec<AgentStatus>> {
+        Ok(self.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents)
+    }
+
+    pub(crate) async fn record(&self, job: JobId) -> Result<JobRecord> {
+        self.repeatably(async |mut client| client.record(job).await).await
+    }
+
+    pub(crate) async fn status(&self, job: JobId) -> Result<JobStatus> {
+        self.repeatably(async |mut client| client.status(job).await).await
     }
 
     pub(crate) async fn once<T>(&self, work: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {

@@ -11,7 +11,7 @@ use pgduel_proto::wire::{
 };
 use pgduel_proto::{Connection, Files, JobsClient, from_json, in_batches, to_json};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
+use tonic::{Response, Status, Streaming};
 
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -21,6 +21,14 @@ pub(crate) struct Client {
 /// As opposed to an answer from the coordinator.
 pub(crate) fn is_disconnection(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Status>().is_some_and(pgduel_proto::is_transient)
+}
+
+async fn documents(mut batches: Response<Streaming<Documents>>) -> Result<Vec<String>> {
+    let mut documents = Vec::new();
+    while let Some(batch) = batches.get_mut().message().await? {
+        documents.extend(batch.json);
+    }
+    Ok(documents)
 }
 
 impl Client {
@@ -42,11 +50,8 @@ impl Client {
     }
 
     pub(crate) async fn download(&mut self, digest: Digest) -> Result<Vec<u8>> {
-        let mut chunks = self
-            .rpc
-            .download(FileRequest { sha256: digest.to_string(), lease: None })
-            .await?
-            .into_inner();
+        let request = FileRequest { sha256: digest.to_string(), lease: None };
+        let mut chunks = self.rpc.download(request).await?.into_inner();
         let mut bytes = Vec::new();
         while let Some(chunk) = chunks.message().await? {
             bytes.extend(chunk.data);
@@ -90,13 +95,8 @@ impl Client {
     }
 
     pub(crate) async fn status(&mut self, job: JobId) -> Result<JobStatus> {
-        self.rpc
-            .watch(JobRef::from(job))
-            .await?
-            .into_inner()
-            .message()
-            .await?
-            .context("the coordinator sent no status")
+        let mut statuses = self.rpc.watch(JobRef::from(job)).await?.into_inner();
+        statuses.message().await?.context("the coordinator sent no status")
     }
 
     /// Sends the entries as they are read.
@@ -126,31 +126,21 @@ impl Client {
 
     /// Of one series, or of all.
     pub(crate) async fn marks(&mut self, series: Option<String>) -> Result<Vec<Mark>> {
-        let (mut batches, mut marks) =
-            (self.rpc.history(HistoryRequest { series }).await?.into_inner(), Vec::new());
-        while let Some(batch) = batches.message().await? {
-            for json in batch.json {
-                marks.extend(from_json::<Vec<Mark>>(&json)?);
-            }
+        let mut marks = Vec::new();
+        for json in documents(self.rpc.history(HistoryRequest { series }).await?).await? {
+            marks.extend(from_json::<Vec<Mark>>(&json)?);
         }
         Ok(marks)
     }
 
     pub(crate) async fn record(&mut self, job: JobId) -> Result<JobRecord> {
-        let mut batches = self.rpc.get(JobRef::from(job)).await?.into_inner();
-        let mut documents = Vec::new();
-        while let Some(batch) = batches.message().await? {
-            documents.extend(batch.json);
-        }
+        let documents = documents(self.rpc.get(JobRef::from(job)).await?).await?;
         let (job, entries) = documents.split_first().context("the coordinator sent no job")?;
         let job: Job = from_json(job)?;
         let plan = String::from_utf8(self.download(job.plan).await?)?
             .parse()
             .map_err(anyhow::Error::msg)?;
-        Ok(JobRecord {
-            job,
-            plan,
-            entries: entries.iter().map(|json| from_json(json)).collect::<Result<_, _>>()?,
-        })
+        let entries = entries.iter().map(|json| from_json(json)).collect::<Result<_, _>>()?;
+        Ok(JobRecord { job, plan, entries })
     }
 }

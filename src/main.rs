@@ -33,15 +33,9 @@ fn main() {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES.min(hard)), hard).ok();
     }
-    let run = || {
-        tokio::runtime::Runtime::new()
-            .map(|runtime| (runtime.block_on(commands::dispatch(cli)), runtime))
-    };
+    let runtime = tokio::runtime::Runtime::new()
+        .unwrap_or_else(|error| std::process::exit(output::report_error(error.into()) as i32));
+    let outcome = runtime.block_on(commands::dispatch(cli));
     // Exits without dropping the runtime, which would wait for an interrupted download.
-    match run() {
-        Ok((outcome, _runtime)) => {
-            std::process::exit(outcome.unwrap_or_else(output::report_error) as i32)
-        }
-        Err(error) => std::process::exit(output::report_error(error.into()) as i32),
-    }
+    std::process::exit(outcome.unwrap_or_else(output::report_error) as i32)
 }

@@ -87,18 +87,11 @@ impl Arena<'_> {
             plan.seed = None;
             adjust(plan)
         };
-        let ending = match self.is_remote() {
-            true => self.submit(arms, on, adjust).await?,
-            false => {
-                run::run_adjusted(
-                    self.context,
-                    self.options(arms),
-                    self.host,
-                    &mut self.signals,
-                    adjust,
-                )
-                .await?
-            }
+        let ending = if self.is_remote() {
+            self.submit(arms, on, adjust).await?
+        } else {
+            let options = self.options(arms);
+            run::run_adjusted(self.context, options, self.host, &mut self.signals, adjust).await?
         };
         match ending {
             (Some(record), None) if record.job.state() != State::Cancelled => Ok(record),

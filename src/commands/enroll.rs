@@ -2,7 +2,8 @@
 
 use super::{Context, private_file::PrivateFile};
 use crate::cli::PartyName;
-use crate::output::{Exit, Format, bad_input, print_json, say};
+use crate::client::Client;
+use crate::output::{Exit, bad_input, say};
 use anyhow::{Context as _, Result};
 use pgduel_proto::{Credentials, wire::PartyRef};
 use serde_json::json;
@@ -39,11 +40,8 @@ pub(super) async fn enroll(
         ));
     }
     let request = PartyRef::from(party);
-    let issued = context
-        .target
-        .local()
-        .once(async |mut client| Ok(client.rpc.enroll(request.clone()).await?))
-        .await?;
+    let enroll = async |mut client: Client| Ok(client.rpc.enroll(request.clone()).await?);
+    let issued = context.target.local().once(enroll).await?;
     let text = Credentials::new(&request, url, issued.into_inner())?.to_text();
     let save = || {
         file.file().write_all(text.as_bytes())?;
@@ -52,31 +50,17 @@ pub(super) async fn enroll(
     save().with_context(|| {
         format!("cannot write {}; revoke {} and enroll it again", out.display(), party.name)
     })?;
-    done(
-        context,
-        party,
-        &format!(
-            "enrolled with the coordinator of {}; keep {} private",
-            context.target.dir.display(),
-            out.display()
-        ),
-    )
+    let (dir, out) = (context.target.dir.display(), out.display());
+    done(context, party, &format!("enrolled with the coordinator of {dir}; keep {out} private"))
 }
 
 pub(super) async fn revoke(context: &Context, party: &PartyName) -> Result<Exit> {
-    context
-        .target
-        .local()
-        .once(async |mut client| Ok(client.rpc.revoke(PartyRef::from(party)).await?))
-        .await?;
+    let revoke = async |mut client: Client| Ok(client.rpc.revoke(PartyRef::from(party)).await?);
+    context.target.local().once(revoke).await?;
     done(context, party, "revoked")
 }
 
 fn done(context: &Context, PartyName { role, name }: &PartyName, what: &str) -> Result<Exit> {
     say(&format!("{role} {name} is {what}"));
-    if context.format == Format::Json {
-        print_json(&json!({ "role": role, "name": name }))
-    } else {
-        Ok(Exit::Done)
-    }
+    context.print("", json!({ "role": role, "name": name }))
 }

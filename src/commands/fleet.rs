@@ -4,11 +4,11 @@ use super::run::{self, conclude, follow};
 use super::{Context, Signals, read::status_json};
 use crate::cli::{HostOptions, JobOptions};
 use crate::client::is_disconnection;
-use crate::output::{Exit, Format, bad_input, print, print_json, say};
+use crate::output::{Exit, bad_input, printable, say};
 use crate::planning::{self, Hosts};
 use anyhow::Result;
 use pgduel_model::job::{JobId, Selector};
-use pgduel_proto::wire::{AgentStatus, Empty, JobRef, JobStatus, SubmitRequest};
+use pgduel_proto::wire::{AgentStatus, JobRef, JobStatus, SubmitRequest};
 use pgduel_report::Table;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -26,7 +26,7 @@ pub(super) async fn submit(
 ) -> Result<Exit> {
     let mut hosts = if spread { 1 } else { on.len().max(1) };
     if on.is_empty() && !spread && options.gate.fail_if_worse.is_some() {
-        let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
+        let agents = context.target.agents().await?;
         hosts = agents.iter().filter(|agent| agent.state != "offline").count().max(1);
     }
     let prepared = planning::prepare(&context.target.dir, options, Hosts::Others(hosts)).await?;
@@ -36,20 +36,15 @@ pub(super) async fn submit(
         ..Default::default()
     };
     let job = context.target.fleet()?.submit(&prepared, request).await?;
-    match context.format {
-        _ if wait => {
-            say(&format!(
-                "job {job}; Ctrl-C only detaches, and `pgduel watch {job}` attaches again"
-            ));
-            await_report(context, job).await
-        }
-        Format::Text => print(&format!("{job}\n")),
-        Format::Json => print_json(&json!({ "job": job.to_string() })),
+    if !wait {
+        return context.print(&format!("{job}\n"), json!({ "job": job.to_string() }));
     }
+    say(&format!("job {job}; Ctrl-C only detaches, and `pgduel watch {job}` attaches again"));
+    await_report(context, job).await
 }
 
 pub(super) async fn watch(context: &Context, job: JobId) -> Result<Exit> {
-    let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
+    let record = context.target.record(job).await?;
     if record.job.state().is_final() || record.job.origin == pgduel_model::job::Origin::Import {
         return conclude(context, &record);
     }
@@ -76,14 +71,7 @@ pub(super) async fn await_end(
         };
         let Err(error) = attempt.await else { break };
         // A `run` takes its coordinator with it when it ends, but leaves the result in the store.
-        let has_ended = async || {
-            context
-                .target
-                .repeatably(async |mut client| client.status(job).await)
-                .await
-                .is_ok_and(|status| status.has_ended())
-        };
-        if lost_at.is_none() && has_ended().await {
+        if lost_at.is_none() && context.target.status(job).await.is_ok_and(|it| it.has_ended()) {
             break;
         } else if !is_disconnection(&error) || lost_at.is_some_and(|at| at.elapsed() > PATIENCE) {
             return Err(error);
@@ -93,7 +81,7 @@ pub(super) async fn await_end(
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    context.target.repeatably(async |mut client| client.record(job).await).await
+    context.target.record(job).await
 }
 
 pub(super) async fn cancel(context: &Context, job: JobId) -> Result<Exit> {
@@ -111,7 +99,7 @@ pub(super) async fn resume(
     wait: bool,
     mut signals: Signals,
 ) -> Result<Exit> {
-    let mut status = context.target.repeatably(async |mut client| client.status(job).await).await?;
+    let mut status = context.target.status(job).await?;
     if status.local && context.target.credentials.is_none() {
         return run::resume(context, job, host, signals).await;
     } else if !wait && context.reporting.needs_report() {
@@ -122,46 +110,28 @@ pub(super) async fn resume(
 }
 
 fn print_status(context: &Context, status: &JobStatus) -> Result<Exit> {
-    match context.format {
-        Format::Text => print(&format!("job {} is {}\n", status.job, status.state)),
-        Format::Json => print_json(&status_json(status)),
-    }
+    context.print(&format!("job {} is {}\n", status.job, status.state), status_json(status))
 }
 
 pub(super) async fn agents(context: &Context) -> Result<Exit> {
-    let agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
-    let troubles: BTreeMap<_, _> = agents
-        .iter()
-        .filter(|it| !it.trouble.is_empty())
-        .map(|it| (it.name.clone(), it.trouble.clone()))
-        .collect();
-    let described = agents.into_iter().map(|agent| {
-        let host = agent.described_host();
-        let AgentStatus { name, state, job, labels, .. } = agent;
-        (name, state, (job > 0).then(|| job.to_string()), BTreeMap::from_iter(labels), host)
-    });
-    if context.format == Format::Json {
-        return print_json(&described.map(|(name, state, job, labels, host)| json!({
-            "name": name, "state": state, "job": job, "os": host.os, "arch": host.arch, "cpu": host.cpu,
-            "cores": host.cores, "memory_bytes": host.memory_bytes, "labels": labels, "trouble": troubles.get(&name),
-        })).collect());
-    }
     let mut table = Table::new(["<name", "<state", "job", "<system", "<cpu", "memory", "<labels"]);
-    for (name, state, job, labels, host) in described {
+    let (mut objects, mut notes) = (Vec::new(), BTreeMap::new());
+    for agent in context.target.agents().await? {
+        let host = agent.described_host();
+        let AgentStatus { name, state, job, labels, trouble, .. } = agent;
+        let (job, labels) = ((job > 0).then(|| job.to_string()), BTreeMap::from_iter(labels));
+        let trouble = Some(trouble).filter(|it| !it.is_empty());
+        objects.push(json!({
+            "name": name, "state": state, "job": job, "os": host.os, "arch": host.arch, "cpu": host.cpu,
+            "cores": host.cores, "memory_bytes": host.memory_bytes, "labels": labels, "trouble": trouble,
+        }));
+        notes.extend(trouble.map(|trouble| (name.clone(), format!("\n{name}: {trouble}\n"))));
         let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let (system, cpu) =
-            (format!("{}/{}", host.os, host.arch), format!("{} x {}", host.cores, host.cpu));
-        table.row([
-            name,
-            state,
-            job.unwrap_or_default(),
-            system,
-            cpu,
-            host.memory(),
-            labels.join(","),
-        ]);
+        let system = format!("{}/{}", host.os, host.arch);
+        let cpu = format!("{} x {}", host.cores, host.cpu);
+        let job = job.unwrap_or_default();
+        table.row([name, state, job, system, cpu, host.memory(), labels.join(",")]);
     }
-    let notes: String =
-        troubles.iter().map(|(name, trouble)| format!("\n{name}: {trouble}\n")).collect();
-    print(&(table.render() + &crate::output::printable(&notes)))
+    let notes = printable(&String::from_iter(notes.into_values()));
+    context.print(&(table.render() + &notes), objects.into())
 }

@@ -32,6 +32,16 @@ pub(crate) struct Context {
     reporting: Reporting,
 }
 
+impl Context {
+    /// Whichever `--format` asks for.
+    fn print(&self, text: &str, json: serde_json::Value) -> Result<Exit> {
+        match self.format {
+            Format::Text => print(text),
+            Format::Json => print_json(&json),
+        }
+    }
+}
+
 /// Ctrl-C and SIGTERM.
 struct Signals {
     interrupt: Signal,
@@ -124,10 +134,10 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
         Command::Completions { shell } => manuals::completions(shell),
         Command::ManPages { folder } => manuals::man_pages(&folder),
-        Command::List => list(context.format),
+        Command::List => list(&context),
         Command::Show { name } => match name.parse() {
             Ok(job) => signals.or(read::spec(&context, job)).await,
-            Err(_) => show(context.format, &name, builtins::spec(&name)?),
+            Err(_) => show(&context, &name, builtins::spec(&name)?),
         },
         Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,
         Command::Report { jobs, baseline, gate, .. } => {
@@ -168,22 +178,16 @@ fn check_store(Context { target, .. }: &Context, command: &Command) -> Result<()
     }
 }
 
-fn list(format: Format) -> Result<Exit> {
+fn list(context: &Context) -> Result<Exit> {
     let all = builtins::ALL
         .map(|(name, spec)| (name, pgduel_model::spec::description(spec).unwrap_or_default()));
-    match format {
-        Format::Text => {
-            print(&all.map(|(name, description)| format!("{name:<20}{description}\n")).concat())
-        }
-        Format::Json => print_json(&json!(
-            all.map(|(name, description)| json!({ "name": name, "description": description }))
-        )),
-    }
+    let lines = all.each_ref().map(|(name, description)| format!("{name:<20}{description}\n"));
+    let objects = all
+        .into_iter()
+        .map(|(name, description)| json!({ "name": name, "description": description }));
+    context.print(&lines.concat(), objects.collect())
 }
 
-fn show(format: Format, name: &str, spec: &str) -> Result<Exit> {
-    match format {
-        Format::Text => print(spec),
-        Format::Json => print_json(&json!({ "name": name, "spec": spec })),
-    }
+fn show(context: &Context, name: &str, spec: &str) -> Result<Exit> {
+    context.print(spec, json!({ "name": name, "spec": spec }))
 }

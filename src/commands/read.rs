@@ -86,9 +86,7 @@ pub(super) async fn report(
     let mut records: Vec<JobRecord> = Vec::new();
     for job in jobs {
         if records.iter().all(|record| record.job.id != *job) {
-            records.push(
-                context.target.repeatably(async |mut client| client.record(*job).await).await?,
-            );
+            records.push(context.target.record(*job).await?);
         }
     }
     let mut distrusted = Vec::new();
@@ -122,18 +120,13 @@ pub(super) async fn report(
 }
 
 pub(super) async fn spec(context: &Context, job: JobId) -> Result<Exit> {
-    let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
+    let record = context.target.record(job).await?;
     let JobRecord { job, plan, .. } = record.without_secrets();
-    super::show(context.format, &job.name, &plan.spec)
+    super::show(context, &job.name, &plan.spec)
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {
-    let record = context.target.repeatably(async |mut client| client.record(job).await).await?;
-    let lines = report::log(&record);
-    match context.format {
-        Format::Text => {
-            print(&printable(&lines.iter().map(ToString::to_string).collect::<String>()))
-        }
-        Format::Json => print_json(&serde_json::to_value(lines)?),
-    }
+    let lines = report::log(&context.target.record(job).await?);
+    let text: String = lines.iter().map(ToString::to_string).collect();
+    context.print(&printable(&text), json!(lines))
 }

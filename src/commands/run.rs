@@ -81,6 +81,22 @@ pub(super) fn given_cores(host: &HostOptions) -> Result<Option<pgduel_model::Cor
     pgduel_agent::given_cores(&host.server_cores, &host.client_cores).map_err(bad_input)
 }
 
+/// Those of the agent inside `run`.
+pub(super) fn agent_options(context: &Context, host: &HostOptions) -> Result<Options> {
+    Ok(Options {
+        dir: context.target.dir.clone(),
+        name: LOCAL_AGENT.into(),
+        labels: Labels::new(),
+        run_as: host.run_as.clone(),
+        fixture_cache_bytes: host.cache_size,
+        memory_bytes: host.limit.memory,
+        cores: given_cores(host)?,
+        once: false,
+        idle_exit: None,
+        version: env!("PGDUEL_VERSION"),
+    })
+}
+
 /// Runs the job that `start` queues.
 async fn locally(
     context: &Context,
@@ -99,19 +115,7 @@ async fn locally(
         opened = open => opened?,
         exit = signals.next() => return Ok((None, Some(exit))),
     };
-    let config = Options {
-        dir: context.target.dir.clone(),
-        name: LOCAL_AGENT.into(),
-        labels: Labels::new(),
-        run_as: host.run_as.clone(),
-        fixture_cache_bytes: host.cache_size,
-        memory_bytes: host.limit.memory,
-        cores: given_cores(host)?,
-        once: false,
-        idle_exit: None,
-        version: env!("PGDUEL_VERSION"),
-    };
-    let agent = Agent::open(config)?;
+    let agent = Agent::open(agent_options(context, host)?)?;
     let mut linked = agent.linked();
     let (stop, stopped) = oneshot::channel::<()>();
     let serving = agent.serve(access.connection.clone(), async { drop(stopped.await) });

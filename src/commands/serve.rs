@@ -87,22 +87,14 @@ pub(super) async fn agent(
         bad_input("an agent needs --credentials FILE, from `pgduel enroll agent`")
     })?;
     let credentials = read_credentials(path, Party::Agent)?;
-    let cores = super::run::given_cores(&options.host)?;
-    let run_as = options.host.run_as;
-    pgduel_agent::check_account(run_as.as_deref()).map_err(bad_input)?;
-
-    let labels = options.label.into_iter().collect();
+    let local = super::run::agent_options(context, &options.host)?;
+    pgduel_agent::check_account(local.run_as.as_deref()).map_err(bad_input)?;
     let agent = Agent::open(Options {
-        dir: context.target.dir.clone(),
         name: credentials.name.clone(),
-        labels,
-        run_as,
-        fixture_cache_bytes: options.host.cache_size,
-        memory_bytes: options.host.limit.memory,
-        cores,
+        labels: options.label.into_iter().collect(),
         once: options.once,
         idle_exit: options.idle_exit,
-        version: env!("PGDUEL_VERSION"),
+        ..local
     })?;
     agent.check_hidden_from_jobs(path)?;
     let mut exit = Exit::Done;

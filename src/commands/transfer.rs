@@ -1,7 +1,7 @@
 //! `export` and `import`.
 
 use super::Context;
-use crate::output::{Exit, Format, bad_input, print, print_from, print_json, say};
+use crate::output::{Exit, bad_input, print_from, say};
 use anyhow::{Context as _, Result};
 use pgduel_coordinator::export::{Reader, Writer};
 use pgduel_model::{decoded, job::JobId, limits};
@@ -58,21 +58,21 @@ pub(super) async fn import(context: &Context, path: &Path) -> Result<Exit> {
         let (mut reader, mut outcomes) = (read()?, Vec::new());
         while let Some((job, plan)) = reader.next_head()? {
             client.upload(&files, plan.patch_digests().chain([job.plan])).await?;
-            outcomes.push((
-                job.id,
-                client.import(&job, std::iter::from_fn(|| reader.next_entry().transpose())).await?,
-            ));
+            let entries = std::iter::from_fn(|| reader.next_entry().transpose());
+            outcomes.push((job.id, client.import(&job, entries).await?));
         }
         Ok(outcomes)
     };
-    let outcomes = context.target.repeatably(work).await?.into_iter();
-    match context.format {
-        Format::Json => print_json(&outcomes.map(|(was, now)| json!({ "job": now.job.to_string(), "exported_as": was.to_string(), "changed": now.changed })).collect()),
-        Format::Text => {
-            let lines = outcomes.map(|(was, now)| format!("job {was} {} job {}\n", if now.changed { "is now" } else { "was already here, as" }, now.job));
-            print(&lines.collect::<String>())
-        }
-    }
+    let outcomes = context.target.repeatably(work).await?;
+    let lines = outcomes.iter().map(|(was, now)| {
+        let verb = if now.changed { "is now" } else { "was already here, as" };
+        format!("job {was} {verb} job {}\n", now.job)
+    });
+    let objects = outcomes.iter().map(|(was, now)| {
+        let (job, was) = (now.job.to_string(), was.to_string());
+        json!({ "job": job, "exported_as": was, "changed": now.changed })
+    });
+    context.print(&lines.collect::<String>(), objects.collect())
 }
 
 /// A pipe, such as `-` for standard input, is copied to a file.

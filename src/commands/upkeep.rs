@@ -65,11 +65,11 @@ pub(super) async fn backup(context: &Context, path: &Path) -> Result<Exit> {
     context.target.local().once(receive).await?;
     let bytes = file.finish()?.metadata()?.len();
     let text = format!(
-        "{} has {}. It holds the fleet's keys, so keep it private.",
+        "{} has {}. It holds the fleet's keys, so keep it private.\n",
         path.display(),
         pgduel_model::bytes::show(bytes)
     );
-    done(context, &text, json!({ "bytes": bytes }))
+    context.print(&text, json!({ "bytes": bytes }))
 }
 
 pub(super) async fn restore(context: &Context, path: &Path) -> Result<Exit> {
@@ -80,39 +80,20 @@ pub(super) async fn restore(context: &Context, path: &Path) -> Result<Exit> {
     let jobs = jobs
         .context(refusal)
         .map_err(|error| if error.is::<DiskFull>() { error } else { bad_input(error) })?;
-    done(
-        context,
-        &format!(
-            "The store has {jobs} jobs. Revoke again whomever you have revoked since the backup."
-        ),
-        json!({ "jobs": jobs }),
-    )
+    let advice = "Revoke again whomever you have revoked since the backup.";
+    context.print(&format!("The store has {jobs} jobs. {advice}\n"), json!({ "jobs": jobs }))
 }
 
 pub(super) async fn prune(context: &Context, before: u64, dry_run: bool) -> Result<Exit> {
     let request = PruneRequest { before, dry_run };
-    let Pruned { jobs, files } = context
-        .target
-        .local()
-        .once(async |mut client| Ok(client.rpc.prune(request).await?))
-        .await?
-        .into_inner();
+    let prune = async |mut client: Client| Ok(client.rpc.prune(request).await?.into_inner());
+    let Pruned { jobs, files } = context.target.local().once(prune).await?;
     if let Some(cache) = pgduel_source::Cache::existing(&context.target.dir)? {
         let files = BTreeSet::from_iter(files);
         let cleared = cache.clear(|file| files.contains(&file.to_string()), dry_run);
         cleared.context("the jobs are removed, but their files are still in the cache")?;
     }
     let verb = if dry_run { "would be" } else { "have been" };
-    done(
-        context,
-        &format!("{} jobs {verb} removed.", jobs.len()),
-        json!({ "jobs": jobs.iter().map(u64::to_string).collect::<Vec<_>>() }),
-    )
-}
-
-fn done(context: &Context, text: &str, json: serde_json::Value) -> Result<Exit> {
-    match context.format {
-        Format::Text => print(&format!("{text}\n")),
-        Format::Json => print_json(&json),
-    }
+    let ids: Vec<_> = jobs.iter().map(u64::to_string).collect();
+    context.print(&format!("{} jobs {verb} removed.\n", ids.len()), json!({ "jobs": ids }))
 }

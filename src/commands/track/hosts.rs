@@ -4,7 +4,7 @@ use crate::commands::Context;
 use anyhow::{Context as _, Result, ensure};
 use pgduel_model::history::{self, Mark, Revision, Wanted};
 use pgduel_model::job::{LOCAL_AGENT, Selector};
-use pgduel_proto::wire::{AgentStatus, Empty};
+use pgduel_proto::wire::AgentStatus;
 
 /// A selector keeps to the host that it has had before.
 pub(super) async fn find(
@@ -15,7 +15,7 @@ pub(super) async fn find(
     if context.target.credentials.is_none() {
         return Ok(vec![LOCAL_AGENT.into()]);
     }
-    let mut agents = context.target.fleet()?.rpc.agents(Empty {}).await?.into_inner().agents;
+    let mut agents = context.target.agents().await?;
     agents.retain(|agent| agent.state != "offline");
     ensure!(!agents.is_empty(), "no agent is connected");
     if on.is_empty() {

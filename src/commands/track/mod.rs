@@ -102,10 +102,8 @@ pub(super) async fn track(
     lasting_fault.map_or(Ok(()), Err)?;
     // A run that confirms a loss may be killed before it can say so.
     let note = own_file(context, &plan.name, "reported");
-    let reported = std::fs::read(&note)
-        .ok()
-        .and_then(|json| serde_json::from_slice(&json).ok())
-        .unwrap_or_default();
+    let json = std::fs::read(&note).unwrap_or_default();
+    let reported = serde_json::from_slice(&json).unwrap_or_default();
     let has_new_loss =
         fail_if_worse.is_some_and(|threshold| !losses(&marks, threshold).is_subset(&reported));
     std::fs::write(
