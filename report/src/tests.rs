@@ -295,7 +295,11 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     events[3] = Event::Chosen {
         plans: Vec::new(),
         point: 0,
-        choices: vec![Choice::new(slices(0.004), Some(slices(0.064)), "busy")],
+        // As the first release has stored it.
+        choices: vec![Choice {
+            ruling: None,
+            ..Choice::new(slices(0.004), Some(slices(0.064)), "busy")
+        }],
     };
     let readings = vec![Reading { measure: 0, values: vec![1.0, 0.82], plain: Vec::new() }];
     events.extend(vec![

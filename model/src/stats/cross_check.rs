@@ -4,28 +4,21 @@
 use super::series::{Samples, Series};
 use super::{deviation, log_ratios, mean, median, significance::by_student};
 use crate::event::{Choice, Overrule, Round, RoundKind, Ruling};
-use crate::plan::{Metric, PAIRS_FOR_INTERVAL, Pace, Point, Sampling};
+use crate::plan::{Method, Metric, PAIRS_FOR_INTERVAL, Pace, Point, Sampling};
 
 /// So many plain pairs, among so many first rounds, are enough where nothing speaks against turns.
 const FIRST_CHECKS: usize = 4;
 const FIRST_ROUNDS: usize = 8;
 /// Otherwise so many decide.
-const DECIDING_CHECKS: usize = 12;
+const DECIDING_CHECKS: usize = 16;
 /// A smaller bias is of no account, nor is one under a tenth of the change.
 const NOTABLE_BIAS: f64 = 0.01;
-/// Turns cancel noise to below this SD, or to a quarter, unless the arms react differently to the caches.
-const CANCELLED_NOISE: f64 = 0.03;
-
-/// What it takes to speak against turns.
-struct Proof {
-    level: f64,
-    /// In logs.
-    slowdown: f64,
-}
-
-const TO_DOUBT: Proof = Proof { level: 0.1, slowdown: 0.05 };
-/// Giving up turns costs a precise result, so it takes more than the usual.
-const TO_OVERRULE: Proof = Proof { level: 0.01, slowdown: 0.1 };
+/// Plain pairs hint at a bias from this level on.
+const HINT: f64 = 0.1;
+/// Turns cancel noise to about the first of these SDs. Beyond the last, the arms react differently to the caches.
+const NOISE: [f64; 3] = [0.015, 0.02, 0.028];
+/// In logs: what it costs to stop and wake all of an arm's processes.
+const SLOWDOWN_OF_TIMESHARE: f64 = 0.15;
 
 /// How many plain pairs a pending ruling wants after so many main rounds, or `None` for one after each.
 pub(super) fn checks_due(sampling: &Sampling, mains: usize) -> Option<usize> {
@@ -51,11 +44,10 @@ pub fn rule(point: &Point, choices: &mut [Choice], rounds: &[Round]) -> bool {
     if checks > FIRST_CHECKS && !is_final {
         return false;
     }
-    let proof = if is_final { TO_OVERRULE } else { TO_DOUBT };
     let all = Series::all(point, &before, rounds);
     let is_misled = |series: &&Series| {
         checks >= FIRST_CHECKS
-            && point.matches().any(|arms| misleads(series, arms, &proof) == Some(true))
+            && point.matches().any(|arms| misleads(series, arms, is_final) == Some(true))
     };
     // The measures of one step come from one run, and so go together.
     let misled: Vec<_> = all.iter().filter(is_misled).map(|series| series.step).collect();
@@ -76,7 +68,9 @@ pub fn rule(point: &Point, choices: &mut [Choice], rounds: &[Round]) -> bool {
 
 /// On a quiet host, plain pairs contradict a biased ratio. On a noisy one they cannot, but arms that evict
 /// each other from the caches are slower in turns, and their noise does not cancel.
-fn misleads(series: &Series, arms: [usize; 2], proof: &Proof) -> Option<bool> {
+///
+/// Giving up turns costs a precise result, so that takes more than a doubt does.
+fn misleads(series: &Series, arms: [usize; 2], is_final: bool) -> Option<bool> {
     let plain = series.cross_check.as_ref()?;
     let ratios = |samples: &Samples| log_ratios(&samples.by_arm[arms[0]], &samples.by_arm[arms[1]]);
     let (in_turns, slowdowns) =
@@ -84,12 +78,18 @@ fn misleads(series: &Series, arms: [usize; 2], proof: &Proof) -> Option<bool> {
     let mut biases: Vec<_> = slowdowns[1].iter().zip(&slowdowns[0]).map(|(b, a)| b - a).collect();
     let sign = mean(&biases).signum();
     biases.iter_mut().for_each(|bias| *bias *= sign);
-    let is_contradicted = mean(&biases) > NOTABLE_BIAS.max(mean(&in_turns).abs() / 10.0)
-        && by_student(&biases).is_some_and(|p| 2.0 * p < proof.level);
-    let is_slowed = slowdowns.iter().any(|own| median(own) > Some(proof.slowdown));
-    let is_noisy =
-        steady_deviation(in_turns)? > CANCELLED_NOISE.max(deviation(&ratios(plain)?)? / 4.0);
-    Some(is_contradicted || is_slowed && is_noisy)
+    let is_notable = mean(&biases) > NOTABLE_BIAS.max(mean(&in_turns).abs() / 10.0);
+    let is_contradicted =
+        |level| is_notable && by_student(&biases).is_some_and(|p| 2.0 * p < level);
+    let usual =
+        if series.main.pace.method == Method::Timeshare { SLOWDOWN_OF_TIMESHARE } else { 0.0 };
+    let is_slowed = slowdowns.iter().any(|own| median(own) > Some(usual + 0.1));
+    let noise = steady_deviation(in_turns)?;
+    if !is_final {
+        return Some(is_contradicted(HINT) || is_slowed && noise > NOISE[0]);
+    }
+    let is_noisy = noise > NOISE[2] || noise > NOISE[1] && is_contradicted(HINT / 2.0);
+    Some(is_contradicted(0.01) || is_slowed && is_noisy)
 }
 
 /// Without the farthest value, which one hiccup can make.

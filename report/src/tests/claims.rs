@@ -18,7 +18,8 @@ pub(super) fn chosen(
     cross_check: Option<Pace>,
     distrusts_turns: bool,
 ) -> Event {
-    let choice = Choice { distrusts_turns, ..Choice::new(pace, cross_check, "") };
+    // As earlier releases have stored it.
+    let choice = Choice { distrusts_turns, ruling: None, ..Choice::new(pace, cross_check, "") };
     Event::Chosen { point, choices: vec![choice], plans: Vec::new() }
 }
 
@@ -59,9 +60,7 @@ fn fifty_rows_of_identical_arms_seldom_make_a_headline_or_condemn_the_run() {
 
 #[test]
 fn cross_check_that_could_not_have_disagreed_does_not_agree() {
-    for (spread, agrees, outcome) in
-        [(0.001, json!(true), "bias < 0.3%"), (0.1, json!(null), "bias < 35.7%")]
-    {
+    for (spread, agrees, bound) in [(0.001, json!(true), 0.003), (0.1, json!(null), 0.357)] {
         let pair = |number: u8| {
             let cautious = 0.95 + spread * (f64::from(number) - 2.5);
             [
@@ -74,8 +73,9 @@ fn cross_check_that_could_not_have_disagreed_does_not_agree() {
             .into_iter()
             .chain((0..6).flat_map(pair));
         let record = job(1, events);
-        assert_eq!(as_json(&record)["comparisons"][0]["cross_check"]["agrees"], agrees);
-        assert!(Report::of(&record).render(Format::Text).contains(outcome), "{outcome}");
+        let check = &as_json(&record)["comparisons"][0]["cross_check"];
+        assert_eq!(check["agrees"], agrees);
+        assert!((check["bias_bound"].as_f64().unwrap() - bound).abs() < 0.001, "{check}");
     }
 }
 

@@ -53,6 +53,15 @@ fn drift_alone_overrules_at_most_one_row_in_fifty_and_spoils_no_coverage() {
 }
 
 #[test]
+fn turns_that_slow_both_arms_alike_are_kept_though_layouts_add_noise() {
+    let mut host = Host::new(3);
+    let jobs = (0..500).map(|_| host.job(Pairs::AtMost(48), [1.2; 2], [0.02, 0.15]));
+    let overruled = jobs.filter(|job| job.is_overruled).count();
+    println!("{overruled} overruled");
+    assert!(overruled <= 10, "{overruled}");
+}
+
+#[test]
 fn real_bias_is_caught_and_the_fresh_pairs_cover_the_truth() {
     let mut host = Host::new(5);
     // Arms that slow each other down, though the cross-check is noisy; and a bias in the ratio alone.
@@ -102,14 +111,14 @@ fn overrule_keeps_its_evidence_and_is_never_taken_back() {
         let (mut random, mut checks) = (fastrand::Rng::with_seed(3), 0);
         let ratio = |round: &Round| {
             checks += usize::from(is_plain(round));
-            let plain = if checks <= 12 { 0.7 } else { fresh };
+            let plain = if checks <= 16 { 0.7 } else { fresh };
             noise(&mut random, 0.005) * if is_plain(round) { plain } else { 1.1 }
         };
         let (judgement, _) = simulate(sampling(Pairs::AtMost(48)), true, ratio);
         let ratio = |it: &Comparison| ((1.0 + it.change.unwrap().value) * 10.0).round() / 10.0;
         assert_eq!(
             (judgement.is_overruled, ratio(judgement.standing()), checks),
-            (true, fresh, 20)
+            (true, fresh, 24)
         );
         assert_eq!(ratio(judgement.evidence.as_ref().unwrap()), 0.7);
     }
