@@ -151,7 +151,7 @@ pub(crate) fn other_load(lab: &Lab) {
         measured("pgbench", &format!("pgbench = {{ script = '{script}', seconds = 1 }}")),
     ];
     let spec = runs(1, &steps.concat());
-    let run = || lab.run_text(&spec, "--pairs 8 --method timeshare --server-cores 1");
+    let run = || lab.run_text(&spec, "--pairs 12");
     let quiet = run();
     let spin = ["--cpu-list", "1", "sh", "-c", "while :; do :; done"];
     let busy = Busy(Command::new("taskset").args(spin).spawn().unwrap());
@@ -160,6 +160,7 @@ pub(crate) fn other_load(lab: &Lab) {
     for (quiet, loaded) in rows(&quiet).iter().zip(rows(&loaded)) {
         let both = [quiet, loaded].map(as_asked);
         println!("  {}\n    {}\n    {}", quiet["measure"], describe(both[0]), describe(both[1]));
+        println!("    cores {}, then {}: {}", quiet["cores"], loaded["cores"], loaded["verdict"]);
         // As a change of the time, also where the measure is a rate.
         let [quiet, loaded] = both.map(|row| number(row, "change").ln_1p().abs().exp());
         let points = 100.0 * (loaded - quiet);

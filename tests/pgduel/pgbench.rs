@@ -23,6 +23,16 @@ fn sleep_in_one_transaction_of_twenty_moves_p99_and_not_p50_on_any_version() {
 }
 
 #[test]
+fn timed_run_is_lengthened_until_its_percentile_has_transactions_enough() {
+    // At most 200 a second, so that two lie beyond p99.
+    let spec = "[[step]]\nmeasure = 'm'\npgbench = { seconds = 1, latency = [99], script = 'SELECT pg_sleep(0.005)' }";
+    let sandbox = Sandbox::new();
+    let report = sandbox.run(&two_arms(spec), "--pairs 1").exits(0).json();
+    assert_eq!(withheld(&report), ["", ""]);
+    sandbox.pgduel("logs 1").prints("pgbench gets more time");
+}
+
+#[test]
 fn options_reach_pgbench_and_a_timed_runs_counters_are_for_one_transaction() {
     let spec = |args: &str| {
         two_arms(&format!(

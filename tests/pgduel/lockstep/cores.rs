@@ -1,6 +1,6 @@
 //! The cores that the user sets hold wherever something is timed.
 
-use crate::methods::block;
+use crate::methods::{BUSY, block};
 use crate::support::*;
 use crate::timeshare::pgbench;
 
@@ -67,4 +67,19 @@ fn pgbench_has_a_thread_for_each_of_the_clients_cores() {
         run.stop(nix::sys::signal::Signal::SIGINT);
         assert!(line.contains(&format!("--jobs={threads} ")), "{line}");
     }
+}
+
+#[test]
+fn whole_arms_get_no_verdict_on_cores_that_another_program_keeps_busy() {
+    let [_, server] = two_cores();
+    let mut spin = std::process::Command::new("taskset");
+    let spinning =
+        Running::start(spin.args(["--cpu-list", &server, "sh", "-c", "while :; do :; done"]));
+    let (report, _) =
+        noted(&pgbench(&block(BUSY), "clients = 1"), &format!("--server-cores {server} --pairs 1"));
+    spinning.stop(nix::sys::signal::Signal::SIGKILL);
+    assert_eq!(
+        (texts(&report["comparisons"], "method"), withheld(&report)),
+        (vec!["timeshare"], vec!["cores-shared"])
+    );
 }
