@@ -1,6 +1,6 @@
 //! The noise of identical arms, method by method.
 
-use super::{Report, format::text, page::Page};
+use super::Report;
 use pgduel_model::event::{Conditions, Warning};
 use pgduel_model::plan::Method;
 use pgduel_model::{Params, stats};
@@ -84,9 +84,5 @@ impl Calibration {
             }
         }
         calibration
-    }
-
-    pub fn to_text(&self) -> String {
-        text::render(&Page::calibration(self))
     }
 }

@@ -100,7 +100,7 @@ pub fn check_tools(plan: &Plan) -> Result<()> {
         "building PostgreSQL needs programs that are not on PATH: {}. {}{}",
         missing.join(", "),
         host::INSTALL_TOOLS_HINT,
-        if plan.build.system.is_make() { "" } else { " meson" }
+        if missing.iter().any(|it| ["meson", "ninja"].contains(&&**it)) { " meson" } else { "" }
     );
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! From marks to curves. Another spec, machine or compiler starts another curve, and so never shows as a step.
 
-use super::{Mark, Purpose, Revision, Row, Step, steps};
+use super::{Mark, Purpose, Revision, Row};
 use crate::{Digest, Params, describe_params, job::JobId, plan::Better};
 use indexmap::IndexMap;
 use std::collections::HashMap;
@@ -17,7 +17,6 @@ pub struct Curve<'a> {
     pub anchor: &'a Revision,
     /// Oldest first.
     pub readings: Vec<Reading<'a>>,
-    pub steps: Vec<Step<'a>>,
     /// The other jobs of this spec and host.
     pub(super) duels: Vec<&'a Mark>,
 }
@@ -94,7 +93,7 @@ fn of_row<'a>(segment: &[&'a Mark], row: &'a Row, duels: &[&'a Mark]) -> Vec<Cur
     let curve = |(mark, readings): (&'a Mark, Readings<'a>)| {
         let mut readings: Vec<_> = readings.into_values().collect();
         readings.sort_by_key(|reading| (reading.commit().position, reading.mark.job));
-        let mut curve = Curve {
+        Curve {
             series: &mark.series,
             host: &mark.host,
             spec_key: mark.spec_key,
@@ -103,11 +102,8 @@ fn of_row<'a>(segment: &[&'a Mark], row: &'a Row, duels: &[&'a Mark]) -> Vec<Cur
             better: row.better,
             anchor: &mark.commits[0],
             readings,
-            steps: Vec::new(),
             duels: duels.to_vec(),
-        };
-        curve.steps = steps::of(&curve);
-        curve
+        }
     };
     joined.into_iter().map(curve).collect()
 }

@@ -122,18 +122,18 @@ impl<'a> Curve<'a> {
         };
         self.duels.iter().find(tests_it).copied()
     }
-}
 
-/// Oldest first. A candidate that its test has refuted is left out.
-pub(super) fn of<'a>(curve: &Curve<'a>) -> Vec<Step<'a>> {
-    let mut steps = curve.confirmed();
-    for candidate in curve.candidates() {
-        let step = match curve.test_of(&candidate) {
-            Some(test) => curve.left_by(test, &candidate),
-            None => Some(candidate.step),
-        };
-        steps.extend(step.filter(|step| !steps.iter().any(|other| other.overlaps(step))));
+    /// Oldest first. A candidate that its test has refuted is left out.
+    pub fn steps(&self) -> Vec<Step<'a>> {
+        let mut steps = self.confirmed();
+        for candidate in self.candidates() {
+            let step = match self.test_of(&candidate) {
+                Some(test) => self.left_by(test, &candidate),
+                None => Some(candidate.step),
+            };
+            steps.extend(step.filter(|step| !steps.iter().any(|other| other.overlaps(step))));
+        }
+        steps.sort_by_key(|step| step.by.position);
+        steps
     }
-    steps.sort_by_key(|step| step.by.position);
-    steps
 }

@@ -92,7 +92,7 @@ impl World {
         }
         let all = curves(&self.marks);
         all.iter()
-            .flat_map(|curve| &curve.steps)
+            .flat_map(Curve::steps)
             .map(|step| (step.after.position, step.by.position, step.is_confirmed))
             .collect()
     }

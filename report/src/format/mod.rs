@@ -5,7 +5,7 @@ pub mod html;
 mod markdown;
 pub(super) mod text;
 
-use super::{Report, page::Page};
+use super::{Calibration, Report, page::Page};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -26,6 +26,12 @@ impl Format {
             "html" | "htm" => Self::Html,
             _ => return None,
         })
+    }
+}
+
+impl Calibration {
+    pub fn to_text(&self) -> String {
+        text::render(&Page::calibration(self))
     }
 }
 

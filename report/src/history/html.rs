@@ -21,7 +21,7 @@ pub(crate) fn body(curves: &[Curve], jobs_at: Option<&str>) -> Markup {
         @if curves.is_empty() { p.note { "No commit has been measured yet. " code { "pgduel track" } " does that." } }
         @for curve in curves {
             h2 { (title(curve)) }
-            @for step in &curve.steps {
+            @for step in &curve.steps() {
                 p.worse[step.is_confirmed && step.is_loss(curve.better)] .better[step.is_confirmed && !step.is_loss(curve.better)] {
                     (link(step.job, step_text(curve, step)))
                 }

@@ -91,8 +91,9 @@ pub(crate) fn reading_text(reading: &Reading) -> String {
 
 fn to_text(curve: &Curve) -> String {
     let mut text = format!("{}\n{}\n{}", title(curve), subtitle(curve), plot::draw(curve));
-    text.extend(curve.steps.iter().map(|step| format!("* {}\n", step_text(curve, step))));
-    text += if curve.steps.is_empty() { "No step has been found.\n" } else { "" };
+    let steps = curve.steps();
+    text.extend(steps.iter().map(|step| format!("* {}\n", step_text(curve, step))));
+    text += if steps.is_empty() { "No step has been found.\n" } else { "" };
     let failed: Vec<_> = curve.readings.iter().rev().filter(|it| it.change.is_none()).collect();
     text.extend(failed.iter().take(LISTED_COMMITS).map(|it| format!("x {}\n", reading_text(it))));
     if failed.len() > LISTED_COMMITS {
@@ -120,6 +121,6 @@ fn to_json(curve: &Curve) -> Value {
         "name": curve.series, "host": curve.host, "params": curve.params, "measure": curve.measure, "better": curve.better, "anchor": curve.anchor.hash,
     });
     object["commits"] = curve.readings.iter().map(reading).collect();
-    object["steps"] = curve.steps.iter().map(step).collect();
+    object["steps"] = curve.steps().iter().map(step).collect();
     object
 }

@@ -27,13 +27,14 @@ pub(super) fn draw(curve: &Curve) -> String {
         let label = number::percent(most - height * row as f64 + 0.0);
         text += &format!("{label:>7}% |{}\n", dots.collect::<String>().trim_end());
     }
+    let steps = curve.steps();
     let marks = columns.iter().zip(&levels).enumerate().map(|(at, (column, level))| {
         let from = at
             .checked_sub(1)
             .and_then(|before| columns[before].last())
             .map_or(0, |it| it.commit().position + 1);
         let positions = from..=column[column.len() - 1].commit().position;
-        let mut confirmed = curve.steps.iter().filter(|step| step.is_confirmed);
+        let mut confirmed = steps.iter().filter(|step| step.is_confirmed);
         match confirmed.any(|step| positions.contains(&step.by.position)) {
             true => '^',
             false if level.is_none() => 'x',

@@ -2,7 +2,6 @@
 //! everything else. Archives are opened in memory, so no name in them reaches the disk.
 
 mod label;
-mod mail;
 mod quilt;
 mod series;
 mod unpack;

@@ -155,7 +155,7 @@ fn spec_key(plan: &Plan) -> Digest {
 /// The jobs that have confirmed a loss of more than this.
 fn losses(marks: &[Mark], threshold: f64) -> BTreeSet<(JobId, String)> {
     let of_curve = |curve: &Curve| -> Vec<_> {
-        let losses = curve.steps.iter().filter(|step| {
+        let losses = curve.steps().into_iter().filter(|step| {
             step.is_confirmed && step.is_loss(curve.better) && step.change.abs() > threshold
         });
         losses.filter_map(|step| Some((step.job?, curve.measure.to_owned()))).collect()

@@ -1,6 +1,8 @@
 //! Opens folders, archives and compressed files, judged by content, down to their texts.
 
-use super::{Piece, label, mail};
+mod mail;
+
+use super::{Piece, label};
 use crate::{archive, input};
 use anyhow::{Context, Result, ensure};
 use pgduel_model::limits::{self, BUNDLE_BYTES, BUNDLE_DEPTH, BUNDLE_FILES};
@@ -9,7 +11,7 @@ use std::path::Path;
 
 #[derive(Default)]
 pub(crate) struct Unpacker {
-    pub(super) pieces: Vec<Piece>,
+    pieces: Vec<Piece>,
     bytes: u64,
     files: usize,
     depth: usize,
@@ -46,7 +48,7 @@ impl Unpacker {
         Ok(unpacker.pieces)
     }
 
-    pub(super) fn count_file(&mut self) -> Result<()> {
+    fn count_file(&mut self) -> Result<()> {
         self.files += 1;
         ensure!(
             self.files <= BUNDLE_FILES,
@@ -103,12 +105,7 @@ impl Unpacker {
     }
 
     /// `None` stands for what is not a plain file.
-    pub(super) fn member(
-        &mut self,
-        parent: &Piece,
-        name: &str,
-        bytes: Option<Vec<u8>>,
-    ) -> Result<()> {
+    fn member(&mut self, parent: &Piece, name: &str, bytes: Option<Vec<u8>>) -> Result<()> {
         let path = format!("{}/{}", parent.name, limits::clip(name.trim_start_matches("./"), 300));
         match (passed_over(name), bytes) {
             (None, Some(text)) => {
