@@ -19,14 +19,18 @@ pub(crate) const ALL: [(&str, &str); 13] = [
     ("wal-volume", include_str!("../benchmarks/wal-volume.toml")),
 ];
 
-/// Not listed, since it compares nothing of interest.
-pub(crate) const CALIBRATION: (&str, &str) =
-    (crate::cli::CALIBRATION, include_str!("../benchmarks/calibration.toml"));
+pub(crate) const KNOWN_ANSWERS: &str = "known-answers";
+
+/// Not listed, since they compare nothing of interest.
+const OF_CALIBRATE: [(&str, &str); 2] = [
+    (crate::cli::CALIBRATION, include_str!("../benchmarks/calibration.toml")),
+    (KNOWN_ANSWERS, include_str!("../benchmarks/known-answers.toml")),
+];
 
 pub(crate) fn spec(name: &str) -> anyhow::Result<&'static str> {
     let found = ALL
         .iter()
-        .chain([&CALIBRATION])
+        .chain(&OF_CALIBRATE)
         .find(|(builtin, _)| *builtin == name)
         .map(|(_, spec)| *spec);
     found.ok_or_else(|| {

@@ -1,6 +1,7 @@
-//! The noise of identical arms, method by method.
+//! The noise of identical arms and the results of known answers, method by method.
 
 use super::Report;
+use super::comparison::{Change, Comparison};
 use pgduel_model::event::{Conditions, Warning};
 use pgduel_model::plan::Method;
 use pgduel_model::{Params, stats};
@@ -9,12 +10,15 @@ use serde::Serialize;
 /// With 12 pairs, a change of this many SDs is called 4 times in 5. It is (2.201 + 0.876) / sqrt(12)
 /// from the t distribution, over the root of the signed-rank test's efficiency, 0.955.
 const RESOLVED_SDS: f64 = 0.91;
+/// Each step has costs that do not double, such as its round trips.
+const TOLERANCE: f64 = 1.15;
 
 #[derive(Serialize)]
 pub struct Calibration {
     format: u32,
     jobs: Vec<String>,
     pub(super) methods: Vec<Noise>,
+    pub(super) known_answers: Vec<KnownAnswer>,
     pub(super) conditions: Conditions,
     pub(super) warnings: Vec<Warning>,
     pub(super) notes: Vec<Warning>,
@@ -32,12 +36,58 @@ pub(super) struct Noise {
     pub resolves: f64,
 }
 
+#[derive(Serialize)]
+pub(super) struct KnownAnswer {
+    pub measure: String,
+    pub asked: String,
+    pub method: Method,
+    /// These four are changes.
+    pub expected: f64,
+    pub change: Option<f64>,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    /// `None` where the verdict is withheld.
+    pub right: Option<bool>,
+}
+
+impl KnownAnswer {
+    fn of(asked: &str, row: &Comparison) -> Option<Self> {
+        let (measure, ratio) = row.subject.measure.rsplit_once(": ")?;
+        let (ratio, Change { change, low, high, .. }) = (ratio.parse::<f64>().ok()?, &row.change);
+        Some(Self {
+            measure: measure.to_owned(),
+            asked: asked.to_owned(),
+            method: row.subject.pace.method,
+            expected: ratio - 1.0,
+            change: *change,
+            low: *low,
+            high: *high,
+            right: row
+                .withheld
+                .is_none()
+                .then(|| low.zip(*high).is_some_and(|it| allows(it, ratio))),
+        })
+    }
+}
+
+fn allows((low, high): (f64, f64), ratio: f64) -> bool {
+    1.0 + low <= ratio * TOLERANCE && ratio / TOLERANCE <= 1.0 + high
+}
+
 impl Calibration {
-    pub fn of(reports: &[Report]) -> Self {
+    /// `known` has each method that was asked for, with the report of its known answers.
+    pub fn of<'a>(
+        reports: &[Report],
+        known: impl Iterator<Item = (&'a String, &'a Report)>,
+    ) -> Self {
+        let answers = known.flat_map(|(asked, report)| {
+            report.comparisons.iter().filter_map(|row| KnownAnswer::of(asked, row))
+        });
         let mut calibration = Self {
             format: super::FORMAT,
             jobs: Vec::new(),
             methods: Vec::new(),
+            known_answers: answers.collect(),
             conditions: Conditions::default(),
             warnings: Vec::new(),
             notes: Vec::new(),
@@ -84,5 +134,9 @@ impl Calibration {
             }
         }
         calibration
+    }
+
+    pub fn is_right(&self) -> bool {
+        self.known_answers.iter().all(|it| it.right != Some(false))
     }
 }

@@ -1,8 +1,9 @@
-//! `calibrate`: one job of identical arms for each method.
+//! `calibrate`: for each method, one job of identical arms and one with known answers.
 
 use super::run::{exit_code, run_plan};
 use super::{Context, Signals};
-use crate::cli::{HostOptions, JobOptions};
+use crate::builtins::KNOWN_ANSWERS;
+use crate::cli::{Changes, HostOptions, JobOptions};
 use crate::output::{Exit, Format, bad_input, print, print_json};
 use anyhow::Result;
 use pgduel_report::{Calibration, Report};
@@ -20,24 +21,31 @@ pub(super) async fn calibrate(
             "calibrate compares one arm with itself: give at most --base, and no --patch",
         ));
     }
+    let Changes { base, arm, cflags, configure, meson, .. } = options.changes.clone();
+    let base = base.or(arm.into_iter().next().map(|(_, source)| source));
+    let changes = Changes { base, cflags, configure, meson, ..Changes::default() };
+    let known = JobOptions { spec: Some(KNOWN_ANSWERS.into()), changes, ..JobOptions::default() };
     options.changes.control = true;
     let methods = options.changes.method.take().map_or(
         ["alternate", "interleave", "lockstep", "timeshare"].map(String::from).into(),
         |method| vec![method],
     );
-    let mut reports = Vec::new();
-    for method in methods {
-        options.changes.method = Some(method);
-        match run_plan(context, options.clone(), &host, &mut signals).await? {
-            (Some(record), None) if exit_code(&record) == Exit::Done => {
-                reports.push(Report::of(&record))
+    let mut reports = [Vec::new(), Vec::new()];
+    for method in &methods {
+        for (mut job, reports) in [options.clone(), known.clone()].into_iter().zip(&mut reports) {
+            job.changes.method = Some(method.clone());
+            match run_plan(context, job, &host, &mut signals).await? {
+                (Some(record), None) if exit_code(&record) == Exit::Done => {
+                    reports.push(Report::of(&record))
+                }
+                (_, interruption) => return Ok(interruption.unwrap_or(Exit::Failed)),
             }
-            (_, interruption) => return Ok(interruption.unwrap_or(Exit::Failed)),
         }
     }
-    let calibration = Calibration::of(&reports);
+    let calibration = Calibration::of(&reports[0], methods.iter().zip(&reports[1]));
     match context.format {
-        Format::Text => print(&calibration.to_text()),
-        Format::Json => print_json(&serde_json::to_value(calibration)?),
-    }
+        Format::Text => print(&calibration.to_text())?,
+        Format::Json => print_json(&serde_json::to_value(&calibration)?)?,
+    };
+    Ok(if calibration.is_right() { Exit::Done } else { Exit::Failed })
 }

@@ -166,6 +166,27 @@ fn calibrate_gives_the_noise_of_every_method() {
     let noise = &calibration["methods"][0];
     assert!(noise["sd"].as_f64().unwrap() > 0.0 && noise["resolves"].as_f64().unwrap() > 0.0);
     assert!(calibration["conditions"]["other_load"].is_number());
+    let known = calibration["known_answers"].as_array().unwrap();
+    let taken_by = |asked| {
+        known.iter().filter(|it| it["asked"] == asked).map(|it| &it["method"]).collect::<Vec<_>>()
+    };
+    assert_eq!(taken_by("lockstep"), ["lockstep", "alternate", "alternate", "alternate"]);
+    assert_eq!(taken_by("timeshare"), ["timeshare", "alternate", "timeshare", "alternate"]);
+}
+
+#[test]
+fn calibrate_fails_on_a_host_that_gets_a_known_answer_wrong() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!(
+        "mkdir -p odd/bin; ln -s {}/bin/* odd/bin; rm odd/bin/pgbench",
+        installation()
+    ));
+    let report = "echo 'number of transactions actually processed: 40/40'; echo 'tps = 100.0 (without initial connection time)'";
+    sandbox.script("odd/bin/pgbench", report).write("spec.toml", step("SELECT 1", ""));
+    let run =
+        sandbox.pgduel("calibrate spec.toml --base odd --pairs 1 --method alternate").exits(1);
+    let wrong: Vec<_> = run.stdout.lines().filter(|line| line.contains("WRONG")).collect();
+    assert!(matches!(wrong[..], [only] if only.contains("pgbench")), "{}", run.stdout);
 }
 
 #[test]

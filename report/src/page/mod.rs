@@ -1,5 +1,6 @@
 //! The report as headings, paragraphs and tables, which text, Markdown and HTML each draw in their way.
 
+mod calibration;
 mod counts;
 pub(crate) mod failures;
 mod lead;
@@ -17,7 +18,6 @@ pub(crate) mod workload;
 
 use crate::number::short;
 use pgduel_model::Params;
-use std::borrow::Borrow;
 
 pub(super) struct Page {
     pub blocks: Vec<Block>,
@@ -89,13 +89,9 @@ impl Page {
         }
     }
 
-    fn table<'a>(
-        &mut self,
-        headings: &[impl ToString],
-        rows: impl IntoIterator<Item: Borrow<Row<'a>>>,
-    ) {
-        let rows = rows.into_iter().map(|row| row.borrow().clone());
-        let rows: Vec<_> = rows.map(|(params, cells)| (params.clone(), cells)).collect();
+    fn table<'a>(&mut self, headings: &[impl ToString], rows: impl IntoIterator<Item = Row<'a>>) {
+        let rows: Vec<_> =
+            rows.into_iter().map(|(params, cells)| (params.clone(), cells)).collect();
         let is_in_all = |name: &&String| rows.iter().all(|(params, _)| params.contains_key(*name));
         let params = self.params.iter().filter(is_in_all).cloned().collect();
         let headings = headings.iter().map(ToString::to_string).collect();

@@ -4,7 +4,7 @@ use super::{
     Block, Page, failures, legend, overview, plans, profile, provenance, results, suites, summary,
     withheld, workload,
 };
-use crate::{Calibration, Host, Report};
+use crate::{Host, Report};
 use pgduel_model::event::Warning;
 use pgduel_model::job::State;
 
@@ -123,37 +123,6 @@ impl Page {
             self.blocks.extend(items.iter().map(|it| Block::Bullet(it.message.clone())));
         }
         self
-    }
-
-    pub(crate) fn calibration(calibration: &Calibration) -> Self {
-        let mut page = Page::new(calibration.methods.iter().map(|noise| &noise.params));
-        page.blocks.push(Block::Title("Noise of this host, from identical arms".into()));
-        let percent = |fraction: f64| format!("{:.1}%", fraction * 100.0);
-        let rows = calibration.methods.iter().map(|noise| {
-            (
-                &noise.params,
-                vec![
-                    noise.measure.clone(),
-                    noise.method.to_string(),
-                    noise.pairs.to_string(),
-                    percent(noise.sd),
-                    percent(noise.resolves),
-                ],
-            )
-        });
-        page.table(
-            &["<measure", "<method", "pairs", "SD of\na pair", "12 pairs\nresolve"]
-                .map(String::from),
-            &rows.collect::<Vec<_>>(),
-        );
-        page.paragraph(
-            "12 pairs call a change of that size 4 times in 5; 48 pairs call half of it.",
-        );
-        page.paragraph(&format!(
-            "Conditions: {}.",
-            provenance::conditions(&calibration.conditions)
-        ));
-        page.warnings(&calibration.warnings).notes(&calibration.notes)
     }
 }
 

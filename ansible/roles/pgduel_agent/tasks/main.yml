@@ -16,6 +16,10 @@
 - name: Tune the host, or undo that
   ansible.builtin.import_tasks: tuning.yml
 
+- name: Let a new host prove itself
+  ansible.builtin.import_tasks: calibration.yml
+  when: pgduel_calibrate_with | length > 0 and not ansible_check_mode
+
 - name: Run the agent
   ansible.builtin.include_role:
     name: pgduel_service
