@@ -84,9 +84,8 @@ fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
         Some(path) if path.contains(['/', '.']) => pgduel_source::read_text(Path::new(path))?,
         Some(name) => builtins::spec(name)?.to_owned(),
     };
-    let plan =
-        spec::plan(spec.as_deref().unwrap_or("sql"), &text, &overrides(changes, pinner)?, pinner)?;
-    Ok(Plan { is_quick: spec.is_none(), ..plan })
+    let overrides = Overrides { is_quick: spec.is_none(), ..overrides(changes, pinner)? };
+    Ok(spec::plan(spec.as_deref().unwrap_or("sql"), &text, &overrides, pinner)?)
 }
 
 /// No statement is one word with a dot or a slash in it.
@@ -137,6 +136,9 @@ fn overrides(mut changes: Changes, pinner: &mut Pinner) -> Result<Overrides> {
         skips_upkeep: changes.no_analyze,
         answers_may_differ: changes.answers_may_differ,
         pairs: changes.pairs,
+        time: changes.time,
+        repeat: changes.repeat,
+        is_quick: false,
         method: changes.method,
         control: changes.control,
     })

@@ -1,5 +1,5 @@
 //! A job's progress on stderr: bars on a terminal, plain lines in a log.
-//! It draws only when an agent reports, and agents are silent while they time.
+//! It draws when an agent reports, which none does while it times, and otherwise only now and then.
 
 use crate::output::{printable, say};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -8,20 +8,20 @@ use pgduel_proto::wire::JobStatus;
 use std::time::{Duration, Instant};
 
 /// Between two lines about the same stage.
-const LINE_INTERVAL: Duration = Duration::from_secs(15);
+pub(crate) const TICK: Duration = Duration::from_secs(14);
 
 pub(crate) struct Display {
     terminal: Option<MultiProgress>,
     tasks: Vec<Shown>,
 }
 
-#[derive(Default)]
 struct Shown {
     bar: Option<ProgressBar>,
-    stage: String,
-    has_eta: bool,
-    finished: String,
-    at: Option<Instant>,
+    /// As it was last reported, with its host.
+    progress: Progress,
+    since: Instant,
+    stage_since: Instant,
+    has_ended: bool,
 }
 
 impl Display {
@@ -31,21 +31,37 @@ impl Display {
     }
 
     pub(crate) fn show(&mut self, status: &JobStatus) {
-        self.tasks.resize_with(status.tasks.len(), Shown::default);
+        self.tasks.resize_with(status.tasks.len(), Shown::new);
         for (shown, task) in self.tasks.iter_mut().zip(&status.tasks) {
             let mut progress = task.progress();
             let host = if status.local { String::new() } else { format!("{}: ", task.host) };
             progress.stage.insert_str(0, &host);
-            if !progress.finished.is_empty() && progress.finished != shown.finished {
-                shown.finished = progress.finished.clone();
-                let announce = || say(&format!("{host}{}", progress.finished));
+            shown.has_ended = task.has_ended();
+            if progress == shown.progress {
+                continue;
+            }
+            let before = std::mem::replace(&mut shown.progress, progress);
+            let Progress { stage, finished, eta_seconds, .. } = &shown.progress;
+            if !finished.is_empty() && *finished != before.finished {
+                let announce = || say(&format!("{host}{finished}"));
                 self.terminal.as_ref().map_or_else(announce, |terminal| terminal.suspend(announce));
             }
-            match &self.terminal {
-                Some(terminal) => shown.draw(terminal, &progress),
-                None => shown.print(&progress),
+            shown.since = Instant::now();
+            if *stage != before.stage {
+                shown.stage_since = shown.since;
+            }
+            let is_news =
+                *stage != before.stage || eta_seconds.is_some() != before.eta_seconds.is_some();
+            if is_news || self.terminal.is_some() {
+                shown.show(self.terminal.as_ref());
             }
         }
+    }
+
+    /// Shows that time passes, also where a task has said nothing.
+    pub(crate) fn tick(&mut self) {
+        let running = self.tasks.iter_mut().filter(|shown| !shown.has_ended);
+        running.for_each(|shown| shown.show(self.terminal.as_ref()));
     }
 }
 
@@ -59,7 +75,29 @@ impl Drop for Display {
 }
 
 impl Shown {
-    fn draw(&mut self, terminal: &MultiProgress, progress: &Progress) {
+    fn new() -> Self {
+        let since = Instant::now();
+        Self {
+            bar: None,
+            progress: Progress::default(),
+            since,
+            stage_since: since,
+            has_ended: false,
+        }
+    }
+
+    fn show(&mut self, terminal: Option<&MultiProgress>) {
+        let (mut progress, waited) = (self.progress.clone(), self.since.elapsed().as_secs());
+        let estimates =
+            progress.eta_seconds.iter_mut().chain(progress.eta_range.iter_mut().flatten());
+        estimates.for_each(|seconds| *seconds = seconds.saturating_sub(waited));
+        let in_stage = Duration::from_secs(self.stage_since.elapsed().as_secs());
+        if in_stage >= TICK / 2 {
+            progress.stage += &format!(" (for {})", humantime::format_duration(in_stage));
+        }
+        let Some(terminal) = terminal else {
+            return say(format!("{} {}", progress.stage, progress.numbers()).trim_end());
+        };
         let bar = self.bar.get_or_insert_with(|| terminal.add(ProgressBar::no_length()));
         let template =
             if progress.total > 0 { "{wide_msg}\n[{bar:40}] {prefix}" } else { "{wide_msg}" };
@@ -75,15 +113,5 @@ impl Shown {
         bar.set_prefix(progress.numbers());
         bar.set_message(printable(&progress.stage));
         bar.force_draw();
-    }
-
-    fn print(&mut self, progress: &Progress) {
-        let has_eta = progress.eta_seconds.is_some();
-        let is_due = progress.total > 0 && self.at.is_none_or(|at| at.elapsed() >= LINE_INTERVAL);
-        if is_due || (&self.stage, self.has_eta) != (&progress.stage, has_eta) {
-            say(format!("{} {}", progress.stage, progress.numbers()).trim_end());
-            (self.stage, self.has_eta, self.at) =
-                (progress.stage.clone(), has_eta, Some(Instant::now()));
-        }
     }
 }

@@ -69,8 +69,7 @@ impl Journal {
 
     pub(crate) fn record_with(&self, mut event: Event, blame: Option<(Fault, Vec<usize>)>) {
         self.secrets.borrow().hide_in_event(&mut event);
-        let spent =
-            Seconds { total: self.started.get().elapsed().as_secs_f64(), ..self.spent.get() };
+        let spent = Seconds { total: self.seconds(), ..self.spent.get() };
         let (fault, arms) = blame.unzip();
         let entry =
             Entry { fault, arms, ..Entry::new(unix_seconds(SystemTime::now()), spent, event) };
@@ -121,6 +120,11 @@ impl Journal {
             }
         });
         sender
+    }
+
+    /// Since the task began.
+    pub(crate) fn seconds(&self) -> f64 {
+        self.started.get().elapsed().as_secs_f64()
     }
 
     /// Waiting for a lock is queueing, which the total leaves out.

@@ -31,14 +31,16 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         preflight::check_counters(plan, index, &arm.installation.binary.version)?;
     }
 
-    let mut failures = Vec::new();
+    let (mut failures, mut sampling_seconds) = (Vec::new(), 0.0);
     for (place, &index) in pending.iter().enumerate() {
         cancel.check()?;
         let point = &plan.points[index];
         let label = context::label(point, place + 1, pending.len());
         let context = PointContext { task, workspace, journal, arms, index, point, label };
         let later = pending[place + 1..].iter().map(|later| &plan.points[*later]);
-        let taken = task.unless_stopping(take_point(&context, Forecast::new(point, later)))?;
+        let mut forecast = Forecast::new(journal, point, later, sampling_seconds);
+        let taken = task.unless_stopping(take_point(&context, &mut forecast))?;
+        sampling_seconds += forecast.spent();
         let error = taken.as_ref().err().map(journal::message);
         failures.extend(taken.err());
         journal.record(Event::PointEnded { point: index, error });
@@ -48,7 +50,7 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
     failures.into_iter().next().map_or(Ok(()), |first| Err(first.context(count)))
 }
 
-fn take_point(context: &PointContext, forecast: Forecast) -> Result<()> {
+fn take_point(context: &PointContext, forecast: &mut Forecast) -> Result<()> {
     let PointContext { task, journal, index, .. } = *context;
     // A point that has failed may have left some.
     journal.take_doubts();

@@ -6,6 +6,7 @@ mod large;
 mod layouts;
 mod parts;
 mod progress;
+mod short;
 mod suites;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
@@ -17,7 +18,11 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 23] = [
+const PARTS: [(&str, Part); 27] = [
+    ("short", short::identical),
+    ("short-loss", short::more_work),
+    ("short-suite", short::forty_queries),
+    ("large-joins", short::large_joins),
     ("grant", parts::grant),
     ("notice", parts::notice),
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),

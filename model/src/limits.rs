@@ -27,6 +27,8 @@ pub(crate) const NAME_BYTES: usize = 64;
 pub const TITLE_BYTES: usize = 200;
 pub(crate) const PGBENCH_CLIENTS: i64 = 10_000;
 pub(crate) const REPEAT: i64 = 1_000_000;
+/// With those that warm the step.
+pub const AUTO_REPEAT: u64 = 20_000;
 
 /// A size for a message.
 pub fn mib(bytes: u64) -> String {

@@ -45,8 +45,12 @@ impl wire::JobStatus {
     }
 
     pub fn has_ended(&self) -> bool {
-        [State::Queued, State::Running].iter().all(|state| state.to_string() != self.state)
+        is_final(&self.state)
     }
+}
+
+fn is_final(state: &str) -> bool {
+    [State::Queued, State::Running].iter().all(|it| it.to_string() != state)
 }
 
 impl From<wire::from_agent::Message> for wire::FromAgent {
@@ -85,6 +89,10 @@ impl wire::AgentStatus {
 }
 
 impl wire::TaskStatus {
+    pub fn has_ended(&self) -> bool {
+        is_final(&self.state)
+    }
+
     /// What the agent last said, or else the state.
     pub fn progress(&self) -> Progress {
         let reported = serde_json::from_str(&self.progress_json)

@@ -23,6 +23,10 @@ pub(super) struct Subject {
     #[serde(flatten)]
     pub pace: Pace,
     pub method_reason: String,
+    /// The value is the mean for one of so many.
+    pub repeat: u64,
+    #[serde(skip)]
+    pub is_warmed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cores: Option<Cores>,
     pub arm: String,
@@ -308,6 +312,8 @@ impl Rows<'_> {
                 _ => None,
             },
             better: measure.better,
+            repeat: self.series.repeats,
+            is_warmed: self.series.choice.repeat.is_some(),
             method_reason: match pace == self.series.main.pace {
                 true => self.series.choice.reason.clone(),
                 false => "the cross-check overruled short turns".into(),

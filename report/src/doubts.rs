@@ -52,7 +52,9 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
             "{} has CPU times at some sizes and wall times at others, and no exponent between those.",
             curve.measure))),
         report.measures_with(|row| report.state == State::Done && row.change.arm_samples.len() < 6).map(|_| (Concern::FewPairs,
-            "Under 6 pairs there is no 95% interval, and so no verdict.".into())),
+            "Under 6 pairs there is no 95% interval, and so no verdict.".into()))
+            .or(report.measures_with(|row| report.state == State::Done && row.p_value.is_none()).map(|_| (Concern::FewPairs,
+            "The time ran out before there were pairs enough for an interval, and so for a verdict.".into()))),
     ];
     all.into_iter().flatten().map(|(code, message)| code.warning(message)).collect()
 }

@@ -36,6 +36,10 @@ impl Arena<'_> {
             Err(bad_input(format!(
                 "{command} makes its own arms: give no --base, --arm, --patch or --control. --instrument patches every commit."
             )))
+        } else if self.changes.time.is_some() {
+            Err(bad_input(format!(
+                "{command} needs verdicts, however long they take; leave out --time"
+            )))
         } else if self.changes.pairs.is_some_and(|pairs| pairs < 6) {
             Err(bad_input(format!("{command} needs verdicts, and so at least 6 pairs")))
         } else {

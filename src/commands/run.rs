@@ -5,7 +5,7 @@ use crate::cli::{HostOptions, JobOptions};
 use crate::client::Client;
 use crate::output::{Exit, bad_input, say};
 use crate::planning::{self, Hosts};
-use crate::progress::Display;
+use crate::progress::{self, Display};
 use anyhow::Result;
 use pgduel_agent::{Agent, Options};
 use pgduel_coordinator::Role;
@@ -152,10 +152,19 @@ async fn locally(
 pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
     let mut display = Display::new();
     let mut statuses = client.rpc.watch(JobRef::from(job)).await?.into_inner();
-    while let Some(status) = statuses.message().await? {
-        display.show(&status);
-        if status.has_ended() {
-            return Ok(());
+    let mut ticks = tokio::time::interval(progress::TICK);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    ticks.reset();
+    loop {
+        tokio::select! {
+            _ = ticks.tick() => display.tick(),
+            status = statuses.message() => {
+                let Some(status) = status? else { break };
+                display.show(&status);
+                if status.has_ended() {
+                    return Ok(());
+                }
+            }
         }
     }
     Err(tonic::Status::unavailable(format!("the coordinator stopped before job {job} ended"))

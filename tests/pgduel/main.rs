@@ -29,6 +29,7 @@ mod pools;
 mod preflight;
 mod quick_jobs;
 mod repeating;
+mod repeats;
 mod restarts;
 mod routing;
 mod sampling;

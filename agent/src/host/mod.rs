@@ -18,7 +18,7 @@ pub(crate) use macos::*;
 pub(crate) use page_cache::cached_bytes;
 pub(crate) use paths::{has_program, pkg_config_path, search_path};
 pub use pinning::given_cores;
-pub(crate) use pinning::{Pinned, may_pin, quiet_cores, split_cores};
+pub(crate) use pinning::{Pinned, may_pin, one_core, quiet_cores, split_cores};
 
 use pgduel_model::event::Host;
 use std::path::Path;

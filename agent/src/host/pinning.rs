@@ -35,6 +35,11 @@ pub(crate) fn split_cores(among: Option<CoreList>) -> Option<Cores> {
     here().map(|here| Topology { allowed: among.unwrap_or(here.allowed), ..here }.split())
 }
 
+/// For a backend and its client together.
+pub(crate) fn one_core() -> Option<Cores> {
+    here()?.one_each(None).map(|it| Cores { client: it.server.clone(), ..it })
+}
+
 /// Those on which no other program is busy, and those on which one is. Call it while pgduel itself is idle.
 pub(crate) fn quiet_cores() -> [CoreList; 2] {
     let cores = allowed_cores().unwrap_or_default().0.into_iter();

@@ -8,7 +8,7 @@ mod retake;
 mod round;
 mod suspension;
 
-pub(crate) use habits::Habits;
+pub(crate) use habits::{Habits, REPEATS_FOR_A_WARMING};
 pub(crate) use legs::Leg;
 pub(crate) use plans::plan;
 pub(crate) use retake::{Retake, Tried};
@@ -21,8 +21,8 @@ use crate::{
 };
 use anyhow::Result;
 use pgduel_model::event::{FailedIn, InForce};
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 /// Reading this much from a disk costs a backend about 1% of a second.
 pub(crate) const NOTABLE_READS_A_SECOND: f64 = 10e6;
@@ -39,8 +39,8 @@ pub(crate) struct Bench<'a> {
     pub in_force: Vec<Option<InForce>>,
     /// The seconds that each reset took, for one arm.
     pub resets: Vec<f64>,
-    /// By step: the first rows that are expected to stay the same, and the arm that gave them.
-    rows: BTreeMap<usize, (usize, Rows)>,
+    /// By step and its first and last repeat: the first rows that are expected to stay the same, and their arm.
+    rows: BTreeMap<(usize, [u64; 2]), (usize, Rows)>,
     /// By step: how many times as long pgbench must run, for its percentiles.
     stretches: BTreeMap<usize, u64>,
     /// By measure.
@@ -130,15 +130,28 @@ impl<'a> Bench<'a> {
         Ok(())
     }
 
-    /// A whole step, undisturbed.
-    pub(crate) fn run(&mut self, arm: &mut Arm, step: usize) -> Result<()> {
-        let means = Run::begin(arm, step, 1..=arm.steps[step].repeat)?.complete(arm)?;
+    /// As much of a step as later ones may depend on, undisturbed.
+    pub(crate) fn run(&mut self, habits: &Habits, arm: &mut Arm, step: usize) -> Result<()> {
+        let (habit, own) = (&habits.steps[step], &arm.steps[step]);
+        let last = if habit.is_quiet { own.repeat } else { *habit.repeats(own).end() };
+        self.repeat(arm, step, 1..=last)
+    }
+
+    pub(crate) fn repeat(
+        &mut self,
+        arm: &mut Arm,
+        step: usize,
+        repeats: RangeInclusive<u64>,
+    ) -> Result<()> {
+        let means = Run::begin(arm, step, repeats)?.complete(arm)?;
         self.check_rows(arm, step, &means)
     }
 
     pub(crate) fn check_rows(&mut self, arm: &mut Arm, step: usize, means: &Means) -> Result<()> {
-        let (first_arm, first) =
-            self.rows.entry(step).or_insert_with(|| (arm.index, means.rows.clone()));
+        let (first_arm, first) = self
+            .rows
+            .entry((step, [means.first, means.first + means.repeats - 1]))
+            .or_insert_with(|| (arm.index, means.rows.clone()));
         let name = &self.context.arms[*first_arm].name;
         arm.at(step, |_| means.rows.check_against(first, name)).map_err(|mut error| {
             // The baseline is right by definition, whichever ran first.
@@ -150,14 +163,12 @@ impl<'a> Bench<'a> {
         })
     }
 
-    /// In a quick job, spares a step the first use of its backend's caches.
+    /// Spares a step the first use of its backend's caches, unless a spec's author may want that.
     pub(crate) fn warm(&self, habits: &Habits, arm: &mut Arm, step: usize) -> Result<()> {
-        if !self.context.task.plan.is_quick {
-            Ok(())
-        } else if habits.steps[step].is_repeatable {
-            Run::begin(arm, step, 1..=arm.steps[step].repeat)?.complete(arm).map(drop)
-        } else {
-            plans::only_plan(arm, step)
+        match habits.steps[step].repeats(&arm.steps[step]).start() - 1 {
+            0 if self.context.task.plan.is_quick => plans::only_plan(arm, step),
+            0 => Ok(()),
+            last => Run::begin(arm, step, 1..=last)?.complete(arm).map(drop),
         }
     }
 

@@ -127,7 +127,11 @@ impl<'a> Bench<'a> {
             let Some((measure, pace)) = pace_of(measure) else {
                 let is_inert = order.habits.steps[step].is_inert;
                 arms.iter_mut().try_for_each(|arm| {
-                    if is_inert { plans::only_plan(arm, step) } else { self.run(arm, step) }
+                    if is_inert {
+                        plans::only_plan(arm, step)
+                    } else {
+                        self.run(order.habits, arm, step)
+                    }
                 })?;
                 continue;
             };
@@ -139,7 +143,7 @@ impl<'a> Bench<'a> {
             let stretch = self.stretches.entry(step).or_insert(1);
             let terms = Terms {
                 pace,
-                repeats: 1..=arms[0].steps[step].repeat,
+                repeats: order.habits.steps[step].repeats(&arms[0].steps[step]),
                 stretch: *stretch,
                 cores: order.choices[measure].cores.as_ref(),
                 shares: &self.shares[measure],

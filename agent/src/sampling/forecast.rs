@@ -1,17 +1,25 @@
-//! How long a task has yet to run, going by what this point has taken.
+//! What a point has taken so far, and so how long the task has yet to run. Waiting for the machine does not count.
 
-use pgduel_model::event::{Choice, Progress, Round, RoundKind};
-use pgduel_model::plan::{Metric, Point};
+use super::allowance::Allowance;
+use crate::journal::Journal;
+use pgduel_model::event::{Choice, Progress, Round};
+use pgduel_model::plan::{Measure, Metric, Point};
 use pgduel_model::stats;
-use std::time::Instant;
+
+/// The mean of so many is taken for the next round's length. It has both kinds of a cross-check.
+const RECENT_ROUNDS: usize = 3;
 
 pub(crate) struct Forecast<'a> {
+    journal: &'a Journal,
     point: &'a Point,
     /// The size of each later point, as a multiple of this one's.
     later: Vec<f64>,
-    started: Instant,
-    /// With the number of rounds that were kept from an earlier attempt.
-    sampling_since: Option<(Instant, usize)>,
+    /// Of the job's `time`, when the point began.
+    time_left: Option<f64>,
+    /// By the task's clock: when the point began, and its trial.
+    starts: [f64; 2],
+    /// The seconds of each that this attempt has taken.
+    rounds: Vec<f64>,
 }
 
 /// What this point has taken, in seconds.
@@ -24,7 +32,7 @@ struct Costs {
 }
 
 impl Costs {
-    /// The least and the most, for the likely numbers of rounds.
+    /// The least and the most, for the likely numbers of further rounds.
     fn left(&self, done: usize, [fewest, most]: [usize; 2], later: &[f64]) -> [f64; 2] {
         [(fewest, 0.0), (most, 0.5)].map(|(rounds, exponent)| {
             let growth: f64 = later
@@ -33,59 +41,100 @@ impl Costs {
                     self.timed_share * size + (1.0 - self.timed_share) * size.powf(exponent)
                 })
                 .sum();
-            self.round * rounds.saturating_sub(done) as f64
-                + growth * (self.preparation + self.round * rounds as f64)
+            self.round * rounds as f64
+                + growth * (self.preparation + self.round * (done + rounds) as f64)
         })
     }
 }
 
 impl<'a> Forecast<'a> {
-    pub(crate) fn new(point: &'a Point, later: impl Iterator<Item = &'a Point>) -> Self {
+    /// Earlier points have sampled for `spent` seconds.
+    pub(crate) fn new(
+        journal: &'a Journal,
+        point: &'a Point,
+        later: impl Iterator<Item = &'a Point>,
+        spent: f64,
+    ) -> Self {
         let size = |point: &Point| point.size().max(1) as f64;
         Self {
+            journal,
             point,
             later: later.map(|later| size(later) / size(point)).collect(),
-            started: Instant::now(),
-            sampling_since: None,
+            time_left: point.sampling.time_seconds.map(|time| time - spent),
+            starts: [journal.seconds(), f64::INFINITY],
+            rounds: Vec::new(),
         }
     }
 
+    /// Gives the point's share of the job's `time`. What it leaves goes to the later ones.
+    pub(super) fn begin_trial(&mut self) -> Option<f64> {
+        self.starts[1] = self.journal.seconds();
+        self.time_left.map(|left| left / (1 + self.later.len()) as f64)
+    }
+
+    /// On the trial and the rounds.
+    pub(crate) fn spent(&self) -> f64 {
+        (self.journal.seconds() - self.starts[1]).max(0.0)
+    }
+
+    /// That, and the length of a round.
+    pub(super) fn pace(&self) -> [f64; 2] {
+        let recent = &self.rounds[self.rounds.len().saturating_sub(RECENT_ROUNDS)..];
+        [self.spent(), recent.iter().sum::<f64>() / recent.len().max(1) as f64]
+    }
+
+    pub(super) fn timing<T>(&mut self, round: impl FnOnce() -> T) -> T {
+        let (start, outcome) = (self.journal.seconds(), round());
+        self.rounds.push(self.journal.seconds() - start);
+        outcome
+    }
+
     pub(super) fn progress(
-        &mut self,
+        &self,
         label: &str,
         choices: &[Choice],
         rounds: &[Round],
+        allowance: Allowance,
     ) -> Progress {
-        let done = rounds.iter().filter(|round| round.kind == RoundKind::Main).count();
-        let (since, kept) = *self.sampling_since.get_or_insert((Instant::now(), done));
-        let left = (done > kept).then(|| {
-            let round = since.elapsed().as_secs_f64() / (done - kept) as f64;
-            let timed_share = (self.timed_seconds(rounds) / done as f64 / round).min(1.0);
-            let costs =
-                Costs { preparation: (since - self.started).as_secs_f64(), round, timed_share };
-            costs.left(done, stats::likely_rounds(self.point, choices, rounds), &self.later)
+        let [spent, round] = self.pace();
+        let further =
+            stats::rounds_left(self.point, choices, rounds, allowance.spare(spent) / round);
+        let left = (round > 0.0).then(|| {
+            let costs = Costs {
+                preparation: self.journal.seconds()
+                    - self.starts[0]
+                    - self.rounds.iter().sum::<f64>(),
+                round,
+                timed_share: (self.timed_seconds(choices, rounds) / rounds.len() as f64 / round)
+                    .min(1.0),
+            };
+            let fixtures = (self.starts[1] - self.starts[0]) * self.later.iter().sum::<f64>();
+            let most = self.time_left.map_or(f64::MAX, |left| left - spent + fixtures);
+            costs.left(rounds.len(), further, &self.later).map(|it| it.min(most).max(0.0))
         });
         Progress {
             stage: format!("{label}: sampling"),
-            done: done as u64,
-            total: self.point.sampling.pairs.most() as u64,
+            done: rounds.len() as u64,
+            total: (rounds.len() + further[1].max(1)) as u64,
             eta_seconds: left.map(|[least, most]| (least * most).sqrt() as u64),
             eta_range: left.map(|range| range.map(|seconds| seconds as u64)),
             ..Progress::default()
         }
     }
 
-    fn timed_seconds(&self, rounds: &[Round]) -> f64 {
+    /// A count that the trial has chosen makes up for any size.
+    fn timed_seconds(&self, choices: &[Choice], rounds: &[Round]) -> f64 {
         let steps = &self.point.workloads[0].steps;
-        let repeats: Vec<_> = self
-            .point
-            .measures_by_step()
-            .map(|(step, it)| if it.metric == Metric::Time { steps[step].repeat } else { 0 })
-            .collect();
+        let repeats = |((step, measure), choice): ((usize, &Measure), &Choice)| {
+            if measure.metric == Metric::Time && choice.repeat.is_none() {
+                steps[step].repeat
+            } else {
+                0
+            }
+        };
+        let repeats: Vec<_> = self.point.measures_by_step().zip(choices).map(repeats).collect();
         let readings = rounds.iter().flat_map(|round| &round.readings);
-        readings
-            .map(|reading| repeats[reading.measure] as f64 * reading.values.iter().sum::<f64>())
-            .sum()
+        readings.map(|it| repeats[it.measure] as f64 * it.values.iter().sum::<f64>()).sum()
     }
 }
 
@@ -94,7 +143,7 @@ mod tests {
     #[test]
     fn fixed_costs_of_a_small_point_are_not_multiplied_by_the_size() {
         let small = super::Costs { preparation: 2.0, round: 1.0, timed_share: 0.001 };
-        assert_eq!(small.left(3, [8, 16], &[]), [5.0, 13.0]);
-        assert_eq!(small.left(3, [8, 8], &[1000.0]).map(f64::round), [25.0, 331.0]);
+        assert_eq!(small.left(3, [5, 13], &[]), [5.0, 13.0]);
+        assert_eq!(small.left(3, [5, 5], &[1000.0]).map(f64::round), [25.0, 331.0]);
     }
 }

@@ -17,7 +17,7 @@ pub(super) fn rounds(
     let binaries: Vec<_> = arms.iter().map(|arm| arm.installation.binary.clone()).collect();
     let content = |made: &Fixture| (made.arms.clone(), made.pg_class_pages, made.live_rows);
     let method =
-        |choice: &Choice| (choice.pace.method, choice.cores.clone(), choice.failure.is_some());
+        |it: &Choice| (it.pace.method, it.cores.clone(), it.repeat.is_some(), it.failure.is_some());
     let change = if fingerprints(&binaries) != task.resume.fingerprints {
         "a server"
     } else if !earlier.fixtures.iter().map(content).eq(fixtures.facts.made.iter().map(content)) {
@@ -43,7 +43,7 @@ fn count_in_schedule(context: &PointContext, earlier: &Unfinished) -> usize {
     let is_due = |(count, round): &(usize, &Round)| {
         let before = &earlier.rounds[..*count];
         stats::rule(point, &mut choices, before);
-        let due = stats::next_round(point, &choices, before)
+        let due = stats::next_round(point, &choices, before, true)
             .map(|it| it.round(point, context.task.seed, context.index));
         due.is_some_and(|due| (due.kind, &due.order) == (round.kind, &round.order))
     };

@@ -1,5 +1,6 @@
 //! Takes a point's pairs: a trial chooses each measure's method, then rounds run until the verdicts are settled.
 
+mod allowance;
 mod elbow_room;
 mod forecast;
 mod kept;
@@ -11,6 +12,7 @@ pub(crate) use forecast::Forecast;
 use crate::machine::{MachineLock, Use};
 use crate::pass::{Bench, Habits, Order, Retake};
 use crate::{context::PointContext, fixture::Fixtures, host, journal::Journal, trial};
+use allowance::Allowance;
 use anyhow::{Result, ensure};
 use pgduel_model::event::{Choice, Event, Round, Warning};
 use pgduel_model::plan::{Metric, Pace};
@@ -31,9 +33,10 @@ struct Sampling<'a> {
 pub(crate) fn take_pairs(
     context: &PointContext,
     fixtures: &Fixtures,
-    mut forecast: Forecast,
+    forecast: &mut Forecast,
 ) -> Result<()> {
     let PointContext { journal, point, index, task, .. } = *context;
+    let mut allowance = Allowance::new(forecast.begin_trial());
     let cautions =
         point.measures().filter_map(|it| caution(&it.metric, host::COUNTS_SHARED_AS_PRIVATE));
     cautions.for_each(|warning| journal.warn(warning));
@@ -50,24 +53,24 @@ pub(crate) fn take_pairs(
         Sampling { bench, habits, choices, rounds: Vec::new(), layout, watch, has_values };
     sampling.mark_failures();
     let mut kept = kept::rounds(context, fixtures, &mut sampling.choices).into_iter();
+    for ((step, _), choice) in point.measures_by_step().zip(&sampling.choices) {
+        sampling.habits.steps[step].auto = choice.repeat;
+    }
     sampling.mark_doubts();
     let record = |choices: &[Choice], plans| {
         journal.record(Event::Chosen { point: index, choices: choices.to_vec(), plans })
     };
     record(&sampling.choices, plans);
 
-    while let Some(due) = stats::next_round(point, &sampling.choices, &sampling.rounds) {
-        let recorded = sampling.choices.clone();
-        let round = match kept.next() {
-            Some(earlier) => earlier,
-            None => {
-                journal.show(forecast.progress(
-                    &context.label,
-                    &sampling.choices,
-                    &sampling.rounds,
-                ));
-                sampling.take(&due, due.round(point, task.seed, index))?
-            }
+    loop {
+        let (recorded, rounds) = (sampling.choices.clone(), &sampling.rounds);
+        let round = if let Some(earlier) = kept.next() {
+            earlier
+        } else if let Some(due) = allowance.next_round(point, &recorded, rounds, forecast.pace()) {
+            journal.show(forecast.progress(&context.label, &recorded, rounds, allowance));
+            forecast.timing(|| sampling.take(&due, due.round(point, task.seed, index)))?
+        } else {
+            break;
         };
         // A round must never be on record without its doubts, nor a ruling without its round.
         if sampling.choices != recorded {

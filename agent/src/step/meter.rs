@@ -17,6 +17,7 @@ pub(super) struct Meter<'a> {
     gauges: Vec<(&'a Measure, Vec<f64>)>,
     notice: Option<Regex>,
     memory: Option<PeakMemory>,
+    first: u64,
     repeats: u64,
     transactions: u64,
     rows: Rows,
@@ -26,6 +27,8 @@ pub(super) struct Meter<'a> {
 pub(crate) struct Means {
     /// Of one repeat: for its measure, and then for each extra. `None` where there is no value.
     pub values: Vec<Option<f64>>,
+    /// The number of the first repeat.
+    pub first: u64,
     pub repeats: u64,
     /// pgbench's, in all.
     pub transactions: u64,
@@ -34,7 +37,7 @@ pub(crate) struct Means {
 }
 
 impl<'a> Meter<'a> {
-    pub(super) fn new(step: &'a Step) -> Result<Self> {
+    pub(super) fn new(step: &'a Step, first: u64) -> Result<Self> {
         Ok(Self {
             step,
             gauges: step.measures().map(|measure| (measure, Vec::new())).collect(),
@@ -44,6 +47,7 @@ impl<'a> Meter<'a> {
                 None
             },
             memory: None,
+            first,
             repeats: 0,
             transactions: 0,
             rows: Rows::default(),
@@ -131,10 +135,10 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn means(self) -> Result<Means> {
-        let Self { gauges, repeats, transactions, rows, .. } = self;
+        let Self { gauges, first, repeats, transactions, rows, .. } = self;
         let values =
             gauges.iter().map(|(_, values)| mean(values, repeats)).collect::<Result<_>>()?;
-        Ok(Means { values, repeats, transactions, rows })
+        Ok(Means { values, first, repeats, transactions, rows })
     }
 }
 

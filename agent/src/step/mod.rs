@@ -56,7 +56,7 @@ impl<'a> Run<'a> {
         repeats: RangeInclusive<u64>,
     ) -> Result<Self> {
         let step = &arm.steps[index];
-        let (meter, cold_since) = (Meter::new(step)?, arm.prepare(index)?);
+        let (meter, cold_since) = (Meter::new(step, *repeats.start())?, arm.prepare(index)?);
         Ok(Self {
             index,
             step,

@@ -26,13 +26,10 @@ pub(super) fn has_answer(statement: &str) -> bool {
 }
 
 pub(super) fn is_compared(context: &PointContext, step: &Step) -> bool {
-    let is_time = |metric: &Metric| {
-        *metric == Metric::Time || matches!(metric, Metric::Explain(_)) && !metric.is_count()
-    };
     context.arms.len() > 1
         && !context.task.plan.answers_may_differ
         && !matches!(step.expect, Some(Expect::Same | Expect::Different))
-        && step.metric().is_some_and(is_time)
+        && step.metric().is_some_and(Metric::is_duration)
         && step.statements().iter().any(|it| has_answer(it))
 }
 

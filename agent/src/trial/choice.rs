@@ -13,8 +13,6 @@ const TIMESHARE_FROM: f64 = 0.05;
 const DO_NOT_FIT: &str = "the servers of all arms do not fit in memory together";
 const SERVERS_CLOCK: &str =
     "its value comes from the server, whose clocks go on while it is stopped";
-/// With shorter statements, the round trips that CPU time leaves out would matter.
-const LOCKSTEP_STATEMENT_FROM: f64 = 0.005;
 
 /// What bears on the choice for every measure of a point.
 pub(super) struct Situation<'a> {
@@ -66,8 +64,7 @@ fn suits_timeshare(step: &Step) -> bool {
 pub(super) fn may_timeshare(step: &Step, seen: &[Seen], situation: &Situation) -> bool {
     let backends = || seen.iter().filter_map(|arm| arm.backend);
     let lacks_lockstep = !situation.can_stop_backends
-        && backends()
-            .all(|it| it.escape().is_none() && it.wall / step.repeat as f64 >= TIMESHARE_FROM);
+        && backends().all(|it| it.escape().is_none() && it.one_repeat() >= TIMESHARE_FROM);
     let is_wanted = match situation.sampling.method {
         None => step.has_client() || lacks_lockstep || backends().any(|it| it.has_helpers()),
         Some(asked) => asked == Method::Timeshare,
@@ -118,22 +115,18 @@ fn for_one_backend(
     situation: &Situation,
 ) -> (Choice, Option<&'static str>) {
     let metric = step.metric();
-    let shortest = |length: &dyn Fn(&Observation) -> f64| {
-        arms.iter().map(length).fold(f64::INFINITY, f64::min)
-    };
-    let one_repeat = shortest(&|arm| arm.wall / step.repeat as f64);
+    let one_repeat = arms.iter().map(Observation::one_repeat).fold(f64::INFINITY, f64::min);
+    let length = one_repeat * step.repeat as f64;
     let asked = situation.sampling.method;
 
     let against_turns = (!situation.fits_in_memory).then_some(DO_NOT_FIT);
     let escape = arms.iter().find_map(Observation::escape);
     let against_lockstep = escape.or(match metric {
         _ if !situation.can_stop_backends => Some("turns need Linux's scheduler statistics"),
-        Some(Metric::Time)
-            if shortest(&|arm| arm.wall / arm.statements as f64) < LOCKSTEP_STATEMENT_FROM =>
-        {
+        Some(Metric::Time) if arms.iter().any(Observation::has_short_statements) => {
             Some("its statements are short")
         }
-        Some(Metric::Time) if asked.is_none() && one_repeat < LOCKSTEP_FROM => {
+        Some(Metric::Time) if asked.is_none() && length < LOCKSTEP_FROM => {
             Some("it takes under 30 ms")
         }
         Some(Metric::Time) => None,
@@ -145,12 +138,12 @@ fn for_one_backend(
     let against_interleave = escape.or(spans_steps
         .then_some("without `repeat`, its value may span steps, and so another arm's turn"));
 
-    let lockstep = |reason| paces::lockstep(situation.sampling.slice_seconds, one_repeat, reason);
+    let lockstep = |reason| paces::lockstep(situation.sampling.slice_seconds, length, reason);
     let interleave = |reason| {
         paces::interleave(situation.sampling.slice_seconds, one_repeat, step.repeat, reason)
     };
-    let pacer = |reason| paces::pacer(situation.sampling.slice_seconds, one_repeat, reason);
-    let is_worth_pacing = one_repeat * step.repeat as f64 >= PACER_FROM;
+    let pacer = |reason| paces::pacer(situation.sampling.slice_seconds, length, reason);
+    let is_worth_pacing = length >= PACER_FROM;
     match (asked, against_lockstep, against_turns.or(against_interleave)) {
         (Some(Method::Alternate), ..) => (alternate("as asked"), None),
         (Some(Method::Interleave), _, objection) => (interleave("as asked"), objection),
@@ -182,6 +175,7 @@ mod tests {
         queued: 0.0,
         helpers: 0.0,
         statements: 1,
+        repeats: 1,
         sleeps: Some(0),
     };
 
@@ -196,6 +190,7 @@ mod tests {
             number: 1,
             action: Action::Sql(Vec::new()),
             connection: None,
+            auto: None,
             repeat: seen.statements,
             measure: Some(measure),
             extras: Vec::new(),
@@ -207,6 +202,7 @@ mod tests {
             margin: 0.02,
             method: asked,
             timeout_seconds: 1.0,
+            time_seconds: None,
             slice_seconds: None,
             layouts: None,
             gate: None,
@@ -219,7 +215,8 @@ mod tests {
             fits_in_memory: true,
         };
         adjust(&mut situation);
-        let arms = [Observation { statements: seen.statements, ..BUSY }, seen].map(|it| {
+        let arms = [BUSY, seen].map(|it| {
+            let it = Observation { statements: seen.statements, repeats: seen.statements, ..it };
             let waits = (100.0 * (it.idle_share() - it.helpers / it.wall)) as usize;
             let whole = Glimpses { seconds: it.wall, count: 100, waits, ..Glimpses::default() };
             Seen { backend: Some(it), whole: Some(whole) }
@@ -241,6 +238,8 @@ mod tests {
             (Observation { cpu: 0.55, helpers: 0.05, sleeps: Some(90), ..BUSY }, Timeshare),
             (Observation { cpu: 0.2, helpers: 0.15, sleeps: Some(90), ..BUSY }, Alternate),
             (Observation { wall: 0.02, cpu: 0.02, ..BUSY }, Interleave),
+            // Slices run across repeats.
+            (Observation { statements: 100, ..BUSY }, Lockstep),
             (Observation { cpu: 0.3, statements: 5000, ..BUSY }, Interleave),
         ] {
             assert_eq!(chosen(seen, Metric::Time, None, |_| ()).0.pace.method, method, "{seen:?}");

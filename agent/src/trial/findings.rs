@@ -8,8 +8,6 @@ use std::{collections::BTreeSet, time::Duration};
 
 /// For all of a point's plans, which travel in one message.
 const PLAN_BYTES: usize = 1_500_000;
-/// A longer statement hardly feels the part of a cold backend that planning it leaves.
-const SHORT: Duration = Duration::from_millis(50);
 
 /// What one look at one arm is for. Each set holds steps.
 #[derive(Clone, Default)]
@@ -45,6 +43,8 @@ pub(super) struct Visit {
     /// From each look that asked for one.
     pub answers: Vec<Answer>,
     pub time: Duration,
+    /// Of one repeat, where the step has been repeated to find that out.
+    pub warm_seconds: Option<f64>,
     /// It changes neither the data nor the session.
     pub is_quiet: bool,
     /// Nor even the buffers.
@@ -90,7 +90,7 @@ impl Findings {
         habit.times[arm] = Some(visit.time);
         visits[arm] = visit;
         habit.is_inert = visits.iter().all(|it| it.is_inert);
-        habit.is_repeatable = visits.iter().all(|it| it.is_quiet && it.time < SHORT);
+        habit.is_quiet = visits.iter().all(|it| it.is_quiet);
     }
 
     pub(super) fn add_later(&mut self, arm: usize, step: usize, visit: Visit) {

@@ -2,17 +2,17 @@
 
 use super::findings::{Brief, Findings, Visit};
 use super::observation::{Seen, Stopwatch};
-use super::{answers, glimpse::Glimpser, luck};
+use super::{answers, glimpse::Glimpser, luck, repeats};
 use crate::arm::Arm;
 use crate::pass::{self, Bench, Habits, Leg, Lineup};
 use crate::postgres::{Answer, Queries, Session, SqlError};
 use crate::step::{CHECK_EVERY, Reached, Run};
-use crate::{fault::Place, host};
+use crate::{context::PointContext, fault::Place, host};
 use anyhow::{Context, Result};
 use pgduel_model::plan::{Metric, Step};
 use pgduel_model::sql;
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::{ops::RangeInclusive, time::Instant};
 
 /// It changes with any write that has been committed, and with what a session keeps.
 const STATE_SQL: &str = "SELECT concat_ws(' ', pg_catalog.txid_snapshot_xmax(pg_catalog.txid_current_snapshot()), current_user, \
@@ -66,6 +66,8 @@ impl Look<'_> {
         let Some((last, leg)) = bench.legs(habits).into_iter().find_map(last_due) else {
             return Ok(false);
         };
+        let PointContext { journal, label, arms, .. } = bench.context;
+        journal.stage(format!("{label}: trial of {}", arms[self.arm].name));
         // What the arm takes in all shows only at the end.
         let is_whole = self.brief.is_first && !self.brief.watched.is_empty();
         let leg = &leg[..if is_whole { leg.len() } else { last + 1 }];
@@ -105,7 +107,7 @@ impl Look<'_> {
             let step = &arm.steps[index];
             if !self.is_due((index, measure)) {
                 if !self.findings.of(self.arm, index).is_inert {
-                    bench.run(arm, index)?;
+                    bench.run(habits, arm, index)?;
                 }
                 continue;
             }
@@ -141,16 +143,20 @@ impl Look<'_> {
     ) -> Result<bool> {
         let (step, mut visit) = (&arm.steps[index], Visit::default());
         if !self.brief.is_first {
-            bench.warm(habits, arm, index)?;
-            self.run(bench, arm, index, &mut visit)?;
+            let habit = &habits.steps[index];
+            if habit.auto.is_none() {
+                bench.warm(habits, arm, index)?;
+            }
+            run(self.brief, bench, arm, (index, 1..=step.repeat), &mut visit)?;
+            let last = habit.auto.map(|_| *habit.repeats(step).end());
+            self.gauge(bench, arm, index, last, &mut visit)?;
             self.visited.insert(index);
             self.findings.add_later(self.arm, index, visit);
             return Ok(true);
         }
         let first = step.statements();
         let only_reads = first.iter().all(|it| sql::only_reads(it));
-        let may_be_quiet =
-            !step.has_client() && (step.is_member() || bench.context.task.plan.is_quick);
+        let may_be_quiet = step.is_member() || step.auto.is_some();
         let state = |arm: &mut Arm| if may_be_quiet { arm.on(index, state) } else { Ok(None) };
         let before = state(arm)?;
         let is_outside = before.as_ref().is_some_and(|(_, is_in_transaction)| !is_in_transaction);
@@ -168,7 +174,7 @@ impl Look<'_> {
             // The timeout is for one run.
             arm.allow_again();
         }
-        self.run(bench, arm, index, &mut visit)?;
+        run(self.brief, bench, arm, (index, 1..=step.repeat), &mut visit)?;
         // Within a transaction, a write shows only at its end.
         let traceable = Vec::from_iter(TRACEABLE.split(' '));
         let is_traceable = if is_outside {
@@ -178,78 +184,106 @@ impl Look<'_> {
         };
         let sets_unlisted = step.settings_changed().iter().any(|name| name.contains('.'));
         let is_quiet = is_traceable && !sets_unlisted && before.is_some() && state(arm)? == before;
+        visit = Visit { is_quiet, is_inert: visit.is_inert && is_quiet, ..visit };
+        let last = repeats::last_to_gauge(bench.context.point, step, &visit);
+        self.gauge(bench, arm, index, last, &mut visit)?;
         self.visited.insert(index);
-        self.findings.add_first(
-            self.arm,
-            index,
-            Visit { is_quiet, is_inert: visit.is_inert && is_quiet, ..visit },
-        );
+        self.findings.add_first(self.arm, index, visit);
         Ok(is_quiet)
     }
 
-    /// Runs the step, and between its statements does what the brief asks for.
-    fn run(&self, bench: &mut Bench, arm: &mut Arm, index: usize, visit: &mut Visit) -> Result<()> {
-        let (brief, step, tables) = (self.brief, &arm.steps[index], &bench.fixtures.unequal_tables);
-        let first = step.statements();
-        let redraws = brief.redrawn.contains(&index);
-        let wants_plan = redraws || brief.planned.contains(&index);
-        // A prepared statement may turn to a generic plan, so the one that counts is that of the middle repeat.
-        let is_prepared = first.iter().any(|it| sql::starts_with(it, &["execute"]));
-        let planned_repeat = if is_prepared { step.repeat / 2 + 1 } else { 1 };
-        let is_constant = sql::statements(step.sql(), step.repeat)? == first;
-        let mut answer = brief
-            .answered
-            .contains(&index)
-            .then(|| Answer::new(brief.rows_kept, answers::is_unordered(&first)));
-        let mut glimpser =
-            brief.glimpsed.contains(&index).then(|| Glimpser::begin(arm, index)).transpose()?;
-        let is_timed = glimpser.is_none() && brief.watched.contains(&index) && !step.has_client();
-        let mut stopwatch = is_timed.then(|| Stopwatch::new(arm, index)).transpose()?;
-        let mut run = Run::begin(arm, index, 1..=step.repeat)?;
-        if matches!(step.metric(), Some(Metric::Explain(_))) && (wants_plan || answer.is_some()) {
-            run = run.unmetered();
+    /// Goes on with a step that has run once, up to that repeat. Its samples will be as warm as these.
+    fn gauge(
+        &self,
+        bench: &mut Bench,
+        arm: &mut Arm,
+        index: usize,
+        last: Option<u64>,
+        visit: &mut Visit,
+    ) -> Result<()> {
+        let Some(last) = last else { return Ok(()) };
+        let Brief { planned, watched, glimpsed, .. } = self.brief.clone();
+        let planned = if is_prepared(&arm.steps[index]) { planned } else { [].into() };
+        let (brief, mut warm) =
+            (Brief { planned, watched, glimpsed, ..Brief::default() }, Visit::default());
+        arm.allow_again();
+        run(&brief, bench, arm, (index, 2..=last), &mut warm)?;
+        (visit.seen, visit.warm_seconds) =
+            (warm.seen, Some(warm.time.as_secs_f64() / (last - 1) as f64));
+        if !warm.plan.is_empty() {
+            visit.plan = warm.plan;
         }
-        let mut reached = Reached::Repeat;
-        while reached != Reached::End {
-            if let Some((repeat, statement)) = run.upcoming()? {
-                arm.on(index, |session| {
-                    if wants_plan && repeat == planned_repeat {
-                        let plan = pass::plan(session, statement)?;
-                        visit.is_fickle |=
-                            redraws && luck::changes_plan(tables, session, statement, &plan)?;
-                        visit.plan.extend(plan);
-                    }
-                    session.answer = answer.take_if(|_| {
-                        (repeat == 1 || !is_constant) && answers::has_answer(statement)
-                    });
-                    stopwatch.iter_mut().try_for_each(Stopwatch::start)
-                })?;
-            }
-            let start = Instant::now();
-            let polled =
-                run.poll(arm, glimpser.as_ref().map_or(start + CHECK_EVERY, Glimpser::next));
-            let time = start.elapsed();
-            visit.time += time;
-            if !step.has_client() && !matches!(polled, Ok(Reached::Time)) {
-                answer =
-                    answer.or(arm.session(index).ok().and_then(|session| session.answer.take()));
-            }
-            reached = polled?;
-            let has_ended = reached != Reached::Time;
-            arm.at(index, |_| stopwatch.iter_mut().try_for_each(|it| it.add(time, has_ended)))?;
-            if reached != Reached::End {
-                glimpser.iter_mut().try_for_each(|it| it.glimpse(arm, has_ended))?;
-            }
-        }
-        let backend = stopwatch.map(|it| it.finish(arm));
-        let means = run.finish(arm)?;
-        bench.check_rows(arm, index, &means)?;
-        let whole = glimpser
-            .map(|it| it.finish(arm, means.values.first().copied().flatten()))
-            .transpose()?;
-        (visit.seen, visit.answers) = (Seen { backend, whole }, Vec::from_iter(answer));
         Ok(())
     }
+}
+
+/// It may turn to a generic plan, so the one that counts is that of the middle repeat.
+fn is_prepared(step: &Step) -> bool {
+    step.statements().iter().any(|it| sql::starts_with(it, &["execute"]))
+}
+
+/// Runs some repeats of a step, and between their statements does what the brief asks for.
+fn run(
+    brief: &Brief,
+    bench: &mut Bench,
+    arm: &mut Arm,
+    (index, repeats): (usize, RangeInclusive<u64>),
+    visit: &mut Visit,
+) -> Result<()> {
+    let (step, tables) = (&arm.steps[index], &bench.fixtures.unequal_tables);
+    let first = step.statements();
+    let redraws = brief.redrawn.contains(&index);
+    let wants_plan = redraws || brief.planned.contains(&index);
+    let planned_repeat = if is_prepared(step) { repeats.end() / 2 + 1 } else { 1 };
+    let is_constant = sql::statements(step.sql(), step.repeat)? == first;
+    let mut answer = brief
+        .answered
+        .contains(&index)
+        .then(|| Answer::new(brief.rows_kept, answers::is_unordered(&first)));
+    let mut glimpser =
+        brief.glimpsed.contains(&index).then(|| Glimpser::begin(arm, index)).transpose()?;
+    let is_timed = glimpser.is_none() && brief.watched.contains(&index) && !step.has_client();
+    let mut stopwatch = is_timed.then(|| Stopwatch::new(arm, index)).transpose()?;
+    let mut run = Run::begin(arm, index, repeats)?;
+    if matches!(step.metric(), Some(Metric::Explain(_))) && (wants_plan || answer.is_some()) {
+        run = run.unmetered();
+    }
+    let mut reached = Reached::Repeat;
+    while reached != Reached::End {
+        if let Some((repeat, statement)) = run.upcoming()? {
+            arm.on(index, |session| {
+                if wants_plan && repeat == planned_repeat {
+                    let plan = pass::plan(session, statement)?;
+                    visit.is_fickle |=
+                        redraws && luck::changes_plan(tables, session, statement, &plan)?;
+                    visit.plan.extend(plan);
+                }
+                session.answer = answer
+                    .take_if(|_| (repeat == 1 || !is_constant) && answers::has_answer(statement));
+                stopwatch.iter_mut().try_for_each(Stopwatch::start)
+            })?;
+        }
+        let start = Instant::now();
+        let polled = run.poll(arm, glimpser.as_ref().map_or(start + CHECK_EVERY, Glimpser::next));
+        let time = start.elapsed();
+        visit.time += time;
+        if !step.has_client() && !matches!(polled, Ok(Reached::Time)) {
+            answer = answer.or(arm.session(index).ok().and_then(|session| session.answer.take()));
+        }
+        reached = polled?;
+        let has_ended = reached != Reached::Time;
+        arm.at(index, |_| stopwatch.iter_mut().try_for_each(|it| it.add(time, has_ended)))?;
+        if reached != Reached::End {
+            glimpser.iter_mut().try_for_each(|it| it.glimpse(arm, has_ended))?;
+        }
+    }
+    let means = run.finish(arm)?;
+    let backend = stopwatch.map(|it| it.finish(arm, means.repeats));
+    bench.check_rows(arm, index, &means)?;
+    let whole =
+        glimpser.map(|it| it.finish(arm, means.values.first().copied().flatten())).transpose()?;
+    (visit.seen, visit.answers) = (Seen { backend, whole }, Vec::from_iter(answer));
+    Ok(())
 }
 
 /// What a session and its database are like, and whether it is in a transaction; `None` if the steps' own

@@ -12,6 +12,7 @@ mod observation;
 mod paces;
 mod placement;
 mod rehearsal;
+mod repeats;
 
 use crate::pass::{Bench, Habits};
 use crate::turns;
@@ -21,7 +22,7 @@ use findings::{Brief, Findings, Suspect};
 use footprint::Fit;
 use pgduel_model::Concern;
 use pgduel_model::event::{Choice, QueryPlans};
-use pgduel_model::plan::Method;
+use pgduel_model::plan::{Method, Step};
 use std::collections::BTreeSet;
 
 /// A step that only just fails gets another look, since one hiccup can do that. A real wait fails again.
@@ -44,7 +45,6 @@ pub(crate) fn take(bench: &mut Bench) -> Result<Trial> {
     let (point, mut findings) = (context.point, Findings::new(context.point));
     let steps = &point.workloads[0].steps;
     let measured: Vec<_> = (0..steps.len()).filter(|step| steps[*step].measure.is_some()).collect();
-    context.journal.stage(format!("{}: trial", context.label));
     look_at_all(bench, &mut findings, &measured)?;
 
     let free = context.task.free_memory();
@@ -80,7 +80,8 @@ pub(crate) fn take(bench: &mut Bench) -> Result<Trial> {
             findings.may_pin,
         );
     }
-    for (step, decision) in measured.iter().zip(&decisions) {
+    for (step, decision) in measured.iter().zip(&mut decisions) {
+        decision.0.repeat = findings.habits.steps[*step].auto;
         remark(bench, &findings, *step, decision);
     }
     let mut choices: Vec<_> = decisions.into_iter().map(|(choice, _)| choice).collect();
@@ -114,7 +115,9 @@ fn look_at_all(bench: &mut Bench, findings: &mut Findings, measured: &[usize]) -
         let own = &workload.steps;
         let brief = Brief {
             is_first: true,
-            steps: those(&|step| own[step].is_member() || context.task.plan.is_quick),
+            steps: those(&|step| {
+                own[step].is_member() || own[step].auto.is_some() || context.task.plan.is_quick
+            }),
             planned: those(&|step| {
                 (plans_matter || own[step].is_member()) && look::has_plan(&own[step])
             }),
@@ -125,6 +128,7 @@ fn look_at_all(bench: &mut Bench, findings: &mut Findings, measured: &[usize]) -
         };
         look::take(bench, findings, arm, &brief.completed())?;
     }
+    repeats::count(context.point, findings);
     let left = Vec::from_iter(those(&|step| !bench.failures.contains_key(&step)));
     let (of_answers, of_luck) =
         (answers::suspects(context, findings, &left), luck::suspects(bench, findings, &left));
@@ -189,7 +193,11 @@ fn decide(
         let (mut choice, objection) = match foregone(bench) {
             Some(reason) => (paces::alternate(reason), None),
             None if bench.failures.contains_key(step) => (paces::alternate("it has failed"), None),
-            None => choice::choose(&situation.steps[*step], &seen, &situation),
+            None => {
+                let own = &situation.steps[*step];
+                let repeat = findings.habits.steps[*step].auto.unwrap_or(own.repeat);
+                choice::choose(&Step { repeat, ..own.clone() }, &seen, &situation)
+            }
         };
         choice.cores = placement::cores(context, &choice, &seen, findings.may_pin);
         (choice, objection)

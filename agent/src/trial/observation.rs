@@ -12,6 +12,7 @@ const MAX_WATCHED_STATEMENTS: u64 = 300;
 const HOUSEKEEPING: f64 = 0.002;
 /// Where sleeps cannot be counted, each statement is allowed this much for its round trip.
 const ROUND_TRIP: f64 = 0.000_2;
+const SHORT_STATEMENT: f64 = 0.002;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Seen {
@@ -30,8 +31,9 @@ impl Seen {
     /// A hiccup can only make a step look slower, or as if it waited.
     pub(super) fn keep_the_quicker(&mut self, other: Self) {
         let both = self.backend.into_iter().chain(other.backend);
-        self.backend =
-            both.min_by_key(|it| (it.escape().is_some(), Duration::from_secs_f64(it.cpu)));
+        self.backend = both.min_by_key(|it| {
+            (it.escape().is_some(), Duration::from_secs_f64(it.cpu / it.repeats as f64))
+        });
         let both = || self.whole.into_iter().chain(other.whole);
         let is_parallel = both().any(|it| it.is_parallel);
         let best =
@@ -50,11 +52,21 @@ pub(super) struct Observation {
     /// The CPU time of the server's other processes.
     pub helpers: f64,
     pub statements: u64,
+    pub repeats: u64,
     /// Other than between statements; `None` where the system cannot tell.
     pub sleeps: Option<u64>,
 }
 
 impl Observation {
+    pub(super) fn one_repeat(&self) -> f64 {
+        self.wall / self.repeats as f64
+    }
+
+    /// Then the round trips matter: CPU time leaves them out, and waking another core would outweigh the work.
+    pub(super) fn has_short_statements(&self) -> bool {
+        self.wall / (self.statements as f64) < SHORT_STATEMENT
+    }
+
     /// The part of its time in which the backend neither ran nor wanted to. Other load must not dilute it.
     pub(super) fn idle_share(&self) -> f64 {
         let round_trips =
@@ -131,12 +143,12 @@ impl Stopwatch {
     }
 
     /// As if the statements that were not watched were like those that were.
-    pub(super) fn finish(self, arm: &Arm) -> Observation {
+    pub(super) fn finish(self, arm: &Arm, repeats: u64) -> Observation {
         let Self { seen, statements, .. } = self;
         let [wall, cpu, queued] = [seen.wall, seen.cpu, seen.queued]
             .map(|it| it * statements as f64 / seen.statements.max(1) as f64);
         let helpers =
             arm.helpers_cpu(self.backend).saturating_sub(self.helpers_before).as_secs_f64();
-        Observation { wall, cpu, queued, helpers, statements, sleeps: seen.sleeps }
+        Observation { wall, cpu, queued, helpers, statements, repeats, sleeps: seen.sleeps }
     }
 }

@@ -14,9 +14,11 @@ pub(super) fn cores(
 ) -> Option<Cores> {
     // Parallel work would run on fewer cores than it would alone, and perhaps not in parallel at all.
     let is_serial = !seen.is_empty() && !seen.iter().any(Seen::is_parallel);
-    let chosen = || {
-        host::split_cores(None)
-            .filter(|_| !turns::shares_one_core(&choice.pace) && is_serial && may_pin)
+    let is_chatty = seen.iter().any(|it| it.backend.is_some_and(|it| it.has_short_statements()));
+    let chosen = || match turns::shares_one_core(&choice.pace) {
+        _ if !is_serial || !may_pin => None,
+        true => host::one_core().filter(|_| is_chatty),
+        false => host::split_cores(None),
     };
     // The user's hold for every method, since a cross-check or an overrule brings in another.
     context.task.cores.clone().or_else(chosen)

@@ -53,6 +53,7 @@ pub(super) fn take(
         };
         let paces: &Vec<_> =
             &(0..choices.len()).map(|it| is_tried(it).then_some(choices[it].pace)).collect();
+        context.journal.stage(format!("{}: trial of turns", context.label));
         let order = Order {
             arms: &arms,
             rotation: attempt,
@@ -103,8 +104,6 @@ fn is_shortened(step: &Step, value: f64, seen: &Seen, is_shared: bool) -> bool {
             alone.value < WHOLE_SUSPECT_BELOW * value
         }
         Some(alone) => value < WHOLE_SUSPECT_BELOW * alone.value,
-        None => {
-            seen.backend.is_some_and(|it| value * (step.repeat as f64) < SUSPECT_BELOW * it.cpu)
-        }
+        None => seen.backend.is_some_and(|it| value * (it.repeats as f64) < SUSPECT_BELOW * it.cpu),
     }
 }

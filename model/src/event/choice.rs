@@ -9,6 +9,9 @@ pub struct Choice {
     #[serde(deserialize_with = "super::stored::pace")]
     pub pace: Pace,
     pub cross_check: Option<Pace>,
+    /// The count that the trial has given a step that was left to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<u64>,
     /// There is one for each cross-check. A job of an earlier release gets it as it is loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ruling: Option<Ruling>,
@@ -55,6 +58,7 @@ impl Choice {
         Self {
             pace,
             cross_check,
+            repeat: None,
             ruling: cross_check.map(|_| Ruling::default()),
             distrusts_turns: false,
             cores: None,

@@ -83,6 +83,11 @@ impl Measure {
 }
 
 impl Metric {
+    /// Whether it is how long the step's own statements take.
+    pub fn is_duration(&self) -> bool {
+        *self == Self::Time || matches!(self, Self::Explain(_)) && !self.is_count()
+    }
+
     /// Whether it owes nothing to the host's speed, and so is judged by its differences.
     pub fn is_count(&self) -> bool {
         match self {

@@ -204,6 +204,9 @@ pub struct Sampling {
     /// `None` leaves the choice to a trial.
     pub method: Option<Method>,
     pub timeout_seconds: f64,
+    /// The most that the trials and rounds of all points may take together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_seconds: Option<f64>,
     /// The length of a turn; `None` leaves it to the trial.
     pub slice_seconds: Option<f64>,
     /// The least number, where each pair gets its own. `None` leaves each arm as it was built.
@@ -333,7 +336,7 @@ impl Point {
     fn is_sound(&self, arms: usize) -> bool {
         let shape = |step: &Step| {
             let kind = (std::mem::discriminant(&step.action), step.server_verb());
-            (step.number, step.repeat, step.measure.clone(), step.extras.clone(), kind)
+            (step.number, step.repeat, step.auto, step.measure.clone(), step.extras.clone(), kind)
         };
         let alike = |workload: &Workload| {
             let baseline = &self.workloads[0];

@@ -1,7 +1,7 @@
 //! The forms in which stages and steps are stored. A series of `track` is known by their digest, so
 //! even the order of their fields must stay.
 
-use super::workload::{Action, Expect, Shell, Stage, Step, Work};
+use super::workload::{Action, Auto, Expect, Shell, Stage, Step, Work};
 use super::{data::DataFile, data::Script, measure::Measure};
 use crate::Template;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -60,6 +60,8 @@ struct StoredStep {
     sql: Vec<Template>,
     connection: Option<String>,
     repeat: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    auto: Option<Auto>,
     measure: Option<Measure>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     extras: Vec<Measure>,
@@ -69,18 +71,19 @@ struct StoredStep {
 
 impl Serialize for Step {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Self { number, action, connection, repeat, measure, extras, expect } = self.clone();
+        let Self { number, action, connection, repeat, auto, measure, extras, expect } =
+            self.clone();
         let (sql, client) = (self.sql().to_vec(), self.has_client().then_some(action));
-        StoredStep { number, sql, connection, repeat, measure, extras, client, expect }
+        StoredStep { number, sql, connection, repeat, auto, measure, extras, client, expect }
             .serialize(to)
     }
 }
 
 impl<'de> Deserialize<'de> for Step {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let StoredStep { number, sql, connection, repeat, measure, extras, client, expect } =
+        let StoredStep { number, sql, connection, repeat, auto, measure, extras, client, expect } =
             StoredStep::deserialize(from)?;
         let action = client.unwrap_or(Action::Sql(sql));
-        Ok(Self { number, action, connection, repeat, measure, extras, expect })
+        Ok(Self { number, action, connection, repeat, auto, measure, extras, expect })
     }
 }

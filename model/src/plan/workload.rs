@@ -49,10 +49,21 @@ pub struct Step {
     pub action: Action,
     pub connection: Option<String>,
     pub repeat: u64,
+    /// Then `repeat` is 1, and the trial gives the count.
+    pub auto: Option<Auto>,
     pub measure: Option<Measure>,
     /// Counters and percentiles, from the same run as the measure.
     pub extras: Vec<Measure>,
     pub expect: Option<Expect>,
+}
+
+/// When a step is warmed, and repeated as often as precision needs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Auto {
+    Always,
+    /// If it is short, and changes neither the data nor the session.
+    IfQuiet,
 }
 
 /// What a step does.

@@ -14,6 +14,7 @@ mod params;
 mod pgbench;
 mod pgbench_args;
 mod quick;
+mod repeat;
 mod resize;
 mod sampling;
 mod settings;
@@ -29,6 +30,7 @@ use error::Result;
 pub use error::SpecError;
 pub use initdb::chooses_locale;
 pub use quick::Quick;
+pub use repeat::Repeat;
 pub use resize::resized;
 
 use crate::plan::{
@@ -79,6 +81,11 @@ pub struct Overrides {
     pub locale: Option<String>,
     pub skips_upkeep: bool,
     pub answers_may_differ: bool,
+    /// For every measured step of SQL.
+    pub repeat: Option<Repeat>,
+    pub time: Option<std::time::Duration>,
+    /// The spec stands for `--sql` or `--queries`.
+    pub is_quick: bool,
 }
 
 /// What a relative path starts from.
@@ -189,7 +196,7 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
         skips_upkeep: fixture.read("analyze", Node::flag)? == Some(false) || overrides.skips_upkeep,
         answers_may_differ: overrides.answers_may_differ,
         profiles: false,
-        is_quick: false,
+        is_quick: overrides.is_quick,
         tracking: None,
         varied: overrides.vary.as_ref().map(|(name, _)| name.to_lowercase()),
         pgduel_version: None,
@@ -212,6 +219,10 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
             "The values of {name} are points of one arm, so they get no verdict. --vary {name}=V1,V2 would make arms."
         );
         plan.warnings.push(Concern::NothingCompared.warning(message));
+    }
+    if overrides.repeat.is_some() && plan.steps().all(|it| it.has_client() || it.measure.is_none())
+    {
+        return Err(SpecError::new("--repeat is for measured SQL, and this job has none"));
     }
     let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
     let typed = [

@@ -1,11 +1,12 @@
-//! `[sampling]`, `--pairs` and `--method`.
+//! `[sampling]`, `--pairs`, `--time` and `--method`.
 
 use super::node::{Names, Node, Table, choose};
 use super::{Overrides, SpecError};
 use crate::limits;
 use crate::plan::{Look, Method, Pairs, Sampling};
 
-const KEYS: [&str; 7] = ["margin", "pairs", "max_pairs", "method", "seed", "timeout", "slice"];
+const KEYS: [&str; 8] =
+    ["margin", "pairs", "max_pairs", "time", "method", "seed", "timeout", "slice"];
 const LONGEST_TIMEOUT_SECONDS: f64 = 30.0 * 86_400.0;
 
 pub(super) fn seed(root: &Table, constants: &Names) -> Result<Option<u64>, SpecError> {
@@ -30,8 +31,14 @@ pub(super) fn read(
         pairs if pairs.most() < least => Pairs::Exactly(least),
         pairs => pairs,
     };
+    let time = table.read("time", |node| match table.get("pairs") {
+        Some(_) => Err(node.error("give `pairs` or `time`, not both")),
+        None => timeout(node, names),
+    })?;
+    let time = overrides.time.map(|it| it.as_secs_f64()).or(time);
     Ok(Sampling {
         pairs,
+        time_seconds: time.filter(|_| overrides.pairs.is_none()),
         looks: Look::planned(pairs).into_iter().filter(|look| look.pairs >= least).collect(),
         slice_seconds: table
             .read("slice", |node| node.seconds(limits::SLICE_SECONDS, "from 1ms to 1s", names))?,
@@ -56,6 +63,7 @@ fn pairs(table: &Table, overrides: &Overrides, names: &Names) -> Result<Pairs, S
         most if most % 8 == 0 => Ok(most),
         most => Err(node.error(format!("`max_pairs` must be a multiple of 8, but is {most}"))),
     })?;
+    let exactly = exactly.filter(|_| overrides.time.is_none());
     match overrides.pairs.or(exactly.map(|pairs| pairs as usize)) {
         Some(pairs) if (1..=limits::PAIRS).contains(&pairs) => Ok(Pairs::Exactly(pairs)),
         Some(pairs) => {

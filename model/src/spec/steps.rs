@@ -2,10 +2,11 @@
 
 use super::measure::{expect, measure};
 use super::node::{Names, Node, Table};
+use super::repeat::Repeat;
 use super::workload::{Reader, action};
-use super::{Result, SpecError, extras};
+use super::{Result, SpecError, extras, repeat};
 use crate::limits;
-use crate::plan::{Action, Metric, Point, ServerVerb, Step, Workload};
+use crate::plan::{Action, Auto, Metric, Point, ServerVerb, Step, Workload};
 use std::collections::HashSet;
 
 const ACTIONS: [&str; 7] = ["sql", "file", "queries", "program", "pgbench", "shell", "server"];
@@ -35,7 +36,11 @@ impl Reader<'_> {
         let read = |reader: &mut Self, number, node: Node, table: &Table| {
             reader.step(number, node, table, common, own)
         };
-        let steps = self.sections("step", &keys, common, read)?.concat();
+        let mut steps = self.sections("step", &keys, common, read)?.concat();
+        // What follows a restart is meant to be cold.
+        for step in steps.iter_mut().skip_while(|step| step.server_verb().is_none()) {
+            step.auto.take_if(|auto| *auto == Auto::IfQuiet);
+        }
         check_names(self.root, &steps)?;
         check_server(self.root, &steps).map(|()| steps)
     }
@@ -49,9 +54,9 @@ impl Reader<'_> {
         common: &Names,
         own: &Names,
     ) -> Result<Vec<Step>> {
-        let times =
-            table.read("repeat", |node| Ok(node.integer(1..=limits::REPEAT, common)? as u64))?;
         let action = action(node, table, &ACTIONS)?;
+        let asked = repeat::read(table, action.key, self.overrides, common)?;
+        let times = asked.map(Repeat::most);
         let work = match action.key {
             "program" => Action::Program(self.program(action, own, times)?),
             "pgbench" => Action::Pgbench(self.pgbench(action, own, times)?),
@@ -69,11 +74,18 @@ impl Reader<'_> {
         let mut step = Step {
             number,
             connection: table.read("connection", |node| node.title(common))?,
-            repeat: times.unwrap_or(1),
+            repeat: if let Some(Repeat::Times(count)) = asked { count } else { 1 },
+            auto: None,
             measure: measure(table, &work, common)?,
             extras: Vec::new(),
             expect: table.read("expect", |node| expect(node, own, times.is_some()))?,
             action: work,
+        };
+        step.auto = match asked {
+            Some(asked) => (asked == Repeat::Auto).then_some(Auto::Always),
+            None => (step.metric().is_some_and(Metric::is_duration)
+                && (action.key == "queries" || self.overrides.is_quick))
+                .then_some(Auto::IfQuiet),
         };
         step.extras = extras::read(&step, table, &self.overrides.counters, common)?;
         if action.key == "queries" { self.suite(&step, action, own, times) } else { Ok(vec![step]) }

@@ -264,6 +264,16 @@ impl Comparison {
         self.is_decided
     }
 
+    /// Whether its number is good enough to post, or no more pairs would make it so.
+    pub(super) fn is_narrow(&self, margin: f64) -> bool {
+        let is_narrow = |it: Estimate| {
+            it.interval.is_some_and(|(low, high)| high - low <= width_wanted(it.value, margin))
+        };
+        let is_futile =
+            self.withheld.is_some() || self.rounding.is_some() || self.difference.is_some();
+        is_futile || self.change.is_none_or(is_narrow)
+    }
+
     /// Both estimates, if they are of one kind.
     pub(super) fn beside(&self, other: &Self) -> Option<(Estimate, Estimate)> {
         self.change.zip(other.change).or(self.difference.zip(other.difference))
@@ -272,6 +282,10 @@ impl Comparison {
     pub(super) fn is_apart_from(&self, other: &Self) -> bool {
         self.beside(other).is_some_and(|(own, other)| own.is_apart_from(&other))
     }
+}
+
+pub(super) fn width_wanted(change: f64, margin: f64) -> f64 {
+    margin.max(change.abs() / 5.0)
 }
 
 /// Counts owe nothing to the host's speed, so they are judged by their differences, without a margin.

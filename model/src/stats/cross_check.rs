@@ -23,8 +23,21 @@ const SLOWDOWN_OF_TIMESHARE: f64 = 0.15;
 /// How many plain pairs a pending ruling wants after so many main rounds, or `None` for one after each.
 pub(super) fn checks_due(sampling: &Sampling, mains: usize) -> Option<usize> {
     let rounds = sampling.pairs.most().min(FIRST_ROUNDS);
-    let checks = if rounds < PAIRS_FOR_INTERVAL { 1 } else { FIRST_CHECKS };
-    (mains < rounds).then_some(mains * checks / rounds)
+    (mains < rounds).then_some(mains * first_checks(sampling) / rounds)
+}
+
+/// Until the ruling, as far as can be told.
+pub(super) fn checks_left(sampling: &Sampling, choices: &[Choice], rounds: &[Round]) -> usize {
+    let checks = rounds.iter().filter(|it| it.kind == RoundKind::Check).count();
+    match (choices.iter().any(Choice::awaits_ruling), first_checks(sampling)) {
+        (false, _) => 0,
+        (true, first) if checks < first => first - checks,
+        (true, _) => DECIDING_CHECKS.saturating_sub(checks),
+    }
+}
+
+fn first_checks(sampling: &Sampling) -> usize {
+    if sampling.pairs.most() < PAIRS_FOR_INTERVAL { 1 } else { FIRST_CHECKS }
 }
 
 /// Makes the rulings that these rounds allow. True if there are any.

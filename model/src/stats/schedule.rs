@@ -17,9 +17,19 @@ pub struct Due {
     pub paces: Vec<Option<Pace>>,
     /// The steps whose rows want no more pairs. Only a suite has such.
     pub settled: BTreeSet<usize>,
+    /// At a look: how many rounds it is to the next look.
+    pub stretch: Option<usize>,
+    /// Some measure has no pair yet.
+    pub is_first: bool,
 }
 
 impl Due {
+    /// How many measures it takes.
+    pub fn size(&self, point: &Point) -> usize {
+        let all = point.measures_by_step().zip(&self.paces);
+        all.filter(|((step, _), pace)| pace.is_some() && !self.settled.contains(step)).count()
+    }
+
     /// Without its readings. `seed` is the job's, and `index` the point's place.
     pub fn round(&self, point: &Point, seed: u64, index: usize) -> Round {
         /// Gives the cross-check an order of its own.
@@ -38,44 +48,18 @@ fn is_look(sampling: &Sampling, count: usize) -> bool {
     sampling.all_looks().iter().any(|look| look.pairs == count)
 }
 
-/// The fewest and the most main rounds that a point is likely to take, going by its noise so far.
-pub fn likely_rounds(point: &Point, choices: &[Choice], rounds: &[Round]) -> [usize; 2] {
-    /// Half an interval, in standard errors, at the level of a look.
-    const WIDTH: f64 = 2.6;
-    let (sampling, mains) = (&point.sampling, count(rounds, RoundKind::Main));
-    let needed = |series: &Series, [baseline, arm]: [usize; 2]| {
-        let [baseline, arm] = [baseline, arm].map(|arm| &series.main.by_arm[arm]);
-        let change = (super::median(arm)? / super::median(baseline)?).ln().abs();
-        Some(
-            (WIDTH * super::pair_deviation(baseline, arm)? / change.max(sampling.margin - change))
-                .powi(2),
-        )
-    };
-    let all = Series::all(point, choices, rounds);
-    let timed = all.iter().filter(|series| !series.measure.metric.is_count());
-    let most = timed
-        .flat_map(|series| point.matches().filter_map(move |arms| needed(series, arms)))
-        .reduce(f64::max);
-    let looks = sampling.all_looks();
-    let look = |pairs: f64| {
-        looks.iter().map(|look| look.pairs).find(|look| *look > mains && *look as f64 >= pairs)
-    };
-    most.map_or([0.0, f64::MAX], |pairs| [pairs / 2.0, pairs * 2.0])
-        .map(|pairs| look(pairs).unwrap_or(sampling.pairs.most()))
-}
-
 /// One series for two arms.
 struct Row {
     step: usize,
     is_overruled: bool,
     /// Of the samples that give its result.
     pairs: usize,
-    /// More samples could change its verdict, or are what its suite's summary waits for.
+    /// More samples could change its verdict or narrow its interval, or its suite's summary waits for them.
     is_open: bool,
     is_summary_open: bool,
 }
 
-fn rows(point: &Point, all: &[Series]) -> Vec<Row> {
+fn rows(point: &Point, all: &[Series], may_narrow: bool) -> Vec<Row> {
     let mut rows = Vec::new();
     for arms in point.matches() {
         let summaries = summaries(all, arms);
@@ -92,11 +76,12 @@ fn rows(point: &Point, all: &[Series]) -> Vec<Row> {
             let may_be_chance = (own.is_called() || is_early)
                 && own.p_value.is_none_or(|p| p * all_rows as f64 > 1.0 - CONFIDENCE);
             let is_awaited = open_summary.is_some_and(|it| it.rounds == pairs);
+            let is_wide = may_narrow && !own.is_narrow(point.sampling.margin);
             rows.push(Row {
                 step: series.step,
                 is_overruled: judgement.is_overruled,
                 pairs,
-                is_open: !own.is_decided() || may_be_chance || is_awaited,
+                is_open: !own.is_decided() || may_be_chance || is_awaited || is_wide,
                 is_summary_open: open_summary.is_some(),
             });
         }
@@ -104,8 +89,13 @@ fn rows(point: &Point, all: &[Series]) -> Vec<Row> {
     rows
 }
 
-/// `None` once the point is done.
-pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option<Due> {
+/// `None` once the point is done. With `may_narrow`, a verdict is not enough for that.
+pub fn next_round(
+    point: &Point,
+    choices: &[Choice],
+    rounds: &[Round],
+    may_narrow: bool,
+) -> Option<Due> {
     use RoundKind::{Check, Companion, Main};
     let (sampling, most) = (&point.sampling, point.sampling.pairs.most());
     let [mains, checks] = [Main, Check].map(|kind| count(rounds, kind));
@@ -118,6 +108,8 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option
             number: if kind == Main { mains } else { checks },
             paces: paces.collect(),
             settled,
+            stretch: None,
+            is_first: rounds.is_empty(),
         };
         Some(due).filter(|due| due.paces.iter().any(Option::is_some))
     };
@@ -138,7 +130,7 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option
     } else {
         Vec::new()
     };
-    let rows = rows(point, &all);
+    let rows = rows(point, &all, may_narrow);
     let wants_more = |row: &Row| row.pairs < most && (row.is_open || !is_look(sampling, row.pairs));
     let mut settled: BTreeSet<_> =
         all.iter().filter(|it| it.measure.member.is_some()).map(|it| it.step).collect();
@@ -149,12 +141,19 @@ pub fn next_round(point: &Point, choices: &[Choice], rounds: &[Round]) -> Option
     });
     let is_just_overruled =
         |it: &Choice| it.overrule().is_some_and(|it| it.after_rounds == rounds.len());
-    if choices.iter().any(is_just_overruled)
-        || rows.iter().any(|row| row.is_overruled && wants_more(row))
-    {
-        return due(Check, Choice::is_overruled, settled);
+    let stretch = |pairs: usize| {
+        let next = sampling.all_looks().iter().find(|look| look.pairs > pairs)?.pairs;
+        is_look(sampling, pairs).then_some(next - pairs)
+    };
+    let is_first = choices.iter().any(is_just_overruled);
+    let fresh =
+        rows.iter().filter(|row| row.is_overruled && wants_more(row)).map(|row| row.pairs).min();
+    if is_first || fresh.is_some() {
+        let due = due(Check, Choice::is_overruled, settled)?;
+        return Some(Due { is_first, stretch: fresh.and_then(stretch), ..due });
     }
     let is_open = || rows.iter().any(|row| row.is_open && !row.is_overruled);
-    due(Main, |it| !it.is_overruled(), settled)
-        .filter(|_| mains < most && (!is_look(sampling, mains) || is_open()))
+    let due = due(Main, |it| !it.is_overruled(), settled)?;
+    (mains < most && (!is_look(sampling, mains) || is_open()))
+        .then(|| Due { stretch: stretch(mains), ..due })
 }

@@ -23,7 +23,7 @@ pub struct Series<'a> {
     /// Among the point's measures.
     pub(super) index: usize,
     pub choice: &'a Choice,
-    repeats: u64,
+    pub repeats: u64,
     /// Of each pair with the next, over all the point's times, where that is notable.
     pub(super) correlation: f64,
     /// A query of its suite whose absence would bend that suite's mean.
@@ -127,7 +127,7 @@ impl<'a> Series<'a> {
                     point,
                     index,
                     choice,
-                    repeats: point.workloads[0].steps[step].repeat,
+                    repeats: choice.repeat.unwrap_or(point.workloads[0].steps[step].repeat),
                     correlation: 0.0,
                     lost_query: lost
                         .iter()

@@ -1,7 +1,7 @@
 //! A suite's geometric mean. Its queries meet the same noise, so the unit is a round, not a query.
 
 use super::compare::Rules;
-use super::{Comparison, Estimate, Samples, Series, logarithms, mean};
+use super::{Comparison, Samples, Series, logarithms, mean};
 use crate::{Concern, event::Warning};
 use indexmap::IndexMap;
 
@@ -17,11 +17,7 @@ pub struct Summary<'a> {
 impl Summary<'_> {
     /// A suite is run for this one figure, so a verdict alone is not enough.
     pub(super) fn is_settled(&self, margin: f64) -> bool {
-        let is_narrow = |it: Estimate| {
-            it.interval.is_some_and(|(low, high)| high - low <= margin.max(it.value.abs() / 5.0))
-        };
-        let Comparison { withheld, change, .. } = &self.comparison;
-        self.comparison.is_decided() && (withheld.is_some() || change.is_none_or(is_narrow))
+        self.comparison.is_decided() && self.comparison.is_narrow(margin)
     }
 }
 

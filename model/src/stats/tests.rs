@@ -26,6 +26,7 @@ pub(super) fn sampling(pairs: Pairs) -> Sampling {
         margin: 0.02,
         method: None,
         timeout_seconds: 1.0,
+        time_seconds: None,
         slice_seconds: None,
         layouts: None,
         gate: None,
@@ -149,6 +150,7 @@ fn point(metric: Metric, sampling: Sampling) -> Point {
         number: 1,
         action: Action::Sql(Vec::new()),
         connection: None,
+        auto: None,
         repeat: 1,
         measure: Some(measure),
         expect: None,
@@ -168,10 +170,19 @@ fn point(metric: Metric, sampling: Sampling) -> Point {
 fn take(
     point: &Point,
     choice: Choice,
+    values: impl FnMut(&Round) -> [f64; 2],
+) -> (Vec<Choice>, Vec<Round>) {
+    take_narrowing(point, choice, false, values)
+}
+
+fn take_narrowing(
+    point: &Point,
+    choice: Choice,
+    may_narrow: bool,
     mut values: impl FnMut(&Round) -> [f64; 2],
 ) -> (Vec<Choice>, Vec<Round>) {
     let (mut choices, mut rounds) = (vec![choice], Vec::new());
-    while let Some(due) = next_round(point, &choices, &rounds) {
+    while let Some(due) = next_round(point, &choices, &rounds, may_narrow) {
         let mut round = due.round(point, 0, 0);
         round.readings.push(Reading {
             measure: 0,
@@ -242,4 +253,28 @@ fn stored_pairs_that_share_a_layout_count_as_one() {
     };
     let in_fours: Vec<_> = (0..32).map(|pair| Some(pair / 4)).collect();
     assert!(covered(&[]) < 150 && covered(&in_fours) >= 184);
+}
+
+#[test]
+fn narrowing_ends_at_the_margin_or_a_fifth_of_the_change_and_spoils_no_coverage() {
+    let (mut random, point) =
+        (fastrand::Rng::with_seed(9), point(Metric::Time, sampling(Pairs::AtMost(48))));
+    for (change, deviation) in [(0.05, 0.015), (0.5, 0.05)] {
+        let mut job = |may_narrow| {
+            let values = |_: &Round| [1.0, (1.0 + change) * normal(&mut random, deviation).exp()];
+            let (choices, rounds) =
+                take_narrowing(&point, Choice::new(Pace::ALTERNATE, None, ""), may_narrow, values);
+            Series::all(&point, &choices, &rounds)[0].judge([0, 1])
+        };
+        let [plain, narrowed] = [false, true].map(|it| Vec::from_iter((0..300).map(|_| job(it))));
+        let wide = |all: &[Judgement]| {
+            let is_wide = |it: Estimate| {
+                it.interval.is_some_and(|(low, high)| high - low > (it.value / 5.0).max(0.02))
+            };
+            all.iter().filter(|it| it.main.pairs < 48 && is_wide(it.main.change.unwrap())).count()
+        };
+        assert!(wide(&plain) > 200 && wide(&narrowed) == 0, "{}", wide(&plain));
+        assert!(narrowed.iter().filter(|it| it.main.pairs < 48).count() > 250);
+        assert!(narrowed.iter().filter(|it| covers(it, change)).count() >= 285);
+    }
 }

@@ -149,6 +149,11 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
     };
     page.field("  check", &distinct(comparisons().filter_map(check)).join(" or "));
     let cores = rows.iter().filter_map(|row| Some(row.subject.cores.as_ref()?.to_string()));
+    let counts = || rows.iter().filter(|it| it.subject.is_warmed).map(|it| it.subject.repeat);
+    let extremes = distinct([counts().min(), counts().max()].iter().flatten().map(u64::to_string));
+    if !extremes.is_empty() {
+        page.field("  warm", &format!("{} repeats a sample", extremes.join(" to ")));
+    }
     page.field("  cores", &distinct(cores).join("; "));
     let counts = || rows.iter().map(|row| row.samples.len());
     let extremes = distinct(

@@ -60,7 +60,7 @@ impl Duel for Simulation {
                 .push(Doubt { arms: Vec::new(), reason: Concern::AnswersDiffer.warning("") });
         }
         let mut taken = PointResults { choices: vec![choice], ..Default::default() };
-        while let Some(due) = stats::next_round(point, &taken.choices, &taken.rounds) {
+        while let Some(due) = stats::next_round(point, &taken.choices, &taken.rounds, false) {
             let mut round = due.round(point, 0, 0);
             let time = |commit: &Commit| {
                 // Without layouts, a cached build keeps its luck.

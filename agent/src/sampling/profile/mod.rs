@@ -68,7 +68,9 @@ fn add_leg(
                 let (start, sample) = (Instant::now(), &mut samples[0]);
                 let measure = measure
                     .filter(|_| sample.is_running() && sample.steps[step].server_verb().is_none());
-                bench.run(sample, step).map(|()| (step, measure, start.elapsed().as_secs_f64()))
+                let last = *habits.steps[step].repeats(&sample.steps[step]).end();
+                bench.repeat(sample, step, 1..=last)?;
+                Ok((step, measure, start.elapsed().as_secs_f64()))
             };
             leg.iter().map(timed).collect::<Result<_>>()
         })?;
@@ -86,7 +88,7 @@ fn add_leg(
                 let sample = &mut samples[0];
                 for &(step, measure, seconds) in &steps {
                     let Some(measure) = measure else {
-                        bench.run(sample, step)?;
+                        bench.run(habits, sample, step)?;
                         continue;
                     };
                     bench.warm(habits, sample, step)?;
@@ -97,7 +99,7 @@ fn add_leg(
                     let timeout = context.point.sampling.timeout_seconds;
                     let recording =
                         Recording::start(context.workspace, pids, rate as u32, timeout)?;
-                    bench.run(sample, step)?;
+                    bench.repeat(sample, step, habits.steps[step].repeats(&sample.steps[step]))?;
                     recording.finish(all.entry((arm, measure)).or_default())?;
                 }
                 Ok(())

@@ -1,0 +1,43 @@
+//! The count of repeats for the steps that leave it to the trial.
+
+use super::findings::{Findings, Visit};
+use crate::pass::REPEATS_FOR_A_WARMING;
+use pgduel_model::limits::AUTO_REPEAT;
+use pgduel_model::plan::{Auto, Point, Step};
+
+/// An arm's time in one sample: for all such steps together, and the least and the most for each.
+const SECONDS_IN_ALL: f64 = 0.3;
+const SECONDS: [f64; 2] = [0.05, 0.2];
+/// A longer statement hardly feels what is left cold once it has been planned.
+const LONGEST_WARMED_SECONDS: f64 = 0.2;
+/// For how long the first look repeats a step.
+const GAUGE_SECONDS: f64 = 0.03;
+
+/// The last repeat that the first look is to run, after one that has shown this.
+pub(super) fn last_to_gauge(point: &Point, step: &Step, first: &Visit) -> Option<u64> {
+    let seconds = first.time.as_secs_f64();
+    let is_short = seconds < LONGEST_WARMED_SECONDS.min(point.sampling.timeout_seconds / 8.0);
+    match step.auto? {
+        _ if first.is_quiet && is_short => Some(2 + (GAUGE_SECONDS / seconds) as u64),
+        // Later steps must meet the same data in every arm.
+        Auto::Always => Some(3),
+        Auto::IfQuiet => None,
+    }
+}
+
+/// The slowest arm sets the count, for all.
+pub(super) fn count(point: &Point, findings: &mut Findings) {
+    let steps = &point.workloads[0].steps;
+    let number = steps.iter().filter(|step| step.auto.is_some()).count() as f64;
+    let seconds = (SECONDS_IN_ALL / number).clamp(SECONDS[0], SECONDS[1]);
+    for (index, step) in steps.iter().enumerate() {
+        // Each query of a suite has the timeout to itself.
+        let allowed =
+            point.sampling.timeout_seconds / 4.0 / if step.is_member() { 1.0 } else { number };
+        let mut arms = (0..point.workloads.len()).map(|arm| findings.of(arm, index).warm_seconds);
+        let slowest = arms.try_fold(0.0, |most: f64, own| Some(most.max(own?)));
+        let most = AUTO_REPEAT - AUTO_REPEAT / REPEATS_FOR_A_WARMING;
+        findings.habits.steps[index].auto =
+            slowest.map(|one| ((seconds.min(allowed) / one).round() as u64).clamp(1, most));
+    }
+}
