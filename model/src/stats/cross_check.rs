@@ -60,17 +60,18 @@ pub fn rule(point: &Point, choices: &mut [Choice], rounds: &[Round]) -> bool {
     let all = Series::all(point, &before, rounds);
     let is_misled = |series: &&Series| {
         checks >= FIRST_CHECKS
+            && series.choice.awaits_ruling()
             && point.matches().any(|arms| misleads(series, arms, is_final) == Some(true))
     };
-    // The measures of one step come from one run, and so go together.
+    // The measures of one step come from one run, and so go together, even its counts.
     let misled: Vec<_> = all.iter().filter(is_misled).map(|series| series.step).collect();
     for (index, ((step, _), choice)) in point.measures_by_step().zip(&mut *choices).enumerate() {
-        let Some(pace) = choice.cross_check.filter(|_| choice.awaits_ruling()) else { continue };
         let made = Ruling { is_made: true, ..Ruling::default() };
-        if !misled.contains(&step) {
+        if !misled.contains(&step) && choice.awaits_ruling() {
             let scaled_by = all.iter().find(|it| it.index == index).and_then(to_undisturbed_level);
             choice.ruling = Some(Ruling { scaled_by, ..made });
-        } else if is_final {
+        } else if misled.contains(&step) && is_final {
+            let pace = choice.cross_check.unwrap_or(Pace::ALTERNATE);
             let overrule = Some(Overrule { pace, after_rounds: rounds.len() });
             choice.ruling = Some(Ruling { is_overruled: true, overrule, ..made });
             choice.cross_check = Some(Pace::ALTERNATE);

@@ -133,3 +133,33 @@ fn verdict_is_withheld_while_the_ruling_is_open() {
     let row = Series::all(&point, &[choice], &rounds[..14])[0].judge([0, 1]).main;
     assert_eq!(row.withheld.unwrap().code, "cross-check-doubts");
 }
+
+#[test]
+fn count_is_never_due_without_the_measure_of_its_step() {
+    let mut point = point(Metric::Time, sampling(Pairs::AtMost(48)));
+    let count = Measure::new("buffers".into(), Metric::Counter(crate::plan::Counter::Buffers), "");
+    point.workloads.iter_mut().for_each(|it| it.steps[0].extras.push(count.clone()));
+    let mut choices = [Some(Pace::ALTERNATE), None].map(|it| Choice::new(Pace::ALTERNATE, it, ""));
+    let (mut rounds, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
+    while let Some(due) = next_round(&point, &choices, &rounds, true) {
+        assert!(due.paces[0].is_some());
+        let mut round = due.round(&point, 0, 0);
+        let time = noise(&mut random, 0.005) * if is_plain(&round) { 0.7 } else { 1.1 };
+        let taken = [time, 2.0]
+            .into_iter()
+            .enumerate()
+            .filter(|(measure, _)| due.paces[*measure].is_some());
+        round.readings = taken
+            .map(|(measure, value)| Reading {
+                measure,
+                values: vec![1.0, value],
+                plain: Vec::new(),
+            })
+            .collect();
+        rounds.push(round);
+        rule(&point, &mut choices, &rounds);
+    }
+    let verdict = |series: &Series| series.judge([0, 1]).standing().verdict;
+    let verdicts: Vec<_> = Series::all(&point, &choices, &rounds).iter().map(verdict).collect();
+    assert_eq!(verdicts, [Verdict::Better, Verdict::Worse]);
+}
