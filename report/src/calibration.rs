@@ -4,7 +4,7 @@ use super::Report;
 use super::comparison::{Change, Comparison};
 use pgduel_model::event::{Conditions, Warning};
 use pgduel_model::plan::Method;
-use pgduel_model::{Params, stats};
+use pgduel_model::{Concern, Params, stats};
 use serde::Serialize;
 
 /// With 12 pairs, a change of this many SDs is called 4 times in 5. It is (2.201 + 0.876) / sqrt(12)
@@ -46,8 +46,9 @@ pub(super) struct KnownAnswer {
     pub change: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
-    /// `None` where the verdict is withheld.
-    pub right: Option<bool>,
+    /// Also where pgduel has seen that the method is invalid for this work, and so gives no verdict.
+    pub right: bool,
+    pub withheld: Option<Warning>,
 }
 
 impl KnownAnswer {
@@ -62,10 +63,11 @@ impl KnownAnswer {
             change: *change,
             low: *low,
             high: *high,
-            right: row
-                .withheld
-                .is_none()
-                .then(|| low.zip(*high).is_some_and(|it| allows(it, ratio))),
+            right: match &row.withheld {
+                Some(reason) => reason.code == Concern::MethodDoubtful.code(),
+                None => low.zip(*high).is_some_and(|it| allows(it, ratio)),
+            },
+            withheld: row.withheld.clone(),
         })
     }
 }
@@ -137,6 +139,6 @@ impl Calibration {
     }
 
     pub fn is_right(&self) -> bool {
-        self.known_answers.iter().all(|it| it.right != Some(false))
+        self.known_answers.iter().all(|it| it.right)
     }
 }

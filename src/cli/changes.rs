@@ -59,7 +59,7 @@ pub(crate) struct Changes {
     /// Build with Meson, not with configure and make
     #[arg(long)]
     pub meson: bool,
-    /// Take exactly N pairs a point, instead of stopping once the verdicts are clear
+    /// Take exactly N pairs a point, instead of as many as clear verdicts and narrow intervals need
     #[arg(long, value_name = "N")]
     pub pairs: Option<usize>,
     /// The most time to spend on sampling, over all points, such as 2m

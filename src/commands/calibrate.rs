@@ -6,6 +6,7 @@ use crate::builtins::KNOWN_ANSWERS;
 use crate::cli::{Changes, HostOptions, JobOptions};
 use crate::output::{Exit, Format, bad_input, print, print_json};
 use anyhow::Result;
+use pgduel_model::plan::Source;
 use pgduel_report::{Calibration, Report};
 
 pub(super) async fn calibrate(
@@ -24,7 +25,8 @@ pub(super) async fn calibrate(
     let Changes { base, arm, cflags, configure, meson, .. } = options.changes.clone();
     let base = base.or(arm.into_iter().next().map(|(_, source)| source));
     let changes = Changes { base, cflags, configure, meson, ..Changes::default() };
-    let known = JobOptions { spec: Some(KNOWN_ANSWERS.into()), changes, ..JobOptions::default() };
+    let mut known =
+        JobOptions { spec: Some(KNOWN_ANSWERS.into()), changes, ..JobOptions::default() };
     options.changes.control = true;
     let methods = options.changes.method.take().map_or(
         ["alternate", "interleave", "lockstep", "timeshare"].map(String::from).into(),
@@ -32,10 +34,15 @@ pub(super) async fn calibrate(
     );
     let mut reports = [Vec::new(), Vec::new()];
     for method in &methods {
-        for (mut job, reports) in [options.clone(), known.clone()].into_iter().zip(&mut reports) {
+        for (is_known, reports) in [false, true].into_iter().zip(&mut reports) {
+            let mut job = if is_known { known.clone() } else { options.clone() };
             job.changes.method = Some(method.clone());
             match run_plan(context, job, &host, &mut signals).await? {
                 (Some(record), None) if exit_code(&record) == Exit::Done => {
+                    // The user's spec may name the source.
+                    let (Source::Installation { path: source }
+                    | Source::Archive { origin: source, .. }) = &record.plan.arms[0].source;
+                    known.changes.base.get_or_insert_with(|| source.clone());
                     reports.push(Report::of(&record))
                 }
                 (_, interruption) => return Ok(interruption.unwrap_or(Exit::Failed)),

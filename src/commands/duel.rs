@@ -89,6 +89,7 @@ impl Arena<'_> {
         let adjust = |plan: &mut Plan| {
             // With one seed, a test would meet the very layouts whose luck has made a search pick its commit.
             plan.seed = None;
+            plan.points.iter_mut().for_each(|point| point.sampling.time_seconds = None);
             adjust(plan)
         };
         let ending = if self.is_remote() {

@@ -156,8 +156,11 @@ fn fallback_is_pinned_too_and_the_report_says_what_few_cores_leave_untested() {
 #[test]
 fn calibrate_gives_the_noise_of_every_method() {
     let sandbox = Sandbox::new();
-    let calibration =
-        sandbox.json(&format!("calibrate --base {} --pairs 2 --set rows=300k", installation()));
+    let run = sandbox.pgduel(&format!(
+        "calibrate --base {} --pairs 2 --set rows=300k --format json",
+        installation()
+    ));
+    let calibration = run.json();
     assert_eq!(
         texts(&calibration["methods"], "method"),
         ["alternate", "interleave", "lockstep", "timeshare"]
@@ -167,6 +170,10 @@ fn calibrate_gives_the_noise_of_every_method() {
     assert!(noise["sd"].as_f64().unwrap() > 0.0 && noise["resolves"].as_f64().unwrap() > 0.0);
     assert!(calibration["conditions"]["other_load"].is_number());
     let known = calibration["known_answers"].as_array().unwrap();
+    // Other tests may keep the cores too busy for timeshare.
+    let unproven: Vec<_> = known.iter().filter(|it| it["right"] == false).collect();
+    assert!(unproven.iter().all(|it| it["withheld"]["code"] == "cores-shared"), "{unproven:?}");
+    run.exits(i32::from(!unproven.is_empty()));
     let taken_by = |asked| {
         known.iter().filter(|it| it["asked"] == asked).map(|it| &it["method"]).collect::<Vec<_>>()
     };
@@ -182,9 +189,11 @@ fn calibrate_fails_on_a_host_that_gets_a_known_answer_wrong() {
         installation()
     ));
     let report = "echo 'number of transactions actually processed: 40/40'; echo 'tps = 100.0 (without initial connection time)'";
-    sandbox.script("odd/bin/pgbench", report).write("spec.toml", step("SELECT 1", ""));
-    let run =
-        sandbox.pgduel("calibrate spec.toml --base odd --pairs 1 --method alternate").exits(1);
+    sandbox.script("odd/bin/pgbench", report).write(
+        "spec.toml",
+        "arm = [{ name = 'a', source = 'odd' }]\n".to_owned() + &step("SELECT 1", ""),
+    );
+    let run = sandbox.pgduel("calibrate spec.toml --pairs 1 --method alternate").exits(1);
     let wrong: Vec<_> = run.stdout.lines().filter(|line| line.contains("WRONG")).collect();
     assert!(matches!(wrong[..], [only] if only.contains("pgbench")), "{}", run.stdout);
 }

@@ -48,6 +48,35 @@ fn quick_job_warms_and_repeats_only_what_is_short_and_changes_nothing() {
 }
 
 #[test]
+fn statement_that_leaves_its_repeats_nothing_to_do_runs_once() {
+    let statements = [
+        "CREATE TABLE g(a int[]); CREATE INDEX i ON g USING gin(a); INSERT INTO g VALUES ('{1}'); CREATE TEMP SEQUENCE s",
+        "SELECT gin_clean_pending_list('i')",
+        "SELECT nextval('s')",
+        "DECLARE c CURSOR WITH HOLD FOR SELECT generate_series(1, 100)",
+        "FETCH 10 FROM c",
+        "BEGIN",
+        "SELECT * FROM g FOR SHARE",
+        "COMMIT",
+        "SELECT random()",
+    ];
+    let counts = repeats(&quick(&Sandbox::new(), &statements, ""));
+    assert!(matches!(counts[..], [1, 1, 1, 1, 1, 1, 1, 1, (5..)]), "{counts:?}");
+}
+
+#[test]
+fn answers_are_compared_over_all_the_repeats_that_the_trial_has_counted() {
+    let spec = step(
+        "SELECT ${i} > 5 AND current_setting('work_mem') = '2MB'",
+        "repeat = 'auto'\n[settings]\nwork_mem = '${x}MB'",
+    );
+    assert_eq!(
+        withheld(&Sandbox::new().run(&two_arms(&spec), "--pairs 1").exits(0).json()),
+        ["answers-differ"]
+    );
+}
+
+#[test]
 fn suite_is_repeated_unless_it_says_otherwise_or_follows_a_restart() {
     let suite =
         |name, keys| format!("[[step]]\nmeasure = '{name}'\nqueries.q = 'SELECT 1'\n{keys}\n");
@@ -69,7 +98,7 @@ fn step_that_writes_gets_one_count_for_all_arms_and_no_number_twice() {
     let write = "INSERT INTO t SELECT ${i} FROM generate_series(1, ${x * x * 1000}) LIMIT 1 OFFSET ${x * x * 1000 - 1} RETURNING n";
     let spec = format!(
         "[settings]\nfsync = 'off'\n[[setup]]\nsql = 'CREATE TABLE t(n int PRIMARY KEY)'\n{}\n\
-         [[step]]\nmeasure = 'rows'\nsql = 'SELECT count(*) FROM t'\nmetric = 'result'\nunit = 'rows'",
+         [[step]]\nmeasure = 'rows'\nsql = 'SELECT count(*) FROM t'\nmetric = 'result'\nunit = 'rows'\nexpect = {{ same = true }}",
         step(write, "repeat = 'auto'\nexpect = { same = true }")
     );
     let report = Sandbox::new().run(&two_arms(&spec), "--pairs 2").exits(0).json();

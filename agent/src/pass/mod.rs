@@ -147,6 +147,11 @@ impl<'a> Bench<'a> {
         self.check_rows(arm, step, &means)
     }
 
+    /// Call when a count of repeats changes, on which later steps' rows may depend.
+    pub(crate) fn forget_rows(&mut self) {
+        self.rows.clear();
+    }
+
     pub(crate) fn check_rows(&mut self, arm: &mut Arm, step: usize, means: &Means) -> Result<()> {
         let (first_arm, first) = self
             .rows

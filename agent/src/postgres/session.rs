@@ -38,6 +38,13 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// Equal for equal replies, and quick to take.
+    pub(crate) fn gist(&self) -> u64 {
+        let value = self.first_value.iter().flatten().next();
+        let start = value.map(|it| &it.as_bytes()[..it.len().min(256)]);
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.rows, start))
+    }
+
     pub(crate) fn dropped_notices(&self) -> bool {
         self.notice_bytes > MAX_NOTICE_BYTES
     }

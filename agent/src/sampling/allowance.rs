@@ -43,7 +43,8 @@ impl Allowance {
             Self::InAll(share) => next(true).filter(|it| {
                 it.is_first || spent + a_round * it.stretch.unwrap_or(1) as f64 <= *share
             }),
-            Self::Narrowing(left) if *left < 0.0 => next(false),
+            // After an interruption, a round's length is not known at first.
+            Self::Narrowing(left) if *left < 0.0 || a_round == 0.0 => next(false),
             Self::Narrowing(left) => {
                 let due = next(true)?;
                 let Some(stretch) = due.stretch else { return Some(due) };

@@ -54,7 +54,10 @@ pub(crate) fn take_pairs(
     sampling.mark_failures();
     let mut kept = kept::rounds(context, fixtures, &mut sampling.choices).into_iter();
     for ((step, _), choice) in point.measures_by_step().zip(&sampling.choices) {
-        sampling.habits.steps[step].auto = choice.repeat;
+        if std::mem::replace(&mut sampling.habits.steps[step].auto, choice.repeat) != choice.repeat
+        {
+            sampling.bench.forget_rows();
+        }
     }
     sampling.mark_doubts();
     let record = |choices: &[Choice], plans| {

@@ -21,6 +21,7 @@ pub(super) struct Meter<'a> {
     repeats: u64,
     transactions: u64,
     rows: Rows,
+    last_replies: [u64; 2],
 }
 
 /// What a whole step gave.
@@ -34,6 +35,8 @@ pub(crate) struct Means {
     pub transactions: u64,
     /// Only where they are expected to stay the same.
     pub rows: Rows,
+    /// The gist of the last but one, and of the last.
+    pub last_replies: [u64; 2],
 }
 
 impl<'a> Meter<'a> {
@@ -51,6 +54,7 @@ impl<'a> Meter<'a> {
             repeats: 0,
             transactions: 0,
             rows: Rows::default(),
+            last_replies: [0; 2],
         })
     }
 
@@ -82,6 +86,7 @@ impl<'a> Meter<'a> {
     pub(super) fn add(&mut self, repeat: u64, outcome: &Outcome) -> Result<()> {
         self.repeats += 1;
         self.transactions += outcome.transactions;
+        self.last_replies = [self.last_replies[1], outcome.reply.gist()];
         match &self.step.expect {
             Some(Expect::Value(value)) => {
                 expect::check_value(&value.render(repeat)?, &outcome.reply)?
@@ -135,10 +140,10 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn means(self) -> Result<Means> {
-        let Self { gauges, first, repeats, transactions, rows, .. } = self;
+        let Self { gauges, first, repeats, transactions, rows, last_replies, .. } = self;
         let values =
             gauges.iter().map(|(_, values)| mean(values, repeats)).collect::<Result<_>>()?;
-        Ok(Means { values, first, repeats, transactions, rows })
+        Ok(Means { values, first, repeats, transactions, rows, last_replies })
     }
 }
 

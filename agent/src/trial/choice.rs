@@ -100,7 +100,7 @@ pub(super) fn choose(
                 (None, false) => escape.unwrap_or("lockstep needs Linux's scheduler statistics"),
             };
             let processes = arms().map(|arm| arm.processes).max().unwrap_or(0);
-            (paces::timeshare(situation.sampling.slice_seconds, length, processes, reason), None)
+            (paces::timeshare(situation.sampling.slice_seconds, processes, reason), None)
         }
         Some(_) if asked.is_none() && !step.has_client() && escape.is_none() => {
             for_one_backend(step, &backends, situation)

@@ -45,6 +45,7 @@ pub(super) struct Visit {
     pub time: Duration,
     /// Of one repeat, where the step has been repeated to find that out.
     pub warm_seconds: Option<f64>,
+    pub last_replies: [u64; 2],
     /// It changes neither the data nor the session.
     pub is_quiet: bool,
     /// Nor even the buffers.
@@ -61,6 +62,10 @@ pub(super) struct Findings {
     pub habits: Habits,
     pub footprint: Footprint,
     pub may_pin: bool,
+    /// The steps that have turned out not to bear repeating.
+    pub single: BTreeSet<usize>,
+    /// Those whose count of repeats is settled, and that every look runs in full.
+    pub counted: BTreeSet<usize>,
 }
 
 impl Findings {
@@ -72,6 +77,8 @@ impl Findings {
             habits: Habits::unknown(point),
             footprint: Footprint::default(),
             may_pin: false,
+            single: BTreeSet::new(),
+            counted: BTreeSet::new(),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::postgres::{Answer, Queries, Session, SqlError};
 use crate::step::{CHECK_EVERY, Reached, Run};
 use crate::{context::PointContext, fault::Place, host};
 use anyhow::{Context, Result};
-use pgduel_model::plan::{Metric, Step};
+use pgduel_model::plan::{Auto, Metric, Step};
 use pgduel_model::sql;
 use std::collections::BTreeSet;
 use std::{ops::RangeInclusive, time::Instant};
@@ -95,7 +95,7 @@ impl Look<'_> {
         Ok(true)
     }
 
-    /// False if it has stopped at a query that turns out to disturb the others.
+    /// False if it has stopped at a step that turns out to disturb the others.
     fn walk(
         &mut self,
         bench: &mut Bench,
@@ -123,10 +123,9 @@ impl Look<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            if !is_quiet
-                && step.is_member()
-                && !std::mem::replace(&mut self.findings.habits.steps[index].disturbs, true)
-            {
+            let disturbs = &mut self.findings.habits.steps[index].disturbs;
+            let is_news = !is_quiet && step.is_member() && !std::mem::replace(disturbs, true);
+            if is_news || self.is_due((index, measure)) && !bench.failures.contains_key(&index) {
                 return Ok(false);
             }
         }
@@ -142,14 +141,17 @@ impl Look<'_> {
         index: usize,
     ) -> Result<bool> {
         let (step, mut visit) = (&arm.steps[index], Visit::default());
+        let (habit, is_counted) = (&habits.steps[index], self.findings.counted.contains(&index));
+        let last = *habit.repeats(step).end();
+        let repeats = 1..=if is_counted { last } else { step.repeat };
         if !self.brief.is_first {
-            let habit = &habits.steps[index];
             if habit.auto.is_none() {
                 bench.warm(habits, arm, index)?;
             }
-            run(self.brief, bench, arm, (index, 1..=step.repeat), &mut visit)?;
-            let last = habit.auto.map(|_| *habit.repeats(step).end());
-            self.gauge(bench, arm, index, last, &mut visit)?;
+            run(self.brief, bench, arm, (index, repeats), &mut visit)?;
+            if habit.auto.is_some() && !is_counted {
+                visit.seen = self.gauge(bench, arm, index, last)?.seen;
+            }
             self.visited.insert(index);
             self.findings.add_later(self.arm, index, visit);
             return Ok(true);
@@ -174,7 +176,7 @@ impl Look<'_> {
             // The timeout is for one run.
             arm.allow_again();
         }
-        run(self.brief, bench, arm, (index, 1..=step.repeat), &mut visit)?;
+        run(self.brief, bench, arm, (index, repeats), &mut visit)?;
         // Within a transaction, a write shows only at its end.
         let traceable = Vec::from_iter(TRACEABLE.split(' '));
         let is_traceable = if is_outside {
@@ -183,43 +185,35 @@ impl Look<'_> {
             only_reads
         };
         let sets_unlisted = step.settings_changed().iter().any(|name| name.contains('.'));
-        let is_quiet = is_traceable && !sets_unlisted && before.is_some() && state(arm)? == before;
+        let is_traceable = is_traceable && !sets_unlisted && !self.findings.single.contains(&index);
+        let is_quiet = is_traceable && before.is_some() && state(arm)? == before;
         visit = Visit { is_quiet, is_inert: visit.is_inert && is_quiet, ..visit };
-        let last = repeats::last_to_gauge(bench.context.point, step, &visit);
-        self.gauge(bench, arm, index, last, &mut visit)?;
+        let is_open = !is_counted && !self.findings.single.contains(&index);
+        let last = repeats::last_to_gauge(bench.context.point, step, &visit, !is_outside);
+        if let Some(last) = last.filter(|_| is_open) {
+            let warm = self.gauge(bench, arm, index, last)?;
+            if step.auto == Some(Auto::IfQuiet)
+                && (repeats::has_run_dry(&visit, &warm) || state(arm)? != before)
+            {
+                // It must meet the fixture again.
+                self.findings.single.insert(index);
+                return Ok(false);
+            }
+            visit.seen = warm.seen;
+            visit.warm_seconds = Some(warm.time.as_secs_f64() / (last - 1) as f64);
+        }
         self.visited.insert(index);
         self.findings.add_first(self.arm, index, visit);
         Ok(is_quiet)
     }
 
     /// Goes on with a step that has run once, up to that repeat. Its samples will be as warm as these.
-    fn gauge(
-        &self,
-        bench: &mut Bench,
-        arm: &mut Arm,
-        index: usize,
-        last: Option<u64>,
-        visit: &mut Visit,
-    ) -> Result<()> {
-        let Some(last) = last else { return Ok(()) };
-        let Brief { planned, watched, glimpsed, .. } = self.brief.clone();
-        let planned = if is_prepared(&arm.steps[index]) { planned } else { [].into() };
-        let (brief, mut warm) =
-            (Brief { planned, watched, glimpsed, ..Brief::default() }, Visit::default());
+    fn gauge(&self, bench: &mut Bench, arm: &mut Arm, index: usize, last: u64) -> Result<Visit> {
+        let Brief { watched, glimpsed, .. } = self.brief.clone();
+        let (brief, mut warm) = (Brief { watched, glimpsed, ..Brief::default() }, Visit::default());
         arm.allow_again();
-        run(&brief, bench, arm, (index, 2..=last), &mut warm)?;
-        (visit.seen, visit.warm_seconds) =
-            (warm.seen, Some(warm.time.as_secs_f64() / (last - 1) as f64));
-        if !warm.plan.is_empty() {
-            visit.plan = warm.plan;
-        }
-        Ok(())
+        run(&brief, bench, arm, (index, 2..=last), &mut warm).map(|()| warm)
     }
-}
-
-/// It may turn to a generic plan, so the one that counts is that of the middle repeat.
-fn is_prepared(step: &Step) -> bool {
-    step.statements().iter().any(|it| sql::starts_with(it, &["execute"]))
 }
 
 /// Runs some repeats of a step, and between their statements does what the brief asks for.
@@ -234,8 +228,8 @@ fn run(
     let first = step.statements();
     let redraws = brief.redrawn.contains(&index);
     let wants_plan = redraws || brief.planned.contains(&index);
-    let planned_repeat = if is_prepared(step) { repeats.end() / 2 + 1 } else { 1 };
-    let is_constant = sql::statements(step.sql(), step.repeat)? == first;
+    let planned_repeat = if repeats::is_prepared(step) { repeats.end() / 2 + 1 } else { 1 };
+    let is_constant = sql::statements(step.sql(), *repeats.end())? == first;
     let mut answer = brief
         .answered
         .contains(&index)
@@ -280,6 +274,7 @@ fn run(
     let means = run.finish(arm)?;
     let backend = stopwatch.map(|it| it.finish(arm, means.repeats));
     bench.check_rows(arm, index, &means)?;
+    visit.last_replies = means.last_replies;
     let whole =
         glimpser.map(|it| it.finish(arm, means.values.first().copied().flatten())).transpose()?;
     (visit.seen, visit.answers) = (Seen { backend, whole }, Vec::from_iter(answer));

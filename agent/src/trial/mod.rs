@@ -111,8 +111,8 @@ fn look_at_all(bench: &mut Bench, findings: &mut Findings, measured: &[usize]) -
     let watched =
         those(&|step| is_open && choice::must_alternate(&steps[step], &situation).is_none());
     let plans_matter = context.arms.len() > 1 || context.task.plan.is_quick;
-    for (arm, workload) in context.point.workloads.iter().enumerate() {
-        let own = &workload.steps;
+    let first = |arm: usize| {
+        let own = &context.point.workloads[arm].steps;
         let brief = Brief {
             is_first: true,
             steps: those(&|step| {
@@ -126,9 +126,16 @@ fn look_at_all(bench: &mut Bench, findings: &mut Findings, measured: &[usize]) -
             watched: watched.clone(),
             ..Brief::default()
         };
-        look::take(bench, findings, arm, &brief.completed())?;
+        brief.completed()
+    };
+    loop {
+        (0..context.arms.len())
+            .try_for_each(|arm| look::take(bench, findings, arm, &first(arm)))?;
+        if !repeats::count(context.point, findings) {
+            break;
+        }
+        bench.forget_rows();
     }
-    repeats::count(context.point, findings);
     let left = Vec::from_iter(those(&|step| !bench.failures.contains_key(&step)));
     let (of_answers, of_luck) =
         (answers::suspects(context, findings, &left), luck::suspects(bench, findings, &left));

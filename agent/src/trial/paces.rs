@@ -39,9 +39,8 @@ pub(super) fn lockstep(asked: Option<f64>, length: f64, reason: &str) -> Choice 
     )
 }
 
-pub(super) fn timeshare(asked: Option<f64>, length: f64, processes: usize, reason: &str) -> Choice {
-    let for_processes = (SLICE_FOR_A_PROCESS * processes as f64).min(4.0 * CAUTIOUS_SLICE);
-    let seconds = (length / 50.0).clamp(0.008, 0.020).max(for_processes);
+pub(super) fn timeshare(asked: Option<f64>, processes: usize, reason: &str) -> Choice {
+    let seconds = (SLICE_FOR_A_PROCESS * processes as f64).clamp(0.008, 4.0 * CAUTIOUS_SLICE);
     Choice::new(sliced(Method::Timeshare, asked, seconds), Some(Pace::ALTERNATE), reason)
 }
 

@@ -6,7 +6,7 @@ use super::repeat::Repeat;
 use super::workload::{Reader, action};
 use super::{Result, SpecError, extras, repeat};
 use crate::limits;
-use crate::plan::{Action, Auto, Metric, Point, ServerVerb, Step, Workload};
+use crate::plan::{Action, Auto, Counter, Metric, Point, ServerVerb, Step, Workload};
 use std::collections::HashSet;
 
 const ACTIONS: [&str; 7] = ["sql", "file", "queries", "program", "pgbench", "shell", "server"];
@@ -81,13 +81,17 @@ impl Reader<'_> {
             expect: table.read("expect", |node| expect(node, own, times.is_some()))?,
             action: work,
         };
+        step.extras = extras::read(&step, table, &self.overrides.counters, common)?;
+        // A warm step reads nothing.
+        let counts_reads =
+            step.extras.iter().any(|it| it.metric == Metric::Counter(Counter::Reads));
         step.auto = match asked {
+            None if counts_reads => None,
             Some(asked) => (asked == Repeat::Auto).then_some(Auto::Always),
             None => (step.metric().is_some_and(Metric::is_duration)
                 && (action.key == "queries" || self.overrides.is_quick))
                 .then_some(Auto::IfQuiet),
         };
-        step.extras = extras::read(&step, table, &self.overrides.counters, common)?;
         if action.key == "queries" { self.suite(&step, action, own, times) } else { Ok(vec![step]) }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Block, Page, provenance};
 use crate::Calibration;
 use crate::calibration::{KnownAnswer, Noise};
-use pgduel_model::stats::Estimate;
+use pgduel_model::stats::percent;
 
 fn noise(it: &Noise) -> Vec<String> {
     let [sd, resolves] = [it.sd, it.resolves].map(|fraction| format!("{:.1}%", fraction * 100.0));
@@ -11,12 +11,22 @@ fn noise(it: &Noise) -> Vec<String> {
 }
 
 fn known_answer(it: &KnownAnswer) -> Vec<String> {
-    let expected = Estimate { value: it.expected, interval: None }.to_string();
-    let found =
-        it.change.map(|value| Estimate { value, interval: it.low.zip(it.high) }.to_string());
-    let outcome = it.right.map_or("withheld", |is_right| if is_right { "right" } else { "WRONG" });
-    let (asked, method) = (it.asked.clone(), it.method.to_string());
-    vec![it.measure.clone(), asked, method, expected, found.unwrap_or_default(), outcome.into()]
+    let [expected, found] =
+        [Some(it.expected), it.change].map(|it| it.map(|it| percent(it) + "%").unwrap_or_default());
+    let outcome = match (it.withheld.is_some(), it.right) {
+        (true, true) => "refused",
+        (true, false) => "UNPROVEN",
+        (false, true) => "right",
+        (false, false) => "WRONG",
+    };
+    vec![
+        it.asked.clone(),
+        it.measure.clone(),
+        it.method.to_string(),
+        expected,
+        found,
+        outcome.into(),
+    ]
 }
 
 impl Page {
@@ -29,8 +39,14 @@ impl Page {
             "12 pairs call a change of that size 4 times in 5; 48 pairs call half of it.",
         );
         page.heading("Known answers");
-        let headings = ["<work", "<asked for", "<taken by", "expected", "found", "<outcome"];
+        let headings = ["<asked for", "<work", "<taken by", "known", "found", "<outcome"];
         page.table_without_params(&headings, calibration.known_answers.iter().map(known_answer));
+        for answer in calibration.known_answers.iter().filter(|it| !it.right) {
+            answer
+                .withheld
+                .iter()
+                .for_each(|it| page.paragraph(&format!("{}: {}", answer.measure, it.message)));
+        }
         page.paragraph(&format!(
             "Conditions: {}.",
             provenance::conditions(&calibration.conditions)

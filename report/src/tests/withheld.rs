@@ -71,13 +71,11 @@ fn control_that_differs_withholds_every_other_verdict() {
 }
 
 #[test]
-fn methods_that_contradict_each_other_give_no_verdict() {
-    // Apart at 5%, and yet too close for an overrule.
-    let cautious = [0.995, 0.995, 0.94, 0.945, 0.95, 0.955, 0.96, 0.965, 0.97, 0.975, 0.98, 1.1];
-    let events = [chosen(0, LOCKSTEP, Some(Pace::ALTERNATE), false)].into_iter();
-    let checks = (0..12).map(|pair| round(0, true, [1.0, cautious[pair * 5 % 12]]));
-    let record = job(1, events.chain(checks).chain(rounds(false, |_| 1.025)));
-    assert_eq!(outcome(record)[0], "cross-check-doubts");
+fn turns_without_a_ruling_and_a_pacer_that_is_contradicted_give_no_verdict() {
+    let choices = vec![Choice::new(LOCKSTEP, Some(Pace::ALTERNATE), "")];
+    let unruled = [Event::Chosen { point: 0, choices, plans: Vec::new() }];
+    let record = job(1, unruled.into_iter().chain(rounds(false, |_| 1.025)));
+    assert_eq!(outcome(record), json!(["cross-check-doubts", false, false]));
 
     let mut paced = plainly(|_| 1.2);
     for filed in &mut paced.entries {

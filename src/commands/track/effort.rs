@@ -21,7 +21,6 @@ impl Effort {
         plan.build.layouts = self.least_layouts(asked, has_timing).filter(|_| plan.has_layouts());
         for sampling in plan.points.iter_mut().map(|point| &mut point.sampling) {
             sampling.pairs = Pairs::Exactly(self.pairs(asked));
-            sampling.time_seconds = None;
             sampling.layouts = plan.build.layouts;
         }
     }
