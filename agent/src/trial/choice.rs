@@ -119,6 +119,8 @@ fn for_one_backend(
     let length = one_repeat * step.repeat as f64;
     let asked = situation.sampling.method;
 
+    // It is meant to be longer, and a hiccup in the trial must not cost it lockstep.
+    let is_counted_by_trial = step.auto.is_some() && step.repeat > 1;
     let against_turns = (!situation.fits_in_memory).then_some(DO_NOT_FIT);
     let escape = arms.iter().find_map(Observation::escape);
     let against_lockstep = escape.or(match metric {
@@ -126,7 +128,7 @@ fn for_one_backend(
         Some(Metric::Time) if arms.iter().any(Observation::has_short_statements) => {
             Some("its statements are short")
         }
-        Some(Metric::Time) if asked.is_none() && length < LOCKSTEP_FROM => {
+        Some(Metric::Time) if asked.is_none() && !is_counted_by_trial && length < LOCKSTEP_FROM => {
             Some("it takes under 30 ms")
         }
         Some(Metric::Time) => None,

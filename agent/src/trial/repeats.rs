@@ -7,7 +7,7 @@ use pgduel_model::{limits::AUTO_REPEAT, sql};
 
 /// An arm's time in one sample: for all such steps together, and the least and the most for each.
 const SECONDS_IN_ALL: f64 = 0.3;
-const SECONDS: [f64; 2] = [0.05, 0.2];
+const SECONDS: [f64; 2] = [0.035, 0.2];
 /// A longer statement hardly feels what is left cold once it has been planned.
 const LONGEST_WARMED_SECONDS: f64 = 0.2;
 /// For how long the first look repeats a step.
