@@ -16,7 +16,9 @@ const NOTABLE_BIAS: f64 = 0.01;
 /// Plain pairs hint at a bias from this level on.
 const HINT: f64 = 0.1;
 /// Turns cancel noise to about the first of these SDs. Beyond the last, the arms react differently to the caches.
-const NOISE: [f64; 3] = [0.015, 0.02, 0.028];
+const NOISE: [f64; 3] = [0.015, 0.02, 0.03];
+/// In logs.
+const NOTABLE_SLOWDOWN: f64 = 0.1;
 /// In logs: what it costs to stop and wake all of an arm's processes.
 const SLOWDOWN_OF_TIMESHARE: f64 = 0.15;
 
@@ -97,13 +99,16 @@ fn misleads(series: &Series, arms: [usize; 2], is_final: bool) -> Option<bool> {
         |level| is_notable && by_student(&biases).is_some_and(|p| 2.0 * p < level);
     let usual =
         if series.main.pace.method == Method::Timeshare { SLOWDOWN_OF_TIMESHARE } else { 0.0 };
-    let is_slowed = slowdowns.iter().any(|own| median(own) > Some(usual + 0.1));
+    let slowdown = slowdowns.iter().filter_map(|own| median(own)).reduce(f64::max)? - usual;
     let noise = steady_deviation(in_turns)?;
+    // The noisier the turns, the less it takes.
+    let is_slowed = slowdown > NOTABLE_SLOWDOWN * (NOISE[2] / noise).powi(2).min(1.0);
     if !is_final {
-        return Some(is_contradicted(HINT) || is_slowed && noise > NOISE[0]);
+        // So few plain pairs can miss a slowdown.
+        return Some(is_contradicted(HINT) || is_slowed && noise > NOISE[0] || noise > NOISE[2]);
     }
     let is_noisy = noise > NOISE[2] || noise > NOISE[1] && is_contradicted(HINT / 2.0);
-    Some(is_contradicted(0.01) || is_slowed && is_noisy)
+    Some(is_contradicted(0.005) || is_slowed && is_noisy)
 }
 
 /// Without the farthest value, which one hiccup can make.

@@ -62,6 +62,15 @@ fn turns_that_slow_both_arms_alike_are_kept_though_layouts_add_noise() {
 }
 
 #[test]
+fn slight_slowdown_is_enough_where_turns_stay_very_noisy() {
+    let mut host = Host::new(4);
+    let jobs = (0..200).map(|_| host.job(Pairs::AtMost(48), [1.15, 1.02], [0.046, 0.186]));
+    let overruled = jobs.filter(|job| job.is_overruled).count();
+    println!("{overruled} of 200 overruled");
+    assert!(overruled >= 170, "{overruled}");
+}
+
+#[test]
 fn real_bias_is_caught_and_the_fresh_pairs_cover_the_truth() {
     let mut host = Host::new(5);
     // Arms that slow each other down, though the cross-check is noisy; and a bias in the ratio alone.
