@@ -31,7 +31,8 @@ fn noted(steps: &str, options: &str) -> (serde_json::Value, Vec<String>) {
 #[test]
 fn cross_check_of_lockstep_keeps_to_the_servers_cores() {
     let [_, server] = two_cores();
-    let work = step(&block("NOTE FOR n IN 1..100000 LOOP s := s # n; END LOOP;"), "");
+    // Long enough that writing the note is no notable wait.
+    let work = step(&block(&format!("NOTE {BUSY} {BUSY}")), "");
     let (report, cores) =
         noted(&work, &format!("--server-cores {server} --method lockstep --pairs 2"));
     let row = &report["comparisons"][0];
