@@ -41,6 +41,7 @@ impl Page {
         page.heading("Known answers");
         let headings = ["<asked for", "<work", "<taken by", "known", "found", "<outcome"];
         page.table_without_params(&headings, calibration.known_answers.iter().map(known_answer));
+        page.paragraph("An answer is right if its interval, which may be wide, comes within 15% of the known one.");
         for answer in calibration.known_answers.iter().filter(|it| !it.right) {
             answer
                 .withheld
