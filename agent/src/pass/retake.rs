@@ -4,7 +4,7 @@ use super::{Bench, habits::Habits, suspension};
 use crate::fault::{self, Place};
 use crate::postgres::{SqlError, TimedOut};
 use anyhow::{Error, Result, anyhow};
-use pgduel_model::event::{FailedIn, Fault, Warning};
+use pgduel_model::event::{Choice, FailedIn, Fault, Warning};
 use pgduel_model::{Concern, limits};
 use std::{path::PathBuf, time::Duration};
 
@@ -48,17 +48,27 @@ impl Retake {
 pub(crate) type Tried<T> = (T, Option<Retake>);
 
 impl Bench<'_> {
-    /// Does `work` until nothing has disturbed it. `remedy` is asked before each further try, and says whether
-    /// that can help. Where it cannot, the value stands and the point's verdicts are withheld.
+    /// Does `work`, whose samples do not count, until it has not been interrupted.
     pub(crate) fn persisting<T>(
         &mut self,
         habits: &Habits,
-        mut work: impl FnMut(&mut Self) -> Result<Tried<T>>,
-        mut remedy: impl FnMut(&Retake) -> bool,
+        mut work: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.until_undisturbed(habits, &mut [], |bench, _| Ok((work(bench)?, None)), |_, _| true)
+    }
+
+    /// `remedy` is asked before each further try. It may change the choices, and says whether trying can help.
+    /// Where it cannot, the value stands and the point's verdicts are withheld.
+    pub(crate) fn until_undisturbed<T>(
+        &mut self,
+        habits: &Habits,
+        choices: &mut [Choice],
+        mut work: impl FnMut(&mut Self, &[Choice]) -> Result<Tried<T>>,
+        mut remedy: impl FnMut(&Retake, &mut [Choice]) -> bool,
     ) -> Result<T> {
         let (context, mut tries) = (self.context, 0);
         loop {
-            let (outcome, was_suspended) = suspension::watching(|| work(self))?;
+            let (outcome, was_suspended) = suspension::watching(|| work(self, choices))?;
             let (value, reason) = match outcome {
                 // That spoils its timeouts too.
                 _ if was_suspended => (None, Retake::Suspended),
@@ -88,7 +98,11 @@ impl Bench<'_> {
                     return Err(fault::blamed(error, Fault::Host));
                 }
                 None => context.journal.warn(reason.warning()),
-                Some(value) if tries >= TRIES || self.is_disturbed_for_good || !remedy(&reason) => {
+                Some(value)
+                    if tries >= TRIES
+                        || self.is_disturbed_for_good
+                        || !remedy(&reason, choices) =>
+                {
                     self.is_disturbed_for_good = true;
                     context.journal.withhold([], &[], reason.warning());
                     return Ok(value);

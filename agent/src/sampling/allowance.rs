@@ -1,4 +1,4 @@
-//! How long sampling may go on. No decision here depends on a measured value.
+//! How long sampling may go on.
 
 use pgduel_model::event::{Choice, Round};
 use pgduel_model::plan::Point;

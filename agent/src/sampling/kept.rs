@@ -26,7 +26,7 @@ pub(super) fn rounds(
         "the method"
     } else {
         let rounds = &earlier.rounds[..count_in_schedule(context, earlier)];
-        let pairs = rounds.iter().filter(|it| it.kind == RoundKind::Main).count();
+        let pairs = RoundKind::Main.count_in(rounds);
         journal.warn(Concern::PairsKept.warning(format!(
             "The job was interrupted at {label}, and has kept the {pairs} of its pairs that were finished."
         )));

@@ -41,11 +41,7 @@ pub(crate) fn take_pairs(
         point.measures().filter_map(|it| caution(&it.metric, host::COUNTS_SHARED_AS_PRIVATE));
     cautions.for_each(|warning| journal.warn(warning));
     let (mut bench, lock) = (Bench::new(context, fixtures), context.lock_machine(Use::Timing)?);
-    let layout = bench.persisting(
-        &Habits::unknown(point),
-        |_| Ok((context.lay_out(0, None)?, None)),
-        |_| true,
-    )?;
+    let layout = bench.persisting(&Habits::unknown(point), |_| context.lay_out(0, None))?;
     let trial::Trial { choices, plans, habits } = trial::take(&mut bench)?;
     drop(lock);
     let (watch, has_values) = (NoiseWatch { journal, open: None }, vec![None; choices.len()]);
@@ -111,11 +107,9 @@ impl Sampling<'_> {
         let all = context.point.measures_by_step().zip(&due.paces);
         let paces: &Vec<Option<Pace>> =
             &all.map(|((step, _), pace)| pace.filter(|_| !is_left_out(step))).collect();
-        let current = std::cell::RefCell::new(std::mem::take(choices));
-        let take = |bench: &mut Bench| {
+        let take = |bench: &mut Bench, choices: &[Choice]| {
             *layout = context.lay_out(wanted, *layout)?;
             watch.open.get_or_insert_with(host::Watch::start);
-            let choices = &current.borrow();
             bench.take(Order {
                 arms: &round.order,
                 rotation: due.number,
@@ -125,12 +119,12 @@ impl Sampling<'_> {
                 is_rehearsal: false,
             })
         };
-        let remedy = |reason: &Retake| {
+        let remedy = |reason: &Retake, choices: &mut [Choice]| {
             !matches!(reason, Retake::OtherLoad(_))
-                || elbow_room::find(context, &mut current.borrow_mut(), rounds.is_empty())
+                || elbow_room::find(context, choices, rounds.is_empty())
         };
-        round.readings = bench.persisting(habits, take, remedy)?;
-        (*choices, round.layout) = (current.take(), *layout);
+        round.readings = bench.until_undisturbed(habits, choices, take, remedy)?;
+        round.layout = *layout;
         if rounds.is_empty() {
             round.in_force = bench.in_force.iter().flatten().cloned().collect();
         }

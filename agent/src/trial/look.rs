@@ -48,8 +48,7 @@ pub(super) fn take(
     let mut look = Look { arm, brief, findings, visited: BTreeSet::new() };
     loop {
         let habits = look.findings.habits.clone();
-        let pass = |bench: &mut Bench| Ok((look.pass(bench, &habits)?, None));
-        if !bench.persisting(&habits, pass, |_| true)? {
+        if !bench.persisting(&habits, |bench| look.pass(bench, &habits))? {
             return Ok(());
         }
     }
@@ -229,7 +228,7 @@ fn run(
     let redraws = brief.redrawn.contains(&index);
     let wants_plan = redraws || brief.planned.contains(&index);
     let planned_repeat = if repeats::is_prepared(step) { repeats.end() / 2 + 1 } else { 1 };
-    let is_constant = sql::statements(step.sql(), *repeats.end())? == first;
+    let is_constant = repeats::is_constant(step, *repeats.end());
     let mut answer = brief
         .answered
         .contains(&index)

@@ -78,12 +78,11 @@ pub(super) fn take(
             }
             Err(error) => Err(error),
         };
-        let readings =
-            match bench.persisting(order.habits, |bench| Ok((rehearse(bench)?, None)), |_| true)? {
-                (_, false) => return Ok(Rehearsed { clocked: Vec::new(), fits_in_memory: false }),
-                (None, true) => break,
-                (Some(readings), true) => readings,
-            };
+        let readings = match bench.persisting(order.habits, rehearse)? {
+            (_, false) => return Ok(Rehearsed { clocked: Vec::new(), fits_in_memory: false }),
+            (None, true) => break,
+            (Some(readings), true) => readings,
+        };
         let is_suspect = |Reading { measure, values, plain }: &&Reading| {
             let mut arms = if plain.is_empty() { values } else { plain }
                 .iter()

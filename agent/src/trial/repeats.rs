@@ -18,8 +18,9 @@ pub(super) fn is_prepared(step: &Step) -> bool {
     step.statements().iter().any(|it| sql::starts_with(it, &["execute"]))
 }
 
-pub(super) fn is_constant(step: &Step) -> bool {
-    sql::statements(step.sql(), AUTO_REPEAT).is_ok_and(|last| last == step.statements())
+/// Whether that repeat has the same text as the first.
+pub(super) fn is_constant(step: &Step, repeat: u64) -> bool {
+    sql::statements(step.sql(), repeat).is_ok_and(|own| own == step.statements())
 }
 
 /// The last repeat that the first look is to run, after one that has shown this.
@@ -67,7 +68,9 @@ pub(super) fn count(point: &Point, findings: &mut Findings) -> bool {
         let habit = &mut findings.habits.steps[index];
         habit.auto =
             slowest.map(|one| ((seconds.min(allowed) / one).round() as u64).clamp(1, most));
-        if habit.auto.is_some() && (!habit.is_quiet || !is_constant(step) || is_prepared(step)) {
+        if habit.auto.is_some()
+            && (!habit.is_quiet || !is_constant(step, AUTO_REPEAT) || is_prepared(step))
+        {
             findings.counted.insert(index);
         }
     }

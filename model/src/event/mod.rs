@@ -232,6 +232,12 @@ pub enum RoundKind {
     Companion,
 }
 
+impl RoundKind {
+    pub fn count_in(self, rounds: &[Round]) -> usize {
+        rounds.iter().filter(|round| round.kind == self).count()
+    }
+}
+
 /// What an arm's measuring session says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct InForce {

@@ -30,7 +30,7 @@ pub(super) fn checks_due(sampling: &Sampling, mains: usize) -> Option<usize> {
 
 /// Until the ruling, as far as can be told.
 pub(super) fn checks_left(sampling: &Sampling, choices: &[Choice], rounds: &[Round]) -> usize {
-    let checks = rounds.iter().filter(|it| it.kind == RoundKind::Check).count();
+    let checks = RoundKind::Check.count_in(rounds);
     match (choices.iter().any(Choice::awaits_ruling), first_checks(sampling)) {
         (false, _) => 0,
         (true, first) if checks < first => first - checks,
@@ -47,14 +47,13 @@ fn first_checks(sampling: &Sampling) -> usize {
 /// After an overrule the pairs start afresh, since those that were singled out for differing would give an
 /// interval that is off.
 pub fn rule(point: &Point, choices: &mut [Choice], rounds: &[Round]) -> bool {
-    let count = |kind| rounds.iter().filter(|it| it.kind == kind).count();
     if !choices.iter().any(Choice::awaits_ruling)
         || rounds.last().is_none_or(|last| last.kind != RoundKind::Check)
-        || checks_due(&point.sampling, count(RoundKind::Main)).is_some()
+        || checks_due(&point.sampling, RoundKind::Main.count_in(rounds)).is_some()
     {
         return false;
     }
-    let (checks, before) = (count(RoundKind::Check), choices.to_vec());
+    let (checks, before) = (RoundKind::Check.count_in(rounds), choices.to_vec());
     let is_final = checks >= DECIDING_CHECKS;
     if checks > FIRST_CHECKS && !is_final {
         return false;

@@ -26,7 +26,7 @@ pub fn rounds_left(point: &Point, choices: &[Choice], rounds: &[Round], spare: f
         });
         let done = match is_overruled {
             true => samples.clone().map(|by_arm| by_arm[0].len()).max().unwrap_or(0),
-            false => rounds.iter().filter(|it| it.kind == RoundKind::Main).count(),
+            false => RoundKind::Main.count_in(rounds),
         };
         let needs = samples.flat_map(|it| point.matches().filter_map(|arms| needed(it, arms)));
         let range = needs.reduce(f64::max).map_or([0.0, f64::MAX], |it| [it / 2.0, it * 2.0]);

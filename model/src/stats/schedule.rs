@@ -40,10 +40,6 @@ impl Due {
     }
 }
 
-fn count(rounds: &[Round], kind: RoundKind) -> usize {
-    rounds.iter().filter(|round| round.kind == kind).count()
-}
-
 fn is_look(sampling: &Sampling, count: usize) -> bool {
     sampling.all_looks().iter().any(|look| look.pairs == count)
 }
@@ -98,7 +94,7 @@ pub fn next_round(
 ) -> Option<Due> {
     use RoundKind::{Check, Companion, Main};
     let (sampling, most) = (&point.sampling, point.sampling.pairs.most());
-    let [mains, checks] = [Main, Check].map(|kind| count(rounds, kind));
+    let [mains, checks] = [Main, Check].map(|kind| kind.count_in(rounds));
     let due = |kind, belongs: fn(&Choice) -> bool, settled| {
         let pace = |it: &Choice| if kind == Check { it.cross_check } else { Some(it.pace) };
         let paces =
