@@ -264,8 +264,9 @@ fn methods_of_a_mac_give_the_right_answers_without_scheduler_statistics_and_pinn
         format!("[[step]]\nmeasure = '{name}'\nsql = '''{sql} '''\n{keys}\n")
     };
     let steps = [
-        measured("long", &block(&BUSY.repeat(2)), ""),
-        measured("short", &block(&BUSY.replace("1_500_000", "20_000")), "repeat = 'auto'"),
+        measured("long", &block(&BUSY.repeat(3)), ""),
+        // Long enough that the delays of a busy host do not outweigh it.
+        measured("short", &block(&BUSY.replace("1_500_000", "200_000")), "repeat = 'auto'"),
         measured("sleep", "SELECT pg_sleep(0.03 * ${x * x})", ""),
         crate::timeshare::psql(&block(&BUSY.repeat(2))),
     ];
@@ -275,7 +276,9 @@ fn methods_of_a_mac_give_the_right_answers_without_scheduler_statistics_and_pinn
     let report = Running::start(&mut command).finish().exits(0).json();
     assert_eq!(
         texts(&report["comparisons"], "method"),
-        ["timeshare", "interleave", "alternate", "timeshare"]
+        ["timeshare", "interleave", "alternate", "timeshare"],
+        "{:?}",
+        texts(&report["comparisons"], "method_reason")
     );
     for row in report["comparisons"].as_array().unwrap() {
         assert_busier_arm_is_charged_more(row);

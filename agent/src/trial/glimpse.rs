@@ -58,6 +58,10 @@ impl Glimpses {
         self.waiting_share() > NOTABLE_WAITS
     }
 
+    pub(super) fn has_waited(&self) -> bool {
+        self.obstacle == Some(READS) || self.waits_notably()
+    }
+
     /// By few waits, or by reading what may be a library at its first use.
     pub(super) fn may_fail_by_chance(&self, near_miss: f64) -> bool {
         self.obstacle == Some(READS) || self.waits_notably() && self.waiting_share() < near_miss

@@ -156,7 +156,9 @@ fn look_at_all(bench: &mut Bench, findings: &mut Findings, measured: &[usize]) -
             let is_open = |it: &observation::Seen| {
                 it.whole.is_none_or(|it| again < 2 && it.may_fail_by_chance(NEAR_MISS))
             };
-            choice::may_timeshare(&steps[step], &seen, &situation) && seen.iter().any(is_open)
+            let is_wanted = choice::may_timeshare(&steps[step], &seen, &situation)
+                || seen.iter().any(observation::Seen::seems_to_wait);
+            is_wanted && seen.iter().any(is_open)
         };
         let common = Brief {
             watched: those(&|step| again == 0 && watched.contains(&step) && is_near_miss(step)),

@@ -39,6 +39,14 @@ impl Seen {
         let best =
             both().min_by_key(|it| (it.objection().is_some(), Duration::from_secs_f64(it.seconds)));
         self.whole = best.map(|it| Glimpses { is_parallel, ..it });
+        if self.seems_to_wait() && self.whole.is_some_and(|it| !it.has_waited()) {
+            self.backend.iter_mut().for_each(|it| it.sleeps = Some(0));
+        }
+    }
+
+    /// Where sleeps cannot be counted, a busy host's delay in waking pgduel looks like one. Glimpses can tell.
+    pub(super) fn seems_to_wait(&self) -> bool {
+        self.backend.is_some_and(|it| it.sleeps.is_none() && it.waits())
     }
 }
 
@@ -150,5 +158,23 @@ impl Stopwatch {
         let helpers =
             arm.helpers_cpu(self.backend).saturating_sub(self.helpers_before).as_secs_f64();
         Observation { wall, cpu, queued, helpers, statements, repeats, sleeps: seen.sleeps }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn glimpses_decide_on_idle_time_only_where_sleeps_cannot_be_counted() {
+        let waits = |(sleeps, waits)| {
+            let half_idle =
+                Observation { wall: 0.2, cpu: 0.1, repeats: 1, sleeps, ..Observation::default() };
+            let mut seen = Seen { backend: Some(half_idle), whole: None };
+            let whole = Some(Glimpses { count: 50, waits, ..Glimpses::default() });
+            seen.keep_the_quicker(Seen { backend: None, whole });
+            seen.backend.unwrap().escape().is_some()
+        };
+        assert_eq!([(None, 0), (None, 25), (Some(1), 0)].map(waits), [false, true, true]);
     }
 }
