@@ -4,6 +4,7 @@
 mod install_names;
 #[cfg(target_os = "linux")]
 mod linux;
+mod load;
 #[cfg(target_os = "macos")]
 mod macos;
 mod page_cache;
@@ -13,6 +14,7 @@ mod topology;
 
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
+pub(crate) use load::{OtherLoad, Watch};
 #[cfg(target_os = "macos")]
 pub(crate) use macos::*;
 pub(crate) use page_cache::cached_bytes;

@@ -46,8 +46,8 @@ pub(crate) fn quiet_cores() -> [CoreList; 2] {
     let watches: Vec<_> =
         cores.map(|core| (core, OtherLoad::on(Some(CoreList([core].into()))))).collect();
     std::thread::sleep(std::time::Duration::from_millis(500));
-    let (quiet, busy): (Vec<_>, Vec<_>) =
-        watches.into_iter().partition(|(_, load)| load.notable().is_none());
+    let loads = watches.into_iter().map(|(core, watch)| (core, watch.notable()));
+    let (quiet, busy): (Vec<_>, Vec<_>) = loads.partition(|(_, load)| load.is_none());
     [quiet, busy].map(|cores| cores.into_iter().map(|(core, _)| core).collect())
 }
 

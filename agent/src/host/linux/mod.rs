@@ -3,7 +3,7 @@ mod noise;
 mod scheduling;
 
 pub(crate) use cpu_events::CpuEvents;
-pub(crate) use noise::{OtherLoad, Watch};
+pub(super) use noise::{CoreWatch, standing_conditions, swapped_pages};
 pub(crate) use scheduling::*;
 
 use crate::files::Extent;

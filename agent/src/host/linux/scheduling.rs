@@ -23,7 +23,7 @@ pub(super) fn ticks(count: u64) -> Duration {
 }
 
 /// The CPU time of a process, and that of its children that have ended, to a clock tick.
-pub(super) fn own_and_reaped(pid: Pid) -> Option<(Duration, Duration)> {
+fn own_and_reaped(pid: Pid) -> Option<(Duration, Duration)> {
     let stat = stat(pid)?;
     Some((ticks(stat.utime + stat.stime), ticks((stat.cutime + stat.cstime).unsigned_abs())))
 }

@@ -1,7 +1,7 @@
 mod noise;
 mod scheduling;
 
-pub(crate) use noise::{OtherLoad, Watch};
+pub(super) use noise::{CoreWatch, standing_conditions, swapped_pages};
 pub(crate) use scheduling::*;
 
 use crate::{command, files::Extent};

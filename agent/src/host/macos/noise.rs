@@ -1,56 +1,44 @@
 //! What makes a Mac noisy, as far as it tells.
 
 use crate::command::output;
-use pgduel_model::event::Conditions;
+use pgduel_model::{CoreList, event::Conditions};
 use std::process::Command;
+use std::time::{Duration, Instant};
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
-/// A Mac pins nothing, and moves an arm to whichever core is free.
-pub(crate) struct OtherLoad;
+/// Of all cores, since a Mac pins nothing.
+pub(in crate::host) struct CoreWatch {
+    system: Option<System>,
+    start: Instant,
+}
 
-impl OtherLoad {
-    pub(crate) fn on(_: Option<pgduel_model::CoreList>) -> Self {
-        Self
+impl CoreWatch {
+    pub(in crate::host) fn start(_: Option<CoreList>) -> Self {
+        // Without a first usage, it stays zero if the watch is too short for a refresh.
+        let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
+        Self { system: System::new_with_specifics(wanted).ok(), start: Instant::now() }
     }
 
-    pub(crate) fn notable(&self) -> Option<f64> {
-        None
+    pub(in crate::host) fn busy_and_stolen(self) -> (Duration, Option<Duration>) {
+        let percent: f32 = self.system.map_or(0.0, |mut system| {
+            system.refresh_cpu_usage();
+            system.cpus().iter().map(sysinfo::Cpu::usage).sum()
+        });
+        (self.start.elapsed().mul_f32(percent / 100.0), None)
     }
 }
 
-/// Watches the host from its start until `finish`.
-pub(crate) struct Watch {
-    swapped_pages: Option<u64>,
+pub(in crate::host) fn swapped_pages() -> Option<u64> {
+    let count = |line: &str| {
+        let last = line.strip_prefix("Swap")?.split_whitespace().last()?;
+        last.trim_end_matches('.').parse::<u64>().ok()
+    };
+    Some(output(&mut Command::new("vm_stat")).ok()?.lines().filter_map(count).sum())
 }
 
-impl Watch {
-    pub(crate) fn start() -> Self {
-        let count = |line: &str| {
-            line.strip_prefix("Swap")?
-                .split_whitespace()
-                .last()?
-                .trim_end_matches('.')
-                .parse::<u64>()
-                .ok()
-        };
-        Self {
-            swapped_pages: output(&mut Command::new("vm_stat"))
-                .ok()
-                .map(|text| text.lines().filter_map(count).sum()),
-        }
-    }
-
-    pub(crate) fn finish(self) -> Conditions {
-        Conditions {
-            // pgduel itself keeps about one core busy.
-            other_load: sysinfo::System::load_average().ok().map(|load| (load.one - 1.0).max(0.0)),
-            swapped_pages: Self::start()
-                .swapped_pages
-                .zip(self.swapped_pages)
-                .map(|(end, start)| end.saturating_sub(start)),
-            on_battery: output(Command::new("pmset").args(["-g", "ps"]))
-                .ok()
-                .map(|text| text.contains("'Battery Power'")),
-            ..Conditions::default()
-        }
-    }
+/// Those that need no watching.
+pub(in crate::host) fn standing_conditions() -> Conditions {
+    let power = output(Command::new("pmset").args(["-g", "ps"])).ok();
+    let on_battery = power.map(|text| text.contains("'Battery Power'"));
+    Conditions { on_battery, ..Conditions::default() }
 }
