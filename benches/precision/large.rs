@@ -7,11 +7,13 @@ use pgduel_model::stats::median;
 use serde_json::Value;
 
 pub(crate) fn agree(what: &str, [one, other]: [&Value; 2]) {
-    let overlap =
-        number(one, "low") <= number(other, "high") && number(other, "low") <= number(one, "high");
     println!("  {what}\n    {}\n    {}", describe(one), describe(other));
     let apart = 100.0 * (number(one, "change") - number(other, "change")).abs();
-    verdict(format!("{apart:.1} points apart"), overlap, "the intervals overlap");
+    verdict(
+        format!("{apart:.1} points apart"),
+        crate::overlap([one, other]),
+        "the intervals overlap",
+    );
 }
 
 fn baseline_time(row: &Value) -> f64 {

@@ -1,5 +1,6 @@
 //! The figures and targets of docs/method.md. Arguments choose parts by name; with none, all run.
 
+mod cache;
 mod history;
 mod hyperfine;
 mod large;
@@ -18,7 +19,7 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 27] = [
+const PARTS: [(&str, Part); 29] = [
     ("short", short::identical),
     ("short-loss", short::more_work),
     ("short-suite", short::forty_queries),
@@ -28,8 +29,10 @@ const PARTS: [(&str, Part); 27] = [
     ("identical", |lab| parts::identical(lab, &["lockstep", "interleave", "alternate"])),
     ("loop", parts::longer_loop),
     ("doubling", parts::doubled_loop),
-    ("cache", parts::cache_trap),
-    ("slices", parts::slices),
+    ("cache", |lab| cache::trap(lab, cache::NEAR)),
+    ("cache-apart", |lab| cache::trap(lab, cache::APART)),
+    ("slices", cache::slices),
+    ("counted", parts::counted_share),
     ("layouts", layouts::unused_code),
     ("placeholders", large::placeholders),
     ("scarce-memory", large::scarce_memory),
@@ -104,6 +107,10 @@ fn deviation(row: &Value) -> f64 {
         &numbers(&row["arm_samples"]),
     )
     .unwrap()
+}
+
+fn overlap([one, other]: [&Value; 2]) -> bool {
+    number(one, "low") <= number(other, "high") && number(other, "low") <= number(one, "high")
 }
 
 fn describe(row: &Value) -> String {

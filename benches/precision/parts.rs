@@ -67,6 +67,26 @@ pub(crate) fn grant(lab: &Lab) {
     );
 }
 
+/// How much of a job's time goes to its pairs, once its builds and fixtures are cached.
+pub(crate) fn counted_share(lab: &Lab) {
+    let run = |pairs| {
+        lab.run("grant-revoke", &format!("--patch {} --pairs {pairs}", example("one-scan-grant")))
+    };
+    run(1);
+    let report = run(12);
+    let seconds_in = |samples: fn(&Value) -> &Value| -> f64 {
+        let sides = ["baseline_samples", "arm_samples"];
+        let all = rows(&report).iter().flat_map(|row| sides.map(|side| &samples(row)[side]));
+        all.filter(|it| it.is_array()).flat_map(crate::numbers).sum()
+    };
+    let seconds = &report["hosts"][0]["seconds"];
+    let [pairs, checks] = [seconds_in(|row| row), seconds_in(|row| &row["cross_check"])]
+        .map(|it| 100.0 * it / number(seconds, "total"));
+    rows(&report).iter().for_each(|row| println!("  {}", describe(row)));
+    println!("  {seconds}; the cross-check's samples are {checks:.0}% of it");
+    verdict(format!("{pairs:.0}% is in counted samples"), pairs >= 65.0, "at least 65%");
+}
+
 pub(crate) fn notice(lab: &Lab) {
     let options = format!(
         "--set tables=200k --patch {} --instrument {} --pairs 24",
@@ -144,49 +164,6 @@ pub(crate) fn longer_loop(lab: &Lab) {
     rows(&report).iter().for_each(|row| println!("  {}", describe(row)));
     let worse = count(&report, |row| row["verdict"] == "worse");
     verdict(format!("worse in {worse} of 10 runs"), worse >= 9, "at least 9");
-}
-
-/// Hash joins whose tables are near the size of the CPU's cache.
-fn joins() -> String {
-    let sql = "SELECT count(*) FROM generate_series(1, ${1_000_000 + x * 500_000}) a \
-               JOIN generate_series(1, ${60_000 - x * 45_000}) b ON a % ${60_000 - x * 45_000} = b";
-    format!("[settings]\nwork_mem = '1GB'\nenable_mergejoin = 'off'\n{}", step(sql, ""))
-}
-
-pub(crate) fn cache_trap(lab: &Lab) {
-    let truth =
-        rows(&lab.run_text(&runs(1, &joins()), "--method alternate --pairs 120"))[0].clone();
-    println!("  {}", describe(&truth));
-    let report = lab.run_text(&runs(10, &joins()), "");
-    rows(&report).iter().for_each(|row| {
-        println!(
-            "  {}; short turns gave {:+.1}%",
-            describe(row),
-            100.0 * number(as_asked(row), "change")
-        )
-    });
-    let overlapping = count(&report, |row| {
-        number(row, "low") <= number(&truth, "high") && number(&truth, "low") <= number(row, "high")
-    });
-    verdict(
-        format!("{overlapping} of 10 intervals overlap alternate's"),
-        overlapping >= 9,
-        "at least 9",
-    );
-}
-
-/// Bias and noise by the length of a slice.
-pub(crate) fn slices(lab: &Lab) {
-    let spec = runs(
-        1,
-        &format!("slice = [2, 8, 32, 64]\n[sampling]\nslice = '${{slice}}ms'\n{}", joins()),
-    );
-    rows(&lab.run_text(&spec, "--method lockstep --pairs 12")).iter().for_each(|row| {
-        let baseline =
-            pgduel_model::stats::median(&crate::numbers(&as_asked(row)["baseline_samples"]))
-                .unwrap();
-        println!("  {}; the baseline took {:.0} ms", describe(as_asked(row)), baseline * 1e3);
-    });
 }
 
 /// Each method on a loop of twice the work. Starting psql, or a round trip, takes a little off the ratio.

@@ -228,7 +228,7 @@ pub enum RoundKind {
     Main,
     /// Plain pairs: those of the cross-check, and the fresh ones once it has overruled turns.
     Check,
-    /// Turns beyond the last pair, only to compare their times with those of the next check.
+    /// Turns that give no pair, taken only to compare their times with those of the next check.
     Companion,
 }
 

@@ -16,9 +16,9 @@ const NOTABLE_BIAS: f64 = 0.01;
 /// Plain pairs hint at a bias from this level on.
 const HINT: f64 = 0.1;
 /// Turns cancel noise to about the first of these SDs. Beyond the last, the arms react differently to the caches.
-const NOISE: [f64; 3] = [0.015, 0.02, 0.03];
+const NOISE: [f64; 3] = [0.02, 0.025, 0.03];
 /// In logs.
-const NOTABLE_SLOWDOWN: f64 = 0.1;
+const NOTABLE_SLOWDOWN: f64 = 0.11;
 /// In logs: what it costs to stop and wake all of an arm's processes.
 const SLOWDOWN_OF_TIMESHARE: f64 = 0.15;
 
@@ -88,8 +88,9 @@ pub fn rule(point: &Point, choices: &mut [Choice], rounds: &[Round]) -> bool {
 fn misleads(series: &Series, arms: [usize; 2], is_final: bool) -> Option<bool> {
     let plain = series.cross_check.as_ref()?;
     let ratios = |samples: &Samples| log_ratios(&samples.by_arm[arms[0]], &samples.by_arm[arms[1]]);
-    let (in_turns, slowdowns) =
-        (ratios(&series.main)?, arms.map(|arm| series.slowdowns(plain, arm)));
+    let mut in_turns = ratios(&series.main)?;
+    in_turns.extend(series.companions.iter().filter_map(ratios).flatten());
+    let slowdowns = arms.map(|arm| series.slowdowns(plain, arm));
     let mut biases: Vec<_> = slowdowns[1].iter().zip(&slowdowns[0]).map(|(b, a)| b - a).collect();
     let sign = mean(&biases).signum();
     biases.iter_mut().for_each(|bias| *bias *= sign);
@@ -98,23 +99,23 @@ fn misleads(series: &Series, arms: [usize; 2], is_final: bool) -> Option<bool> {
         |level| is_notable && by_student(&biases).is_some_and(|p| 2.0 * p < level);
     let usual =
         if series.main.pace.method == Method::Timeshare { SLOWDOWN_OF_TIMESHARE } else { 0.0 };
-    let slowdown = slowdowns.iter().filter_map(|own| median(own)).reduce(f64::max)? - usual;
+    let slowdown = mean(&slowdowns[0]).max(mean(&slowdowns[1])) - usual;
     let noise = steady_deviation(in_turns)?;
     // The noisier the turns, the less it takes.
     let is_slowed = slowdown > NOTABLE_SLOWDOWN * (NOISE[2] / noise).powi(2).min(1.0);
     if !is_final {
         // So few plain pairs can miss a slowdown.
-        return Some(is_contradicted(HINT) || is_slowed && noise > NOISE[0] || noise > NOISE[2]);
+        return Some(is_contradicted(HINT) || is_slowed && noise > NOISE[0] || noise > NOISE[1]);
     }
     let is_noisy = noise > NOISE[2] || noise > NOISE[1] && is_contradicted(HINT / 2.0);
     Some(is_contradicted(0.005) || is_slowed && is_noisy)
 }
 
-/// Without the farthest value, which one hiccup can make.
+/// Without the farthest value, which one hiccup can make. The factor makes up for its loss in normal noise.
 fn steady_deviation(mut values: Vec<f64>) -> Option<f64> {
     let centre = median(&values)?;
     values.sort_by(|a, b| (a - centre).abs().total_cmp(&(b - centre).abs()));
-    deviation(values.split_last()?.1)
+    Some(deviation(values.split_last()?.1)? * (1.0 + 2.8 / values.len() as f64))
 }
 
 /// A value that the server gives may be rounded, which a factor would hide.

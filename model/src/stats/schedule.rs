@@ -44,6 +44,13 @@ fn is_look(sampling: &Sampling, count: usize) -> bool {
     sampling.all_looks().iter().any(|look| look.pairs == count)
 }
 
+/// Then whole rounds would mostly go to steps that may want no more pairs.
+fn few_await_ruling(point: &Point, choices: &[Choice]) -> bool {
+    let measured = point.workloads[0].steps.iter().filter(|it| it.measure.is_some()).count();
+    let awaiting = point.measures_by_step().zip(choices).filter(|(_, it)| it.awaits_ruling());
+    2 * BTreeSet::from_iter(awaiting.map(|((step, _), _)| step)).len() < measured
+}
+
 /// One series for two arms.
 struct Row {
     step: usize,
@@ -115,7 +122,9 @@ pub fn next_round(
             wanted if follows_turns && wanted.is_none_or(|it| checks < it) => {
                 due(Check, Choice::awaits_ruling, [].into())
             }
-            _ if mains >= most => due(Companion, Choice::awaits_ruling, [].into()),
+            None if mains >= most || few_await_ruling(point, choices) => {
+                due(Companion, Choice::awaits_ruling, [].into())
+            }
             _ => due(Main, |_| true, [].into()),
         };
     }

@@ -33,6 +33,8 @@ pub struct Series<'a> {
     pub measure: &'a Measure,
     /// At their undisturbed level, where a ruling gives that.
     pub main: Samples,
+    /// Further turns, which only the cross-check's ruling uses.
+    pub(super) companions: Option<Samples>,
     /// Taken without turns, to expose a bias of those. After an overrule, only the fresh pairs.
     pub cross_check: Option<Samples>,
     /// The cross-check that overruled short turns.
@@ -136,6 +138,7 @@ impl<'a> Series<'a> {
                     step,
                     measure,
                     main: gather(rounds, choice.pace, RoundKind::Main)?,
+                    companions: gather(rounds, choice.pace, RoundKind::Companion),
                     plain: Samples::gather(
                         arms,
                         rounds,

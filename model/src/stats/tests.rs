@@ -181,14 +181,23 @@ fn take_narrowing(
     may_narrow: bool,
     mut values: impl FnMut(&Round) -> [f64; 2],
 ) -> (Vec<Choice>, Vec<Round>) {
-    let (mut choices, mut rounds) = (vec![choice], Vec::new());
+    take_each(point, vec![choice], may_narrow, |round, _| values(round))
+}
+
+/// `values` also gets the index of the measure.
+fn take_each(
+    point: &Point,
+    mut choices: Vec<Choice>,
+    may_narrow: bool,
+    mut values: impl FnMut(&Round, usize) -> [f64; 2],
+) -> (Vec<Choice>, Vec<Round>) {
+    let mut rounds = Vec::new();
     while let Some(due) = next_round(point, &choices, &rounds, may_narrow) {
         let mut round = due.round(point, 0, 0);
-        round.readings.push(Reading {
-            measure: 0,
-            values: values(&round).into(),
-            plain: Vec::new(),
-        });
+        for measure in (0..choices.len()).filter(|it| due.paces[*it].is_some()) {
+            let values = values(&round, measure).into();
+            round.readings.push(Reading { measure, values, plain: Vec::new() });
+        }
         rounds.push(round);
         rule(point, &mut choices, &rounds);
     }

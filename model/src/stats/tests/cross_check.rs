@@ -67,7 +67,7 @@ fn slight_slowdown_is_enough_where_turns_stay_very_noisy() {
     let jobs = (0..200).map(|_| host.job(Pairs::AtMost(48), [1.15, 1.02], [0.046, 0.186]));
     let overruled = jobs.filter(|job| job.is_overruled).count();
     println!("{overruled} of 200 overruled");
-    assert!(overruled >= 170, "{overruled}");
+    assert!(overruled >= 190, "{overruled}");
 }
 
 #[test]
@@ -144,30 +144,32 @@ fn verdict_is_withheld_while_the_ruling_is_open() {
 }
 
 #[test]
+fn doubt_about_one_step_of_several_costs_the_others_no_pairs() {
+    let mut point = point(Metric::Time, sampling(Pairs::AtMost(48)));
+    point.workloads.iter_mut().for_each(|it| it.steps = vec![it.steps[0].clone(); 3]);
+    let choices = vec![Choice::new(Pace::ALTERNATE, Some(Pace::ALTERNATE), ""); 3];
+    let mut random = fastrand::Rng::with_seed(1);
+    let (choices, rounds) = take_each(&point, choices, true, |round, measure| {
+        let ratio = if is_plain(round) && measure == 0 { 0.7 } else { 1.1 };
+        [1.0, ratio * noise(&mut random, 0.002)]
+    });
+    assert_eq!(Vec::from_iter(choices.iter().map(Choice::is_overruled)), [true, false, false]);
+    let samples_of_last = rounds.iter().flat_map(|it| &it.readings).filter(|it| it.measure == 2);
+    assert_eq!(samples_of_last.count(), 8 + 4);
+}
+
+#[test]
 fn count_is_never_due_without_the_measure_of_its_step() {
     let mut point = point(Metric::Time, sampling(Pairs::AtMost(48)));
     let count = Measure::new("buffers".into(), Metric::Counter(crate::plan::Counter::Buffers), "");
     point.workloads.iter_mut().for_each(|it| it.steps[0].extras.push(count.clone()));
-    let mut choices = [Some(Pace::ALTERNATE), None].map(|it| Choice::new(Pace::ALTERNATE, it, ""));
-    let (mut rounds, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
-    while let Some(due) = next_round(&point, &choices, &rounds, true) {
-        assert!(due.paces[0].is_some());
-        let mut round = due.round(&point, 0, 0);
-        let time = noise(&mut random, 0.005) * if is_plain(&round) { 0.7 } else { 1.1 };
-        let taken = [time, 2.0]
-            .into_iter()
-            .enumerate()
-            .filter(|(measure, _)| due.paces[*measure].is_some());
-        round.readings = taken
-            .map(|(measure, value)| Reading {
-                measure,
-                values: vec![1.0, value],
-                plain: Vec::new(),
-            })
-            .collect();
-        rounds.push(round);
-        rule(&point, &mut choices, &rounds);
-    }
+    let choices = [Some(Pace::ALTERNATE), None].map(|it| Choice::new(Pace::ALTERNATE, it, ""));
+    let mut random = fastrand::Rng::with_seed(1);
+    let (choices, rounds) = take_each(&point, choices.into(), true, |round, measure| {
+        let time = noise(&mut random, 0.005) * if is_plain(round) { 0.7 } else { 1.1 };
+        [1.0, [time, 2.0][measure]]
+    });
+    assert!(rounds.iter().all(|round| round.readings[0].measure == 0));
     let verdict = |series: &Series| series.judge([0, 1]).standing().verdict;
     let verdicts: Vec<_> = Series::all(&point, &choices, &rounds).iter().map(verdict).collect();
     assert_eq!(verdicts, [Verdict::Better, Verdict::Worse]);
