@@ -99,13 +99,18 @@ fn misleads(series: &Series, arms: [usize; 2], is_final: bool) -> Option<bool> {
         |level| is_notable && by_student(&biases).is_some_and(|p| 2.0 * p < level);
     let usual =
         if series.main.pace.method == Method::Timeshare { SLOWDOWN_OF_TIMESHARE } else { 0.0 };
-    let slowdown = mean(&slowdowns[0]).max(mean(&slowdowns[1])) - usual;
     let noise = steady_deviation(in_turns)?;
     // The noisier the turns, the less it takes.
-    let is_slowed = slowdown > NOTABLE_SLOWDOWN * (NOISE[2] / noise).powi(2).min(1.0);
+    let notable = usual + NOTABLE_SLOWDOWN * (NOISE[2] / noise).powi(2).min(1.0);
+    let is_slowed = slowdowns.iter().any(|own| mean(own) > notable);
     if !is_final {
         // So few plain pairs can miss a slowdown.
-        return Some(is_contradicted(HINT) || is_slowed && noise > NOISE[0] || noise > NOISE[1]);
+        let may_be_slowed = slowdowns.iter().any(|own| {
+            deviation(own)
+                .is_none_or(|it| mean(own) + 2.0 * it / (own.len() as f64).sqrt() > notable)
+        });
+        let is_suspect = is_slowed && noise > NOISE[0] || may_be_slowed && noise > NOISE[1];
+        return Some(is_contradicted(HINT) || is_suspect);
     }
     let is_noisy = noise > NOISE[2] || noise > NOISE[1] && is_contradicted(HINT / 2.0);
     Some(is_contradicted(0.005) || is_slowed && is_noisy)
