@@ -4,7 +4,7 @@ use super::run::{exit_code, run_plan};
 use super::{Context, Signals};
 use crate::builtins::KNOWN_ANSWERS;
 use crate::cli::{Changes, HostOptions, JobOptions};
-use crate::output::{Exit, Format, bad_input, print, print_json};
+use crate::output::{Exit, bad_input};
 use anyhow::Result;
 use pgduel_model::plan::Source;
 use pgduel_report::{Calibration, Report};
@@ -50,9 +50,6 @@ pub(super) async fn calibrate(
         }
     }
     let calibration = Calibration::of(&reports[0], methods.iter().zip(&reports[1]));
-    match context.format {
-        Format::Text => print(&calibration.to_text())?,
-        Format::Json => print_json(&serde_json::to_value(&calibration)?)?,
-    };
+    context.print(&calibration.to_text(), serde_json::to_value(&calibration)?)?;
     Ok(if calibration.is_right() { Exit::Done } else { Exit::Failed })
 }

@@ -219,6 +219,30 @@ fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_be
 }
 
 #[test]
+fn pacer_runs_the_steps_in_miniature_where_it_can_roll_them_back() {
+    let setup = "[params]\nn = 2_000_000\n[[setup]]\nsql = 'CREATE TABLE t(k int PRIMARY KEY); CREATE TABLE size AS SELECT ${n} n'\n";
+    let work = block(
+        "INSERT INTO t VALUES (1); FOR n IN 1..${x * x} * (TABLE size) LOOP s := s # n; END LOOP;",
+    );
+    for (first, said) in [
+        ("SELECT", "the pacer runs the steps at n="),
+        ("BEGIN; COMMIT", "a fixed query, because its steps end a transaction"),
+        ("VACUUM t", "VACUUM cannot run inside a transaction block"),
+    ] {
+        let sandbox = Sandbox::new();
+        let spec = two_arms(&format!(
+            "{setup}[settings]\nfsync = 'off'\n[[step]]\nsql = '{first}'\n{}",
+            step(&work, "")
+        ));
+        let report = sandbox.run(&spec, "--pairs 1 --method pacer").exits(0).json();
+        assert_eq!(report["comparisons"][0]["method"], "pacer", "{report}");
+        assert_busier_arm_is_charged_more(&report["comparisons"][0]);
+        let log = sandbox.pgduel("logs 1").stdout;
+        assert!(log.contains(said), "{log}");
+    }
+}
+
+#[test]
 fn rounds_that_keep_reading_from_the_disk_get_no_verdict() {
     let sandbox = Sandbox::on_disk();
     sandbox.shell("head -c 50000000 /dev/zero >file; sync file");

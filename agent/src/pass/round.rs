@@ -53,7 +53,9 @@ impl<'a> Bench<'a> {
                 .filter(|leg| leg.iter().any(|(step, it)| it.is_some() && is_taken(*step)))
             {
                 if method == Some(Method::Pacer) && self.pacer.is_none() {
-                    self.pacer = Some(Pacer::start(self.context)?);
+                    let paced = habits.steps.iter().enumerate().filter(|(step, _)| is_taken(*step));
+                    let lengths = paced.filter_map(|(step, it)| Some((step, it.times[0]?)));
+                    self.pacer = Some(Pacer::start(self.context, &lengths.collect())?);
                 }
                 for arms in order.arms.chunks(if method.is_some() { 1 } else { order.arms.len() }) {
                     let rotation = method.is_none().then_some(order.rotation);

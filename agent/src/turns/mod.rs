@@ -67,7 +67,7 @@ pub(crate) struct Terms<'a, 'b> {
 /// What one arm's step gave.
 pub(crate) struct Taken {
     pub means: Means,
-    /// The host's meanwhile, in the pacer's queries a second.
+    /// The host's meanwhile, in the pacer's runs a second.
     pub speed: Option<f64>,
 }
 
@@ -122,7 +122,7 @@ pub(crate) fn run(arms: &mut [Arm], step: usize, mut terms: Terms) -> Result<Vec
         let grip = Grip::take(stopped, arm, step)?;
         contestants.push(Contestant { arm, run, grip, share, credit: 0.5, has_more: true });
     }
-    let mut paces = Vec::from_iter(terms.pacer.as_mut().map(|pacer| pacer.time()).transpose()?);
+    let mut paces = Vec::from_iter(terms.pacer.as_mut().map(|pacer| pacer.time(step)).transpose()?);
     // With half a turn first, a drift of the host's speed meets all arms alike.
     let mut parts = 2_u32;
     while contestants.iter().any(|it| it.has_more) {
@@ -136,7 +136,7 @@ pub(crate) fn run(arms: &mut [Arm], step: usize, mut terms: Terms) -> Result<Vec
                 parts = 1;
             }
         }
-        paces.extend(terms.pacer.as_mut().map(|pacer| pacer.time()).transpose()?);
+        paces.extend(terms.pacer.as_mut().map(|pacer| pacer.time(step)).transpose()?);
         if let Some(slice) = slice.filter(|_| terms.is_rehearsal) {
             std::thread::sleep(
                 (slice * rehearsal_stretch(&terms.pace)).saturating_sub(cycle.elapsed()),

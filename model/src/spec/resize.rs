@@ -26,7 +26,7 @@ impl Inputs for NoInputs {
     }
 }
 
-/// The name of the point's size, and the point with the setup, needs and settings of another.
+/// The name of the point's size, and the point with the setup, steps, needs and settings of another.
 /// `None` where the plan's copy of the spec does not tell.
 pub fn resized<'a>(plan: &Plan, point: &'a Point, size: i64) -> Option<(&'a str, Point)> {
     let (name, _) = point.params.iter().find(|(_, value)| value.integer().is_some())?;
@@ -43,11 +43,14 @@ pub fn resized<'a>(plan: &Plan, point: &'a Point, size: i64) -> Option<(&'a str,
     for (arm, workload) in resized.workloads.iter_mut().enumerate() {
         // The arms that the command line adds are like the spec's first.
         let [before, after] = [&same.workloads, &other.workloads]
-            .map(|workloads| &workloads.get(arm).unwrap_or(&workloads[0]).settings);
+            .map(|workloads| workloads.get(arm).unwrap_or(&workloads[0]));
+        // Anything else comes from the command line, and stays.
+        if before.steps == workload.steps {
+            workload.steps.clone_from(&after.steps);
+        }
         for (name, setting) in &mut workload.settings {
-            // Any other value comes from the command line, and stays.
-            if before.get(name) == Some(setting) {
-                *setting = after.get(name)?.clone();
+            if before.settings.get(name) == Some(setting) {
+                *setting = after.settings.get(name)?.clone();
             }
         }
     }

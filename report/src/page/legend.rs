@@ -40,7 +40,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         ),
         (
             uses(Method::Pacer),
-            "Under the pacer one arm runs at a time, in turns with a fixed query. Values are the backend's CPU time, \
+            "Under the pacer one arm runs at a time, in turns with a little work on another server. Values are the backend's CPU time, \
              corrected for the host's speed as that query shows it.",
         ),
         (

@@ -149,17 +149,12 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
     };
     page.field("  check", &distinct(comparisons().filter_map(check)).join(" or "));
     let cores = rows.iter().filter_map(|row| Some(row.subject.cores.as_ref()?.to_string()));
-    let counts = || rows.iter().filter(|it| it.subject.is_warmed).map(|it| it.subject.repeat);
-    let extremes = distinct([counts().min(), counts().max()].iter().flatten().map(u64::to_string));
-    if !extremes.is_empty() {
-        page.field("  warm", &format!("{} repeats a sample", extremes.join(" to ")));
+    let warmed = rows.iter().filter(|it| it.subject.is_warmed);
+    if let Some(repeats) = span(warmed.map(|it| it.subject.repeat)) {
+        page.field("  warm", &format!("{repeats} repeats a sample"));
     }
     page.field("  cores", &distinct(cores).join("; "));
-    let counts = || rows.iter().map(|row| row.samples.len());
-    let extremes = distinct(
-        [counts().min(), counts().max()].into_iter().flatten().map(|count| count.to_string()),
-    );
-    if !extremes.is_empty() {
+    if let Some(samples) = span(rows.iter().map(|row| row.samples.len() as u64)) {
         let on_layouts = || comparisons().filter_map(|row| Some((row.layouts?, row)));
         let shared = on_layouts().find(|(count, row)| *count < row.change.arm_samples.len());
         let layouts = match (shared, on_layouts().next()) {
@@ -168,9 +163,11 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
             (None, None) => String::new(),
         };
         let noun = if host.arms.len() == 1 { "samples" } else { "pairs" };
-        page.field(
-            noun,
-            &format!("{} a point{layouts}; seed {}", extremes.join(" to "), host.seed),
-        );
+        page.field(noun, &format!("{samples} a point{layouts}; seed {}", host.seed));
     }
+}
+
+/// As in "8", or "8 to 12".
+fn span(counts: impl Iterator<Item = u64> + Clone) -> Option<String> {
+    Some(distinct([counts.clone().min()?, counts.max()?].iter().map(u64::to_string)).join(" to "))
 }

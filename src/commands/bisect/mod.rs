@@ -8,7 +8,7 @@ mod tests;
 use super::duel::{Arena, exit_if_stopped};
 use super::{Context, Signals};
 use crate::cli::BisectOptions;
-use crate::output::{Exit, Format, bad_input, print, print_json, printable};
+use crate::output::{Exit, bad_input, printable};
 use anyhow::{Context as _, Result, ensure};
 use duel::{Duel, Duels, Failed, Row, Terms, short};
 use outcome::{Outcome, describe};
@@ -38,10 +38,7 @@ pub(super) async fn bisect(
         Ok(outcome) => outcome,
         Err(error) => return exit_if_stopped(error),
     };
-    match context.format {
-        Format::Text => print(&printable(&outcome.to_text()))?,
-        Format::Json => print_json(&outcome.to_json())?,
-    };
+    context.print(&printable(&outcome.to_text()), outcome.to_json())?;
     Ok(if outcome.first_changed().is_some() { Exit::Done } else { Exit::Failed })
 }
 
