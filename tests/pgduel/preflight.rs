@@ -85,7 +85,7 @@ fn plan_counts_the_relations_and_estimates_the_time() {
 #[test]
 fn estimate_covers_what_three_million_tables_take() {
     let job = "grant-revoke --set tables=3M --set catalog=clean --method alternate \
-        --setting shared_buffers=2GB --setting max_locks_per_transaction=16384 --setting max_wal_size=1GB";
+        --setting max_locks_per_transaction=16384";
     // The exit code depends on the host's size, and the needs do not.
     let checked =
         Sandbox::new().pgduel(&format!("check {job} --base {} --format json", installation()));

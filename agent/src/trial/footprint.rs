@@ -7,6 +7,8 @@ use std::path::PathBuf;
 
 /// The rest is for page tables, and for a sample that takes a little more than its trial.
 const USABLE: f64 = 0.95;
+/// For its inode and its name. A reset has just used them, so the system drops data first.
+const BYTES_FOR_A_FILE: u64 = 1300;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fit {
@@ -18,7 +20,7 @@ pub(super) enum Fit {
 
 #[derive(Default)]
 pub(super) struct Footprint {
-    /// By arm, the most of any leg: for servers, for files that are written, and for files that are only read.
+    /// By arm, the most of any leg: for servers and inodes, for files that are written, and for files that are only read.
     bytes: BTreeMap<usize, [u64; 3]>,
     /// The large files that every arm only reads, with their sizes.
     pub linkable: BTreeMap<PathBuf, u64>,
@@ -31,7 +33,11 @@ impl Footprint {
         } else {
             self.linkable.retain(|file, _| traffic.linkable.contains_key(file));
         }
-        let own = [server_bytes, traffic.written_bytes, traffic.only_read_bytes];
+        let own = [
+            server_bytes + traffic.files * BYTES_FOR_A_FILE,
+            traffic.written_bytes,
+            traffic.only_read_bytes,
+        ];
         self.bytes
             .entry(arm)
             .or_default()
@@ -65,7 +71,7 @@ impl Footprint {
         let [servers, written, read] = self.totals().map(bytes::show);
         let [saved, free] = [self.saved_by_links(), free_bytes].map(bytes::show);
         format!(
-            "together the arms take {servers} for servers, {read} for files that they only read (links would save {saved}), \
+            "together the arms take {servers} for servers and inodes, {read} for files that they only read (links would save {saved}), \
              and up to {written} for files that they write; {free} is free"
         )
     }
@@ -85,11 +91,18 @@ mod tests {
             footprint.add(
                 written_bytes as usize,
                 50,
-                Traffic { written_bytes, only_read_bytes, linkable },
+                Traffic { files: 0, written_bytes, only_read_bytes, linkable },
             );
         }
         // 320 apart, and at least 200 with links.
         let fits = [340, 330, 215, 205].map(|free| footprint.fit(free));
         assert_eq!(fits, [Fit::Easily, Fit::Tightly, Fit::Tightly, Fit::Not]);
+    }
+
+    #[test]
+    fn million_empty_files_take_memory_too() {
+        let mut footprint = Footprint::default();
+        footprint.add(0, 0, Traffic { files: 1_000_000, ..Traffic::default() });
+        assert_eq!([1 << 30, 2 << 30].map(|free| footprint.fit(free)), [Fit::Not, Fit::Easily]);
     }
 }
