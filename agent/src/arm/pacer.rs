@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 const QUERY: &str = "SELECT count(*), max(pg_get_userbyid(relowner)::text) FROM pg_class c \
      JOIN pg_namespace n ON n.oid = relnamespace WHERE has_table_privilege(c.oid, 'SELECT')";
 /// What the longest step should take in miniature.
-const MINIATURE_SECONDS: f64 = 0.000_5;
+const MINIATURE_SECONDS: f64 = 0.001;
 /// For all that a timing runs. With more, the pacer would take longer than the arms.
 const MOST_SECONDS: f64 = 0.01;
 /// Dead rows would slow the pacer more and more.
