@@ -22,8 +22,9 @@ const MOST_SECONDS: f64 = 0.01;
 /// Dead rows would slow the pacer more and more.
 const TIMINGS_FOR_A_VACUUM: u64 = 32;
 const TRYING_TIME: Duration = Duration::from_secs(10);
-/// The arms need the memory.
-const SETTINGS: [(&str, &str); 5] = [
+/// The arms need the memory, and a step's warning would come a hundred times a second.
+const SETTINGS: [(&str, &str); 6] = [
+    ("log_min_messages", "error"),
     ("shared_buffers", "16MB"),
     ("min_wal_size", "32MB"),
     ("max_wal_size", "32MB"),
