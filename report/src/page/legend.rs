@@ -41,7 +41,7 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         (
             uses(Method::Pacer),
             "Under the pacer one arm runs at a time, in turns with a little work on another server. Values are the backend's CPU time, \
-             corrected for the host's speed as that query shows it.",
+             corrected for the host's speed as that work shows it.",
         ),
         (
             any(|row| row.cross_check.as_ref().is_some_and(|check| check.scaled_by.is_some())),
