@@ -20,7 +20,8 @@ pub(crate) struct Order<'a> {
     /// By measure. A rehearsal has none for extras.
     pub choices: &'a [Choice],
     pub paces: &'a [Option<Pace>],
-    pub is_rehearsal: bool,
+    /// Only in a rehearsal. By measure, how many times as long its pauses are as on a quiet host.
+    pub pauses: Option<&'a [f64]>,
 }
 
 /// A value, and the host's speed meanwhile.
@@ -62,7 +63,7 @@ impl<'a> Bench<'a> {
                     let lineup = Lineup {
                         arms,
                         rotation,
-                        is_rehearsal: order.is_rehearsal,
+                        is_rehearsal: order.pauses.is_some(),
                         is_tight: habits.is_tight,
                     };
                     let (own, mut load) = (Order { paces, ..order }, None);
@@ -150,7 +151,7 @@ impl<'a> Bench<'a> {
                 cores: order.choices[measure].cores.as_ref(),
                 shares: &self.shares[measure],
                 pacer: self.pacer.as_mut().filter(|_| pace.method == Method::Pacer),
-                is_rehearsal: order.is_rehearsal,
+                pauses: order.pauses.map(|all| all[measure]),
             };
             let mut taken = turns::run(arms, step, terms)?;
             if let Some(counting) = counting {

@@ -116,7 +116,7 @@ impl Sampling<'_> {
                 habits,
                 choices,
                 paces,
-                is_rehearsal: false,
+                pauses: None,
             })
         };
         let remedy = |reason: &Retake, choices: &mut [Choice]| {

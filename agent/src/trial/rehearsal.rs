@@ -13,6 +13,7 @@ const SUSPECT_BELOW: f64 = 0.65;
 /// Under timeshare it takes a quarter as long, and the glimpses have slowed the time to compare with.
 const WHOLE_SUSPECT_BELOW: f64 = 0.5;
 const TRIES: usize = 3;
+const MOST_CROWDING: f64 = 8.0;
 
 pub(super) struct Rehearsed {
     /// The measures that stopping changes.
@@ -54,13 +55,17 @@ pub(super) fn take(
         let paces: &Vec<_> =
             &(0..choices.len()).map(|it| is_tried(it).then_some(choices[it].pace)).collect();
         context.journal.stage(format!("{}: trial of turns", context.label));
+        let pauses = Vec::from_iter((0..choices.len()).map(|it| match is_shared(&it) {
+            true => 1.0,
+            false => crowding(&findings.seen(measured[it])),
+        }));
         let order = Order {
             arms: &arms,
             rotation: attempt,
             habits: &findings.habits,
             choices,
             paces,
-            is_rehearsal: true,
+            pauses: Some(&pauses),
         };
         let has_client = suspects.iter().any(|it| step_of(*it).has_client());
         // Without readings, the suspects stand.
@@ -95,6 +100,12 @@ pub(super) fn take(
         suspects = readings.iter().filter(is_suspect).map(|reading| reading.measure).collect();
     }
     Ok(Rehearsed { clocked: suspects, fits_in_memory: true })
+}
+
+/// Other load has cut the CPU time to compare with by this factor, so the pauses must cut deeper still.
+fn crowding(arms: &[Seen]) -> f64 {
+    let backends = arms.iter().filter_map(|arm| arm.backend);
+    backends.map(|it| it.wall / it.cpu).fold(1.0, f64::max).min(MOST_CROWDING)
 }
 
 fn is_shortened(step: &Step, value: f64, seen: &Seen, is_shared: bool) -> bool {

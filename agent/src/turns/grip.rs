@@ -78,9 +78,9 @@ impl Grip {
         Ok(())
     }
 
-    /// Of the whole step, where that is the clock.
-    pub(super) fn cpu_time(self) -> Result<Option<Duration>> {
+    /// Of the step so far, where that is the clock.
+    pub(super) fn cpu_time(&self) -> Result<Option<Duration>> {
         let Self::Backend(backend, before) = self else { return Ok(None) };
-        Ok(Some(host::usage_at_rest(backend.0)?.cpu - before))
+        Ok(Some(host::usage_at_rest(backend.0)?.cpu - *before))
     }
 }

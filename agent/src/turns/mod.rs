@@ -60,8 +60,9 @@ pub(crate) struct Terms<'a, 'b> {
     pub shares: &'a Shares,
     /// It runs after each turn.
     pub pacer: Option<&'a mut Pacer<'b>>,
-    /// Turns get pauses, which expose work that depends on the clock.
-    pub is_rehearsal: bool,
+    /// In a rehearsal, turns get pauses, which expose work that depends on the clock. They are so many times
+    /// as long as on a quiet host.
+    pub pauses: Option<f64>,
 }
 
 /// What one arm's step gave.
@@ -79,12 +80,20 @@ struct Contestant<'a, 'b> {
     share: f64,
     credit: f64,
     has_more: bool,
+    /// The length of its turns so far.
+    wall_time: Duration,
 }
 
 impl Contestant<'_, '_> {
+    /// A backend that has gone shows on its connection.
+    fn time_had(&self) -> Duration {
+        self.grip.cpu_time().ok().flatten().unwrap_or(self.wall_time)
+    }
+
     /// For at most that time, and so many repeats.
     fn take_turn(&mut self, slice: Option<Duration>, mut repeats: u64) -> Result<()> {
-        let until = slice.map(|slice| Instant::now() + slice);
+        let start = Instant::now();
+        let until = slice.map(|slice| start + slice);
         self.grip.release(&mut self.run);
         while self.has_more && repeats > 0 {
             let reached =
@@ -96,7 +105,7 @@ impl Contestant<'_, '_> {
             }
         }
         // Also when it has finished, or its housekeeping would slow the others.
-        self.grip.hold(self.arm)
+        self.grip.hold(self.arm).map(|()| self.wall_time += start.elapsed())
     }
 }
 
@@ -112,19 +121,20 @@ pub(crate) fn run(arms: &mut [Arm], step: usize, mut terms: Terms) -> Result<Vec
         None
     };
     let slice = terms.pace.slice_seconds.map(Duration::from_secs_f64);
-    let mut contestants = Vec::new();
+    let (mut contestants, is_rehearsal) = (Vec::new(), terms.pauses.is_some());
     for arm in arms {
         let mut run = Run::begin(arm, step, terms.repeats.clone())?;
         // A client's clock goes on while it is stopped. A rehearsal needs no full count of transactions.
-        run.stretch = if terms.is_rehearsal { 1 } else { terms.stretch * count as u64 };
-        let is_even = slice.is_none() || terms.is_rehearsal || arm.steps[step].runs_for_a_time();
+        run.stretch = if is_rehearsal { 1 } else { terms.stretch * count as u64 };
+        let is_even = slice.is_none() || is_rehearsal || arm.steps[step].runs_for_a_time();
         let share = if is_even { 1.0 } else { terms.shares.of_longest(arm.index) };
         let grip = Grip::take(stopped, arm, step)?;
-        contestants.push(Contestant { arm, run, grip, share, credit: 0.5, has_more: true });
+        let (credit, wall_time) = (0.5, Duration::ZERO);
+        contestants.push(Contestant { arm, run, grip, share, credit, has_more: true, wall_time });
     }
     let mut paces = Vec::from_iter(terms.pacer.as_mut().map(|pacer| pacer.time(step)).transpose()?);
     // With half a turn first, a drift of the host's speed meets all arms alike.
-    let mut parts = 2_u32;
+    let (mut parts, mut had) = (2_u32, vec![Duration::ZERO; count]);
     while contestants.iter().any(|it| it.has_more) {
         let cycle = Instant::now();
         for contestant in contestants.iter_mut().filter(|it| it.has_more) {
@@ -137,10 +147,15 @@ pub(crate) fn run(arms: &mut [Arm], step: usize, mut terms: Terms) -> Result<Vec
             }
         }
         paces.extend(terms.pacer.as_mut().map(|pacer| pacer.time(step)).transpose()?);
-        if let Some(slice) = slice.filter(|_| terms.is_rehearsal) {
-            std::thread::sleep(
-                (slice * rehearsal_stretch(&terms.pace)).saturating_sub(cycle.elapsed()),
+        if let Some(pauses) = terms.pauses.filter(|_| slice.is_some()) {
+            // On a busy host a turn may give far more or less than its slice.
+            let before = std::mem::replace(
+                &mut had,
+                Vec::from_iter(contestants.iter().map(Contestant::time_had)),
             );
+            let most = had.iter().zip(before).map(|(now, before)| now.saturating_sub(before)).max();
+            let length = most.unwrap_or_default().mul_f64(pauses * rehearsal_stretch(&terms.pace));
+            std::thread::sleep(length.saturating_sub(cycle.elapsed()));
         }
     }
     let speed = terms
@@ -161,9 +176,9 @@ pub(crate) fn run(arms: &mut [Arm], step: usize, mut terms: Terms) -> Result<Vec
 
 /// In a rehearsal each arm runs for at most one part in so many of the time. A long statement, and one
 /// that runs an arm at a time, would take too long with more.
-fn rehearsal_stretch(pace: &Pace) -> u32 {
+fn rehearsal_stretch(pace: &Pace) -> f64 {
     let is_long = pace.method == Method::Lockstep && pace.slice_seconds >= Some(CAUTIOUS_SLICE);
-    if is_long || pace.method == Method::Pacer { 2 } else { 4 }
+    if is_long || pace.method == Method::Pacer { 2.0 } else { 4.0 }
 }
 
 /// In queries a second. The kernel deducts stolen time late, so it charges some queries little or nothing.
