@@ -1,6 +1,7 @@
 //! pgduel as users run it, against real servers. `scripts/test` provides what these need.
 
 mod access;
+mod alone;
 mod answers;
 mod as_root;
 mod branches;
@@ -18,18 +19,13 @@ mod faults;
 mod fleet;
 mod gate;
 mod leaks;
-mod lockstep;
 mod luck;
 mod manual;
-mod memory;
-mod methods;
-mod pgbench;
 mod placeholders;
 mod pools;
 mod preflight;
 mod quick_jobs;
 mod repeating;
-mod repeats;
 mod restarts;
 mod routing;
 mod sampling;
@@ -42,7 +38,6 @@ mod suites;
 #[allow(unused_imports, reason = "the quick tests use the rest")]
 mod support;
 mod surface;
-mod timeshare;
 mod track;
 mod truth;
 mod unbounded;

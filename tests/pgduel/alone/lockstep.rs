@@ -2,10 +2,10 @@
 
 mod cores;
 
-use crate::memory::LARGE;
-use crate::methods::{BUSY, assert_alternates, assert_busier_arm_is_charged_more, block, row};
+use super::memory::LARGE;
+use super::methods::{BUSY, assert_alternates, assert_busier_arm_is_charged_more, block, row};
+use super::timeshare::{pgbench, psql};
 use crate::support::*;
-use crate::timeshare::{pgbench, psql};
 use nix::sys::signal::Signal;
 
 #[test]
@@ -254,7 +254,7 @@ fn rounds_that_keep_reading_from_the_disk_get_no_verdict() {
     );
     let late = format!("[[step]]\nsql = \"COPY (SELECT WHERE false) TO PROGRAM '{read}'\"\n");
     let sum = step("SELECT sum(n) FROM t", "metric = 'result'\nrepeat = 2");
-    let spec = two_arms(&format!("{}{late}{sum}[sampling]\nslice = '1s'", crate::memory::LARGE));
+    let spec = two_arms(&format!("{}{late}{sum}[sampling]\nslice = '1s'", super::memory::LARGE));
     let report = sandbox.run(&spec, "--pairs 1 --method interleave --memory 200MB").exits(0).json();
     assert_eq!(withheld(&report), ["disk-reads"]);
 }

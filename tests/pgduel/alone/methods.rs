@@ -7,7 +7,7 @@ use serde_json::Value;
 pub(crate) const BUSY: &str = "FOR n IN 1..${x * x * 1_500_000} LOOP s := s # n; END LOOP;";
 
 /// Arms that take turns end together, so if each were charged the other's turns too, their times would be equal.
-/// Other tests run meanwhile, so the exact ratio is for the benchmarks to check.
+/// The host may be busy, so the exact ratio is for the benchmarks to check.
 #[track_caller]
 pub(crate) fn assert_busier_arm_is_charged_more(row: &Value) {
     assert!(row["change"].as_f64().unwrap() > 1.0, "{row}");

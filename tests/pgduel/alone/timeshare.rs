@@ -1,6 +1,6 @@
 //! Whole arms take turns where that gives the true ratio, and only there.
 
-use crate::methods::{BUSY, assert_alternates, assert_busier_arm_is_charged_more, block, row};
+use super::methods::{BUSY, assert_alternates, assert_busier_arm_is_charged_more, block, row};
 use crate::support::*;
 
 pub(crate) fn pgbench(script: &str, options: &str) -> String {

@@ -1,8 +1,8 @@
 //! The cores that the user sets hold wherever something is timed.
 
-use crate::methods::{BUSY, block};
+use crate::alone::methods::{BUSY, assert_alternates, block};
+use crate::alone::timeshare::pgbench;
 use crate::support::*;
-use crate::timeshare::pgbench;
 
 fn cores_in(status: &str) -> String {
     status.split_once("Cpus_allowed_list:\t").unwrap().1.lines().next().unwrap().to_owned()
@@ -12,6 +12,11 @@ fn cores_in(status: &str) -> String {
 fn two_cores() -> [String; 2] {
     let all = cores_in(&read("/proc/self/status"));
     [all.split(['-', ',']).next(), all.rsplit(['-', ',']).next()].map(|it| it.unwrap().to_owned())
+}
+
+fn spin_on(core: &str) -> Running {
+    let mut spin = std::process::Command::new("taskset");
+    Running::start(spin.args(["--cpu-list", core, "sh", "-c", "while :; do :; done"]))
 }
 
 /// Runs `steps` with `NOTE` in a block, and returns the report and the backend's cores at each of those.
@@ -73,9 +78,7 @@ fn pgbench_has_a_thread_for_each_of_the_clients_cores() {
 #[test]
 fn whole_arms_get_no_verdict_on_cores_that_another_program_keeps_busy() {
     let [_, server] = two_cores();
-    let mut spin = std::process::Command::new("taskset");
-    let spinning =
-        Running::start(spin.args(["--cpu-list", &server, "sh", "-c", "while :; do :; done"]));
+    let spinning = spin_on(&server);
     let (report, _) =
         noted(&pgbench(&block(BUSY), "clients = 1"), &format!("--server-cores {server} --pairs 1"));
     spinning.stop(nix::sys::signal::Signal::SIGKILL);
@@ -83,4 +86,17 @@ fn whole_arms_get_no_verdict_on_cores_that_another_program_keeps_busy() {
         (texts(&report["comparisons"], "method"), withheld(&report)),
         (vec!["timeshare"], vec!["cores-shared"])
     );
+}
+
+#[test]
+fn work_that_ends_by_the_clock_is_noticed_though_other_load_ends_before_the_rehearsal() {
+    let ([_, core], sandbox) = (two_cores(), Sandbox::new());
+    let spin = block("WHILE clock_timestamp() < t + '500 ms' LOOP END LOOP;");
+    sandbox.write("spec.toml", two_arms(&step(&spin, "")));
+    let spinning = [(); 2].map(|()| spin_on(&core));
+    let words = "run spec.toml --pairs 1 --method pacer --format json";
+    let run = Running::start(&mut sandbox.command_under(&["taskset", "--cpu-list", &core], words));
+    run.says("trial of turns");
+    spinning.into_iter().for_each(|it| drop(it.stop(nix::sys::signal::Signal::SIGKILL)));
+    assert_alternates(&run.finish().exits(0).json()["comparisons"][0], "it ends by the clock", 0.5);
 }
