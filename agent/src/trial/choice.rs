@@ -146,7 +146,8 @@ fn for_one_backend(
     };
     let pacer = |reason| paces::pacer(situation.sampling.slice_seconds, length, reason);
     let is_worth_pacing = length >= PACER_FROM;
-    match (asked, against_lockstep, against_turns.or(against_interleave)) {
+    // A lack of memory is named last, since more of it would not cure the others.
+    match (asked, against_lockstep, against_interleave.or(against_turns)) {
         (Some(Method::Alternate), ..) => (alternate("as asked"), None),
         (Some(Method::Interleave), _, objection) => (interleave("as asked"), objection),
         (Some(Method::Lockstep), None, _) => (lockstep("as asked"), against_turns),
@@ -265,6 +266,13 @@ mod tests {
         assert_eq!(too_large(BUSY, Metric::Time), Method::Pacer);
         assert_eq!(too_large(BUSY, Metric::Notice("x".into())), Alternate);
         assert_eq!(too_large(Observation { helpers: 0.3, ..BUSY }, Metric::Time), Alternate);
+    }
+
+    #[test]
+    fn wait_that_rules_out_the_pacer_is_the_reason_given() {
+        let sleeping = Observation { cpu: 0.3, sleeps: Some(9), ..BUSY };
+        let (choice, _) = chosen(sleeping, Metric::Time, None, |it| it.fits_in_memory = false);
+        assert_eq!(choice, alternate("its backend sleeps or waits"));
     }
 
     #[test]
