@@ -3,7 +3,7 @@
 use crate::output::bad_input;
 use pgduel_model::did_you_mean;
 
-pub(crate) const ALL: [(&str, &str); 13] = [
+pub(crate) const ALL: [(&str, &str); 18] = [
     ("analytics", include_str!("../benchmarks/analytics.toml")),
     ("backend-memory", include_str!("../benchmarks/backend-memory.toml")),
     ("cold-scan", include_str!("../benchmarks/cold-scan.toml")),
@@ -11,10 +11,15 @@ pub(crate) const ALL: [(&str, &str); 13] = [
     ("drop-tables", include_str!("../benchmarks/drop-tables.toml")),
     ("first-query", include_str!("../benchmarks/first-query.toml")),
     ("grant-revoke", include_str!("../benchmarks/grant-revoke.toml")),
+    ("idle-connections", include_str!("../benchmarks/idle-connections.toml")),
     ("information-schema", include_str!("../benchmarks/information-schema.toml")),
+    ("logical-apply", include_str!("../benchmarks/logical-apply.toml")),
+    ("notify", include_str!("../benchmarks/notify.toml")),
     ("oltp", include_str!("../benchmarks/oltp.toml")),
     ("pgbench-partitions", include_str!("../benchmarks/pgbench-partitions.toml")),
     ("recovery", include_str!("../benchmarks/recovery.toml")),
+    ("round-trips", include_str!("../benchmarks/round-trips.toml")),
+    ("standby-replay", include_str!("../benchmarks/standby-replay.toml")),
     ("vacuum-scan", include_str!("../benchmarks/vacuum-scan.toml")),
     ("wal-volume", include_str!("../benchmarks/wal-volume.toml")),
 ];

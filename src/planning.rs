@@ -138,6 +138,7 @@ fn overrides(mut changes: Changes, pinner: &mut Pinner) -> Result<Overrides> {
         pairs: changes.pairs,
         time: changes.time,
         repeat: changes.repeat,
+        delay: changes.delay,
         is_quick: false,
         method: changes.method,
         control: changes.control,

@@ -8,8 +8,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-const SCRIPT: &str = r#"while read -r line; do group=$line; done
-kill -s "$1" "$2"; [ -z "$group" ] || kill -s "$1" -- "-$group""#;
+const SCRIPT: &str = r#"while read -r line; do groups=$line; done
+kill -s "$1" "$2"; for group in $groups; do kill -s "$1" -- "-$group"; done"#;
 
 /// A shell that waits for the end of a pipe, which only this process holds open.
 pub(crate) struct Lifeline(Child);
@@ -32,10 +32,11 @@ impl Lifeline {
         Ok(Self(shell.spawn().context("cannot run /bin/sh")?))
     }
 
-    /// Names a process group to signal too, in place of any earlier one.
-    pub(crate) fn also_to(&mut self, group: Pid) -> Result<()> {
+    /// Names process groups to signal too, in place of any earlier ones.
+    pub(crate) fn also_to(&mut self, groups: &[Pid]) -> Result<()> {
+        let line = Vec::from_iter(groups.iter().map(Pid::to_string)).join(" ");
         let pipe = self.0.stdin.as_mut().context("the lifeline is cut")?;
-        Ok(pipe.write_all(format!("{group}\n").as_bytes())?)
+        Ok(pipe.write_all(format!("{line}\n").as_bytes())?)
     }
 }
 
@@ -57,7 +58,7 @@ mod tests {
         let [pid, group] = children.each_ref().map(|child| Pid::from_raw(child.id() as i32));
         drop(Lifeline::to(pid, Signal::SIGKILL).unwrap());
         let mut line = Lifeline::to(pid, Signal::SIGTERM).unwrap();
-        line.also_to(group).unwrap();
+        line.also_to(&[group]).unwrap();
         line.0.stdin = None;
         for child in &mut children {
             assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));

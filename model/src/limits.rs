@@ -26,6 +26,14 @@ pub(crate) const SLICE_SECONDS: std::ops::RangeInclusive<f64> = 0.001..=1.0;
 pub(crate) const NAME_BYTES: usize = 64;
 pub const TITLE_BYTES: usize = 200;
 pub(crate) const PGBENCH_CLIENTS: i64 = 10_000;
+pub(crate) const SESSIONS: i64 = 100_000;
+/// In each arm.
+pub(crate) const SERVERS: usize = 8;
+pub const DELAY_SECONDS: std::ops::RangeInclusive<f64> = 0.0..=10.0;
+/// In one sample's timeline.
+pub const INTERVALS: usize = 5000;
+/// Of a program whose numbers are read.
+pub const OUTPUT_BYTES: u64 = 64 * MIB;
 pub(crate) const REPEAT: i64 = 1_000_000;
 /// With those that warm the step.
 pub const AUTO_REPEAT: u64 = 20_000;

@@ -125,7 +125,8 @@ pub struct PointResults {
 impl PointResults {
     fn unfinished(&self, point: usize) -> Option<Unfinished> {
         let first = self.rounds.first().filter(|_| self.end.is_none() && !self.is_unreadable)?;
-        let values = first.order.len() * self.choices.len();
+        let timelines = first.readings.iter().flat_map(|reading| &reading.timelines);
+        let values = first.order.len() * self.choices.len() + timelines.flatten().count();
         let as_first_made = |choice: &Choice| {
             let cross_check = choice.overrule().map(|it| it.pace).or(choice.cross_check);
             let ruling = cross_check.map(|_| Ruling::default());

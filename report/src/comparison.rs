@@ -304,7 +304,9 @@ impl Rows<'_> {
             clock: match &measure.metric {
                 Metric::Time if pace.method.gives_cpu_time() => Some(Clock::Cpu),
                 Metric::Counter(Counter::Cpu) => Some(Clock::Cpu),
-                Metric::Time | Metric::Tps | Metric::Latency(_) => Some(Clock::Wall),
+                Metric::Time | Metric::Tps | Metric::Latency(_) | Metric::Worst => {
+                    Some(Clock::Wall)
+                }
                 Metric::Explain(_) if !measure.metric.is_count() => Some(Clock::Server),
                 Metric::Notice(_) if ["s", "ms", "us", "ns"].contains(&&*measure.unit) => {
                     Some(Clock::Server)

@@ -21,6 +21,7 @@ mod suite;
 mod table;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod warnings;
 mod workload;
 
@@ -84,6 +85,8 @@ pub struct Report {
     gate: Option<Gate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     profiles: Vec<profile::Profiles>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    timelines: Vec<timeline::Timeline>,
     scaling: Vec<scaling::Scaling>,
     cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
@@ -296,6 +299,7 @@ impl Report {
             all.iter().for_each(|series| self.add_series(plan, &place, series, point));
             self.add_suites(plan, point, &place, results, &all);
             self.add_profiles(plan, point, &place, &results.profiles);
+            self.add_timelines(plan, point, &place, &results.rounds);
         }
         let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();
         if let Some(made) = fixtures.made.first() {

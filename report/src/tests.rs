@@ -110,7 +110,7 @@ fn events(platform: (&str, &str), source: &str, gain: f64, pages: u64) -> Vec<Ev
                 point,
                 round: Round {
                     order: vec![0, 1],
-                    readings: vec![Reading { measure: 0, values, plain: Vec::new() }],
+                    readings: vec![Reading { measure: 0, values, ..Reading::default() }],
                     ..Round::default()
                 },
             }
@@ -301,7 +301,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
             ..Choice::new(slices(0.004), Some(slices(0.064)), "busy")
         }],
     };
-    let readings = vec![Reading { measure: 0, values: vec![1.0, 0.82], plain: Vec::new() }];
+    let readings = vec![Reading { measure: 0, values: vec![1.0, 0.82], ..Reading::default() }];
     events.extend(vec![
         Event::Round {
             point: 0,

@@ -1,6 +1,6 @@
 //! The options that change a spec.
 
-use super::values::{assignment, duration};
+use super::values::{assignment, delay, duration};
 use clap::Args;
 use pgduel_model::spec::Repeat;
 use std::time::Duration;
@@ -41,6 +41,9 @@ pub(crate) struct Changes {
     /// The locale of the steps' database, such as en_US.UTF-8 or icu:en-US [default: the dump's, else C]
     #[arg(long, value_name = "NAME")]
     pub locale: Option<String>,
+    /// Add this round trip between the clients and the servers, such as 2ms
+    #[arg(long, value_name = "DURATION", value_parser = delay)]
+    pub delay: Option<Duration>,
     /// Leave the setup's tables exactly as they are, without ANALYZE or VACUUM
     #[arg(long)]
     pub no_analyze: bool,

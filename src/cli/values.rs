@@ -30,6 +30,12 @@ pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a time from 1s to 24h")
 }
 
+pub(super) fn delay(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok();
+    time.filter(|time| pgduel_model::limits::DELAY_SECONDS.contains(&time.as_secs_f64()))
+        .ok_or("expected a time of up to 10s, such as 2ms")
+}
+
 pub(super) fn percentage(text: &str) -> Result<f64, &'static str> {
     let percent = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
     let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);

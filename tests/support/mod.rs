@@ -48,14 +48,17 @@ pub(crate) fn built_at(line: &str) -> Option<String> {
     Some(line[line.strip_prefix("arm ").and(line.find('/'))?..].split(';').next()?.to_owned())
 }
 
+pub(crate) fn major_version(installation: &str) -> u32 {
+    let output = Command::new(format!("{installation}/bin/postgres")).arg("--version").output();
+    let banner = String::from_utf8(output.unwrap().stdout).unwrap();
+    let digits =
+        banner.split(") ").nth(1).and_then(|it| it.split(|c: char| !c.is_ascii_digit()).next());
+    digits.unwrap().parse().unwrap()
+}
+
 /// What to put after `--base` for PostgreSQL 18: an installation if one is given, else the source.
 pub(crate) fn base_18() -> String {
-    let version = |path: &String| {
-        Command::new(format!("{path}/bin/postgres")).arg("--version").output().unwrap().stdout
-    };
-    let given = installations()
-        .into_iter()
-        .find(|path| String::from_utf8_lossy(&version(path)).contains(") 18"));
+    let given = installations().into_iter().find(|path| major_version(path) == 18);
     given.unwrap_or_else(|| format!("{} --cflags -O1", tarball()))
 }
 

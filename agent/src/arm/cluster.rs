@@ -1,8 +1,9 @@
 //! One server, and the sessions that steps have opened on it by name.
 
-use crate::postgres::{Server, Session, check_deadline};
+use crate::postgres::{IdleSessions, Server, Session, check_deadline};
 use anyhow::Result;
 use nix::{sys::signal::Signal, unistd::Pid};
+use pgduel_model::Template;
 use std::time::{Duration, Instant};
 use std::{ops::Range, sync::mpsc::RecvTimeoutError};
 
@@ -17,6 +18,7 @@ pub(super) struct Cluster<'a> {
     pub server: Server<'a>,
     /// `None` names the session of the steps that name none.
     sessions: Vec<(Option<String>, Session)>,
+    idle: Option<IdleSessions>,
     /// When whatever a session waits for has timed out.
     pub deadline: Option<Instant>,
     /// No step has stopped it.
@@ -26,15 +28,15 @@ pub(super) struct Cluster<'a> {
 impl<'a> Cluster<'a> {
     /// Returns once the server answers.
     pub(super) fn of(mut server: Server<'a>) -> Result<Self> {
-        let sessions = vec![(None, server.open_session()?)];
-        Ok(Self { server, sessions, deadline: None, is_running: true })
+        let sessions = vec![(None, server.open_client_session()?)];
+        Ok(Self { server, sessions, idle: None, deadline: None, is_running: true })
     }
 
     /// Opens it on first use.
     pub(super) fn session(&mut self, name: Option<&str>) -> Result<&mut Session> {
         let place = self.sessions.iter().take_while(|(own, _)| own.as_deref() != name).count();
         if place == self.sessions.len() {
-            self.sessions.push((name.map(str::to_owned), self.server.open_session()?));
+            self.sessions.push((name.map(str::to_owned), self.server.open_client_session()?));
         }
         let session = &mut self.sessions[place].1;
         session.deadline = self.deadline;
@@ -49,27 +51,58 @@ impl<'a> Cluster<'a> {
         })
     }
 
+    pub(super) fn open_idle_sessions(&mut self, count: u64, sql: &[Template]) -> Result<()> {
+        let idle = self.idle.take().map_or_else(IdleSessions::new, Ok)?;
+        self.idle.insert(idle).open(
+            &self.server,
+            count,
+            sql,
+            self.deadline.unwrap_or_else(Instant::now),
+        )
+    }
+
+    pub(super) fn idle_backends(&self) -> impl Iterator<Item = Pid> {
+        self.idle.iter().flat_map(|idle| idle.backends.iter().copied())
+    }
+
+    /// The postmaster's, without the idle sessions' backends.
+    pub(super) fn working_children(&self) -> Vec<Pid> {
+        let mut all = crate::host::children(self.server.pid());
+        all.retain(|pid| self.idle.as_ref().is_none_or(|idle| !idle.backends.contains(pid)));
+        all
+    }
+
+    /// How many connections pgduel holds open.
+    pub(super) fn connections(&self) -> usize {
+        self.sessions.len() + self.idle_backends().count() + usize::from(self.server.has_watcher())
+    }
+
     /// The postmaster, and the sessions' backends.
     pub(super) fn processes(&self) -> impl Iterator<Item = Pid> {
         let backends = self.sessions.iter().map(|(_, session)| session.pid());
         backends.chain(self.is_running.then(|| self.server.pid()))
     }
 
-    /// Fails after a timeout or a cancel.
+    /// Fails after a timeout or a cancel, and once an idle session has died.
     pub(super) fn check(&self) -> Result<()> {
+        self.idle.iter().try_for_each(IdleSessions::check)?;
         check_deadline(self.deadline).and_then(|()| self.server.workspace.cancel.check())
     }
 
     /// Fails if any backend has died, or the postmaster.
     pub(super) fn check_alive(&mut self) -> Result<()> {
         let answered = self.sessions().try_for_each(|session| session.execute("").map(drop));
-        answered.map_err(|error| self.server.explain(error))?;
+        answered
+            .and_then(|()| self.idle.iter().try_for_each(IdleSessions::check))
+            .map_err(|error| self.server.explain(error))?;
         if self.is_running { self.server.check_serving() } else { Ok(()) }
     }
 
     /// From the signal to the postmaster's end.
     pub(super) fn stop(&mut self, signal: Signal) -> Result<Range<Instant>> {
         self.check_alive()?;
+        // Its stop ends them.
+        let _idle = self.idle.take();
         let (ending, start) = (self.server.ending(), Instant::now());
         self.server.signal(signal)?;
         let end = loop {

@@ -1,7 +1,7 @@
 //! The data folders of one pass, each equal to its fixture but for WAL segments that are made ahead.
 
 use super::cold;
-use crate::fixture::{Fixtures, wal};
+use crate::fixture::{Fixtures, server_paths, wal};
 use crate::{context::PointContext, host};
 use anyhow::Result;
 use pgduel_model::plan::ServerVerb;
@@ -15,8 +15,10 @@ const SECONDS_THAT_HIDE_A_SEGMENT: f64 = 2.0;
 pub(crate) struct SpareWal(pub usize);
 
 pub(crate) struct Folders {
+    /// Each with its primary's.
     pub(super) by_arm: Vec<(usize, PathBuf)>,
-    segments: Vec<usize>,
+    /// Every server's, with its count of WAL segments.
+    segments: Vec<(PathBuf, usize)>,
     since: Instant,
 }
 
@@ -33,18 +35,15 @@ impl Folders {
         let by_arm: Vec<_> =
             arms.iter().copied().zip(fixtures.reset(workspace, arms, rotation)?).collect();
         let mut segments = Vec::new();
-        for (_, data) in &by_arm {
+        for data in by_arm.iter().flat_map(|(_, data)| server_paths(data, point.servers())) {
             if point.workloads[0].steps[1..]
                 .iter()
                 .any(|it| it.server_verb() == Some(ServerVerb::ColdStart))
             {
-                cold::undo(context, data)?;
+                cold::undo(context, &data)?;
             }
-            segments.push(
-                workspace
-                    .account
-                    .acting(|| wal::extend(data, spare.0).map(|()| wal::segments(data).len()))?,
-            );
+            let extend = || wal::extend(&data, spare.0).map(|()| wal::segments(&data).len());
+            segments.push((data.clone(), workspace.account.acting(extend)?));
         }
         host::flush(&task.dir)?;
         for arm in arms {
@@ -56,9 +55,10 @@ impl Folders {
     /// Adds what the servers have had to create. True if that was a notable part of a sample.
     pub(crate) fn learn(&self, context: &PointContext, spare: &mut SpareWal) -> Result<bool> {
         let seconds = self.since.elapsed().as_secs_f64() / self.by_arm.len() as f64;
-        let all = self.by_arm.iter().zip(&self.segments);
-        let created =
-            all.map(|((_, data), before)| wal::segments(data).len().saturating_sub(*before));
+        let created = self
+            .segments
+            .iter()
+            .map(|(data, before)| wal::segments(data).len().saturating_sub(*before));
         let created = context.workspace.account.acting(|| Ok(created.max().unwrap_or(0)))?;
         if created > 0 {
             // With a margin, for a step that runs by the clock writes more in some samples.

@@ -1,4 +1,5 @@
 //! Stops a whole arm, and lets it go on: the postmasters, their children, and the clients.
+//! Idle sessions are left alone, since waking thousands of them would outlast a turn.
 
 use super::Arm;
 use crate::host::{self, Activity};
@@ -36,8 +37,10 @@ impl Freezer {
     /// Returns the moment from which the arm stands still.
     pub(crate) fn freeze(&mut self, arm: &Arm) -> Result<Instant> {
         let known = std::mem::replace(&mut self.clients, arm.client_leaders());
-        for new in self.clients.iter().filter(|it| !known.contains(it)) {
-            self.postmasters.iter_mut().try_for_each(|(_, lifeline)| lifeline.also_to(*new))?;
+        if self.clients.iter().any(|it| !known.contains(it)) {
+            self.postmasters
+                .iter_mut()
+                .try_for_each(|(_, lifeline)| lifeline.also_to(&self.clients))?;
         }
         let mut forking = Vec::new();
         for (postmaster, _) in &self.postmasters {
@@ -47,18 +50,18 @@ impl Freezer {
             );
             kill(*postmaster, Signal::SIGSTOP).ok();
         }
-        self.stop_children();
+        self.stop_children(arm);
         signal_all(&self.clients, Signal::SIGSTOP);
         let frozen = Instant::now();
         for postmaster in forking {
             host::wait_until_off_cpu(postmaster);
-            self.stop_children();
+            self.stop_children(arm);
         }
         Ok(frozen)
     }
 
-    fn stop_children(&mut self) {
-        self.children = self.postmasters.iter().flat_map(|(pid, _)| host::children(*pid)).collect();
+    fn stop_children(&mut self, arm: &Arm) {
+        self.children = arm.working_children();
         signal_all(&self.children, Signal::SIGSTOP);
     }
 
@@ -72,9 +75,7 @@ impl Freezer {
 }
 
 impl Drop for Freezer {
-    /// A client that is still there is about to be killed.
     fn drop(&mut self) {
-        self.clients.clear();
         self.thaw();
     }
 }

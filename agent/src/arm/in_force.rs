@@ -1,11 +1,14 @@
 //! Reads back what a measuring session really ran with. It must have the job's settings.
 
+use super::{cluster::Cluster, modules};
 use crate::context::PointContext;
 use crate::postgres::{Login, Queries, Session, SqlError};
 use anyhow::{Context, Result, ensure};
 use pgduel_model::Concern;
 use pgduel_model::event::InForce;
+use pgduel_model::plan::{Settings, Step};
 use serde::Deserialize;
+use std::collections::BTreeSet;
 
 const ALWAYS_REPORTED: [&str; 2] = ["autovacuum", "data_checksums"];
 
@@ -27,15 +30,38 @@ struct Found {
     source: String,
 }
 
-/// Adds what one session says, and returns the names of the settings that it lists. It would warm that session's caches, so call it after the last step.
-pub(super) fn read(
+/// Adds what the sessions of one server's measured steps say. It would warm their caches, so call it after the last step.
+pub(super) fn read_server(
     context: &PointContext,
     arm: usize,
+    cluster: &mut Cluster,
+    measured: &[&Step],
+    all: &mut InForce,
+) -> Result<()> {
+    let settings = context.point.workloads[arm].settings_of(cluster.server.plug.server);
+    let (login, mut listed) = (cluster.server.login.clone(), BTreeSet::new());
+    let mut read = |session: &mut Session| {
+        read(context, &settings, &login, session, all).map(|names| listed.extend(names))
+    };
+    let of_sql = measured.iter().filter(|step| !step.has_client());
+    for name in BTreeSet::from_iter(of_sql.map(|step| step.connection.as_deref())) {
+        read(cluster.session(name)?)?;
+    }
+    // A program connects anew, and so gets what earlier steps have given its role.
+    if measured.iter().any(|step| step.has_client()) {
+        read(&mut cluster.server.open_session()?)?;
+    }
+    modules::check(context, arm, &mut cluster.server, listed)
+}
+
+/// Returns the names of the settings that the session lists.
+fn read(
+    context: &PointContext,
+    settings: &Settings,
     login: &Login,
     session: &mut Session,
     all: &mut InForce,
 ) -> Result<Vec<String>> {
-    let workload = &context.point.workloads[arm];
     let mut found: Vec<Found> = match session.rows(SETTINGS_SQL) {
         // The steps' own limit can be too short for this query.
         Err(error) if SqlError::code_of(&error) == Some(SqlError::TIMEOUT) => {
@@ -47,7 +73,7 @@ pub(super) fn read(
     let listed = found.iter().map(|it| it.name.clone()).collect();
     all.settings.extend(login.settings.iter().cloned());
     // A setting that no loaded module knows is not listed, and tells no source.
-    for (name, asked) in &workload.settings {
+    for (name, asked) in settings {
         if name.contains('.') && found.iter().all(|it| it.name != *name) {
             let value =
                 session.value(&format!("SELECT pg_catalog.current_setting('{name}', true)"))?;
@@ -79,7 +105,7 @@ pub(super) fn read(
             "custom" => "the setup or a step",
             _ => continue,
         };
-        if let Some(asked) = workload.settings.get(&name) {
+        if let Some(asked) = settings.get(&name) {
             ensure!(
                 [&value, &bare].iter().any(|it| it.eq_ignore_ascii_case(&asked.value)),
                 "{name} is {value}, not {}, because {cause} sets it. Set it in one place only.",

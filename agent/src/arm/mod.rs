@@ -1,4 +1,4 @@
-//! An arm at run time: its servers by name, their sessions, and its clients. Whatever is above this
+//! An arm at run time: its servers, their sessions, its clients and its load. Whatever is above this
 //! module names a step, and never a postmaster, a data folder or a socket.
 
 mod buffers;
@@ -8,41 +8,45 @@ mod counters;
 mod folders;
 mod freezer;
 mod in_force;
+mod load;
 mod modules;
 mod pacer;
 mod processes;
+mod start;
 
 pub(crate) use cold::check_cold_start;
 pub(crate) use counters::{Counting, check_cpu_events};
 pub(crate) use folders::{Folders, SpareWal};
 pub(crate) use freezer::Freezer;
+pub(crate) use load::{Ending, Load, Orders, Remains, Repeater, Yield};
 pub(crate) use pacer::Pacer;
 pub(crate) use processes::pin;
 
-use crate::postgres::{Program, Queries, Ran, RunningProgram, Server, ServerSpec, Session};
-use crate::{build::Built, context::PointContext, fault::Place, fixture::Fixtures};
+use crate::postgres::{Launcher, Program, Queries, Ran, RunningProgram, Server, Session, Waiting};
+use crate::{build::Built, context::PointContext, fault::Place};
 use anyhow::{Context, Result, anyhow};
 use cluster::Cluster;
-use indexmap::IndexMap;
 use nix::sys::signal::Signal;
-use pgduel_model::bytes;
 use pgduel_model::event::InForce;
 use pgduel_model::plan::{Expect, ServerVerb, Step};
-use std::collections::{BTreeMap, BTreeSet};
+use pgduel_model::{Template, bytes};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{ops::Range, path::PathBuf};
-
-/// The server that every arm has, and on which its steps run.
-const PRIMARY: &str = "primary";
 
 /// Dropping it ends all its processes.
 pub(crate) struct Arm<'a> {
     pub context: &'a PointContext<'a>,
     pub index: usize,
     pub steps: &'a [Step],
-    /// By step. Declared before the servers, so that they end first.
+    /// While it stands still between its steps. Declared first, since a stopped process cannot end.
+    parked: Option<Freezer>,
+    /// These two are by step. Declared before the servers, so that they end first.
+    pub loads: BTreeMap<usize, Load>,
     clients: BTreeMap<usize, RunningProgram>,
-    servers: IndexMap<&'a str, Cluster<'a>>,
+    servers: Vec<Cluster<'a>>,
+    /// By step, from the loads that have ended.
+    pub remains: BTreeMap<usize, Remains>,
     allowance: Duration,
     current_step: (usize, Instant),
     /// As it was before a server last stopped.
@@ -52,64 +56,55 @@ pub(crate) struct Arm<'a> {
 }
 
 impl<'a> Arm<'a> {
-    /// Those that have these folders, in order.
-    pub(crate) fn start_all(
-        context: &'a PointContext<'a>,
-        fixtures: &Fixtures,
-        folders: &Folders,
-    ) -> Result<Vec<Self>> {
-        let start = |(slot, (index, data)): (usize, &(usize, PathBuf))| {
-            let (program, settings) = (&context.server_program(*index), &fixtures.settings[*index]);
-            let mut server =
-                Server::start(context.workspace, &ServerSpec { program, data, settings, slot })?;
-            server.login = fixtures.logins[*index].clone();
-            let mut primary = Cluster::of(server)?;
-            if context.task.plan.is_quick {
-                buffers::load(&mut primary.server).context("cannot load the buffers")?;
-            }
-            anyhow::Ok(Self {
-                context,
-                index: *index,
-                steps: &context.point.workloads[*index].steps,
-                clients: BTreeMap::new(),
-                servers: [(PRIMARY, primary)].into(),
-                allowance: Duration::ZERO,
-                current_step: (0, Instant::now()),
-                in_force: InForce::default(),
-                cold_reads: None,
-            })
-        };
-        let named = |it: (usize, &(usize, PathBuf))| {
-            start(it).with_context(|| Place::of(it.1.0, &context.arms[it.1.0].name))
-        };
-        folders.by_arm.iter().enumerate().map(named).collect()
-    }
-
     pub(crate) fn built(&self) -> &'a Built {
         &self.context.arms[self.index]
     }
 
-    fn server_of(&mut self, _step: usize) -> &mut Cluster<'a> {
-        &mut self.servers[PRIMARY]
+    fn server_of(&mut self, step: usize) -> &mut Cluster<'a> {
+        &mut self.servers[self.steps[step].on]
+    }
+
+    pub(crate) fn all_servers(&mut self) -> Vec<&mut Server<'a>> {
+        self.servers.iter_mut().map(|it| &mut it.server).collect()
+    }
+
+    /// Whether anything in it may go on by itself between its steps.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.servers.len() > 1 || !self.loads.is_empty()
+    }
+
+    /// Has it stand still until it is next asked for anything, lest it get ahead while other arms run, or slow those.
+    pub(crate) fn park(&mut self) -> Result<()> {
+        if self.is_busy() && self.parked.is_none() {
+            let mut freezer = Freezer::new(self)?;
+            freezer.freeze(self)?;
+            self.parked = Some(freezer);
+        }
+        Ok(())
+    }
+
+    fn wake(&mut self) {
+        self.parked = None;
     }
 
     /// Starts the clock of the sample's timeout.
     pub(crate) fn allow(&mut self, time: Duration) {
         self.allowance = time;
-        self.servers.values_mut().for_each(|it| it.deadline = Some(Instant::now() + time));
+        self.servers.iter_mut().for_each(|it| it.deadline = Some(Instant::now() + time));
     }
 
     pub(crate) fn allow_again(&mut self) {
         self.allow(self.allowance);
     }
 
-    /// Fails after a timeout or a cancel.
+    /// Fails after a timeout or a cancel, and once a load or an idle session has died.
     pub(crate) fn check(&self) -> Result<()> {
-        self.servers.values().try_for_each(Cluster::check)
+        self.check_loads().and_then(|()| self.servers.iter().try_for_each(Cluster::check))
     }
 
-    pub(crate) fn is_running(&self) -> bool {
-        self.servers.values().any(|it| it.is_running)
+    /// Whether a step's server is.
+    pub(crate) fn is_running(&self, step: usize) -> bool {
+        self.servers[self.steps[step].on].is_running
     }
 
     /// Does something for a step, and blames that step and this arm for what goes wrong.
@@ -118,6 +113,7 @@ impl<'a> Arm<'a> {
         step: usize,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        self.wake();
         let (previous, _) = self.current_step;
         if previous != step {
             self.current_step = (step, Instant::now());
@@ -162,6 +158,37 @@ impl<'a> Arm<'a> {
         Ok(session)
     }
 
+    /// One on each of the other servers that has room for it.
+    pub(crate) fn open_sessions_elsewhere(&mut self, step: usize) -> Vec<Session> {
+        let (own, all) = (self.steps[step].on, self.servers.iter_mut().enumerate());
+        let others = all.filter(|(index, cluster)| *index != own && cluster.is_running);
+        others.filter_map(|(_, cluster)| cluster.server.open_session().ok()).collect()
+    }
+
+    /// For a step in the background.
+    pub(crate) fn open_client_session(&mut self, step: usize) -> Result<Session> {
+        self.server_of(step).server.open_client_session()
+    }
+
+    pub(crate) fn open_idle_sessions(
+        &mut self,
+        step: usize,
+        count: u64,
+        sql: &[Template],
+    ) -> Result<()> {
+        self.server_of(step).open_idle_sessions(count, sql)
+    }
+
+    /// Until a query gives true on a step's server, without timing that.
+    pub(crate) fn await_true(&mut self, step: usize, query: String) -> Result<()> {
+        let mut waiting = Waiting::until(self.context.point.servers(), self.steps[step].on, query);
+        let soon = || Instant::now() + Duration::from_millis(20);
+        while waiting.poll(&mut self.all_servers(), soon(), &|| 0.0)?.is_none() {
+            self.check()?;
+        }
+        Ok(())
+    }
+
     /// Asks a step's server, as its client would, on a connection that has gone again when this returns.
     pub(crate) fn ask(&mut self, step: usize, sql: &str) -> Result<String> {
         let mut connection = self.server_of(step).server.connect()?;
@@ -172,24 +199,28 @@ impl<'a> Arm<'a> {
     }
 
     /// Where a step's client runs.
-    pub(crate) fn client_folder(&mut self, step: usize) -> Result<PathBuf> {
-        self.server_of(step).server.program_folder()
+    pub(crate) fn client_folder(&mut self, step: usize) -> PathBuf {
+        self.server_of(step).server.plug.program_folder()
     }
 
     pub(crate) fn has_client(&self, step: usize) -> bool {
         self.clients.contains_key(&step)
     }
 
+    pub(crate) fn launcher(&mut self, step: usize, program: &Program) -> Result<Launcher> {
+        self.server_of(step).server.launcher(program, step)
+    }
+
     pub(crate) fn start_client(&mut self, step: usize, program: &Program) -> Result<()> {
-        let client = self.server_of(step).server.start_program(program)?;
+        let client = self.launcher(step, program)?.start()?;
         self.clients.insert(step, client);
         Ok(())
     }
 
     /// `None` if it is still running at that time.
     pub(crate) fn await_client(&mut self, step: usize, until: Instant) -> Result<Option<Ran>> {
-        if !self.clients.get_mut(&step).is_some_and(|client| client.wait(until)) {
-            let so_far = |error| anyhow!("{error}. So far, {}", self.clients[&step].last_words());
+        if !self.clients.get(&step).is_some_and(|client| client.wait(until)) {
+            let so_far = |error| anyhow!("{error:#}. So far, {}", self.clients[&step].last_words());
             return self.check().map(|()| None).map_err(so_far);
         } else if self.server_of(step).is_running {
             // A crash of the server says more than its client's complaint.
@@ -224,8 +255,15 @@ impl<'a> Arm<'a> {
 
     /// Call right before a step. For a measured one after a cold start, gives what `count_cold_reads` needs.
     pub(crate) fn prepare(&mut self, step: usize) -> Result<Option<(u64, Instant)>> {
+        self.wake();
+        if !self.steps[step].waits.is_empty() {
+            self.at(step, |arm| {
+                let mut running = arm.servers.iter_mut().filter(|it| it.is_running);
+                running.try_for_each(|it| it.server.watcher().map(drop))
+            })?;
+        }
         match self.steps[step].server_verb() {
-            None if self.is_running() => self.on(step, |_| Ok(()))?,
+            None if self.is_running(step) => self.on(step, |_| Ok(()))?,
             Some(ServerVerb::Stop | ServerVerb::Crash) => self.in_force = self.in_force()?,
             _ => {}
         }
@@ -246,39 +284,33 @@ impl<'a> Arm<'a> {
     /// What the sessions of the measured steps have ended up with.
     pub(crate) fn in_force(&mut self) -> Result<InForce> {
         let (context, index, steps) = (self.context, self.index, self.steps);
-        if !self.is_running() {
-            return Ok(self.in_force.clone());
-        }
-        let (mut all, mut listed) = (InForce::default(), BTreeSet::new());
+        self.wake();
+        let are_all_running = self.servers.iter().all(|it| it.is_running);
+        let mut all = if are_all_running { InForce::default() } else { self.in_force.clone() };
         if let Some((read, seconds)) = self.cold_reads.filter(|(_, seconds)| *seconds > 0.0) {
             let [read, rate] = [read, (read as f64 / seconds) as u64].map(bytes::show);
             all.cluster.insert("cold_reads".into(), format!("{read} at {rate}/s"));
         }
-        let measured = steps.iter().filter(|step| step.measure.is_some());
-        let (of_clients, of_sql): (Vec<_>, Vec<_>) = measured.partition(|it| it.has_client());
-        let read_all = |cluster: &mut Cluster| {
-            let login = cluster.server.login.clone();
-            let mut read = |session: &mut Session| {
-                in_force::read(context, index, &login, session, &mut all)
-                    .map(|names| listed.extend(names))
-            };
-            for name in BTreeSet::from_iter(of_sql.iter().map(|step| step.connection.as_deref())) {
-                read(cluster.session(name)?)?;
+        for (server, cluster) in self.servers.iter_mut().enumerate().filter(|(_, it)| it.is_running)
+        {
+            let measured =
+                Vec::from_iter(steps.iter().filter(|it| it.measure.is_some() && it.on == server));
+            if !measured.is_empty() {
+                in_force::read_server(context, index, cluster, &measured, &mut all)
+                    .with_context(|| Place::of(index, &context.arms[index].name))?;
             }
-            // A program connects anew, and so gets what earlier steps have given its role.
-            if !of_clients.is_empty() {
-                read(&mut cluster.server.open_session()?)?;
-            }
-            modules::check(context, index, &mut cluster.server, listed)
-        };
-        read_all(&mut self.servers[PRIMARY])
-            .with_context(|| Place::of(index, &self.built().name))?;
+        }
         Ok(all)
     }
 
     /// A crash after the last reply also spoils the sample.
     pub(crate) fn check_alive(&mut self) -> Result<()> {
-        let alive = self.servers.values_mut().try_for_each(Cluster::check_alive);
+        self.wake();
+        let alive = self
+            .servers
+            .iter_mut()
+            .try_for_each(Cluster::check_alive)
+            .and_then(|()| self.check_loads());
         alive.with_context(|| {
             Place::saying(self.index, format!("arm {}, after the last step", self.built().name))
         })

@@ -23,17 +23,11 @@ pub(super) fn check(
     server: &mut Server,
     mut listed: BTreeSet<String>,
 ) -> Result<()> {
-    let workloads = &context.point.workloads;
-    let asked = || {
-        workloads[arm]
-            .settings
-            .iter()
-            .filter(|(_, setting)| !setting.optional)
-            .map(|(name, _)| name)
-    };
-    let is_varied = |name: &str| {
-        workloads.iter().any(|it| it.settings.get(name) != workloads[arm].settings.get(name))
-    };
+    let by_arm =
+        Vec::from_iter(context.point.workloads.iter().map(|it| it.settings_of(server.plug.server)));
+    let asked =
+        || by_arm[arm].iter().filter(|(_, setting)| !setting.optional).map(|(name, _)| name);
+    let is_varied = |name: &str| by_arm.iter().any(|it| it.get(name) != by_arm[arm].get(name));
     let unlisted: Vec<_> =
         asked().filter(|name| name.contains('.') && !listed.contains(*name)).collect();
     let is_switch = |name: &String| ["jit", "huge_pages"].contains(&&**name);

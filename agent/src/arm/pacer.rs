@@ -2,7 +2,7 @@
 
 use super::cluster::Cluster;
 use crate::fixture::{self, Miniature};
-use crate::postgres::{self, Server, ServerSpec};
+use crate::postgres::{self, Plug, Server, ServerSpec};
 use crate::{context::PointContext, host};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
@@ -74,7 +74,8 @@ impl<'a> Pacer<'a> {
         database: Option<String>,
     ) -> Result<Self> {
         settings.extend(SETTINGS.map(|(name, value)| (name.into(), value.into())));
-        let spec = ServerSpec { program, data, settings: &settings, slot: context.arms.len() };
+        let plug = Plug::alone(context.workspace, context.arms.len())?;
+        let spec = ServerSpec { program, data, settings: &settings, plug };
         let mut server = Server::start(context.workspace, &spec)?;
         database.into_iter().for_each(|name| server.login.database = name);
         Ok(Self { cluster: Cluster::of(server)?, scripts: BTreeMap::new(), timings: 0 })

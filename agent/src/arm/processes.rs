@@ -1,6 +1,6 @@
 //! All of an arm's processes at once: where they run, and what they have used.
 
-use super::{Arm, cluster::Cluster};
+use super::{Arm, cluster::Cluster, load::Load};
 use crate::host::{self, Pinned};
 use crate::postgres::{Queries, RunningProgram};
 use anyhow::Result;
@@ -28,19 +28,33 @@ pub(crate) fn pin(arms: &[Arm], step: usize, cores: Option<&Cores>) -> Result<Op
 impl Arm<'_> {
     /// Every other process of a server is a child of one of these.
     pub(crate) fn server_leaders(&self) -> Vec<Pid> {
-        self.servers.values().filter(|it| it.is_running).map(|it| it.server.pid()).collect()
+        self.servers.iter().filter(|it| it.is_running).map(|it| it.server.pid()).collect()
     }
 
     /// Each leads a process group.
     pub(crate) fn client_leaders(&self) -> Vec<Pid> {
-        self.clients.values().map(RunningProgram::pid).collect()
+        let of_loads = self
+            .loads
+            .values()
+            .filter_map(|it| if let Load::Client(it) = it { Some(it) } else { None });
+        self.clients.values().chain(of_loads).map(RunningProgram::pid).collect()
     }
 
+    pub(super) fn working_children(&self) -> Vec<Pid> {
+        self.servers.iter().filter(|it| it.is_running).flat_map(Cluster::working_children).collect()
+    }
+
+    /// Without the idle sessions' backends.
     pub(crate) fn server_processes(&self) -> Vec<Pid> {
-        self.server_leaders()
-            .into_iter()
-            .flat_map(|it| host::children(it).into_iter().chain([it]))
-            .collect()
+        [self.working_children(), self.server_leaders()].concat()
+    }
+
+    fn usage_of_idle_sessions(&self) -> impl Iterator<Item = host::Usage> {
+        self.servers.iter().flat_map(Cluster::idle_backends).filter_map(host::usage)
+    }
+
+    pub(crate) fn cpu_of_idle_sessions(&self) -> Duration {
+        self.usage_of_idle_sessions().map(|it| it.cpu).sum()
     }
 
     /// The CPU time of the servers' processes, also of those that have exited, but for one backend's own.
@@ -61,7 +75,7 @@ impl Arm<'_> {
     pub(crate) fn reads_and_cpu(&self) -> Result<(Option<u64>, Duration)> {
         let all = || {
             self.servers
-                .values()
+                .iter()
                 .flat_map(Cluster::processes)
                 .filter_map(|pid| Some((pid, host::usage(pid)?)))
         };
@@ -76,25 +90,31 @@ impl Arm<'_> {
             let bytes: u64 = connection.value(SHARED_BYTES_SQL)?.parse()?;
             connection.close().map(|()| bytes)
         };
-        self.servers.values_mut().map(of_server).sum()
+        self.servers.iter_mut().map(of_server).sum()
     }
 
     /// The most that the servers have taken, given how much they could share.
     pub(crate) fn memory_bytes(&self, shared_bytes: u64) -> u64 {
         let usage: Vec<_> =
-            self.servers.values().flat_map(Cluster::processes).filter_map(host::usage).collect();
+            self.servers.iter().flat_map(Cluster::processes).filter_map(host::usage).collect();
         let touched = usage.iter().map(|it| it.shared_bytes).sum::<u64>().min(shared_bytes);
         // Parallel workers and the backends of programs have gone, and may have touched it all.
         let has_others = |it: &Cluster| {
             !it.is_running || host::exited_children_cpu(it.server.pid()) > NOTABLE_EXITED_CPU
         };
-        let private: u64 = usage.iter().map(|it| it.peak_bytes).sum();
-        private + if self.servers.values().any(has_others) { shared_bytes } else { touched }
+        let private: u64 =
+            usage.into_iter().chain(self.usage_of_idle_sessions()).map(|it| it.peak_bytes).sum();
+        private
+            + if self.is_busy() || self.servers.iter().any(has_others) {
+                shared_bytes
+            } else {
+                touched
+            }
     }
 
     /// Writes the dirty buffers, which otherwise reach their files only in some samples.
     pub(crate) fn checkpoint(&mut self) -> Result<()> {
-        for cluster in self.servers.values_mut().filter(|it| it.is_running) {
+        for cluster in self.servers.iter_mut().filter(|it| it.is_running) {
             let mut connection = cluster.server.connect_plainly(None)?;
             connection.execute("CHECKPOINT").and_then(|()| connection.close())?;
         }

@@ -20,7 +20,7 @@ use crate::{
     context::PointContext, fault::Place, fixture::Fixtures, journal::Phase, turns::Shares,
 };
 use anyhow::Result;
-use pgduel_model::event::{FailedIn, InForce};
+use pgduel_model::event::{FailedIn, InForce, Progress};
 use std::time::{Duration, Instant};
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
@@ -28,6 +28,9 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 pub(crate) const NOTABLE_READS_A_SECOND: f64 = 10e6;
 /// Less is what a start reads.
 const NOTABLE_READS: u64 = 32 << 20;
+
+/// How long the task has yet to run, from the length of a sample and how many such the trial has left.
+type Guess<'a> = dyn Fn(f64, usize) -> Option<[u64; 2]> + 'a;
 
 /// What one pass leaves for the next.
 pub(crate) struct Bench<'a> {
@@ -39,6 +42,9 @@ pub(crate) struct Bench<'a> {
     pub in_force: Vec<Option<InForce>>,
     /// The seconds that each reset took, for one arm.
     pub resets: Vec<f64>,
+    /// Of the last look at one arm, with its reset.
+    pub sample_seconds: f64,
+    guess: &'a Guess<'a>,
     /// By step and its first and last repeat: the first rows that are expected to stay the same, and their arm.
     rows: BTreeMap<(usize, [u64; 2]), (usize, Rows)>,
     /// By step: how many times as long pgbench must run, for its percentiles.
@@ -62,13 +68,19 @@ pub(crate) struct Lineup<'a> {
 }
 
 impl<'a> Bench<'a> {
-    pub(crate) fn new(context: &'a PointContext<'a>, fixtures: &'a Fixtures) -> Self {
+    pub(crate) fn new(
+        context: &'a PointContext<'a>,
+        fixtures: &'a Fixtures,
+        guess: &'a Guess<'a>,
+    ) -> Self {
         Self {
             context,
             fixtures,
             failures: BTreeMap::new(),
             in_force: vec![None; context.arms.len()],
             resets: Vec::new(),
+            sample_seconds: 0.0,
+            guess,
             rows: BTreeMap::new(),
             stretches: BTreeMap::new(),
             shares: vec![Shares::default(); context.point.measures().count()],
@@ -76,6 +88,14 @@ impl<'a> Bench<'a> {
             pacer: None,
             is_disturbed_for_good: false,
         }
+    }
+
+    /// Names a part of the trial, which with the later ones takes about so many samples.
+    pub(crate) fn announce(&self, part: &str, samples: usize) {
+        let stage = format!("{}: trial of {part}", self.context.label);
+        self.context
+            .journal
+            .show(Progress::within(stage, (self.guess)(self.sample_seconds, samples)));
     }
 
     /// Resets the arms' folders, starts them in order, and gives them to `work`.
@@ -143,6 +163,10 @@ impl<'a> Bench<'a> {
         step: usize,
         repeats: RangeInclusive<u64>,
     ) -> Result<()> {
+        // A load may be measured meanwhile. One that starts sees to its cores itself.
+        let has_load = !arm.loads.is_empty() && arm.steps[step].load_name().is_none();
+        let cores = self.context.task.cores.as_ref().filter(|_| has_load);
+        let _pinned = crate::arm::pin(std::slice::from_ref(arm), step, cores)?;
         let means = Run::begin(arm, step, repeats)?.complete(arm)?;
         self.check_rows(arm, step, &means)
     }

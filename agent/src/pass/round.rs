@@ -3,7 +3,8 @@
 use super::retake::{Retake, Tried};
 use super::{Bench, Lineup, extras::Extras, habits::Habits, legs::Leg, plans};
 use crate::arm::{Arm, Pacer};
-use crate::turns::{self, Terms};
+use crate::step;
+use crate::turns::{self, Taken, Terms};
 use crate::{fault::Place, host};
 use anyhow::{Result, bail};
 use pgduel_model::event::{Choice, Reading};
@@ -24,8 +25,13 @@ pub(crate) struct Order<'a> {
     pub pauses: Option<&'a [f64]>,
 }
 
-/// A value, and the host's speed meanwhile.
-type Value = (f64, Option<f64>);
+#[derive(Clone, Default)]
+struct Value {
+    number: f64,
+    /// The host's meanwhile.
+    speed: Option<f64>,
+    timeline: Vec<f64>,
+}
 
 /// By measure, then by arm. `None` where an optional measure gave nothing.
 type Values = Vec<Vec<Option<Value>>>;
@@ -124,12 +130,22 @@ impl<'a> Bench<'a> {
         // The steps right after the last of those may check it. The settings are read after all steps.
         let is_first = arms.iter().any(|arm| self.in_force[arm.index].is_none());
         let last = leg.iter().rposition(|(_, measure)| pace_of(*measure).is_some()).unwrap_or(0);
-        let end = (last + 1..leg.len()).find(|at| !is_first && leg[*at].1.is_some());
+        let steps = arms[0].steps;
+        let is_load = |(step, _): &(usize, _)| steps[*step].load_name().is_some();
+        // The value of a load covers all the steps beside it.
+        let loads = Vec::from_iter(
+            leg.iter()
+                .filter(|it| is_load(it))
+                .filter_map(|(step, it)| Some((*step, pace_of(*it)?.0))),
+        );
+        let end =
+            (last + 1..leg.len()).find(|at| !is_first && loads.is_empty() && leg[*at].1.is_some());
         let mut disturbance = None;
         for &(step, measure) in &leg[..end.unwrap_or(leg.len())] {
-            let Some((measure, pace)) = pace_of(measure) else {
-                let is_inert = order.habits.steps[step].is_inert;
-                arms.iter_mut().try_for_each(|arm| {
+            let Some((measure, pace)) = pace_of(measure).filter(|_| !is_load(&(step, measure)))
+            else {
+                let is_inert = order.habits.steps[step].is_inert && loads.is_empty();
+                one_by_one(arms, |arm| {
                     if is_inert {
                         plans::only_plan(arm, step)
                     } else {
@@ -138,16 +154,13 @@ impl<'a> Bench<'a> {
                 })?;
                 continue;
             };
-            arms.iter_mut().try_for_each(|arm| self.warm(order.habits, arm, step))?;
-            let extras: Vec<_> =
-                (measure + 1..order.paces.len()).filter(|it| step_of[*it] == step).collect();
-            let has_extras = extras.iter().any(|extra| order.paces[*extra].is_some());
-            let counting = has_extras.then(|| Extras::begin(arms, step)).transpose()?;
-            let stretch = self.stretches.entry(step).or_insert(1);
+            one_by_one(arms, |arm| self.warm(order.habits, arm, step))?;
+            let counting =
+                order.extras_of(measure, step_of).map(|_| Extras::begin(arms, step)).transpose()?;
             let terms = Terms {
                 pace,
-                repeats: order.habits.steps[step].repeats(&arms[0].steps[step]),
-                stretch: *stretch,
+                repeats: order.habits.steps[step].repeats(&steps[step]),
+                stretch: *self.stretches.entry(step).or_insert(1),
                 cores: order.choices[measure].cores.as_ref(),
                 shares: &self.shares[measure],
                 pacer: self.pacer.as_mut().filter(|_| pace.method == Method::Pacer),
@@ -155,21 +168,79 @@ impl<'a> Bench<'a> {
             };
             let mut taken = turns::run(arms, step, terms)?;
             if let Some(counting) = counting {
-                disturbance = counting.end(arms, &mut taken, stretch)?.or(disturbance);
+                disturbance = counting
+                    .end(arms, &mut taken, self.stretches.entry(step).or_insert(1))?
+                    .or(disturbance);
             }
             for (arm, taken) in arms.iter_mut().zip(taken) {
                 self.check_rows(arm, step, &taken.means)?;
-                values[measure][arm.index] =
-                    taken.means.values[0].map(|value| (value, taken.speed));
-                for (extra, value) in
-                    extras.iter().zip(&taken.means.values[1..]).filter(|_| has_extras)
-                {
-                    values[*extra][arm.index] = value.map(|value| (value, None));
-                }
+                order.keep(arm, measure, step_of, taken, values);
             }
+            one_by_one(arms, |_| Ok(()))?;
+        }
+        for arm in &mut *arms {
+            for step in Vec::from_iter(arm.loads.keys().copied()) {
+                arm.at(step, |arm| {
+                    step::stop_load(arm, step, loads.iter().any(|(load, _)| *load == step))
+                })?;
+            }
+        }
+        for (step, measure) in loads {
+            let given = |arm: &mut Arm| {
+                arm.at(step, |arm| {
+                    Ok(Taken { means: step::means_of_load(arm, step)?, speed: None })
+                })
+            };
+            let mut taken = arms.iter_mut().map(given).collect::<Result<Vec<_>>>()?;
+            Extras::begin(arms, step)?.end(arms, &mut taken, &mut 1)?;
+            arms.iter()
+                .zip(taken)
+                .for_each(|(arm, taken)| order.keep(arm, measure, step_of, taken, values));
         }
         arms.iter_mut().try_for_each(|arm| self.read_settings(arm)).map(|()| disturbance)
     }
+}
+
+impl Order<'_> {
+    /// Those of a measure's step, if they are to be taken.
+    fn extras_of(&self, measure: usize, step_of: &[usize]) -> Option<Vec<usize>> {
+        let extras = Vec::from_iter(
+            (measure + 1..self.paces.len()).filter(|it| step_of[*it] == step_of[measure]),
+        );
+        extras.iter().any(|extra| self.paces[*extra].is_some()).then_some(extras)
+    }
+
+    fn keep(
+        &self,
+        arm: &Arm,
+        measure: usize,
+        step_of: &[usize],
+        Taken { means, speed }: Taken,
+        values: &mut Values,
+    ) {
+        let own = means.values.first().copied().flatten();
+        values[measure][arm.index] = own.map(|number| Value { number, speed, ..Value::default() });
+        let extras = self
+            .extras_of(measure, step_of)
+            .into_iter()
+            .flatten()
+            .zip(&arm.steps[step_of[measure]].extras);
+        for ((index, extra), number) in extras.zip(means.values.iter().skip(1)) {
+            let timeline =
+                if extra.metric == Metric::Worst { means.timeline.clone() } else { Vec::new() };
+            values[index][arm.index] = number.map(|number| Value { number, speed: None, timeline });
+        }
+    }
+}
+
+/// Each arm then stands still, if there are others.
+fn one_by_one<'a>(
+    arms: &mut [Arm<'a>],
+    mut work: impl FnMut(&mut Arm<'a>) -> Result<()>,
+) -> Result<()> {
+    let are_several = arms.len() > 1;
+    arms.iter_mut()
+        .try_for_each(|arm| work(arm).and_then(|()| if are_several { arm.park() } else { Ok(()) }))
 }
 
 /// The cores on which whole arms take turns, if any do; `None` within stands for all. Other programs take
@@ -184,20 +255,24 @@ fn shared_cores(order: Order) -> Option<Option<CoreList>> {
 
 /// Each arm's value as it would be at the mean speed of the round, if the pacer has taken that.
 fn reading(measure: usize, by_arm: &[Value]) -> Reading {
-    let plain: Vec<_> = by_arm.iter().map(|(value, _)| *value).collect();
-    let Some(speeds) = by_arm.iter().map(|(_, speed)| *speed).collect::<Option<Vec<_>>>() else {
-        return Reading { measure, values: plain, plain: Vec::new() };
+    let plain: Vec<_> = by_arm.iter().map(|it| it.number).collect();
+    let Some(speeds) = by_arm.iter().map(|it| it.speed).collect::<Option<Vec<_>>>() else {
+        let timelines =
+            by_arm.iter().map(|it| it.timeline.clone()).filter(|it| !it.is_empty()).collect();
+        return Reading { measure, values: plain, plain: Vec::new(), timelines };
     };
     let mean = speeds.iter().sum::<f64>() / speeds.len() as f64;
     let values = plain.iter().zip(speeds).map(|(value, speed)| value * speed / mean).collect();
-    Reading { measure, values, plain }
+    Reading { measure, values, plain, timelines: Vec::new() }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn same_work_at_half_the_speed_reads_the_same() {
-        let reading = super::reading(0, &[(3.0, Some(200.0)), (6.0, Some(100.0))]);
+        let value =
+            |(number, speed)| super::Value { number, speed: Some(speed), timeline: Vec::new() };
+        let reading = super::reading(0, &[(3.0, 200.0), (6.0, 100.0)].map(value));
         assert_eq!((reading.values, reading.plain), (vec![4.0, 4.0], vec![3.0, 6.0]));
     }
 }

@@ -1,13 +1,14 @@
 //! An arm's own client programs, and shells, run against its server.
 
 use super::{descendants::Descendants, server::Server};
-use crate::process::{Child, Kind};
-use crate::{files, installation::Installation};
+use crate::process::{Child, Kind, Registry};
+use crate::{account::Account, files, installation::Installation};
 use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use pgduel_model::{Concern, Template, event::Warning, limits, plan::Shell};
 use std::io::{BufRead, BufReader};
-use std::time::Instant;
+use std::{cell::Cell, sync::Arc, time::Duration, time::Instant};
 use std::{collections::BTreeMap, process::Command};
 use std::{fs::File, ops::Range, path::PathBuf, sync::mpsc::Receiver};
 
@@ -25,22 +26,37 @@ pub(crate) struct Program<'a> {
     pub shell: Option<&'a BTreeMap<String, String>>,
 }
 
+/// Starts one program as often as wanted, on any thread.
+pub(crate) struct Launcher {
+    name: String,
+    /// It is only copied.
+    pub command: Command,
+    keeps_output: bool,
+    log: PathBuf,
+    account: Account,
+    processes: Registry,
+    /// Of a shell. They are ended once this and all that it has started are dropped.
+    descendants: Option<Arc<Descendants>>,
+}
+
 /// It is ended when this is dropped.
 pub(crate) struct RunningProgram {
     name: String,
     child: Child,
-    /// Of a shell.
-    descendants: Option<Descendants>,
+    descendants: Option<Arc<Descendants>>,
     log: PathBuf,
     start: Instant,
     ending: Receiver<Instant>,
-    end: Option<Instant>,
+    end: Cell<Option<Instant>>,
 }
 
 pub(crate) struct Ran {
     pub time: Range<Instant>,
     /// The end of its standard error, and of its output if that was kept.
     pub messages: String,
+    pub pid: Pid,
+    /// All of that, until the program runs again.
+    pub log: PathBuf,
     /// One that a shell has passed over.
     error: Option<String>,
 }
@@ -82,6 +98,10 @@ impl<'a> Program<'a> {
         Ok(Self { installation, words, keeps_output: true, seed: None, shell })
     }
 
+    pub(crate) fn printing(self, keeps_output: bool) -> Self {
+        Self { keeps_output, ..self }
+    }
+
     fn command(&self, workspace: &crate::workspace::Workspace, name: &str) -> Result<Command> {
         let Some(variables) = self.shell else {
             limits::check_name(name).map_err(anyhow::Error::msg)?;
@@ -96,25 +116,16 @@ impl<'a> Program<'a> {
 }
 
 impl Server<'_> {
-    /// Where this server's programs run. It starts empty.
-    pub(crate) fn program_folder(&mut self) -> Result<PathBuf> {
-        let folder = self.workspace.scratch(&format!("programs-{}", self.port));
-        if !std::mem::replace(&mut self.has_program_folder, true) {
-            self.workspace.remove(&folder)?;
-            self.workspace.account.acting(|| Ok(std::fs::create_dir(&folder)?))?;
-        }
-        Ok(folder)
-    }
-
     /// For a program that is not timed.
     pub(crate) fn run_program(&mut self, program: &Program) -> Result<Ran> {
-        let mut running = self.start_program(program)?;
+        let running = self.launcher(program, 0)?.start()?;
         self.workspace.cancel.wait_for(|| Ok(running.wait(Instant::now()).then_some(())))?;
         running.finish()
     }
 
-    pub(crate) fn start_program(&mut self, program: &Program) -> Result<RunningProgram> {
-        let (workspace, folder) = (self.workspace, self.program_folder()?);
+    /// Programs that run at the same time in one arm have different numbers.
+    pub(crate) fn launcher(&self, program: &Program, number: usize) -> Result<Launcher> {
+        let (workspace, folder) = (self.workspace, self.plug.program_folder());
         let name = program.words.first().map_or("", String::as_str);
         let mut command = program.command(workspace, name)?;
         let descendants =
@@ -124,27 +135,47 @@ impl Server<'_> {
             ("HOME", &folder),
             ("PGSYSCONFDIR", &folder),
             ("PGDATA", &self.data),
-            ("PGHOST", &workspace.sockets),
+            ("PGSERVICEFILE", &self.plug.client_services()),
         ]);
+        command.envs(self.plug.client_route().variables());
         command.envs([
-            ("PGPORT", &*self.port.to_string()),
             ("PGUSER", super::USER),
             ("PGDATABASE", &self.login.database),
             ("PGOPTIONS", &self.login.options()),
             ("PSQLRC", "/dev/null"),
         ]);
         command.envs(program.seed.map(|seed| ("PGBENCH_RANDOM_SEED", seed.to_string())));
-        // Under timeshare, every arm's program runs at once.
-        let log = workspace.new_log(&format!("program-{}", self.port));
+        Ok(Launcher {
+            name: name.to_owned(),
+            command,
+            keeps_output: program.keeps_output,
+            log: workspace.new_log(&format!("program-{}-{number}", self.plug.label())),
+            account: workspace.account.clone(),
+            processes: workspace.processes.clone(),
+            descendants: descendants.map(Arc::new),
+        })
+    }
+}
+
+impl Launcher {
+    pub(crate) fn start(&self) -> Result<RunningProgram> {
+        let mut command = self.account.command(self.command.get_program());
+        command.args(self.command.get_args());
+        command.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        self.command.get_current_dir().map(|folder| command.current_dir(folder));
+        std::fs::remove_file(&self.log).ok();
         let start = Instant::now();
-        let child = workspace.processes.spawn_logging(
-            &mut command,
-            Kind::Tool,
-            &log,
-            program.keeps_output,
-        )?;
-        let (name, ending) = (name.to_owned(), child.ending());
-        Ok(RunningProgram { name, child, descendants, log, start, ending, end: None })
+        let child =
+            self.processes.spawn_logging(&mut command, Kind::Tool, &self.log, self.keeps_output)?;
+        Ok(RunningProgram {
+            name: self.name.clone(),
+            ending: child.ending(),
+            child,
+            descendants: self.descendants.clone(),
+            log: self.log.clone(),
+            start,
+            end: Cell::new(None),
+        })
     }
 }
 
@@ -155,10 +186,15 @@ impl RunningProgram {
     }
 
     /// True once it has ended.
-    pub(crate) fn wait(&mut self, until: Instant) -> bool {
+    pub(crate) fn wait(&self, until: Instant) -> bool {
         let longest = until.saturating_duration_since(Instant::now());
-        self.end = self.end.or_else(|| self.ending.recv_timeout(longest).ok());
-        self.end.is_some()
+        self.end.set(self.end.get().or_else(|| self.ending.recv_timeout(longest).ok()));
+        self.end.get().is_some()
+    }
+
+    /// pgbench then ends as if its time were up.
+    pub(crate) fn ring_alarm(&self) {
+        kill(self.pid(), Signal::SIGALRM).ok();
     }
 
     /// For the error that cuts it short.
@@ -167,12 +203,28 @@ impl RunningProgram {
     }
 
     pub(crate) fn finish(self) -> Result<Ran> {
+        self.conclude(false)
+    }
+
+    /// Ends it wherever it is, unless it has ended. The errors that it has met so far still count.
+    pub(crate) fn cut_short(self) -> Result<Ran> {
+        let is_cut = !self.wait(Instant::now());
+        self.child.kill_group();
+        while !self.wait(Instant::now() + Duration::from_secs(1)) {}
+        self.conclude(is_cut)
+    }
+
+    fn conclude(self, is_cut: bool) -> Result<Ran> {
         let Self { name, mut child, descendants, log, start, end, .. } = self;
         child.kill_group();
-        let is_shell = { descendants }.is_some();
+        let (is_shell, pid) = ({ descendants }.is_some(), child.pid());
         let (status, end) =
-            child.exit_status()?.zip(end).with_context(|| format!("{name} has not ended"))?;
-        ensure!(status.success(), "{name} failed ({status}):\n{}", files::tail(&log, SHOWN_LINES));
+            child.exit_status()?.zip(end.get()).with_context(|| format!("{name} has not ended"))?;
+        ensure!(
+            is_cut || status.success(),
+            "{name} failed ({status}):\n{}",
+            files::tail(&log, SHOWN_LINES)
+        );
         // psql -f, and pgbench before 12, exit with 0 even so.
         let mut lines = BufReader::new(File::open(&log)?).split(b'\n').map_while(Result::ok);
         let trouble = |line: Vec<u8>| {
@@ -184,7 +236,13 @@ impl RunningProgram {
         };
         match lines.find_map(trouble) {
             Some(line) if !is_shell => bail!("{name} met an error: {line}"),
-            error => Ok(Ran { time: start..end, messages: files::tail(&log, usize::MAX), error }),
+            error => Ok(Ran {
+                time: start..end,
+                messages: files::tail(&log, usize::MAX),
+                pid,
+                log,
+                error,
+            }),
         }
     }
 }

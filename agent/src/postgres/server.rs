@@ -1,6 +1,7 @@
-//! A server with a private socket folder and no TCP port. Dropping it ends all its processes.
+//! A server with a private socket, and a TCP port only where its wiring has one. Dropping it ends all its processes.
 
 use super::error::{Lost, SqlError};
+use super::network::{Plug, Route};
 use super::{connection::Connection, login::Login, queries::Queries, session::Session};
 use crate::fault;
 use crate::process::{Child, Kind, Tracked};
@@ -21,7 +22,9 @@ const CANNOT_CONNECT_NOW: &str = "57P03";
 const DISK_FULL: &str = "53100";
 /// Of postmaster.pid, from 0. It is there from version 10 on.
 const STATUS_LINE: usize = 7;
-const FIRST_PORT: usize = 5432;
+/// A standby that is behind must not hold up the commit that marks how far it has to go.
+const WATCHING_SESSION: &str = "SET statement_timeout = 0; SET synchronous_commit = local; \
+     SET default_transaction_read_only = off; SET default_transaction_isolation = 'read committed'";
 const PLAIN_SESSION: &str = "SET statement_timeout = 0; SET role = none; SET search_path = pg_catalog; \
      SET row_security = off; SET default_transaction_read_only = off";
 
@@ -48,8 +51,7 @@ pub(crate) struct ServerSpec<'a> {
     pub program: &'a Path,
     pub data: &'a Path,
     pub settings: &'a [(String, String)],
-    /// Tells apart the servers that run at the same time.
-    pub slot: usize,
+    pub plug: Plug,
 }
 
 pub(crate) struct Server<'a> {
@@ -60,8 +62,8 @@ pub(crate) struct Server<'a> {
     pub data: PathBuf,
     pub login: Login,
     pub workspace: &'a Workspace,
-    pub(super) port: usize,
-    pub(super) has_program_folder: bool,
+    pub plug: Plug,
+    watcher: Option<Session>,
     socket: PathBuf,
     log: PathBuf,
     _log_limit: std::sync::mpsc::Sender<()>,
@@ -94,24 +96,27 @@ impl Drop for Server<'_> {
 
 impl<'a> Server<'a> {
     pub(crate) fn start(workspace: &'a Workspace, spec: &ServerSpec) -> Result<Self> {
-        let log = workspace.new_log(&format!("server-{}", spec.slot));
-        // The port only names the socket.
-        let port = FIRST_PORT + spec.slot;
-        let socket = workspace.sockets.join(format!(".s.PGSQL.{port}"));
+        let plug = &spec.plug;
+        let log = workspace.new_log(&format!("server-{}", plug.label()));
         let mut postgres = workspace.account.command(spec.program);
         postgres
             .arg("-D")
             .arg(spec.data)
             .arg("-k")
             .arg(&workspace.sockets)
-            .args(["-p", &port.to_string()]);
+            .args(["-p", &plug.socket().port().to_string()])
+            .env("PGSERVICEFILE", plug.own_services());
         let fixed = [
             ("listen_addresses", ""),
             ("restart_after_crash", "off"),
             ("logging_collector", "off"),
         ];
-        for (name, value) in
-            spec.settings.iter().map(|(name, value)| (&**name, &**value)).chain(fixed)
+        for (name, value) in spec
+            .settings
+            .iter()
+            .map(|(name, value)| (&**name, &**value))
+            .chain(fixed)
+            .chain(plug.settings())
         {
             postgres.arg("-c").arg(format!("{name}={value}"));
         }
@@ -123,9 +128,9 @@ impl<'a> Server<'a> {
             data: spec.data.to_owned(),
             login: Login::default(),
             workspace,
-            port,
-            has_program_folder: false,
-            socket,
+            plug: plug.clone(),
+            watcher: None,
+            socket: plug.socket().path(),
             _log_limit: super::log_limit::watch(log.clone()),
             log,
         })
@@ -139,7 +144,8 @@ impl<'a> Server<'a> {
     fn connect_to(&mut self, database: &str) -> Result<Connection> {
         let Workspace { account, cancel, .. } = self.workspace;
         let login = &Login { database: database.to_owned(), ..self.login.clone() };
-        let open = |path: &Path, deadline| Connection::open(path, login, account, cancel, deadline);
+        let path = &self.socket.clone();
+        let open = |deadline| Connection::open(path, login, account, cancel, deadline);
         self.once_up(open, Connection::backend)
     }
 
@@ -159,19 +165,46 @@ impl<'a> Server<'a> {
         connection.close().map(|()| names)
     }
 
-    /// For steps.
+    /// For steps. It takes the way of a client.
+    pub(crate) fn open_client_session(&mut self) -> Result<Session> {
+        self.open_by(&self.plug.client_route().clone())
+    }
+
+    /// For pgduel's own questions.
     pub(crate) fn open_session(&mut self) -> Result<Session> {
+        self.open_by(&self.plug.own_route())
+    }
+
+    fn open_by(&mut self, route: &Route) -> Result<Session> {
         let Workspace { account, cancel, .. } = self.workspace;
         let login = &self.login.clone();
-        let open =
-            |path: &Path, deadline| account.acting(|| Session::open(path, login, cancel, deadline));
+        let open = |deadline| account.acting(|| Session::open(route, login, cancel, deadline));
         self.once_up(open, |session| Ok(session.pid()))
+    }
+
+    /// The session of all waits. It is opened at its first use, and stays so that no later one times that.
+    pub(crate) fn watcher(&mut self) -> Result<&mut Session> {
+        let session = match self.watcher.take() {
+            Some(session) => session,
+            None => {
+                self.open_session().and_then(|mut it| it.execute(WATCHING_SESSION).map(|_| it))?
+            }
+        };
+        Ok(self.watcher.insert(session))
+    }
+
+    pub(crate) fn has_watcher(&self) -> bool {
+        self.watcher.is_some()
+    }
+
+    pub(crate) fn close_watcher(&mut self) {
+        self.watcher = None;
     }
 
     /// Waits for the server to come up, if it has not yet, and keeps track of the new backend.
     fn once_up<T>(
         &mut self,
-        open: impl Fn(&Path, Instant) -> Result<T>,
+        open: impl Fn(Instant) -> Result<T>,
         backend: fn(&mut T) -> Result<Pid>,
     ) -> Result<T> {
         let deadline = Instant::now() + START_TIMEOUT;
@@ -181,7 +214,7 @@ impl<'a> Server<'a> {
                 let log = files::tail(&self.log, 12);
                 bail!("the server did not start ({status}). Its log ends:\n{log}");
             }
-            match open(&self.socket, deadline) {
+            match open(deadline) {
                 Ok(session) => Ok(Some(session)),
                 Err(error) if Instant::now() < deadline && !is_up_despite(&error) => Ok(None),
                 Err(error) => Err(self.with_log(error.context("cannot connect to the server"))),
@@ -232,12 +265,15 @@ impl<'a> Server<'a> {
     }
 
     fn with_log(&self, error: anyhow::Error) -> anyhow::Error {
+        anyhow!("{error:#}. The server's log ends:\n{}", self.end_of_log())
+    }
+
+    pub(super) fn end_of_log(&self) -> String {
         // A failed assertion's backtrace would push its message out of view.
         let earlier = files::tail(&self.log, 200);
         let is_cause = |line: &&str| line.contains("TRAP: ") || line.contains("PANIC: ");
         let cause = earlier.lines().rev().skip(12).filter(is_cause).last();
-        let cause = cause.map(|line| format!("{line}\n...\n")).unwrap_or_default();
-        anyhow!("{error:#}. The server's log ends:\n{cause}{}", files::tail(&self.log, 12))
+        cause.map(|line| format!("{line}\n...\n")).unwrap_or_default() + &files::tail(&self.log, 12)
     }
 
     pub(crate) fn start_again(&mut self) -> Result<()> {
@@ -261,7 +297,9 @@ impl<'a> Server<'a> {
         self.postmaster.ending()
     }
 
+    /// One that stops it.
     pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.close_watcher();
         if self.postmaster.exit_status()?.is_none() {
             kill(self.pid(), signal)?;
         }
@@ -269,7 +307,7 @@ impl<'a> Server<'a> {
     }
 
     /// Stops with a checkpoint, so that the data folder needs no recovery.
-    pub(crate) fn stop_cleanly(mut self) -> Result<()> {
+    pub(crate) fn stop_cleanly(&mut self) -> Result<()> {
         self.signal(Signal::SIGINT).and_then(|()| self.await_clean_end())
     }
 

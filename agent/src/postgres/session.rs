@@ -2,25 +2,21 @@
 //! a statement can be waited for in slices, and rows are dropped as they arrive.
 
 use super::error::{Lost, SqlError};
-use super::{answer::Answer, queries::Queries};
+use super::{answer::Answer, network::Route, queries::Queries, wire::Wire};
 use crate::cancel::Cancel;
-use anyhow::Result;
-use bytes::{Buf, BytesMut};
+use anyhow::{Context, Result};
+use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
 use nix::unistd::Pid;
+use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::backend::{ErrorFields, Message};
 use postgres_protocol::message::frontend;
-use rustix::event::{PollFd, PollFlags, poll};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// How soon a cancel is noticed.
 const CANCEL_POLL: Duration = Duration::from_millis(200);
 const MAX_NOTICE_BYTES: usize = 16 << 20;
-const TRY_AGAIN: [ErrorKind; 2] = [ErrorKind::WouldBlock, ErrorKind::Interrupted];
 
 /// What a statement gave, as far as any metric needs it.
 #[derive(Default)]
@@ -61,7 +57,9 @@ impl Reply {
 }
 
 pub(crate) struct Session {
-    socket: UnixStream,
+    wire: Wire,
+    password: Vec<u8>,
+    scram: Option<sasl::ScramSha256>,
     cancel: Cancel,
     /// When whatever it waits for has timed out.
     pub deadline: Option<Instant>,
@@ -74,7 +72,6 @@ pub(crate) struct Session {
     rows_to_copy: Option<String>,
     unsent: BytesMut,
     unread: BytesMut,
-    buffer: Vec<u8>,
     pid: i32,
 
     reply: Reply,
@@ -83,15 +80,15 @@ pub(crate) struct Session {
 
 impl Session {
     pub(super) fn open(
-        socket: &Path,
+        route: &Route,
         login: &super::Login,
         cancel: &Cancel,
         deadline: Instant,
     ) -> Result<Self> {
-        let socket = UnixStream::connect(socket)?;
-        socket.set_nonblocking(true)?;
         let mut session = Self {
-            socket,
+            wire: Wire::open(route)?,
+            password: route.password.clone().unwrap_or_default().into(),
+            scram: None,
             cancel: cancel.clone(),
             deadline: Some(deadline),
             hashes_rows: false,
@@ -101,7 +98,6 @@ impl Session {
             rows_to_copy: None,
             unsent: BytesMut::new(),
             unread: BytesMut::new(),
-            buffer: vec![0; 1 << 16],
             pid: 0,
 
             reply: Reply::default(),
@@ -122,6 +118,11 @@ impl Session {
 
     pub(crate) fn pid(&self) -> Pid {
         Pid::from_raw(self.pid)
+    }
+
+    /// For a connection that only stays open from now on.
+    pub(super) fn into_socket(self) -> socket2::Socket {
+        self.wire.socket
     }
 
     pub(crate) fn execute(&mut self, sql: &str) -> Result<Reply> {
@@ -158,7 +159,7 @@ impl Session {
 
     /// Whether it is the backend that waits for pgduel.
     pub(crate) fn is_ready(&self) -> Result<bool> {
-        self.wait(Duration::ZERO)
+        self.wire.wait(!self.unsent.is_empty(), Duration::ZERO)
     }
 
     /// Reads until the statement ends, which is at ReadyForQuery, or else until the given time.
@@ -172,12 +173,8 @@ impl Session {
             }
             self.write()?;
             let Some(left) = until.checked_duration_since(Instant::now()) else { return Ok(None) };
-            self.wait(left)?;
-            match self.socket.read(&mut self.buffer) {
-                Ok(count) if count > 0 => self.unread.extend_from_slice(&self.buffer[..count]),
-                Err(error) if TRY_AGAIN.contains(&error.kind()) => {}
-                _ => return Err(self.lost()),
-            }
+            self.wire.wait(!self.unsent.is_empty(), left)?;
+            self.wire.read(&mut self.unread).map_err(|_| self.lost())?;
         }
     }
 
@@ -188,24 +185,32 @@ impl Session {
         }
     }
 
-    /// True once the socket is ready. Only Linux waits for less than a millisecond.
-    fn wait(&self, longest: Duration) -> Result<bool> {
-        let writing = if self.unsent.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
-        let mut socket = [PollFd::new(&self.socket, PollFlags::IN | writing)];
-        match poll(&mut socket, Some(&longest.try_into()?)) {
-            Ok(ready) => Ok(ready > 0),
-            Err(rustix::io::Errno::INTR) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+    fn write(&mut self) -> Result<()> {
+        self.wire.write(&mut self.unsent).map_err(|_| self.lost())
     }
 
-    fn write(&mut self) -> Result<()> {
-        while !self.unsent.is_empty() {
-            match self.socket.write(&self.unsent) {
-                Ok(count) => self.unsent.advance(count),
-                Err(error) if TRY_AGAIN.contains(&error.kind()) => break,
-                Err(_) => return Err(self.lost()),
+    fn authenticate(&mut self, message: Message) -> Result<()> {
+        let unasked = "the server is out of step with its own authentication";
+        match message {
+            Message::AuthenticationMd5Password(challenge) => {
+                let hash = md5_hash(super::USER.as_bytes(), &self.password, challenge.salt());
+                frontend::password_message(hash.as_bytes(), &mut self.unsent)?;
             }
+            Message::AuthenticationSasl(_) => {
+                let scram =
+                    sasl::ScramSha256::new(&self.password, sasl::ChannelBinding::unsupported());
+                let first = self.scram.insert(scram).message();
+                frontend::sasl_initial_response(sasl::SCRAM_SHA_256, first, &mut self.unsent)?;
+            }
+            Message::AuthenticationSaslContinue(challenge) => {
+                let scram = self.scram.as_mut().context(unasked)?;
+                scram.update(challenge.data())?;
+                frontend::sasl_response(scram.message(), &mut self.unsent)?;
+            }
+            Message::AuthenticationSaslFinal(proof) => {
+                self.scram.take().context(unasked)?.finish(proof.data())?;
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -251,7 +256,7 @@ impl Session {
                     &mut self.unsent,
                 )?,
             },
-            _ => {}
+            other => self.authenticate(other)?,
         }
         Ok(false)
     }

@@ -2,7 +2,7 @@
 
 use super::locks::{LockTable, number};
 use crate::files::Extent;
-use pgduel_model::plan::{Method, Plan, Point, Settings, Share, Stage, Step};
+use pgduel_model::plan::{Action, Method, Plan, Point, Settings, Share, Stage, Step, Workload};
 use pgduel_model::{bytes, sql};
 
 const MB: u64 = 1 << 20;
@@ -24,6 +24,8 @@ const OTHER_SHARED_BYTES: u64 = 22 * MB;
 const BUFFER_OVERHEAD: u64 = 140;
 /// A relation's entry in the shared statistics.
 const STATISTICS_BYTES: u64 = 400;
+/// What an idle session's backend keeps for itself.
+const SESSION_BYTES: u64 = 3 * MB / 2;
 /// A server refuses to start with fewer.
 const MIN_OPEN_FILES: u64 = 64;
 
@@ -32,7 +34,7 @@ pub(crate) struct Demand {
     /// The fixtures and their working copies.
     pub room: Extent,
     pub(super) folder_bytes: u64,
-    /// Of the largest server.
+    /// Of the largest arm.
     pub(super) shared_bytes: u64,
     pub memory_bytes: u64,
     pub(super) statistics_bytes: u64,
@@ -52,9 +54,19 @@ impl Demand {
         let files = relations.saturating_sub(count_created(point, has_no_file));
         let data = point.setup.iter().flat_map(Stage::data);
         let data_bytes = data.map(|file| file.bytes).fold(0, u64::saturating_add);
-        let folder_bytes = (relations.saturating_mul(RELATION_BYTES))
-            .saturating_add(needs.disk_bytes.max(data_bytes))
-            .saturating_add(EMPTY_CLUSTER.bytes);
+        let servers = point.servers().len() as u64;
+        // The setup's stages count once, whichever server they run on, and again in each standby.
+        let with_standbys = 1 + servers - point.servers().roots().count() as u64;
+        let folder_bytes = (relations.saturating_mul(RELATION_BYTES).saturating_mul(with_standbys))
+            .saturating_add(
+                needs
+                    .disk_bytes
+                    .saturating_mul(servers)
+                    .max(data_bytes.saturating_mul(with_standbys)),
+            )
+            .saturating_add(EMPTY_CLUSTER.bytes * servers);
+        let files =
+            files.saturating_mul(with_standbys).saturating_add(EMPTY_CLUSTER.files * (servers - 1));
         let fixtures = fewest_fixtures(plan);
         let is_one_at_a_time =
             matches!(point.sampling.method, Some(Method::Alternate | Method::Pacer));
@@ -62,8 +74,15 @@ impl Demand {
         let settings = || point.workloads.iter().map(|workload| &workload.settings);
         let wal = settings().map(|all| size(all, "max_wal_size", MB, 1024 * MB)).max().unwrap_or(0);
         let wal = wal.min(folder_bytes - EMPTY_CLUSTER.bytes);
-        let shared_bytes = settings().map(shared_memory).max().unwrap_or(0);
-        let pgbenches = || point.workloads[0].steps.iter().filter_map(Step::pgbench);
+        let of_all_servers = |workload: &Workload| {
+            let each =
+                (0..workload.servers.len()).map(|it| shared_memory(&workload.settings_of(it)));
+            each.fold(0, u64::saturating_add)
+        };
+        let shared_bytes = point.workloads.iter().map(of_all_servers).max().unwrap_or(0);
+        let sessions =
+            || point.workloads.iter().map(|it| it.steps.iter().map(sessions_of).sum::<u64>());
+        let pgbenches = || point.workloads[0].steps.iter().filter_map(|step| step.action.pgbench());
         let (count, steps) = (files as f64, needs.sample_seconds.unwrap_or(0.0));
         let setup_seconds = made as f64 * RELATION_SECONDS + needs.setup_seconds;
         Self {
@@ -75,17 +94,23 @@ impl Demand {
             },
             folder_bytes,
             shared_bytes,
-            memory_bytes: shared_bytes.saturating_add(needs.memory_bytes),
+            memory_bytes: shared_bytes
+                .saturating_add(needs.memory_bytes)
+                .saturating_add(sessions().max().unwrap_or(0) * SESSION_BYTES),
             statistics_bytes: relations.saturating_mul(STATISTICS_BYTES),
             locks: needs.locks,
             open_files: pgbenches()
                 .map(|it| it.clients.saturating_add(3))
-                .fold(MIN_OPEN_FILES, u64::max),
+                .fold(MIN_OPEN_FILES + sessions().sum::<u64>(), u64::max),
             setup_seconds,
             fixture_seconds: fixtures as f64 * setup_seconds + copies as f64 * count * COPY_SECONDS,
             round_seconds: arms as f64 * (SAMPLE_SECONDS + count * RESET_SECONDS + steps),
         }
     }
+}
+
+fn sessions_of(step: &Step) -> u64 {
+    if let Action::Sessions { count, .. } = step.action { count } else { 0 }
 }
 
 fn has_no_file(statement: &str) -> bool {

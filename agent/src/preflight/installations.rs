@@ -44,8 +44,11 @@ fn check_settings(plan: &Plan, arm: usize, postgres: impl Fn() -> Command) -> Re
     let folder = pgduel_proto::scratch::folder(Path::new("/tmp"), 0o755)?;
     fs::write(folder.path().join("postgresql.conf"), "")?;
     let mut tried = HashSet::new();
-    for point in &plan.points {
-        let required = point.workloads[arm].settings.iter().filter(|(_, it)| !it.optional);
+    let workloads = plan.points.iter().map(|point| &point.workloads[arm]);
+    for settings in
+        workloads.flat_map(|it| (0..it.servers.len()).map(|server| it.settings_of(server)))
+    {
+        let required = settings.iter().filter(|(_, it)| !it.optional);
         let options: Vec<_> =
             required.map(|(name, setting)| format!("--{name}={}", setting.value)).collect();
         if options.is_empty() || tried.len() == MAX_TRIED || !tried.insert(options.clone()) {

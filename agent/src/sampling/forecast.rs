@@ -9,6 +9,10 @@ use pgduel_model::stats;
 /// The mean of so many is taken for the next round's length. It has both kinds of a cross-check.
 const RECENT_ROUNDS: usize = 3;
 
+/// With shorter samples the trial is soon over, and most of a round is not its steps.
+const GUESSED_FROM_SECONDS: f64 = 2.0;
+
+#[derive(Clone)]
 pub(crate) struct Forecast<'a> {
     journal: &'a Journal,
     point: &'a Point,
@@ -89,12 +93,27 @@ impl<'a> Forecast<'a> {
         outcome
     }
 
+    /// Before the first round has ended, from the length of one arm's sample, and how many such the trial has left.
+    pub(super) fn guess(&self, sample: f64, left: usize) -> Option<[u64; 2]> {
+        let (sampling, trial) = (&self.point.sampling, sample * left as f64);
+        let costs = Costs {
+            preparation: self.journal.seconds() - self.starts[0] + trial,
+            round: sample * self.point.workloads.len() as f64,
+            timed_share: 1.0,
+        };
+        let fewest = sampling.all_looks()[0].pairs;
+        let range = costs.left(0, [fewest, sampling.pairs.most().min(2 * fewest)], &self.later);
+        (sample >= GUESSED_FROM_SECONDS && self.time_left.is_none())
+            .then(|| range.map(|it| (it + trial) as u64))
+    }
+
     pub(super) fn progress(
         &self,
         label: &str,
         choices: &[Choice],
         rounds: &[Round],
         allowance: Allowance,
+        sample: f64,
     ) -> Progress {
         let [spent, round] = self.pace();
         let further =
@@ -112,13 +131,11 @@ impl<'a> Forecast<'a> {
             let most = self.time_left.map_or(f64::MAX, |left| left - spent + fixtures);
             costs.left(rounds.len(), further, &self.later).map(|it| it.min(most).max(0.0))
         });
+        let left = left.map(|range| range.map(|seconds| seconds as u64));
         Progress {
-            stage: format!("{label}: sampling"),
             done: rounds.len() as u64,
             total: (rounds.len() + further[1].max(1)) as u64,
-            eta_seconds: left.map(|[least, most]| (least * most).sqrt() as u64),
-            eta_range: left.map(|range| range.map(|seconds| seconds as u64)),
-            ..Progress::default()
+            ..Progress::within(format!("{label}: sampling"), left.or_else(|| self.guess(sample, 0)))
         }
     }
 

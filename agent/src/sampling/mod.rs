@@ -40,7 +40,10 @@ pub(crate) fn take_pairs(
     let cautions =
         point.measures().filter_map(|it| caution(&it.metric, host::COUNTS_SHARED_AS_PRIVATE));
     cautions.for_each(|warning| journal.warn(warning));
-    let (mut bench, lock) = (Bench::new(context, fixtures), context.lock_machine(Use::Timing)?);
+    let early = forecast.clone();
+    let guess = |sample, left| early.guess(sample, left);
+    let (mut bench, lock) =
+        (Bench::new(context, fixtures, &guess), context.lock_machine(Use::Timing)?);
     let layout = bench.persisting(&Habits::unknown(point), |_| context.lay_out(0, None))?;
     let trial::Trial { choices, plans, habits } = trial::take(&mut bench)?;
     drop(lock);
@@ -66,7 +69,13 @@ pub(crate) fn take_pairs(
         let round = if let Some(earlier) = kept.next() {
             earlier
         } else if let Some(due) = allowance.next_round(point, &recorded, rounds, forecast.pace()) {
-            journal.show(forecast.progress(&context.label, &recorded, rounds, allowance));
+            journal.show(forecast.progress(
+                &context.label,
+                &recorded,
+                rounds,
+                allowance,
+                sampling.bench.sample_seconds,
+            ));
             forecast.timing(|| sampling.take(&due, due.round(point, task.seed, index)))?
         } else {
             break;

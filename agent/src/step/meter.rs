@@ -2,12 +2,12 @@
 
 use super::expect::{self, Rows};
 use super::outcome::{Found, Outcome};
-use super::{explain, memory::PeakMemory};
+use super::{explain, memory::PeakMemory, printed};
 use crate::postgres::{Reply, number, quoted};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
 use pgduel_model::plan::{Expect, Measure, Metric, Step};
-use pgduel_model::sql;
+use pgduel_model::{limits, sql};
 use regex::Regex;
 
 /// Collects the values of each repeat of one arm's step.
@@ -20,11 +20,13 @@ pub(super) struct Meter<'a> {
     first: u64,
     repeats: u64,
     transactions: u64,
+    timeline: Vec<f64>,
     rows: Rows,
     last_replies: [u64; 2],
 }
 
 /// What a whole step gave.
+#[derive(Default)]
 pub(crate) struct Means {
     /// Of one repeat: for its measure, and then for each extra. `None` where there is no value.
     pub values: Vec<Option<f64>>,
@@ -33,6 +35,8 @@ pub(crate) struct Means {
     pub repeats: u64,
     /// pgbench's, in all.
     pub transactions: u64,
+    /// The TPS of each interval, through all repeats.
+    pub timeline: Vec<f64>,
     /// Only where they are expected to stay the same.
     pub rows: Rows,
     /// The gist of the last but one, and of the last.
@@ -53,6 +57,7 @@ impl<'a> Meter<'a> {
             first,
             repeats: 0,
             transactions: 0,
+            timeline: Vec::new(),
             rows: Rows::default(),
             last_replies: [0; 2],
         })
@@ -86,6 +91,8 @@ impl<'a> Meter<'a> {
     pub(super) fn add(&mut self, repeat: u64, outcome: &Outcome) -> Result<()> {
         self.repeats += 1;
         self.transactions += outcome.transactions;
+        self.timeline.extend(outcome.timeline.iter().flat_map(|it| &it.intervals));
+        self.timeline.truncate(limits::INTERVALS);
         self.last_replies = [self.last_replies[1], outcome.reply.gist()];
         match &self.step.expect {
             Some(Expect::Value(value)) => {
@@ -115,6 +122,8 @@ impl<'a> Meter<'a> {
             Metric::Latency(percent) => {
                 latencies.as_ref().map(|all| Ok(all.value_at_percentile(*percent) as f64 / 1e6))
             }
+            Metric::Worst => outcome.timeline.as_ref().map(|it| Ok(it.worst)),
+            Metric::Output(pattern) => Some(printed::find(pattern, &outcome.printed)?),
             Metric::Result => Some(match &reply.first_value {
                 None => Err("the last statement gave no row, so there is no result".into()),
                 Some(None) => Err("the result is NULL, not a number".into()),
@@ -140,10 +149,10 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn means(self) -> Result<Means> {
-        let Self { gauges, first, repeats, transactions, rows, last_replies, .. } = self;
+        let Self { gauges, first, repeats, transactions, timeline, rows, last_replies, .. } = self;
         let values =
             gauges.iter().map(|(_, values)| mean(values, repeats)).collect::<Result<_>>()?;
-        Ok(Means { values, first, repeats, transactions, rows, last_replies })
+        Ok(Means { values, first, repeats, transactions, timeline, rows, last_replies })
     }
 }
 

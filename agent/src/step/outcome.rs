@@ -1,22 +1,36 @@
 //! What one repeat of a step leaves.
 
+use super::{clock::Clock, timeline::Timeline};
 use crate::postgres::Reply;
+use std::{ops::Range, time::Instant};
 
-#[derive(Default)]
 pub(super) struct Outcome {
+    pub start: Instant,
     /// By the arm's own clock.
     pub seconds: f64,
     pub reply: Reply,
-    /// These three are pgbench's.
+    /// By a program or a shell, where a number is to be read from that.
+    pub printed: String,
+    /// The rest is pgbench's.
     pub tps: Option<f64>,
     pub transactions: u64,
     /// In microseconds.
     pub latencies: Option<hdrhistogram::Histogram<u64>>,
+    pub timeline: Option<Timeline>,
 }
 
 impl Outcome {
-    pub(super) fn of(seconds: f64) -> Self {
-        Self { seconds, ..Self::default() }
+    pub(super) fn of(clock: &Clock, time: Range<Instant>) -> Self {
+        Self {
+            start: time.start,
+            seconds: clock.seconds(time),
+            reply: Reply::default(),
+            printed: String::new(),
+            tps: None,
+            transactions: 0,
+            latencies: None,
+            timeline: None,
+        }
     }
 }
 

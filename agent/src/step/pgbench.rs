@@ -1,6 +1,6 @@
 //! Runs pgbench.
 
-use super::{clock::Clock, outcome::Outcome, pgbench_output};
+use super::{clock::Clock, outcome::Outcome, pgbench_output, timeline::Tally};
 use crate::postgres::{Program, Ran};
 use crate::{arm::Arm, host, task::Task};
 use anyhow::Result;
@@ -14,16 +14,20 @@ static SETS_SCALE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\\set(shell)?\s+scale\b|\bas\s+scale\b").expect("the pattern is valid")
 });
 
+/// As long as any sample may take.
+const ENDLESS_SECONDS: u64 = 30 * 86_400;
+
 fn logs(step: &Step) -> bool {
-    step.extras.iter().any(|it| matches!(it.metric, Metric::Latency(_)))
+    step.extras.iter().any(|it| matches!(it.metric, Metric::Latency(_) | Metric::Worst))
 }
 
+/// One that runs for a time gets `stretch` times as long. Without that it runs until it is ended.
 pub(super) fn program<'a>(
     arm: &mut Arm<'a>,
     step: usize,
     pgbench: &Pgbench,
     repeat: u64,
-    stretch: u64,
+    stretch: Option<u64>,
 ) -> Result<Program<'a>> {
     let threads = pgbench
         .threads
@@ -34,9 +38,11 @@ pub(super) fn program<'a>(
         "--no-vacuum".into(),
         format!("--client={}", pgbench.clients),
         format!("--jobs={threads}"),
-        pgbench.transactions.map_or(format!("--time={}", pgbench.seconds * stretch), |it| {
-            format!("--transactions={it}")
-        }),
+        match (pgbench.transactions, stretch) {
+            (_, None) => format!("--time={ENDLESS_SECONDS}"),
+            (None, Some(stretch)) => format!("--time={}", pgbench.seconds * stretch),
+            (Some(count), _) => format!("--transactions={count}"),
+        },
         format!("--protocol={}", pgbench.protocol),
     ];
     words.extend(script_options(arm, step, pgbench, repeat)?);
@@ -46,20 +52,24 @@ pub(super) fn program<'a>(
     Ok(Program { installation, words, keeps_output: true, seed: None, shell: None })
 }
 
-/// Adds its own figures to an outcome.
 pub(super) fn read(
     arm: &mut Arm,
     step: usize,
     pgbench: &Pgbench,
     ran: &Ran,
     clock: &Clock,
-    outcome: Outcome,
 ) -> Result<Outcome> {
     let (tps, transactions) = pgbench_output::rate(ran, clock, pgbench.has_option("--connect"))?;
-    let (folder, account) = (arm.client_folder(step)?, &arm.context.workspace.account);
-    let latencies =
-        logs(&arm.steps[step]).then(|| account.acting(|| pgbench_output::latencies(&folder)));
-    Ok(Outcome { tps: Some(tps), transactions, latencies: latencies.transpose()?, ..outcome })
+    let (folder, account) = (arm.client_folder(step), &arm.context.workspace.account);
+    let mut tally = pgbench.timeline_seconds.map(Tally::new);
+    let read_logs = || account.acting(|| pgbench_output::latencies(&folder, ran, tally.as_mut()));
+    Ok(Outcome {
+        tps: Some(tps),
+        transactions,
+        latencies: logs(&arm.steps[step]).then(read_logs).transpose()?,
+        timeline: tally.map(Tally::finish).transpose()?,
+        ..Outcome::of(clock, ran.time.clone())
+    })
 }
 
 /// Those that the user has set. Otherwise those that this thread is pinned to, which pgbench
@@ -83,9 +93,11 @@ fn script_options(
         options.push(match script {
             PgbenchScript::Builtin(name) => format!("--builtin={name}@{weight}"),
             PgbenchScript::Text(text) => {
-                let (name, text) =
-                    (format!("pgbench-script-{}.sql", number + 1), text.render(counter)? + "\n");
-                let path = arm.client_folder(step)?.join(&name);
+                let (name, text) = (
+                    format!("pgbench-script-{}-{}.sql", step + 1, number + 1),
+                    text.render(counter)? + "\n",
+                );
+                let path = arm.client_folder(step).join(&name);
                 arm.context.workspace.account.acting(|| Ok(std::fs::write(path, &text)?))?;
                 format!("--file={name}@{weight}")
             }

@@ -1,6 +1,6 @@
 //! Reads what pgbench has printed and logged, and believes it only if no transaction failed.
 
-use super::clock::Clock;
+use super::{clock::Clock, timeline::Tally};
 use crate::postgres::Ran;
 use anyhow::{Context, Result, bail, ensure};
 use hdrhistogram::Histogram;
@@ -53,18 +53,29 @@ fn tps(output: &str, reconnects: bool) -> Result<f64> {
     Ok(tps)
 }
 
-/// In microseconds, from the log of each thread. The logs are then removed.
-pub(super) fn latencies(folder: &Path) -> Result<Histogram<u64>> {
+/// In microseconds, from the log of each of this run's threads. The logs are then removed.
+pub(super) fn latencies(
+    folder: &Path,
+    ran: &Ran,
+    mut tally: Option<&mut Tally>,
+) -> Result<Histogram<u64>> {
     let mut all = Histogram::new(SIGNIFICANT_DIGITS)?;
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if entry.file_name().to_string_lossy().starts_with("pgbench_log.") {
+        let (name, pid) = (entry.file_name(), ran.pid.to_string());
+        if name.to_string_lossy().split('.').take(2).eq(["pgbench_log", &pid]) {
             for line in BufReader::new(File::open(entry.path())?).lines() {
                 let line = line?;
-                let time = line.split(' ').nth(2).and_then(|time| time.parse().ok());
-                all.record(
-                    time.with_context(|| format!("pgbench logged no latency in `{line}`"))?,
-                )?;
+                let mut fields = line.split(' ').skip(2).map(|field| field.parse::<u64>().ok());
+                let [Some(latency), _script, Some(seconds), Some(micros)] =
+                    [(); 4].map(|()| fields.next().flatten())
+                else {
+                    // `--latency-limit` drops a transaction that it could not begin in time.
+                    ensure!(line.contains(" skipped "), "pgbench logged no latency in `{line}`");
+                    continue;
+                };
+                all.record(latency)?;
+                tally.iter_mut().for_each(|tally| tally.add(seconds * 1_000_000 + micros, latency));
             }
             fs::remove_file(entry.path())?;
         }

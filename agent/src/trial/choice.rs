@@ -1,5 +1,6 @@
 //! From what a trial saw of a step to the method for its measure. `docs/method.md` gives the reasons.
 
+use super::glimpse::paces_itself;
 use super::observation::{Observation, Seen};
 use super::paces::{self, alternate};
 use pgduel_model::event::Choice;
@@ -18,6 +19,8 @@ const SERVERS_CLOCK: &str =
 pub(super) struct Situation<'a> {
     pub sampling: &'a Sampling,
     pub steps: &'a [Step],
+    /// In some arm.
+    pub has_delay: bool,
     pub can_stop_backends: bool,
     pub fits_in_memory: bool,
 }
@@ -28,29 +31,56 @@ impl<'a> Situation<'a> {
         Self {
             sampling,
             steps,
+            has_delay: point.workloads.iter().any(|it| it.has_delay()),
             can_stop_backends: crate::host::can_stop_backends(),
             fits_in_memory,
         }
+    }
+
+    /// Whether more than a session of pgduel's takes part in a step, so that turns must stop all of an arm.
+    pub(super) fn needs_whole_arm(&self, step: &Step) -> bool {
+        step.has_client() || !step.waits.is_empty() || !step.loads_beside(self.steps).is_empty()
     }
 }
 
 /// What rules out taking turns, whatever a trial would show.
 pub(super) fn must_alternate(step: &Step, situation: &Situation) -> Option<&'static str> {
-    let earlier = situation.steps.iter().take_while(|it| it.number < step.number);
-    let verbs: Vec<_> = earlier.filter_map(Step::server_verb).collect();
-    let is_memory = step.metric() == Some(&Metric::PeakMemory);
+    let earlier = || situation.steps.iter().take_while(|it| it.number < step.number);
+    let mut own_verbs = earlier().filter(|it| it.on == step.on).filter_map(Step::server_verb);
+    let has_metric =
+        |is_chosen: fn(&Metric) -> bool| step.measures().any(|it| is_chosen(&it.metric));
+    let against_load = |load: &Step| match load.action.inner() {
+        _ if load.measure.is_some() => Some("a step in the background is measured"),
+        Action::Program(_) | Action::Shell(_) => Some("a program runs in the background"),
+        action => paces_itself(action).map(|_| "a client in the background sleeps or waits"),
+    };
+    let of_loads =
+        earlier().chain([step]).filter(|it| it.load_name().is_some()).find_map(against_load);
     match (&step.action, situation.sampling.method) {
         (Action::Server(_), _) => Some("it stops or starts the server"),
         (Action::Shell(_), _) => Some("a shell may start anything"),
-        _ if verbs.contains(&ServerVerb::ColdStart) => Some("it follows a cold start"),
-        _ if verbs.last().is_some_and(|verb| !verb.leaves_it_running()) => {
+        (Action::Stop(_) | Action::Nothing, _) => {
+            Some("it waits for work that an earlier step has begun")
+        }
+        _ if situation.has_delay => Some("what is delayed goes on while an arm is stopped"),
+        _ if of_loads.is_some() => of_loads,
+        _ if earlier().any(|it| it.server_verb() == Some(ServerVerb::ColdStart)) => {
+            Some("it follows a cold start")
+        }
+        _ if own_verbs.by_ref().last().is_some_and(|verb| !verb.leaves_it_running()) => {
             Some("the server is stopped")
         }
-        _ if step.extras.iter().any(|it| matches!(it.metric, Metric::Latency(_))) => {
+        _ if has_metric(|it| matches!(it, Metric::Latency(_) | Metric::Worst)) => {
             Some("turns would stretch its latencies")
         }
-        (Action::Sql(_), _) => is_memory.then_some("it measures memory, which needs no turns"),
+        _ if step.reads_output() => Some("its program's own clock goes on while it is stopped"),
+        _ if has_metric(|it| *it == Metric::PeakMemory) => {
+            Some("it measures memory, which needs no turns")
+        }
+        _ if !situation.needs_whole_arm(step) => None,
+        _ if !suits_timeshare(step) => Some(SERVERS_CLOCK),
         (_, None | Some(Method::Timeshare)) => None,
+        (Action::Sql(_), Some(_)) => Some("more than its backend takes part"),
         (_, Some(_)) => Some("a client program drives it"),
     }
 }
@@ -66,7 +96,11 @@ pub(super) fn may_timeshare(step: &Step, seen: &[Seen], situation: &Situation) -
     let lacks_lockstep = !situation.can_stop_backends
         && backends().all(|it| it.escape().is_none() && it.one_repeat() >= TIMESHARE_FROM);
     let is_wanted = match situation.sampling.method {
-        None => step.has_client() || lacks_lockstep || backends().any(|it| it.has_helpers()),
+        None => {
+            situation.needs_whole_arm(step)
+                || lacks_lockstep
+                || backends().any(|it| it.has_helpers())
+        }
         Some(asked) => asked == Method::Timeshare,
     };
     is_wanted && suits_timeshare(step)
@@ -79,7 +113,10 @@ pub(super) fn choose(
     situation: &Situation,
 ) -> (Choice, Option<&'static str>) {
     if let Some(reason) = must_alternate(step, situation) {
-        return (alternate(reason), Some(reason).filter(|_| step.has_client()));
+        return (
+            alternate(reason),
+            Some(reason).filter(|_| situation.needs_whole_arm(step) || situation.has_delay),
+        );
     }
     let backends: Vec<_> = seen.iter().filter_map(|arm| arm.backend).collect();
     if !may_timeshare(step, seen, situation) {
@@ -97,12 +134,15 @@ pub(super) fn choose(
             let reason = match (asked, step.has_client()) {
                 (Some(_), _) => "as asked",
                 (None, true) => "a client program drives it, without waiting",
+                (None, false) if situation.needs_whole_arm(step) => {
+                    "more than its backend takes part, without waiting"
+                }
                 (None, false) => escape.unwrap_or("lockstep needs Linux's scheduler statistics"),
             };
             let processes = arms().map(|arm| arm.processes).max().unwrap_or(0);
             (paces::timeshare(situation.sampling.slice_seconds, processes, reason), None)
         }
-        Some(_) if asked.is_none() && !step.has_client() && escape.is_none() => {
+        Some(_) if asked.is_none() && !situation.needs_whole_arm(step) && escape.is_none() => {
             for_one_backend(step, &backends, situation)
         }
         Some(reason) => (alternate(reason), asked.and(objection)),
@@ -190,14 +230,9 @@ mod tests {
     ) -> (Choice, bool) {
         let measure = Measure::new("m".into(), metric, "s");
         let step = Step {
-            number: 1,
-            action: Action::Sql(Vec::new()),
-            connection: None,
-            auto: None,
             repeat: seen.statements,
             measure: Some(measure),
-            extras: Vec::new(),
-            expect: None,
+            ..Step::new(1, Action::Sql(Vec::new()))
         };
         let sampling = Sampling {
             pairs: Pairs::Exactly(6),
@@ -214,6 +249,7 @@ mod tests {
         let mut situation = Situation {
             sampling: &sampling,
             steps: &[],
+            has_delay: false,
             can_stop_backends: true,
             fits_in_memory: true,
         };

@@ -5,7 +5,7 @@ use crate::postgres::{Queries, Session};
 use crate::{arm::Arm, pass::NOTABLE_READS_A_SECOND};
 use anyhow::Result;
 use pgduel_model::Template;
-use pgduel_model::plan::{Action, Step};
+use pgduel_model::plan::Action;
 use serde::Deserialize;
 use std::time::{Duration, Instant};
 
@@ -15,12 +15,16 @@ const GAP_OVER_COST: u32 = 4;
 /// A greater share of waits would show in a result. A single one may be chance.
 const NOTABLE_WAITS: f64 = 0.02;
 
+/// Of a step's time. With more, the idle sessions would work in another arm's turn.
+const NOTABLE_IDLE_CPU: f64 = 0.01;
+
 const READS: &str = "it reads from the disk";
 
 /// A worker has no client's port.
 const SERVER_SQL: &str = "SELECT count(client_port) AS clients, count(*) FILTER (WHERE client_port IS NULL) AS workers, \
      count(*) FILTER (WHERE wait_event_type = 'Timeout' AND wait_event <> 'SpinDelay' OR wait_event ~ 'Sync$') AS waiting \
      FROM pg_catalog.pg_stat_get_activity(NULL) WHERE pid <> pg_catalog.pg_backend_pid() \
+     AND pid NOT IN (SELECT pid FROM pg_catalog.pg_stat_get_wal_senders()) \
      AND (state = 'active' OR state IS NOT NULL AND application_name <> 'pgduel')";
 const FREE_CONNECTIONS_SQL: &str = "SELECT pg_catalog.current_setting('max_connections')::int - count(client_port) \
      FROM pg_catalog.pg_stat_get_activity(NULL)";
@@ -77,7 +81,10 @@ pub(super) struct Glimpser {
     step: usize,
     seen: Glimpses,
     watcher: Option<Session>,
+    /// On the other servers.
+    elsewhere: Vec<Session>,
     read_before: u64,
+    idle_cpu_before: Duration,
     start: Instant,
     next: Instant,
 }
@@ -85,14 +92,29 @@ pub(super) struct Glimpser {
 impl Glimpser {
     pub(super) fn begin(arm: &mut Arm, step: usize) -> Result<Self> {
         let clients = arm.steps[step].pgbench().map_or(0, |it| it.clients);
-        let seen =
-            Glimpses { obstacle: paces_itself(&arm.steps[step]), clients, ..Glimpses::default() };
+        let seen = Glimpses {
+            obstacle: paces_itself(&arm.steps[step].action),
+            clients,
+            is_parallel: arm.is_busy(),
+            ..Glimpses::default()
+        };
         // The connection that asks this counts too, in the place of the watcher's.
         let has_room = arm
             .at(step, |arm| Ok(arm.ask(step, FREE_CONNECTIONS_SQL)?.parse::<u64>()? >= clients))?;
         let watcher = has_room.then(|| arm.open_session(step)).transpose()?;
+        let (elsewhere, idle_cpu_before) =
+            (arm.open_sessions_elsewhere(step), arm.cpu_of_idle_sessions());
         let (read_before, start) = (arm.bytes_read_from_disk()?, Instant::now());
-        Ok(Self { step, seen, watcher, read_before, start, next: start + SHORTEST_GAP })
+        Ok(Self {
+            step,
+            seen,
+            watcher,
+            elsewhere,
+            read_before,
+            idle_cpu_before,
+            start,
+            next: start + SHORTEST_GAP,
+        })
     }
 
     pub(super) fn next(&self) -> Instant {
@@ -107,11 +129,14 @@ impl Glimpser {
         }
         let is_still = self.look_at_processes(arm);
         let waits_for_pgduel = is_idle || arm.on(self.step, |it| it.is_ready())?;
-        let sessions = self.watcher.as_mut().map(|it| it.rows::<Sessions>(SERVER_SQL)).transpose();
         // A crash shows better in the step itself.
-        let sessions = sessions.ok().flatten().and_then(|mut it| it.pop()).unwrap_or_default();
+        let ask =
+            |it: &mut Session| it.rows::<Sessions>(SERVER_SQL).ok().and_then(|mut it| it.pop());
+        let sessions = self.watcher.as_mut().and_then(ask).unwrap_or_default();
+        let waiting: u64 = self.elsewhere.iter_mut().filter_map(ask).map(|it| it.waiting).sum();
         self.seen.count += 1;
-        self.seen.waits += usize::from(is_still && !waits_for_pgduel || sessions.waiting > 0);
+        self.seen.waits +=
+            usize::from(is_still && !waits_for_pgduel || sessions.waiting + waiting > 0);
         self.seen.clients = self.seen.clients.max(sessions.clients);
         self.seen.is_parallel |= sessions.workers > 0;
         self.next = Instant::now() + SHORTEST_GAP.max(GAP_OVER_COST * began.elapsed());
@@ -121,11 +146,21 @@ impl Glimpser {
     pub(super) fn finish(mut self, arm: &Arm, value: Option<f64>) -> Result<Glimpses> {
         let seconds = self.start.elapsed().as_secs_f64();
         let read = arm.bytes_read_from_disk()?.saturating_sub(self.read_before);
+        let idle_cpu = arm.cpu_of_idle_sessions().saturating_sub(self.idle_cpu_before);
         let obstacle = match &mut self.watcher {
+            _ if idle_cpu.as_secs_f64() > NOTABLE_IDLE_CPU * seconds => {
+                Some("its idle sessions do part of the work")
+            }
             // The kernel reads ahead, so no process need be seen waiting.
             _ if read as f64 > NOTABLE_READS_A_SECOND * seconds => Some(READS),
             None => Some("its clients take all connections, so that the trial cannot watch them"),
-            Some(watcher) => has_timers(watcher, arm.context.arms.len())?
+            Some(watcher) => self
+                .elsewhere
+                .iter_mut()
+                .chain([watcher])
+                .try_fold(false, |has, it| {
+                    has_timers(it, arm.context.arms.len()).map(|own| has || own)
+                })?
                 .then_some("autovacuum or timed checkpoints would go by the wall clock"),
         };
         let obstacle = self.seen.obstacle.or(obstacle);
@@ -138,7 +173,7 @@ impl Glimpser {
         let helpers: Vec<_> = clients.iter().flat_map(|client| host::children(*client)).collect();
         self.seen.is_parallel |= !helpers.is_empty();
         let mut all = [arm.server_processes(), clients, helpers].concat();
-        all.retain(|it| Some(*it) != self.watcher.as_ref().map(Session::pid));
+        all.retain(|it| self.watcher.iter().chain(&self.elsewhere).all(|own| own.pid() != *it));
         self.seen.processes = self.seen.processes.max(all.len());
         let look = || all.iter().map(|pid| host::activity(*pid)).collect::<Vec<_>>();
         let first = look();
@@ -152,19 +187,19 @@ impl Glimpser {
 }
 
 /// A client that sleeps is not seen while others keep the server busy.
-fn paces_itself(step: &Step) -> Option<&'static str> {
-    let is_paced = match &step.action {
+pub(super) fn paces_itself(action: &Action) -> Option<&'static str> {
+    let is_paced = match action {
         Action::Pgbench(pgbench) => {
             let sleeps =
                 |text: &Template| String::from(text.clone()).to_lowercase().contains("\\sleep");
             pgbench.has_option("--rate") || pgbench.texts().any(sleeps)
         }
-        Action::Sql(_) | Action::Shell(_) | Action::Server(_) => false,
         Action::Program(words) => {
             let words: Vec<_> = words.iter().cloned().map(String::from).collect();
             words.first().is_some_and(|name| name == "pgbench")
                 && words.iter().any(|word| word.starts_with("-R") || word.starts_with("--rate"))
         }
+        _ => false,
     };
     is_paced.then_some("its client sleeps or waits")
 }

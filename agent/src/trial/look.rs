@@ -7,7 +7,7 @@ use crate::arm::Arm;
 use crate::pass::{self, Bench, Habits, Leg, Lineup};
 use crate::postgres::{Answer, Queries, Session, SqlError};
 use crate::step::{CHECK_EVERY, Reached, Run};
-use crate::{context::PointContext, fault::Place, host};
+use crate::{fault::Place, host};
 use anyhow::{Context, Result};
 use pgduel_model::plan::{Auto, Metric, Step};
 use pgduel_model::sql;
@@ -65,8 +65,8 @@ impl Look<'_> {
         let Some((last, leg)) = bench.legs(habits).into_iter().find_map(last_due) else {
             return Ok(false);
         };
-        let PointContext { journal, label, arms, .. } = bench.context;
-        journal.stage(format!("{label}: trial of {}", arms[self.arm].name));
+        let (arms, start) = (bench.context.arms, Instant::now());
+        bench.announce(&arms[self.arm].name, 2 * arms.len() - self.arm);
         // What the arm takes in all shows only at the end.
         let is_whole = self.brief.is_first && !self.brief.watched.is_empty();
         let leg = &leg[..if is_whole { leg.len() } else { last + 1 }];
@@ -84,6 +84,9 @@ impl Look<'_> {
                 let memory = arm.memory_bytes(shared_bytes);
                 bench.read_settings(arm).map(|()| Some(memory))
             })?;
+        if self.brief.is_first {
+            bench.sample_seconds = start.elapsed().as_secs_f64();
+        }
         if let Some(bytes) = memory {
             self.findings.footprint.add(
                 self.arm,

@@ -2,7 +2,7 @@
 
 use super::findings::{Findings, Suspect};
 use crate::pass::{self, Bench};
-use crate::postgres::Session;
+use crate::postgres::{Queries, Session};
 use anyhow::Result;
 use pgduel_model::Concern;
 use std::collections::BTreeSet;
@@ -25,10 +25,14 @@ pub(super) fn rule_out(bench: &Bench, findings: &Findings, suspects: &[Suspect])
     let context = bench.context;
     for &(step, arms) in suspects {
         if let Some(arm) = arms.into_iter().find(|arm| findings.of(*arm, step).is_fickle) {
-            let finding = format!(
-                "The arms have different plans, but the plan of {} itself changes from one ANALYZE to the next.",
-                context.arms[arm].name
-            );
+            let on = context.point.workloads[0].steps[step].on;
+            let finding = match context.point.servers()[on].standby_of {
+                Some(_) => "The arms have different plans and statistics, and a standby cannot draw those again.".into(),
+                None => format!(
+                    "The arms have different plans, but the plan of {} itself changes from one ANALYZE to the next.",
+                    context.arms[arm].name
+                ),
+            };
             context.journal.withhold(
                 context.point.workloads[0].steps[step].measures(),
                 &arms,
@@ -51,6 +55,9 @@ pub(super) fn changes_plan(
     };
     let analysis: String =
         unequal_tables.iter().filter(is_in_plan).map(|it| format!("ANALYZE {it};")).collect();
+    if !analysis.is_empty() && session.value("SELECT pg_catalog.pg_is_in_recovery()")? == "t" {
+        return Ok(true);
+    }
     let [begin, end] = if session.is_in_transaction {
         ["SAVEPOINT pgduel_draw", "ROLLBACK TO pgduel_draw"]
     } else {

@@ -122,7 +122,9 @@ fn look_at_all(bench: &mut Bench, findings: &mut Findings, measured: &[usize]) -
                 (plans_matter || own[step].is_member()) && look::has_plan(&own[step])
             }),
             answered: those(&|step| answers::is_compared(context, &own[step])),
-            glimpsed: those(&|step| watched.contains(&step) && own[step].has_client()),
+            glimpsed: those(&|step| {
+                watched.contains(&step) && situation.needs_whole_arm(&own[step])
+            }),
             watched: watched.clone(),
             ..Brief::default()
         };

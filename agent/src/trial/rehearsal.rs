@@ -54,7 +54,7 @@ pub(super) fn take(
         };
         let paces: &Vec<_> =
             &(0..choices.len()).map(|it| is_tried(it).then_some(choices[it].pace)).collect();
-        context.journal.stage(format!("{}: trial of turns", context.label));
+        bench.announce("turns", 2 * arms.len());
         let pauses = Vec::from_iter((0..choices.len()).map(|it| match is_shared(&it) {
             true => 1.0,
             false => crowding(&findings.seen(measured[it])),
@@ -88,7 +88,7 @@ pub(super) fn take(
             (None, true) => break,
             (Some(readings), true) => readings,
         };
-        let is_suspect = |Reading { measure, values, plain }: &&Reading| {
+        let is_suspect = |Reading { measure, values, plain, .. }: &&Reading| {
             let mut arms = if plain.is_empty() { values } else { plain }
                 .iter()
                 .zip(findings.seen(measured[*measure]));

@@ -247,7 +247,7 @@ pub struct InForce {
     pub cluster: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     /// An index into the point's measures.
     pub measure: usize,
@@ -256,6 +256,9 @@ pub struct Reading {
     /// Under the pacer: the same, before the host's speed was taken out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plain: Vec<f64>,
+    /// For pgbench's `worst`: by arm, the TPS of each interval.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timelines: Vec<Vec<f64>>,
 }
 
 /// Disjoint wall times, and the total that contains them.
@@ -295,6 +298,12 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// With the least and the most seconds that are likely to be left.
+    pub fn within(stage: String, range: Option<[u64; 2]>) -> Self {
+        let eta_seconds = range.map(|[least, most]| (least as f64 * most as f64).sqrt() as u64);
+        Self { stage, eta_seconds, eta_range: range, ..Self::default() }
+    }
+
     /// `3/12, ETA 2m`
     pub fn numbers(&self) -> String {
         let count = (self.total > 0).then(|| format!("{}/{}", self.done, self.total));

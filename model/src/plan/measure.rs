@@ -35,6 +35,10 @@ pub enum Metric {
     Counter(Counter),
     /// This percentile of pgbench's transactions.
     Latency(f64),
+    /// The TPS of the slowest stretch of pgbench's timeline.
+    Worst,
+    /// The number that this pattern captures from what a program or a shell prints.
+    Output(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +86,16 @@ impl Measure {
     }
 }
 
+impl Counter {
+    /// Whether it is read from the server's cumulative statistics.
+    pub fn is_from_statistics(&self) -> bool {
+        matches!(
+            self,
+            Self::WalRecords | Self::Buffers | Self::Reads | Self::Writes | Self::TempBytes
+        )
+    }
+}
+
 impl Metric {
     /// Whether it is how long the step's own statements take.
     pub fn is_duration(&self) -> bool {
@@ -98,7 +112,9 @@ impl Metric {
             | Self::Notice(_)
             | Self::PeakMemory
             | Self::Tps
-            | Self::Latency(_) => false,
+            | Self::Latency(_)
+            | Self::Worst
+            | Self::Output(_) => false,
         }
     }
 }

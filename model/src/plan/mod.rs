@@ -5,6 +5,8 @@ mod gate;
 mod increments;
 mod looks;
 mod measure;
+mod pgbench;
+mod servers;
 mod stored;
 mod tracking;
 mod workload;
@@ -13,6 +15,8 @@ pub use data::{DataFile, Include, Script, ScriptKind};
 pub use gate::Gate;
 pub use looks::{Look, PAIRS_FOR_INTERVAL};
 pub use measure::*;
+pub use pgbench::{Pgbench, PgbenchScript};
+pub use servers::{Network, PRIMARY, Server, Servers, Transport, Wait};
 pub use tracking::{Purpose, Revision, Tracking};
 pub use workload::*;
 
@@ -310,6 +314,11 @@ impl Point {
         own.chain(steps().flat_map(|(index, step)| step.extras.iter().map(move |it| (index, it))))
     }
 
+    /// Their names and roles are the same in every arm.
+    pub fn servers(&self) -> &Servers {
+        &self.workloads[0].servers
+    }
+
     /// The first integer param, which by convention says how large the point is.
     pub fn size(&self) -> i64 {
         self.params.values().find_map(crate::Value::integer).unwrap_or(1)
@@ -335,14 +344,18 @@ impl Point {
 
     fn is_sound(&self, arms: usize) -> bool {
         let shape = |step: &Step| {
-            let kind = (std::mem::discriminant(&step.action), step.server_verb());
+            let kind = (std::mem::discriminant(&step.action), step.server_verb(), step.on);
             (step.number, step.repeat, step.auto, step.measure.clone(), step.extras.clone(), kind)
         };
         let alike = |workload: &Workload| {
             let baseline = &self.workloads[0];
             workload.steps.iter().map(shape).eq(baseline.steps.iter().map(shape))
+                && workload.servers.are_sound(&baseline.servers)
+                && limits::DELAY_SECONDS.contains(&workload.network.delay_seconds)
                 && workload.steps.iter().all(|step| {
-                    step.repeat > 0 && (step.measure.is_some() || step.extras.is_empty())
+                    step.repeat > 0
+                        && (step.measure.is_some() || step.extras.is_empty())
+                        && workload.servers.include(step.on, &step.waits)
                 })
         };
         let pairs_are_sound = match self.sampling.pairs {
@@ -354,6 +367,7 @@ impl Point {
         self.workloads.len() == arms
             && self.workloads.iter().all(alike)
             && self.measures().count() <= limits::MEASURES
+            && self.setup.iter().all(|stage| self.servers().include(stage.on, &stage.waits))
             && pairs_are_sound
             && self.sampling.has_sound_looks()
             && self.increments.len() < arms
@@ -378,7 +392,7 @@ impl Plan {
 
     pub fn has_shell(&self) -> bool {
         self.stages().any(|stage| matches!(stage.work, Work::Shell(_)))
-            || self.steps().any(|step| matches!(step.action, Action::Shell(_)))
+            || self.steps().any(|step| matches!(step.action.inner(), Action::Shell(_)))
     }
 
     /// Every file that the plan refers to by hash.
@@ -418,10 +432,10 @@ impl Plan {
     /// The names of the arms' programs that setups and steps run.
     pub fn clients(&self) -> BTreeSet<String> {
         let name = |words: &[Template]| words.first().cloned().map(String::from);
-        let of_steps = self.steps().filter_map(|step| match &step.action {
+        let of_steps = self.steps().filter_map(|step| match step.action.inner() {
             Action::Program(words) => name(words),
             Action::Pgbench(_) => Some("pgbench".to_owned()),
-            Action::Sql(_) | Action::Shell(_) | Action::Server(_) => None,
+            _ => None,
         });
         let of_shells = self.has_shell().then(|| ANY_PROGRAM.to_owned());
         let of_stage = |stage: &Stage| match &stage.work {

@@ -1,8 +1,8 @@
 //! The forms in which stages and steps are stored. A series of `track` is known by their digest, so
 //! even the order of their fields must stay.
 
-use super::workload::{Action, Auto, Expect, Shell, Stage, Step, Work};
-use super::{data::DataFile, data::Script, measure::Measure};
+use super::workload::{Action, Auto, Expect, Shell, Stage, Step, Work, is_default};
+use super::{data::DataFile, data::Script, measure::Measure, servers::Wait};
 use crate::Template;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -22,11 +22,15 @@ struct StoredStage {
     timeout_seconds: Option<f64>,
     times: u64,
     bulk: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    on: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    waits: Vec<Wait>,
 }
 
 impl Serialize for Stage {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Self { number, work, files, timeout_seconds, times } = self.clone();
+        let Self { number, work, files, timeout_seconds, times, on, waits } = self.clone();
         let (sql, script, bulk) =
             (self.sql().to_vec(), self.script().cloned(), matches!(work, Work::Bulk(_)));
         let (program, shell) = match work {
@@ -34,8 +38,20 @@ impl Serialize for Stage {
             Work::Shell(shell) => (Vec::new(), Some(shell)),
             _ => (Vec::new(), None),
         };
-        StoredStage { number, sql, program, shell, script, files, timeout_seconds, times, bulk }
-            .serialize(to)
+        StoredStage {
+            number,
+            sql,
+            program,
+            shell,
+            script,
+            files,
+            timeout_seconds,
+            times,
+            bulk,
+            on,
+            waits,
+        }
+        .serialize(to)
     }
 }
 
@@ -49,8 +65,8 @@ impl<'de> Deserialize<'de> for Stage {
             _ if it.bulk => Work::Bulk(it.sql),
             _ => Work::Sql(it.sql),
         };
-        let StoredStage { number, files, timeout_seconds, times, .. } = it;
-        Ok(Self { number, work, files, timeout_seconds, times })
+        let StoredStage { number, files, timeout_seconds, times, on, waits, .. } = it;
+        Ok(Self { number, work, files, timeout_seconds, times, on, waits })
     }
 }
 
@@ -67,23 +83,50 @@ struct StoredStep {
     extras: Vec<Measure>,
     client: Option<Action>,
     expect: Option<Expect>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    on: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    waits: Vec<Wait>,
 }
 
 impl Serialize for Step {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Self { number, action, connection, repeat, auto, measure, extras, expect } =
+        let Self { number, action, connection, repeat, auto, measure, extras, expect, on, waits } =
             self.clone();
         let (sql, client) = (self.sql().to_vec(), self.has_client().then_some(action));
-        StoredStep { number, sql, connection, repeat, auto, measure, extras, client, expect }
-            .serialize(to)
+        StoredStep {
+            number,
+            sql,
+            connection,
+            repeat,
+            auto,
+            measure,
+            extras,
+            client,
+            expect,
+            on,
+            waits,
+        }
+        .serialize(to)
     }
 }
 
 impl<'de> Deserialize<'de> for Step {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let StoredStep { number, sql, connection, repeat, auto, measure, extras, client, expect } =
-            StoredStep::deserialize(from)?;
+        let StoredStep {
+            number,
+            sql,
+            connection,
+            repeat,
+            auto,
+            measure,
+            extras,
+            client,
+            expect,
+            on,
+            waits,
+        } = StoredStep::deserialize(from)?;
         let action = client.unwrap_or(Action::Sql(sql));
-        Ok(Self { number, action, connection, repeat, auto, measure, extras, expect })
+        Ok(Self { number, action, connection, repeat, auto, measure, extras, expect, on, waits })
     }
 }

@@ -1,6 +1,6 @@
 //! What a point runs.
 
-use super::{DataFile, Measure, Metric, Script};
+use super::{DataFile, Measure, Metric, Network, Pgbench, Script, Servers, Wait};
 use crate::{Template, sql};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -10,6 +10,9 @@ pub struct Stage {
     /// The place among the spec's stages, from 1.
     pub number: usize,
     pub work: Work,
+    /// Its server.
+    pub on: usize,
+    pub waits: Vec<Wait>,
     /// In the folder where it runs.
     pub files: Vec<DataFile>,
     pub timeout_seconds: Option<f64>,
@@ -28,10 +31,19 @@ pub enum Work {
     Script(Script),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Workload {
+    /// For all servers.
     pub settings: Settings,
     pub steps: Vec<Step>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub servers: Servers,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network: Network,
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 pub type Settings = BTreeMap<String, Setting>;
@@ -47,6 +59,10 @@ pub struct Step {
     /// The place among the spec's steps, from 1.
     pub number: usize,
     pub action: Action,
+    /// Its server.
+    pub on: usize,
+    /// After each repeat, and within its time.
+    pub waits: Vec<Wait>,
     pub connection: Option<String>,
     pub repeat: u64,
     /// Then `repeat` is 1, and the trial gives the count.
@@ -76,6 +92,32 @@ pub enum Action {
     Pgbench(Pgbench),
     Shell(Shell),
     Server(ServerVerb),
+    /// SQL, pgbench, a program or a shell, again and again beside the later steps.
+    Background {
+        name: String,
+        action: Box<Action>,
+    },
+    /// Ends the background step of that name.
+    Stop(String),
+    /// The SQL runs once on each of so many new connections, which stay open.
+    Sessions {
+        count: u64,
+        sql: Vec<Template>,
+    },
+    /// The step only waits.
+    Nothing,
+}
+
+impl Action {
+    /// What it does, in the background or not.
+    pub fn inner(&self) -> &Self {
+        if let Self::Background { action, .. } = self { action } else { self }
+    }
+
+    /// Also of one in the background.
+    pub fn pgbench(&self) -> Option<&Pgbench> {
+        if let Self::Pgbench(pgbench) = self.inner() { Some(pgbench) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,53 +142,6 @@ impl ServerVerb {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pgbench {
-    pub script: PgbenchScript,
-    pub clients: u64,
-    pub threads: Option<u64>,
-    pub seconds: u64,
-    pub protocol: String,
-    /// For each client, in place of `seconds`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub transactions: Option<u64>,
-    /// Each is `--name` or `--name=value`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub args: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum PgbenchScript {
-    Text(Template),
-    Builtin(String),
-    /// Each with its weight.
-    Mix(Vec<(PgbenchScript, u64)>),
-}
-
-impl Pgbench {
-    /// Each with its weight.
-    pub fn scripts(&self) -> Vec<(&PgbenchScript, u64)> {
-        match &self.script {
-            PgbenchScript::Mix(all) => {
-                all.iter().map(|(script, weight)| (script, *weight)).collect()
-            }
-            only => vec![(only, 1)],
-        }
-    }
-
-    pub fn texts(&self) -> impl Iterator<Item = &Template> {
-        self.scripts().into_iter().filter_map(|(script, _)| match script {
-            PgbenchScript::Text(text) => Some(text),
-            PgbenchScript::Builtin(_) | PgbenchScript::Mix(_) => None,
-        })
-    }
-
-    pub fn has_option(&self, name: &str) -> bool {
-        self.args.iter().any(|word| word.split('=').next() == Some(name))
-    }
-}
-
 /// What a step's last statement must give.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -157,6 +152,29 @@ pub enum Expect {
     Same,
     /// The arms are meant to answer differently.
     Different,
+}
+
+impl Workload {
+    /// All that one server gets.
+    pub fn settings_of(&self, server: usize) -> Settings {
+        self.settings.clone().into_iter().chain(self.servers[server].settings.clone()).collect()
+    }
+
+    pub fn has_delay(&self) -> bool {
+        self.network.delay_seconds > 0.0 || self.servers.iter().any(|it| it.delay_seconds > 0.0)
+    }
+
+    /// The most that its steps hold open at once, besides pgduel's own few.
+    pub fn connections(&self) -> u64 {
+        let clients = |step: &Step| step.action.pgbench().map_or(0, |it| it.clients);
+        let lasting = |step: &Step| match step.action {
+            Action::Sessions { count, .. } => count,
+            Action::Background { .. } => clients(step).max(1),
+            _ => 0,
+        };
+        let passing = self.steps.iter().filter(|it| it.load_name().is_none()).map(clients).max();
+        self.steps.iter().map(lasting).fold(passing.unwrap_or(0), u64::saturating_add)
+    }
 }
 
 impl Stage {
@@ -191,7 +209,23 @@ impl Stage {
 }
 
 impl Step {
-    /// Whether anything but pgduel's own connection does it.
+    /// Once, on the primary, and not measured.
+    pub fn new(number: usize, action: Action) -> Self {
+        Self {
+            number,
+            action,
+            on: 0,
+            waits: Vec::new(),
+            connection: None,
+            repeat: 1,
+            auto: None,
+            measure: None,
+            extras: Vec::new(),
+            expect: None,
+        }
+    }
+
+    /// Whether anything but the step's own session does it.
     pub fn has_client(&self) -> bool {
         !matches!(self.action, Action::Sql(_))
     }
@@ -208,11 +242,11 @@ impl Step {
 
     /// The names of those that its text sets.
     pub fn settings_changed(&self) -> Vec<String> {
-        match &self.action {
+        match self.action.inner() {
             Action::Sql(texts) | Action::Program(texts) => sql::names_set(texts),
             Action::Pgbench(pgbench) => sql::names_set(pgbench.texts()),
             Action::Shell(shell) => sql::names_set([&shell.script]),
-            Action::Server(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 
@@ -225,8 +259,32 @@ impl Step {
         self.measure.iter().chain(&self.extras)
     }
 
+    /// Unless it runs in the background.
     pub fn pgbench(&self) -> Option<&Pgbench> {
         if let Action::Pgbench(pgbench) = &self.action { Some(pgbench) } else { None }
+    }
+
+    /// Of a step that runs in the background.
+    pub fn load_name(&self) -> Option<&str> {
+        if let Action::Background { name, .. } = &self.action { Some(name) } else { None }
+    }
+
+    /// The steps among `all` that run in the background as it begins, with their indices.
+    pub fn loads_beside<'a>(&self, all: &'a [Self]) -> Vec<(usize, &'a Self)> {
+        let mut running: Vec<(usize, &Self)> = Vec::new();
+        for (index, step) in all.iter().enumerate().take_while(|(_, it)| it.number < self.number) {
+            match &step.action {
+                Action::Background { .. } => running.push((index, step)),
+                Action::Stop(name) => running.retain(|(_, it)| it.load_name() != Some(name)),
+                _ => {}
+            }
+        }
+        running
+    }
+
+    /// Whether a number is read from what its client prints.
+    pub fn reads_output(&self) -> bool {
+        self.measures().any(|it| matches!(it.metric, Metric::Output(_)))
     }
 
     pub fn server_verb(&self) -> Option<ServerVerb> {

@@ -62,7 +62,8 @@ impl Secrets {
                 }
             }
             for workload in &mut point.workloads {
-                for (name, setting) in &mut workload.settings {
+                let of_servers = workload.servers.0.iter_mut().flat_map(|it| &mut it.settings);
+                for (name, setting) in workload.settings.iter_mut().chain(of_servers) {
                     setting.value = self.hide_value(name, &setting.value);
                 }
                 for step in &mut workload.steps {

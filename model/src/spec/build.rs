@@ -3,7 +3,7 @@
 use super::node::{Names, Node, Table};
 use super::{Overrides, Result, SpecError, draft::ArmDraft};
 use crate::limits;
-use crate::plan::{Arm, Build, BuildSystem, Plan, Source};
+use crate::plan::{Arm, Build, BuildSystem, Plan, Source, Transport};
 
 const USUAL_CFLAGS: &str = "-O2";
 
@@ -90,7 +90,22 @@ pub(super) fn complete(plan: &mut Plan, drafts: &[ArmDraft], constants: &Names) 
             _ => {}
         }
     }
+    add_openssl(plan);
     settle_layouts(plan)
+}
+
+/// For `tls`, since configure leaves it out by default.
+fn add_openssl(plan: &mut Plan) {
+    let mut workloads = plan.points.iter().flat_map(|point| &point.workloads);
+    let has_tls = workloads.any(|it| it.network.transport == Transport::Tls);
+    let is_built = plan.arms.iter().any(|arm| matches!(arm.source, Source::Archive { .. }));
+    let builds = plan.arms.iter_mut().flat_map(|arm| &mut arm.build).chain([&mut plan.build]);
+    for build in builds.filter(|_| has_tls && is_built) {
+        if !build.configure.iter().any(|option| option.contains("ssl")) {
+            let option = if build.system.is_make() { "--with-openssl" } else { "-Dssl=openssl" };
+            build.configure.push(option.into());
+        }
+    }
 }
 
 /// Takes back the default where nothing can be linked, or where a link would compile everything again.

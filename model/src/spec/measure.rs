@@ -5,20 +5,32 @@ use super::{Result, workload::action};
 use crate::Value;
 use crate::plan::{Action, Better, EXPLAIN_TIMERS, Expect, Measure, Metric};
 
+pub(super) const DIRECTIONS: [(&str, Better); 2] =
+    [("lower", Better::Lower), ("higher", Better::Higher)];
+
+/// Refuses a key that reads a number from what this step would print.
+pub(super) fn prints(node: Node, work: &Action) -> Result<()> {
+    match work.inner() {
+        Action::Program(_) | Action::Shell(_) => Ok(()),
+        _ => Err(node.error("only a program or a shell has output to read a number from")),
+    }
+}
+
 pub(super) fn measure(table: &Table, work: &Action, names: &Names) -> Result<Option<Measure>> {
     let Some(name) = table.read("measure", |node| node.title(names))? else {
         let unused = ["metric", "unit", "better", "optional"].iter().find_map(|key| table.get(key));
         return unused.map_or(Ok(None), |node| Err(node.needs_measure()));
     };
     let given = table.read("metric", |node| match (metric(node, names)?, work) {
-        (_, Action::Pgbench(_)) => {
+        _ if work.pgbench().is_some() => {
             Err(node.error("pgbench's metric is always its TPS; remove `metric`"))
         }
-        (metric, Action::Program(_) | Action::Shell(_) | Action::Server(_))
-            if metric != Metric::Time =>
-        {
-            Err(node.error("a program's only metric is `time`, as is a shell's or the server's"))
-        }
+        (metric @ Metric::Output(_), _) => prints(node, work).map(|()| metric),
+        (metric, _) if metric != Metric::Time && !matches!(work, Action::Sql(_)) => Err(node
+            .error(match prints(node, work) {
+                Ok(()) => "a program's metric is `time` or `{ output = '...' }`, as is a shell's",
+                Err(_) => "this step's only metric is `time`",
+            })),
         (Metric::Explain(_), _)
             if table
                 .get("expect")
@@ -28,14 +40,14 @@ pub(super) fn measure(table: &Table, work: &Action, names: &Names) -> Result<Opt
         }
         (metric, _) => Ok(metric),
     })?;
-    let is_pgbench = matches!(work, Action::Pgbench(_));
+    let is_pgbench = work.pgbench().is_some();
     let metric = given.unwrap_or(if is_pgbench { Metric::Tps } else { Metric::Time });
     let known_unit = match metric {
         _ if metric.is_count() => None,
         Metric::Time | Metric::Explain(_) | Metric::Latency(_) => Some(("s", "seconds")),
         Metric::PeakMemory => Some(("bytes", "bytes")),
-        Metric::Tps => Some(("tps", "transactions a second")),
-        Metric::Result | Metric::Notice(_) | Metric::Counter(_) => None,
+        Metric::Tps | Metric::Worst => Some(("tps", "transactions a second")),
+        Metric::Result | Metric::Notice(_) | Metric::Output(_) | Metric::Counter(_) => None,
     };
     let unit = table.read("unit", |node| match (node.title(names)?, known_unit) {
         (unit, Some((known, words))) if unit != known => {
@@ -43,13 +55,12 @@ pub(super) fn measure(table: &Table, work: &Action, names: &Names) -> Result<Opt
         }
         (unit, _) => Ok(unit),
     })?;
-    let directions = [("lower", Better::Lower), ("higher", Better::Higher)];
     Ok(Some(Measure {
         name,
         metric,
         unit: unit.unwrap_or_else(|| known_unit.unwrap_or_default().0.to_owned()),
         better: table
-            .read("better", |node| node.choice(&directions, names))?
+            .read("better", |node| node.choice(&DIRECTIONS, names))?
             .unwrap_or(if is_pgbench { Better::Higher } else { Better::Lower }),
         optional: table.read("optional", Node::flag)?.unwrap_or(false),
         member: None,
@@ -59,7 +70,7 @@ pub(super) fn measure(table: &Table, work: &Action, names: &Names) -> Result<Opt
 fn metric(node: Node, names: &Names) -> Result<Metric> {
     if !node.is_table() {
         let word = node.text(names)?;
-        if word == "notice" || word == "explain" {
+        if ["notice", "explain", "output"].contains(&&*word) {
             return Err(node.error(format!("write this as `metric = {{ {word} = '...' }}`")));
         }
         let metrics = [
@@ -69,7 +80,7 @@ fn metric(node: Node, names: &Names) -> Result<Metric> {
         ];
         return choose("metric", &word, &metrics).cloned().map_err(|message| node.error(message));
     }
-    let keys = ["notice", "explain"];
+    let keys = ["notice", "explain", "output"];
     let kind = action(node, &node.table(&keys)?, &keys)?;
     let text = kind.text(names)?;
     if kind.key == "explain" {
@@ -85,13 +96,19 @@ fn metric(node: Node, names: &Names) -> Result<Metric> {
         }
         return Ok(Metric::Explain(text));
     }
-    let pattern = regex::Regex::new(&text).map_err(|error| kind.error(error.to_string()))?;
+    pattern(kind, names).map(if kind.key == "output" { Metric::Output } else { Metric::Notice })
+}
+
+/// One that captures a number.
+pub(super) fn pattern(node: Node, names: &Names) -> Result<String> {
+    let text = node.text(names)?;
+    let pattern = regex::Regex::new(&text).map_err(|error| node.error(error.to_string()))?;
     if pattern.captures_len() != 2 {
         return Err(
-            kind.error("the pattern needs exactly one group, around the number: 'took ([\\d.]+)'")
+            node.error("the pattern needs exactly one group, around the number: 'took ([\\d.]+)'")
         );
     }
-    Ok(Metric::Notice(text))
+    Ok(text)
 }
 
 pub(super) fn expect(node: Node, names: &Names, has_counter: bool) -> Result<Expect> {

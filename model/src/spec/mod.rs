@@ -7,6 +7,7 @@ mod draft;
 mod error;
 mod extras;
 mod initdb;
+mod load;
 mod measure;
 mod needs;
 mod node;
@@ -17,6 +18,7 @@ mod quick;
 mod repeat;
 mod resize;
 mod sampling;
+mod servers;
 mod settings;
 mod shell;
 mod steps;
@@ -40,13 +42,15 @@ use crate::{Concern, Params, event::Warning, limits};
 use draft::{ArmDraft, Located};
 use node::Node;
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 13] = [
     "name",
     "description",
     "params",
     "settings",
     "build",
     "arm",
+    "server",
+    "network",
     "fixture",
     "setup",
     "step",
@@ -84,6 +88,8 @@ pub struct Overrides {
     /// For every measured step of SQL.
     pub repeat: Option<Repeat>,
     pub time: Option<std::time::Duration>,
+    /// Between the clients and the servers.
+    pub delay: Option<std::time::Duration>,
     /// The spec stands for `--sql` or `--queries`.
     pub is_quick: bool,
 }
@@ -252,7 +258,10 @@ fn point(
     let mut workloads = Vec::new();
     for draft in drafts {
         let names = draft.names(&params, drafts)?;
+        reader.read_servers(draft, &common, &names)?;
         workloads.push(Workload {
+            servers: reader.servers.clone(),
+            network: reader.network(&names)?,
             settings: settings::read(root, draft, overrides, &names, warnings)?,
             steps: reader.steps(&common, &names)?,
         });
@@ -261,7 +270,7 @@ fn point(
     settings::check_reach(drafts, overrides)?;
     let setup = reader.setup(&common)?;
     reader.count(&setup)?;
-    let point = Point {
+    let mut point = Point {
         setup,
         workloads,
         sampling: sampling::read(root, overrides, &common, layouts)?,
@@ -277,6 +286,7 @@ fn point(
             "nothing is measured{at}: add a [[step]] with `measure = \"NAME\"`"
         )));
     }
+    settings::imply(&mut point)?;
     steps::check_settings(root, &point)?;
     steps::check_timeout(root, &point).map(|()| point)
 }

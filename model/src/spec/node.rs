@@ -137,6 +137,11 @@ impl<'a> Node<'a> {
         self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false"))
     }
 
+    /// A flag that a param or a var may give.
+    pub(super) fn switch(self, names: &Names) -> Result<bool> {
+        self.scalar(names)?.to_string().parse().map_err(|_| self.expected("true or false"))
+    }
+
     /// Parses `source`, and blames this node for its mistakes.
     pub(super) fn template_of(
         self,

@@ -6,7 +6,7 @@ use super::{Result, pgbench_args};
 use crate::limits;
 use crate::plan::{Pgbench, PgbenchScript};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "script",
     "file",
     "builtin",
@@ -17,6 +17,7 @@ const KEYS: [&str; 11] = [
     "transactions",
     "protocol",
     "latency",
+    "timeline",
     "args",
 ];
 const BUILTINS: [&str; 3] = ["tpcb-like", "simple-update", "select-only"];
@@ -43,7 +44,7 @@ impl Reader<'_> {
         let words =
             table.sections("args").into_iter().map(|item| Ok(item.scalar(names)?.to_string()));
         let args = pgbench_args::spelled_out(words.collect::<Result<_>>()?);
-        Ok(Pgbench {
+        let pgbench = Pgbench {
             script: self.pgbench_script(node, &table, &KEYS[..4], names, times)?,
             clients: count("clients", limits::PGBENCH_CLIENTS)?.unwrap_or(1),
             threads: count("threads", limits::PGBENCH_CLIENTS)?,
@@ -53,7 +54,21 @@ impl Reader<'_> {
                 .read("protocol", |node| one_of(node, PROTOCOLS, names))?
                 .unwrap_or_else(|| "simple".into()),
             args: args.map_err(|cause| table.get("args").unwrap_or(node).error(cause))?,
-        })
+            timeline_seconds: table
+                .read("timeline", |node| node.seconds(0.01..=3600.0, "from 10ms to 1h", names))?,
+        };
+        let intervals = pgbench.timeline_seconds.map(|length| pgbench.seconds as f64 / length);
+        let is_sound = |count: f64| (1.0..=limits::INTERVALS as f64).contains(&count);
+        match table.get("timeline").filter(|_| table.get("seconds").is_some()) {
+            Some(node) if !intervals.is_some_and(is_sound) => {
+                let message = format!(
+                    "`seconds` must hold from 1 to {} of these intervals",
+                    limits::INTERVALS
+                );
+                Err(node.error(message).of_values())
+            }
+            _ => Ok(pgbench),
+        }
     }
 
     fn pgbench_script(

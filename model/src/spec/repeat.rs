@@ -38,8 +38,9 @@ pub(super) fn read(
     overrides: &Overrides,
     names: &Names,
 ) -> Result<Option<Repeat>, SpecError> {
-    let is_timed_sql =
-        ["sql", "file", "queries"].contains(&action) && table.get("measure").is_some();
+    let is_timed_sql = ["sql", "file", "queries"].contains(&action)
+        && table.get("measure").is_some()
+        && table.get("background").is_none();
     let own =
         table.read("repeat", |node| match node.scalar(names)?.to_string().parse() {
             Ok(Repeat::Auto) if !is_timed_sql => Err(node

@@ -2,7 +2,7 @@
 
 use super::node::{Names, Node, Table};
 use super::{Overrides, Result, SpecError, draft::ArmDraft};
-use crate::plan::{Setting, Settings};
+use crate::plan::{Point, Setting, Settings, Transport};
 use crate::{Concern, event::Warning};
 use regex::bytes::{Captures, regex};
 
@@ -21,6 +21,8 @@ const RESERVED: [&str; 12] = [
     "unix_socket_directories",
     "unix_socket_permissions",
 ];
+
+const TLS_SETTINGS: [&str; 3] = ["ssl", "ssl_cert_file", "ssl_key_file"];
 
 /// A `--setting` whose value differs between the points.
 pub(super) fn swept<'a>(plan: &crate::plan::Plan, overrides: &'a Overrides) -> Option<&'a str> {
@@ -92,6 +94,74 @@ pub(super) fn read(
     }
     settings.extend(own);
     Ok(settings)
+}
+
+/// A `[[server]]`'s own. One that is typed, or that tells arms apart, must be in force on every server.
+pub(super) fn of_server(
+    server: &Table,
+    arm: &ArmDraft,
+    overrides: &Overrides,
+    names: &Names,
+) -> Result<Settings> {
+    let (mut settings, mut of_arm) = (Settings::new(), Settings::new());
+    arm.settings.iter().try_for_each(|node| add(&mut of_arm, node.key, *node, names))?;
+    let typed = overrides.settings.iter().chain(&arm.varied).map(|(name, _)| name.to_lowercase());
+    let taken: Vec<_> = typed.chain(of_arm.into_keys()).collect();
+    for node in server.entries("settings")? {
+        add(&mut settings, node.key, node, names)?;
+        if let Some(name) = taken.iter().find(|name| settings.contains_key(*name)) {
+            return Err(node.key_error(format!(
+                "this would undo the {name} that arm {} is given. Set it in one place only.",
+                arm.name
+            )));
+        }
+    }
+    Ok(settings)
+}
+
+/// Gives every arm what its steps cannot do without, unless the job has a value of its own.
+pub(super) fn imply(point: &mut Point) -> Result<()> {
+    const USUAL_CONNECTIONS: u64 = 100;
+    let connections = point.workloads.iter().map(|it| it.connections()).max().unwrap_or(0);
+    let replicates = point.servers().are_several()
+        && serde_json::to_string(&(&point.setup, &point.workloads[0].steps))
+            .is_ok_and(|text| text.to_lowercase().contains("publication"));
+    let implied = [
+        ("wal_level", replicates.then(|| "logical".to_owned())),
+        (
+            "max_connections",
+            (connections + 10 > USUAL_CONNECTIONS && has_sessions(point))
+                .then(|| (connections + USUAL_CONNECTIONS).to_string()),
+        ),
+    ];
+    for workload in &mut point.workloads {
+        for (name, value) in implied.iter().filter_map(|(name, it)| Some((name, it.clone()?))) {
+            workload.settings.entry((*name).into()).or_insert(Setting { value, optional: false });
+        }
+        let all = workload.servers.iter().flat_map(|it| &it.settings).chain(&workload.settings);
+        let own = all.map(|(name, _)| name).find(|name| TLS_SETTINGS.contains(&&***name));
+        if let Some(name) = own.filter(|_| workload.network.transport == Transport::Tls) {
+            return Err(SpecError::new(format!("with `tls`, pgduel sets `{name}` itself")));
+        }
+        for (index, server) in workload.servers.iter().enumerate() {
+            let is_off =
+                |it: &Setting| ["off", "false", "no", "0"].contains(&&*it.value.to_lowercase());
+            if server.standby_of.is_some()
+                && workload.settings_of(index).get("hot_standby").is_some_and(is_off)
+            {
+                let name = &server.name;
+                return Err(SpecError::new(format!(
+                    "{name} needs `hot_standby`, so that pgduel can ask how far it has come"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn has_sessions(point: &Point) -> bool {
+    let steps = &point.workloads[0].steps;
+    steps.iter().any(|step| matches!(step.action, crate::plan::Action::Sessions { .. }))
 }
 
 fn add(settings: &mut Settings, name: &str, node: Node, names: &Names) -> Result<()> {

@@ -3,14 +3,15 @@
 use super::measure::{expect, measure};
 use super::node::{Names, Node, Table};
 use super::repeat::Repeat;
-use super::workload::{Reader, action};
-use super::{Result, SpecError, extras, repeat};
+use super::workload::{Reader, action_or_wait};
+use super::{Result, SpecError, extras, load, repeat, servers::WAITS};
 use crate::limits;
-use crate::plan::{Action, Auto, Counter, Metric, Point, ServerVerb, Step, Workload};
+use crate::plan::{Action, Auto, Counter, Metric, Point, ServerVerb, Servers, Step, Wait};
 use std::collections::HashSet;
 
-const ACTIONS: [&str; 7] = ["sql", "file", "queries", "program", "pgbench", "shell", "server"];
-const OTHER_KEYS: [&str; 10] = [
+const ACTIONS: [&str; 8] =
+    ["sql", "file", "queries", "program", "pgbench", "shell", "server", "stop"];
+const OTHER_KEYS: [&str; 14] = [
     "measure",
     "expect",
     "connection",
@@ -20,6 +21,10 @@ const OTHER_KEYS: [&str; 10] = [
     "unit",
     "better",
     "optional",
+    "outputs",
+    "on",
+    "background",
+    "sessions",
     "when",
 ];
 const VERBS: [(&str, ServerVerb); 4] = [
@@ -32,7 +37,7 @@ const VERBS: [(&str, ServerVerb); 4] = [
 impl Reader<'_> {
     /// Only the action and `expect` see `own`, the names with the arm's vars.
     pub(super) fn steps(&mut self, common: &Names, own: &Names) -> Result<Vec<Step>> {
-        let keys = [&ACTIONS[..], &OTHER_KEYS].concat();
+        let keys = [&ACTIONS[..], &WAITS, &OTHER_KEYS].concat();
         let read = |reader: &mut Self, number, node: Node, table: &Table| {
             reader.step(number, node, table, common, own)
         };
@@ -42,7 +47,14 @@ impl Reader<'_> {
             step.auto.take_if(|auto| *auto == Auto::IfQuiet);
         }
         check_names(self.root, &steps)?;
-        check_server(self.root, &steps).map(|()| steps)
+        for step in &steps {
+            if let Some((key, message)) = load::mistake(step, &steps) {
+                return Err(error_at(self.root, step, key, message));
+            } else if let Some(message) = extras::unreliable_counter(step, &steps) {
+                return Err(error_at(self.root, step, "counters", message));
+            }
+        }
+        check_servers(self.root, &self.servers, &steps).map(|()| steps)
     }
 
     /// One, or else one for each query of a suite.
@@ -54,15 +66,18 @@ impl Reader<'_> {
         common: &Names,
         own: &Names,
     ) -> Result<Vec<Step>> {
-        let action = action(node, table, &ACTIONS)?;
+        let action = action_or_wait(node, table, &ACTIONS)?;
+        let lasting = load::times(table, action.key, own)?;
         let asked = repeat::read(table, action.key, self.overrides, common)?;
-        let times = asked.map(Repeat::most);
+        let times = lasting.or(asked.map(Repeat::most));
         let work = match action.key {
             "program" => Action::Program(self.program(action, own, times)?),
             "pgbench" => Action::Pgbench(self.pgbench(action, own, times)?),
             "shell" => Action::Shell(self.shell(action, own, times)?),
             "server" => Action::Server(action.choice(&VERBS, common)?),
+            "stop" => Action::Stop(action.title(common)?),
             "queries" => Action::Sql(Vec::new()),
+            key if WAITS.contains(&key) => Action::Nothing,
             _ => Action::Sql(self.scripts(action, own, times)?),
         };
         let for_sql = ["connection", "expect"].iter().find_map(|key| table.get(key));
@@ -71,8 +86,16 @@ impl Reader<'_> {
                 node.key_error(format!("`{}` goes with SQL, not with `{}`", node.key, action.key))
             );
         }
+        if let Some(wait) =
+            WAITS.iter().find_map(|key| table.get(key).filter(|_| action.key == "queries"))
+        {
+            return Err(wait.key_error("a suite cannot wait; put this in a step of its own"));
+        }
+        let work = load::action(table, work, times, common)?;
         let mut step = Step {
             number,
+            on: self.on(table, common)?,
+            waits: self.waits(table, [common, own], times)?,
             connection: table.read("connection", |node| node.title(common))?,
             repeat: if let Some(Repeat::Times(count)) = asked { count } else { 1 },
             auto: None,
@@ -118,12 +141,17 @@ fn check_names(root: &Table, steps: &[Step]) -> Result<()> {
     Ok(())
 }
 
-/// Follows the server through the steps.
-fn check_server(root: &Table, steps: &[Step]) -> Result<()> {
-    let mut is_running = true;
+/// Follows each server through the steps.
+fn check_servers(root: &Table, servers: &Servers, steps: &[Step]) -> Result<()> {
+    let mut running = vec![true; servers.len()];
     for step in steps {
+        let is_running = running[step.on];
         let has_counters = step.extras.iter().any(|it| matches!(it.metric, Metric::Counter(_)));
-        let needs_it = !step.has_client() || step.pgbench().is_some() || has_counters;
+        let needs_it = has_counters
+            || matches!(
+                step.action.inner(),
+                Action::Sql(_) | Action::Pgbench(_) | Action::Sessions { .. }
+            );
         let mistake = match step.server_verb() {
             Some(ServerVerb::ColdStart) => None,
             Some(_) if step.repeat > 1 => {
@@ -139,15 +167,27 @@ fn check_server(root: &Table, steps: &[Step]) -> Result<()> {
         if let Some(message) = mistake {
             return Err(error_at(root, step, "server", message.into()));
         }
-        is_running = step.server_verb().map_or(is_running, ServerVerb::leaves_it_running);
+        running[step.on] = step.server_verb().map_or(is_running, ServerVerb::leaves_it_running);
+        for wait in &step.waits {
+            let (key, needed) = match wait {
+                Wait::CatchUp(follower) => ("catch_up", [*follower, servers.root(*follower)]),
+                Wait::Until(_) => ("until", [step.on; 2]),
+            };
+            if let Some(server) = needed.into_iter().find(|server| !running[*server]) {
+                let message =
+                    format!("this wait needs {}, which is stopped here", servers[server].name);
+                return Err(error_at(root, step, key, message));
+            }
+        }
     }
     Ok(())
 }
 
 /// The report would give a setting that such a step has not run with.
 pub(super) fn check_settings(root: &Table, point: &Point) -> Result<()> {
-    for Workload { settings, steps } in &point.workloads {
-        for step in steps {
+    for workload in &point.workloads {
+        for step in &workload.steps {
+            let settings = workload.settings_of(step.on);
             if let Some(name) = step.settings_changed().iter().find(|it| settings.contains_key(*it))
             {
                 let what =

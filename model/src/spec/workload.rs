@@ -1,14 +1,12 @@
 //! `[[setup]]`, and what it has in common with `[[step]]`.
 
 use super::node::{Names, Node, Table};
-use super::{Inputs, Overrides, Result, SpecError, params::Grid};
-use crate::plan::{Stage, Work};
+use super::{Inputs, Overrides, Result, SpecError, params::Grid, servers::WAITS};
+use crate::plan::{Servers, Stage, Work};
 use crate::{Template, limits, sql};
 
-const STAGE_KEYS: [&str; 11] = [
-    "sql", "file", "each", "program", "shell", "script", "files", "count", "repeat", "timeout",
-    "when",
-];
+const STAGE_WORK: [&str; 6] = ["sql", "file", "each", "program", "shell", "script"];
+const OTHER_STAGE_KEYS: [&str; 6] = ["files", "count", "repeat", "timeout", "on", "when"];
 
 /// Spells out the stages and steps, point by point.
 pub(super) struct Reader<'a> {
@@ -16,6 +14,8 @@ pub(super) struct Reader<'a> {
     pub grid: &'a Grid,
     pub overrides: &'a Overrides,
     pub inputs: &'a mut dyn Inputs,
+    /// Of the point and the arm at hand.
+    pub servers: Servers,
     /// Of SQL, also in the sections that do not apply.
     bytes_so_far: u64,
     planned_bytes: u64,
@@ -28,11 +28,13 @@ impl<'a> Reader<'a> {
         overrides: &'a Overrides,
         inputs: &'a mut dyn Inputs,
     ) -> Self {
-        Self { root, grid, overrides, inputs, bytes_so_far: 0, planned_bytes: 0 }
+        let servers = Servers::default();
+        Self { root, grid, overrides, inputs, servers, bytes_so_far: 0, planned_bytes: 0 }
     }
 
     pub(super) fn setup(&mut self, names: &Names) -> Result<Vec<Stage>> {
-        self.sections("setup", &STAGE_KEYS, names, |reader, number, node, table| {
+        let keys = [&STAGE_WORK[..], &WAITS, &OTHER_STAGE_KEYS].concat();
+        self.sections("setup", &keys, names, |reader, number, node, table| {
             reader.stage(number, node, table, names)
         })
     }
@@ -88,7 +90,7 @@ impl<'a> Reader<'a> {
     }
 
     fn stage(&mut self, number: usize, node: Node, table: &Table, names: &Names) -> Result<Stage> {
-        let action = action(node, table, &["sql", "file", "each", "program", "shell", "script"])?;
+        let action = action_or_wait(node, table, &STAGE_WORK)?;
         let bulk = action.key == "each";
         let (counter, other) = if bulk { ("count", "repeat") } else { ("repeat", "count") };
         if let Some(node) = table.get(other) {
@@ -105,6 +107,8 @@ impl<'a> Reader<'a> {
         let script = if is_file { self.script(action, names)? } else { None };
         Ok(Stage {
             number,
+            on: self.on(table, names)?,
+            waits: self.waits(table, [names; 2], None)?,
             files: self.data_files(table, names)?,
             timeout_seconds: table.read("timeout", |node| super::sampling::timeout(node, names))?,
             times: times.unwrap_or(1),
@@ -113,6 +117,7 @@ impl<'a> Reader<'a> {
                 ("program", _) => Work::Program(self.program(action, names, times)?),
                 ("shell", _) => Work::Shell(self.shell(action, names, times)?),
                 ("each", _) => Work::Bulk(self.scripts(action, names, times)?),
+                (key, _) if WAITS.contains(&key) => Work::Sql(Vec::new()),
                 _ => Work::Sql(self.scripts(action, names, times)?),
             },
         })
@@ -188,4 +193,15 @@ pub(super) fn action<'a>(section: Node, table: &Table<'a>, keys: &[&str]) -> Res
         }
         (None, _) => Err(section.error(format!("this needs one of: {}", keys.join(", ")))),
     }
+}
+
+/// The same, or else a wait that stands alone.
+pub(super) fn action_or_wait<'a>(
+    section: Node,
+    table: &Table<'a>,
+    keys: &[&str],
+) -> Result<Node<'a>> {
+    let wait = WAITS.iter().find_map(|key| table.get(key));
+    let is_alone = keys.iter().all(|key| table.get(key).is_none());
+    wait.filter(|_| is_alone).map_or_else(|| action(section, table, keys), Ok)
 }

@@ -48,8 +48,8 @@ pub(super) fn is_reading(measure: &Measure) -> bool {
     let is_continuous = unit.contains('/') || unit.split([' ', '-', '_']).any(is_known);
     match measure.metric {
         Metric::Explain(_) => !measure.metric.is_count(),
-        Metric::Latency(_) => true,
-        Metric::Notice(_) => is_continuous || unit.is_empty(),
+        Metric::Latency(_) | Metric::Worst => true,
+        Metric::Notice(_) | Metric::Output(_) => is_continuous || unit.is_empty(),
         Metric::Result => is_continuous,
         Metric::Time | Metric::PeakMemory | Metric::Tps | Metric::Counter(_) => false,
     }

@@ -145,17 +145,8 @@ fn point(metric: Metric, sampling: Sampling) -> Point {
         better: Better::Lower,
         optional: false,
     };
-    let step = Step {
-        extras: Vec::new(),
-        number: 1,
-        action: Action::Sql(Vec::new()),
-        connection: None,
-        auto: None,
-        repeat: 1,
-        measure: Some(measure),
-        expect: None,
-    };
-    let workloads = vec![Workload { settings: Default::default(), steps: vec![step] }; 2];
+    let step = Step { measure: Some(measure), ..Step::new(1, Action::Sql(Vec::new())) };
+    let workloads = vec![Workload { steps: vec![step], ..Workload::default() }; 2];
     Point {
         between: Vec::new(),
         params: Default::default(),
@@ -196,7 +187,7 @@ fn take_each(
         let mut round = due.round(point, 0, 0);
         for measure in (0..choices.len()).filter(|it| due.paces[*it].is_some()) {
             let values = values(&round, measure).into();
-            round.readings.push(Reading { measure, values, plain: Vec::new() });
+            round.readings.push(Reading { measure, values, ..Reading::default() });
         }
         rounds.push(round);
         rule(point, &mut choices, &rounds);

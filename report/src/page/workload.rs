@@ -23,6 +23,8 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
     page.heading("What was run");
     let workload = &report.workload;
     page.field("at", &describe_params(&workload.params));
+    list(page, workload.servers.iter().map(|text| ("server", text.clone())).collect());
+    list(page, workload.network.iter().map(|text| ("network", text.clone())).collect());
     list(page, workload.setup.iter().map(|text| ("setup", text.clone())).collect());
     list(page, workload.upkeep.iter().map(|text| ("upkeep", text.clone())).collect());
     let steps = workload.steps.iter().map(|step| {

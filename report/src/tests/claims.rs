@@ -8,7 +8,7 @@ pub(super) const LOCKSTEP: Pace =
 
 pub(super) fn round(point: usize, cross_check: bool, values: [f64; 2]) -> Event {
     let kind = if cross_check { RoundKind::Check } else { RoundKind::Main };
-    let readings = vec![Reading { measure: 0, values: values.into(), plain: Vec::new() }];
+    let readings = vec![Reading { measure: 0, values: values.into(), ..Reading::default() }];
     Event::Round { point, round: Round { order: vec![0, 1], kind, readings, ..Round::default() } }
 }
 

@@ -77,8 +77,11 @@ impl Duel for Simulation {
                 };
                 (step + layout + normal(&mut self.random, PAIR_DEVIATION / 2_f64.sqrt())).exp()
             };
-            round.readings =
-                vec![Reading { measure: 0, values: commits.map(time).into(), plain: Vec::new() }];
+            round.readings = vec![Reading {
+                measure: 0,
+                values: commits.map(time).into(),
+                ..Reading::default()
+            }];
             taken.rounds.push(round);
         }
         Ok(Row::all(JobId(1), point, &taken, &[], |_| self.has_layouts))

@@ -146,4 +146,10 @@ fn progress_counts_the_cross_check_and_goes_on_during_a_long_round() {
     let run = sandbox.start("run spec.toml");
     run.says("trial of one (for ");
     run.stop(nix::sys::signal::Signal::SIGINT);
+    // Three samples of the trial are left at most, and six pairs.
+    let run = sandbox
+        .write("spec.toml", two_arms(&step("SELECT pg_sleep(2)", "")))
+        .start("run spec.toml --pairs 6");
+    let seconds: u32 = run.says("trial of two ETA ").trim_end_matches('s').parse().unwrap();
+    assert!((30..60).contains(&seconds), "{seconds}");
 }

@@ -75,12 +75,14 @@ impl<'a> Counting<'a> {
     /// `None` for a step that has no counter.
     pub(crate) fn begin(arm: &mut Arm<'a>, index: usize) -> Result<Option<Self>> {
         let (step, version) = (&arm.steps[index], arm.built().installation.major_version());
+        // What other servers and the load hold open is no client of the step's.
+        let expects_others = arm.is_busy() && !of(step).any(|(_, it)| it.is_from_statistics());
         let cluster = arm.server_of(index);
         let count = of(step).count();
         if count == 0 {
             return Ok(None);
         }
-        let observer = Observer::open(cluster, step, version)?;
+        let observer = Observer::open(cluster, step, version, expects_others)?;
         let mut counting = Self {
             index,
             step,

@@ -15,7 +15,8 @@ const REPORT_GAPS: [Duration; 2] = [Duration::from_millis(550), Duration::from_m
 /// For the backends of a client that has ended.
 const LONGEST_EXIT: Duration = Duration::from_secs(60);
 
-const CLIENTS_SQL: &str = "SELECT count(client_port) FROM pg_catalog.pg_stat_get_activity(NULL)";
+const CLIENTS_SQL: &str = "SELECT count(client_port) FROM pg_catalog.pg_stat_get_activity(NULL) \
+     WHERE pid NOT IN (SELECT pid FROM pg_catalog.pg_stat_get_wal_senders())";
 
 pub(super) fn comes_late(counter: &Counter) -> bool {
     !matches!(counter, Counter::WalBytes | Counter::Cpu | Counter::Instructions | Counter::Cycles)
@@ -33,10 +34,16 @@ pub(super) struct Observer {
     /// Telling a fresh backend would warm it for the step, and then add its lookups to the count.
     may_tell: bool,
     tracks_counts: bool,
+    expects_others: bool,
 }
 
 impl Observer {
-    pub(super) fn open(cluster: &mut Cluster, step: &Step, version: u32) -> Result<Self> {
+    pub(super) fn open(
+        cluster: &mut Cluster,
+        step: &Step,
+        version: u32,
+        expects_others: bool,
+    ) -> Result<Self> {
         let is_fresh = cluster.session(step.connection.as_deref())?.is_fresh;
         let mut session = cluster.server.open_session()?;
         session.deadline = cluster.deadline;
@@ -45,7 +52,7 @@ impl Observer {
              SET idle_in_transaction_session_timeout = 0; SAVEPOINT unlocked; SHOW track_counts",
         )? == "on";
         let may_tell = version >= SHARED_STATISTICS_FROM && (!is_fresh || step.has_client());
-        let mut observer = Self { session, version, may_tell, tracks_counts };
+        let mut observer = Self { session, version, may_tell, tracks_counts, expects_others };
         observer.await_clients(cluster).map(|()| observer)
     }
 
@@ -83,10 +90,10 @@ impl Observer {
 
     /// A backend hands in all that it has as it exits.
     pub(super) fn await_clients(&mut self, cluster: &mut Cluster) -> Result<()> {
-        let (start, own) = (Instant::now(), cluster.sessions().count() + 1);
+        let (start, own) = (Instant::now(), cluster.connections() + 1);
         let stays = "another client stays connected, and would add to the counters";
         let mut clients = self.ask(CLIENTS_SQL)?;
-        while clients.parse::<usize>()? > own {
+        while !self.expects_others && clients.parse::<usize>()? > own {
             ensure!(start.elapsed() < LONGEST_EXIT, stays);
             std::thread::sleep(Duration::from_millis(2));
             clients = cluster.check().and_then(|()| self.ask(CLIENTS_SQL)).context(stays)?;
@@ -119,9 +126,13 @@ impl Observer {
     pub(super) fn read(&mut self, counter: &Counter) -> Result<String> {
         let sql = match counter {
             Counter::WalBytes if self.version < 10 => {
-                "pg_catalog.pg_current_xlog_insert_location() - '0/0'"
+                "CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_xlog_replay_location() \
+                 ELSE pg_catalog.pg_current_xlog_insert_location() END - '0/0'"
             }
-            Counter::WalBytes => "pg_catalog.pg_current_wal_insert_lsn() - '0/0'",
+            Counter::WalBytes => {
+                "CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn() \
+                 ELSE pg_catalog.pg_current_wal_insert_lsn() END - '0/0'"
+            }
             Counter::WalRecords => "wal_records FROM pg_catalog.pg_stat_wal",
             Counter::Buffers => "sum(blks_hit + blks_read) FROM pg_catalog.pg_stat_database",
             Counter::Reads => "sum(blks_read) FROM pg_catalog.pg_stat_database",

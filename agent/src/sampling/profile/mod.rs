@@ -66,8 +66,11 @@ fn add_leg(
         bench.pass(Lineup { arms: &[0], ..Lineup::default() }, |bench, samples| {
             let timed = |&(step, measure): &(usize, Option<usize>)| {
                 let (start, sample) = (Instant::now(), &mut samples[0]);
-                let measure = measure
-                    .filter(|_| sample.is_running() && sample.steps[step].server_verb().is_none());
+                let measure = measure.filter(|_| {
+                    sample.is_running(step)
+                        && sample.steps[step].server_verb().is_none()
+                        && sample.steps[step].load_name().is_none()
+                });
                 let last = *habits.steps[step].repeats(&sample.steps[step]).end();
                 bench.repeat(sample, step, 1..=last)?;
                 Ok((step, measure, start.elapsed().as_secs_f64()))
@@ -75,7 +78,10 @@ fn add_leg(
             leg.iter().map(timed).collect::<Result<_>>()
         })?;
     let measured = || steps.iter().filter_map(|(_, measure, seconds)| measure.and(Some(*seconds)));
-    ensure!(measured().count() > 0, "a server cannot be profiled as it stops or starts");
+    ensure!(
+        measured().count() > 0,
+        "a server cannot be profiled as it stops or starts, nor can a step in the background"
+    );
     let shortest = measured().fold(f64::MAX, f64::min);
     let rounds_for = |stacks: f64| (stacks / HIGHEST_RATE / shortest).ceil();
     let rounds = rounds_for(WANTED_STACKS)

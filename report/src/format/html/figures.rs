@@ -10,7 +10,7 @@ use pgduel_model::plan::Better;
 /// In one section. A sweep of a thousand points must not make a page that no browser opens.
 pub(super) const MAX_CHARTS: usize = 48;
 
-fn section(
+pub(super) fn section(
     report: &Report,
     heading: &str,
     note: &str,

@@ -5,6 +5,7 @@ mod beside;
 pub(crate) mod chart;
 pub(crate) mod figures;
 mod flame;
+mod timelines;
 
 pub use beside::side_by_side;
 
@@ -60,6 +61,7 @@ pub fn body(report: &Report) -> Markup {
         (figures::changes(report))
         (section(report, "Results", blocks(&Page::of(report, &[Page::results]))))
         (figures::scaling(report))
+        (timelines::charts(report))
         (figures::pairs(report))
         (flame::graphs(report))
         (blocks(&Page::of(report, &[]).notes(&report.notes)))
