@@ -49,7 +49,7 @@ fn the_other_built_in_benchmarks_run() {
             "oltp --set scale=1 --set seconds=1 --set clients=1",
             vec!["throughput", "counted", "throughput: wal-bytes", "counted: p50"],
         ),
-        ("idle-connections --set sessions=120 --set seconds=1", vec!["lookups"]),
+        ("idle-connections --set sessions=120 --set lookups=10", vec!["lookups"]),
         ("notify --set listeners=0,3", vec!["NOTIFY"; 2]),
         ("round-trips --set delay=1ms --set rows=3", vec!["20 statements", "20 in a pipeline"]),
         ("analytics --set loans=1000", vec!["query: totals", "query: monthly"]),
