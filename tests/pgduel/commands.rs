@@ -8,7 +8,7 @@ use serde_json::json;
 fn every_listed_benchmark_can_be_copied_and_checked() {
     let sandbox = Sandbox::new();
     let list = sandbox.json("list");
-    assert_eq!(texts(&list, "name").len(), 13);
+    assert_eq!(texts(&list, "name").len(), 18);
     for name in texts(&list, "name") {
         sandbox.write("copy.toml", sandbox.pgduel(&format!("show {name}")).exits(0).stdout);
         let check = |spec: &str| {
