@@ -1,7 +1,7 @@
 //! `background`, `stop` and `sessions`: what stays after its own step.
 
 use super::node::{Names, Node, Table};
-use super::{Result, servers::WAITS};
+use super::{Result, workload::WAITS};
 use crate::plan::{Action, Step};
 use crate::{did_you_mean, limits};
 

@@ -28,7 +28,7 @@ pub(super) fn measure(table: &Table, work: &Action, names: &Names) -> Result<Opt
         (metric @ Metric::Output(_), _) => prints(node, work).map(|()| metric),
         (metric, _) if metric != Metric::Time && !matches!(work, Action::Sql(_)) => Err(node
             .error(match prints(node, work) {
-                Ok(()) => "a program's metric is `time` or `{ output = '...' }`, as is a shell's",
+                Ok(()) => "a program's only metrics are `time` and `output`, as are a shell's",
                 Err(_) => "this step's only metric is `time`",
             })),
         (Metric::Explain(_), _)

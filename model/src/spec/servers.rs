@@ -6,7 +6,6 @@ use crate::plan::{Network, PRIMARY, Server, Servers, Transport, Wait};
 use crate::{did_you_mean, limits, sql};
 
 const KEYS: [&str; 5] = ["name", "standby_of", "settings", "delay", "when"];
-pub(super) const WAITS: [&str; 2] = ["catch_up", "until"];
 
 fn delay(table: &Table, names: &Names) -> Result<f64> {
     let read =

@@ -3,8 +3,8 @@
 use super::measure::{expect, measure};
 use super::node::{Names, Node, Table};
 use super::repeat::Repeat;
-use super::workload::{Reader, action_or_wait};
-use super::{Result, SpecError, extras, load, repeat, servers::WAITS};
+use super::workload::{Reader, WAITS, action_or_wait};
+use super::{Result, SpecError, extras, load, repeat};
 use crate::limits;
 use crate::plan::{Action, Auto, Counter, Metric, Point, ServerVerb, Servers, Step, Wait};
 use std::collections::HashSet;

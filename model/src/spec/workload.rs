@@ -1,11 +1,12 @@
 //! `[[setup]]`, and what it has in common with `[[step]]`.
 
 use super::node::{Names, Node, Table};
-use super::{Inputs, Overrides, Result, SpecError, params::Grid, servers::WAITS};
+use super::{Inputs, Overrides, Result, SpecError, params::Grid};
 use crate::plan::{Servers, Stage, Work};
 use crate::{Template, limits, sql};
 
 const STAGE_WORK: [&str; 6] = ["sql", "file", "each", "program", "shell", "script"];
+pub(super) const WAITS: [&str; 2] = ["catch_up", "until"];
 const OTHER_STAGE_KEYS: [&str; 6] = ["files", "count", "repeat", "timeout", "on", "when"];
 
 /// Spells out the stages and steps, point by point.

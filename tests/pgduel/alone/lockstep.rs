@@ -210,7 +210,7 @@ fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_be
     };
     assert_eq!(row("200MB")["method"], "lockstep");
     let paced = row("100MB");
-    assert_eq!(paced["method"], "pacer");
+    assert_eq!(paced["method"], "pacer", "{paced}");
     assert!(paced["method_reason"].as_str().unwrap().contains("do not fit"));
     assert_busier_arm_is_charged_more(&paced);
     assert_ne!(numbers(&paced["plain"]["arm_samples"]), numbers(&paced["arm_samples"]));
