@@ -22,7 +22,7 @@ fn methods_of_a_mac_give_the_right_answers_without_scheduler_statistics_and_pinn
     let steps = [
         measured("long", &block(&BUSY.repeat(3)), ""),
         // Long enough that the delays of a busy host do not outweigh it.
-        measured("short", &block(&BUSY.replace("1_500_000", "200_000")), "repeat = 'auto'"),
+        measured("short", &block(&BUSY.replace("3_000_000", "200_000")), "repeat = 'auto'"),
         measured("sleep", "SELECT pg_sleep(0.03 * ${x * x})", ""),
         psql(&block(&BUSY.repeat(2))),
     ];

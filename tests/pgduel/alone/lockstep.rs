@@ -202,7 +202,7 @@ fn calibrate_fails_on_a_host_that_gets_a_known_answer_wrong() {
 fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_beside_it() {
     let sandbox = Sandbox::new();
     let read = "[[step]]\nsql = 'SELECT count(*) FROM t'\n";
-    let spec = two_arms(&format!("{LARGE}{read}{}", step(&block(BUSY), "repeat = 2")));
+    let spec = two_arms(&format!("{LARGE}{read}{}", step(&block(BUSY), "repeat = 3")));
     let row = |memory| {
         sandbox.run(&spec, &format!("--pairs 1 --memory {memory}")).exits(0).json()["comparisons"]
             [0]

@@ -3,8 +3,8 @@
 use crate::support::*;
 use serde_json::Value;
 
-/// CPU-bound for well over 30 ms on any machine, and four times as long in the second arm.
-pub(crate) const BUSY: &str = "FOR n IN 1..${x * x * 1_500_000} LOOP s := s # n; END LOOP;";
+/// CPU-bound for well over the 50 ms that timeshare needs, and four times as long in the second arm.
+pub(crate) const BUSY: &str = "FOR n IN 1..${x * x * 3_000_000} LOOP s := s # n; END LOOP;";
 
 /// Arms that take turns end together, so if each were charged the other's turns too, their times would be equal.
 /// The host may be busy, so the exact ratio is for the benchmarks to check.
