@@ -2,6 +2,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+/// How soon a timeout or a cancel is noticed.
+pub(crate) const CHECK_EVERY: Duration = Duration::from_millis(200);
+
 /// Asks blocking work to stop. Every wait and every long loop checks it.
 #[derive(Clone, Default)]
 pub struct Cancel(Arc<State>);

@@ -21,6 +21,10 @@ pub(crate) fn tail(path: &Path, lines: usize) -> String {
     all[all.len().saturating_sub(lines)..].join("\n")
 }
 
+pub(crate) fn prepend(path: &Path, text: &str) -> Result<()> {
+    Ok(fs::write(path, [text.as_bytes(), &fs::read(path)?].concat())?)
+}
+
 pub(crate) fn remove_tree(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {

@@ -1,5 +1,6 @@
 //! One server, and the sessions that steps have opened on it by name.
 
+use crate::cancel::CHECK_EVERY;
 use crate::postgres::{IdleSessions, Server, Session, check_deadline};
 use anyhow::Result;
 use nix::{sys::signal::Signal, unistd::Pid};
@@ -7,8 +8,6 @@ use pgduel_model::Template;
 use std::time::{Duration, Instant};
 use std::{ops::Range, sync::mpsc::RecvTimeoutError};
 
-/// How soon a timeout or a cancel is noticed.
-const CHECK_EVERY: Duration = Duration::from_millis(200);
 /// A start is timed to this, or to one part in so many.
 const SHORTEST_POLL: Duration = Duration::from_micros(200);
 const POLLS_IN_A_START: u32 = 1000;

@@ -2,7 +2,7 @@
 
 use crate::{files, installation::Installation, workspace::Workspace};
 use anyhow::{Context, Result, bail};
-use std::{fs, path::Path};
+use std::path::Path;
 
 const CHECKSUMS_ON: [&str; 2] = ["--data-checksums", "-k"];
 const CHECKSUMS_OFF: &str = "--no-data-checksums";
@@ -64,8 +64,5 @@ pub(crate) fn initdb(
     if !workspace.run(initdb.args(options).arg("-D").arg(data), &log, || ())? {
         bail!("initdb failed:\n{}", files::tail(&log, 10));
     }
-    let path = data.join("postgresql.conf");
-    workspace
-        .account
-        .acting(|| Ok(fs::write(&path, [DEFAULTS.as_bytes(), &fs::read(&path)?].concat())?))
+    workspace.account.acting(|| files::prepend(&data.join("postgresql.conf"), DEFAULTS))
 }

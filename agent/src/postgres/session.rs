@@ -3,7 +3,7 @@
 
 use super::error::{Lost, SqlError};
 use super::{answer::Answer, network::Route, queries::Queries, wire::Wire};
-use crate::cancel::Cancel;
+use crate::cancel::{CHECK_EVERY, Cancel};
 use anyhow::{Context, Result};
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
@@ -14,8 +14,6 @@ use postgres_protocol::message::frontend;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
-/// How soon a cancel is noticed.
-const CANCEL_POLL: Duration = Duration::from_millis(200);
 const MAX_NOTICE_BYTES: usize = 16 << 20;
 
 /// What a statement gave, as far as any metric needs it.
@@ -145,7 +143,7 @@ impl Session {
 
     fn finish(&mut self) -> Result<Reply> {
         loop {
-            let pause = Instant::now() + CANCEL_POLL;
+            let pause = Instant::now() + CHECK_EVERY;
             if let Some(reply) = self.poll(self.deadline.unwrap_or(pause).min(pause))? {
                 return Ok(reply);
             }

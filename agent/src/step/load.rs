@@ -1,8 +1,9 @@
 //! Starts and ends the steps that run in the background.
 
 use super::meter::{Means, Meter};
-use super::{CHECK_EVERY, clock::Clock, outcome::Outcome, pgbench, printed, sql::Statements};
+use super::{clock::Clock, outcome::Outcome, pgbench, printed, sql::Statements};
 use crate::arm::{self, Arm, Ending, Load, Orders, Remains, Repeater, Yield};
+use crate::cancel::CHECK_EVERY;
 use crate::postgres::{Launcher, Program, Session};
 use anyhow::{Context, Result, bail};
 use pgduel_model::plan::{Action, Pgbench, Step};

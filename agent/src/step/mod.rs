@@ -17,7 +17,7 @@ pub(crate) use expect::Rows;
 pub(crate) use load::{means as means_of_load, stop as stop_load};
 pub(crate) use meter::Means;
 
-use crate::{arm::Arm, postgres::Program, postgres::Waiting};
+use crate::{arm::Arm, cancel::CHECK_EVERY, postgres::Program, postgres::Waiting};
 use anyhow::Result;
 use clock::Clock;
 use meter::Meter;
@@ -25,10 +25,7 @@ use outcome::Outcome;
 use pgduel_model::plan::{Action, Step};
 use sql::Statements;
 use std::ops::RangeInclusive;
-use std::time::{Duration, Instant};
-
-/// How soon a timeout or a cancel is noticed.
-pub(crate) const CHECK_EVERY: Duration = Duration::from_millis(200);
+use std::time::Instant;
 
 /// Why `Run::poll` has returned.
 #[derive(Clone, Copy, PartialEq)]

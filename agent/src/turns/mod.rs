@@ -6,8 +6,9 @@ mod shares;
 pub(crate) use shares::Shares;
 
 use crate::arm::{self, Arm, Pacer};
+use crate::cancel::CHECK_EVERY;
 use crate::host::Pinned;
-use crate::step::{CHECK_EVERY, Means, Reached, Run};
+use crate::step::{Means, Reached, Run};
 use anyhow::{Context, Result};
 use grip::{Grip, Stopped};
 use pgduel_model::plan::{Method, Pace};

@@ -4,16 +4,14 @@ mod probe;
 mod replication;
 
 use super::{error::TimedOut, server::Server};
+use crate::cancel::CHECK_EVERY;
 use anyhow::{Context, Result, anyhow, ensure};
 use pgduel_model::limits::clip;
 use pgduel_model::plan::{Servers, Wait};
 use probe::Probe;
 use replication::{Follower, HAS_COPIED_SQL, Replication};
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
-
-/// How soon a timeout or a cancel is noticed.
-const CHECK_EVERY: Duration = Duration::from_millis(200);
+use std::time::Instant;
 
 enum Goal {
     /// These followers, or else all that there are.
