@@ -2,7 +2,7 @@
 
 use std::{env, path::Path, process::Command};
 
-const SOURCES: [&str; 10] = [
+const SOURCES: [&str; 11] = [
     "src",
     "model",
     "proto",
@@ -11,6 +11,7 @@ const SOURCES: [&str; 10] = [
     "coordinator",
     "agent",
     "benchmarks",
+    "library",
     "Cargo.toml",
     "Cargo.lock",
 ];

@@ -1,6 +1,6 @@
 //! The benchmarks that are part of the binary.
 
-use crate::output::bad_input;
+use crate::{library, output::bad_input};
 use pgduel_model::did_you_mean;
 
 pub(crate) const ALL: [(&str, &str); 18] = [
@@ -32,16 +32,25 @@ const OF_CALIBRATE: [(&str, &str); 2] = [
     (KNOWN_ANSWERS, include_str!("../benchmarks/known-answers.toml")),
 ];
 
-pub(crate) fn spec(name: &str) -> anyhow::Result<&'static str> {
+/// Of a benchmark, or of a part of the library.
+pub(crate) fn spec(name: &str) -> anyhow::Result<String> {
     let found = ALL
         .iter()
         .chain(&OF_CALIBRATE)
         .find(|(builtin, _)| *builtin == name)
-        .map(|(_, spec)| *spec);
-    found.ok_or_else(|| {
+        .map(|(_, spec)| (*spec).to_owned());
+    let of_library = || {
+        let workloads = Some(library::named(name)).filter(|it| !it.is_empty())?;
+        let since = workloads.iter().map(|it| it.since).max()?;
+        let spec = library::spec(name, &workloads);
+        Some(format!("# It runs from PostgreSQL {since} on.\n{spec}"))
+    };
+    found.or_else(of_library).ok_or_else(|| {
         let is_file = std::path::Path::new(name).is_file();
         let hint = if is_file {
             format!("; for the file, write ./{name}")
+        } else if name.contains('/') {
+            did_you_mean(name, library::in_detail().map(|it| &it.name))
         } else {
             did_you_mean(name, ALL.map(|(name, _)| name))
         };

@@ -5,6 +5,7 @@ mod builtins;
 mod cli;
 mod client;
 mod commands;
+mod library;
 mod output;
 mod planning;
 mod progress;

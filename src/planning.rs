@@ -4,7 +4,7 @@ use crate::output::bad_input;
 use crate::{
     builtins,
     cli::{Changes, GateOptions, JobOptions},
-    repeating,
+    library, repeating,
 };
 use anyhow::{Result, bail, ensure};
 use pgduel_model::plan::Plan;
@@ -18,6 +18,8 @@ pub(crate) struct Prepared {
     pub cache: Cache,
     /// For each arm; `None` for an installation.
     pub sources: Vec<Option<Patched>>,
+    /// With which its spec was read.
+    pub overrides: Overrides,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,16 +37,19 @@ pub(crate) async fn prepare(dir: &Path, options: JobOptions, hosts: Hosts) -> Re
 fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
     let JobOptions { each_patch, profile, gate: GateOptions { fail_if_worse: gate }, .. } = options;
     let cache = Cache::open(dir)?;
-    let path = options.spec.as_deref().filter(|spec| spec.contains(['/', '.'])).map(Path::new);
+    let path = options.spec.as_deref().filter(|spec| is_path(spec)).map(Path::new);
+    let skips_reach = options.changes.no_reach;
     let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
     let mut pinner = Pinner::for_spec(&cache, folder, hosts == Hosts::This);
     let plan = match path.filter(|path| repeating::is_export(path)) {
-        Some(export) => repeating::plan(export, &options.changes, &cache, &mut pinner),
+        Some(export) => repeating::plan(export, &options.changes, &cache, &mut pinner)
+            .map(|plan| (plan, Overrides::default())),
         None => of_spec(options, &mut pinner),
     };
-    let mut plan =
+    let (mut plan, overrides) =
         plan.map_err(|error| if pinner.met_trouble { error } else { bad_input(error) })?;
     plan.profiles |= profile;
+    plan.counts_reach &= !skips_reach;
     if each_patch && plan.points[0].increments.is_empty() {
         plan = plan.split_series().map_err(bad_input)?;
     }
@@ -58,10 +63,15 @@ fn read(dir: &Path, options: JobOptions, hosts: Hosts) -> Result<Prepared> {
         cache.prepare_extension(extension)?;
     }
     cache.trim();
-    Ok(Prepared { plan, cache, sources })
+    Ok(Prepared { plan, cache, sources, overrides })
 }
 
-fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
+/// A file comes before a workload of the library that has its name.
+fn is_path(spec: &str) -> bool {
+    spec.contains(['/', '.']) && (Path::new(spec).is_file() || library::named(spec).is_empty())
+}
+
+fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<(Plan, Overrides)> {
     let JobOptions { spec, sql, queries, setup, setup_file, changes, .. } = options;
     for (option, texts, meant) in
         [("--setup", &setup, "--setup-file"), ("--sql", &sql, "--queries")]
@@ -81,11 +91,11 @@ fn of_spec(options: JobOptions, pinner: &mut Pinner) -> Result<Plan> {
             spec::Quick { setup_files: setup_file, setup, sql, queries, set: changes.set.clone() }
                 .spec()
         }
-        Some(path) if path.contains(['/', '.']) => pgduel_source::read_text(Path::new(path))?,
-        Some(name) => builtins::spec(name)?.to_owned(),
+        Some(path) if is_path(path) => pgduel_source::read_text(Path::new(path))?,
+        Some(name) => builtins::spec(name)?,
     };
     let overrides = Overrides { is_quick: spec.is_none(), ..overrides(changes, pinner)? };
-    Ok(spec::plan(spec.as_deref().unwrap_or("sql"), &text, &overrides, pinner)?)
+    Ok((spec::plan(spec.as_deref().unwrap_or("sql"), &text, &overrides, pinner)?, overrides))
 }
 
 /// No statement is one word with a dot or a slash in it.

@@ -29,8 +29,12 @@ pub(crate) fn plan(
     cache: &Cache,
     pinner: &mut Pinner,
 ) -> Result<Plan> {
-    let sources =
-        Changes { base: changes.base.clone(), arm: changes.arm.clone(), ..Changes::default() };
+    let sources = Changes {
+        base: changes.base.clone(),
+        arm: changes.arm.clone(),
+        no_reach: changes.no_reach,
+        ..Changes::default()
+    };
     ensure!(
         *changes == sources,
         "an export is repeated as it is. Only --base and --arm apply, to say where its sources are."
@@ -78,7 +82,9 @@ pub(crate) fn plan(
             "an export holds no data and no extension, and this folder's cache lacks {name}. Run the job's own command instead."
         );
     }
+    ensure!(!plan.is_survey(), "that job only chose a review's workloads, and timed nothing");
     plan.points.iter_mut().for_each(|point| point.sampling.gate = None);
+    plan.review = None;
     Ok(plan)
 }
 

@@ -1,6 +1,6 @@
 //! Where a report goes, and in which format.
 
-use crate::cli::{AnyFormat, Command};
+use crate::cli::{AnyFormat, Command, ReviewOptions};
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context, Result};
 use pgduel_report::{Format, Report};
@@ -28,6 +28,7 @@ impl Reporting {
                 return Err(bad_input("--out and --fail-if-worse need --wait"));
             }
             Command::Run { out, .. }
+            | Command::Review(ReviewOptions { out, .. })
             | Command::Report { out, .. }
             | Command::Watch { out, .. }
             | Command::Resume { out, .. }

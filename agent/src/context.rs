@@ -1,9 +1,9 @@
 //! What the work on one point has at hand.
 
+use crate::build::{self, Built, Probe};
+use crate::journal::{Journal, Phase};
 use crate::machine::{MachineLock, Use};
-use crate::{
-    build, build::Built, journal::Journal, journal::Phase, task::Task, workspace::Workspace,
-};
+use crate::{installation::Installation, task::Task, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::{describe_params, order, plan::Point};
 use std::path::PathBuf;
@@ -17,6 +17,8 @@ pub(crate) struct PointContext<'a> {
     pub point: &'a Point,
     /// Names the point in progress lines.
     pub label: String,
+    /// It runs in place of its arm, which is then not timed.
+    pub probe: Option<&'a Probe>,
 }
 
 pub(crate) fn label(point: &Point, place: usize, count: usize) -> String {
@@ -26,7 +28,7 @@ pub(crate) fn label(point: &Point, place: usize, count: usize) -> String {
     }
 }
 
-impl PointContext<'_> {
+impl<'a> PointContext<'a> {
     pub(crate) fn lock_machine(&self, purpose: Use) -> Result<MachineLock> {
         MachineLock::take(purpose, self.journal, &self.task.cancel)
     }
@@ -42,7 +44,12 @@ impl PointContext<'_> {
         self.journal.timed(Phase::Build, draw).map(|()| Some(layout))
     }
 
+    /// What an arm's steps run.
+    pub(crate) fn installation(&self, arm: usize) -> &'a Installation {
+        self.probe.map_or(self.arms[arm].laid_out(), |probe| &probe.installation)
+    }
+
     pub(crate) fn server_program(&self, arm: usize) -> PathBuf {
-        self.arms[arm].laid_out().program("postgres")
+        self.installation(arm).program("postgres")
     }
 }

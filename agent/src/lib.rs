@@ -32,10 +32,10 @@ mod turns;
 mod workspace;
 
 pub use account::check_account;
-pub use build::check_tools;
+pub use build::{BuildForecast, check_tools};
 pub use cancel::Cancel;
 pub use gc::{Collection, Freed};
 pub use host::given_cores;
 pub use link::{Agent, Options, TaskCounts};
 pub use mark::{END_MARKED, end_marked};
-pub use preflight::{Preflight, check_installations};
+pub use preflight::{Preflight, check_installations, oldest_version};

@@ -4,7 +4,7 @@ use crate::context::{self, PointContext};
 use crate::journal::{self, Journal, Phase};
 use crate::machine::undisturbing;
 use crate::sampling::{self, Forecast};
-use crate::{arm, build, fixture, preflight, task::Task, workspace::Workspace};
+use crate::{arm, build, fixture, preflight, task::Task, trial, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::Concern;
 use pgduel_model::event::{Event, fingerprints};
@@ -36,9 +36,10 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         cancel.check()?;
         let point = &plan.points[index];
         let label = context::label(point, place + 1, pending.len());
-        let context = PointContext { task, workspace, journal, arms, index, point, label };
+        let context =
+            PointContext { task, workspace, journal, arms, index, point, label, probe: None };
         let later = pending[place + 1..].iter().map(|later| &plan.points[*later]);
-        let mut forecast = Forecast::new(journal, point, later, sampling_seconds);
+        let mut forecast = Forecast::new(journal, plan, point, later, sampling_seconds);
         let taken = task.unless_stopping(take_point(&context, &mut forecast))?;
         sampling_seconds += forecast.spent();
         let error = taken.as_ref().err().map(journal::message);
@@ -56,5 +57,8 @@ fn take_point(context: &PointContext, forecast: &mut Forecast) -> Result<()> {
     journal.take_doubts();
     let fixtures = undisturbing(journal, &task.cancel, Phase::Fixture, || fixture::make(context))?;
     journal.record(Event::PointStarted { point: index, fixtures: fixtures.facts.clone() });
+    if task.plan.is_survey() {
+        return trial::survey(context, &fixtures);
+    }
     sampling::take_pairs(context, &fixtures, forecast)
 }

@@ -7,6 +7,7 @@ mod large;
 mod layouts;
 mod parts;
 mod progress;
+mod review;
 mod short;
 mod suites;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -19,7 +20,7 @@ use support::{Sandbox, numbers, texts};
 
 type Part = fn(&Lab);
 
-const PARTS: [(&str, Part); 29] = [
+const PARTS: [(&str, Part); 32] = [
     ("short", short::identical),
     ("short-loss", short::more_work),
     ("short-suite", short::forty_queries),
@@ -46,6 +47,9 @@ const PARTS: [(&str, Part); 29] = [
     ("timeshare-load", whole_arms::other_load),
     ("history", history::planted_changes),
     ("history-read", history::long_series),
+    ("review-losses", review::losses),
+    ("review-harmless", review::harmless),
+    ("library", review::library),
     ("progress", progress::estimates),
     ("suite", suites::hundred_queries),
     ("counters", suites::cost_of_counters),

@@ -19,7 +19,7 @@ pub const PLAN_BYTES: u64 = 16 * MIB;
 pub(crate) const POINTS: usize = 1000;
 pub(crate) const ARMS: usize = 32;
 pub const PAIRS: usize = 1000;
-pub(crate) const MEASURES: usize = 1000;
+pub const MEASURES: usize = 1000;
 pub const HOSTS: usize = 256;
 pub(crate) const LAYOUTS: std::ops::RangeInclusive<i64> = 0..=99;
 pub(crate) const SLICE_SECONDS: std::ops::RangeInclusive<f64> = 0.001..=1.0;

@@ -117,6 +117,7 @@ pub struct PointResults {
     pub rounds: Vec<Round>,
     pub plans: Vec<crate::event::QueryPlans>,
     pub profiles: Vec<crate::profile::Profile>,
+    pub reach: Vec<crate::event::Reach>,
     pub end: Option<Result<(), String>>,
     /// Some of its entries are in a form that this release cannot read.
     pub is_unreadable: bool,
@@ -219,6 +220,7 @@ impl TaskResults {
             Event::Conditions(conditions) => self.conditions = self.conditions.worst(conditions),
             Event::Round { point, round } => self.point(*point).rounds.push(round.clone()),
             Event::Profile { point, profile } => self.point(*point).profiles.push(profile.clone()),
+            Event::Reach { point, reach } => self.point(*point).reach.push(reach.clone()),
             Event::PointEnded { point, error } => {
                 self.unfinished.remove(point);
                 self.point(*point).end = Some(error.clone().map_or(Ok(()), Err));

@@ -80,6 +80,8 @@ impl Turn {
                     .for_each(|values| self.list(values));
             }
             Event::Profile { profile, .. } => self.arms([&mut profile.arm]),
+            // It holds only against the old baseline.
+            Event::Reach { reach, .. } => reach.measures.clear(),
             Event::Started(_)
             | Event::PointEnded { .. }
             | Event::Conditions(_)

@@ -8,7 +8,7 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use tonic::{Code, Request, Status};
 
 /// Raise it whenever a plan or an entry gains something that an earlier release would pass over.
-const VERSION: &str = "3";
+const VERSION: &str = "4";
 const VERSION_KEY: &str = "pgduel-protocol";
 const SILENCE: Duration = Duration::from_secs(10);
 

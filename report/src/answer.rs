@@ -8,6 +8,9 @@ use pgduel_model::{Concern, job::State};
 const MAX_SENTENCES: usize = 4;
 
 pub(crate) fn of(report: &Report) -> String {
+    if let Some(review) = &report.review {
+        return crate::page::review::answer(report, review);
+    }
     let has_only_control = report.comparisons.iter().all(|row| row.is_control);
     let rows = || {
         report
@@ -22,6 +25,9 @@ pub(crate) fn of(report: &Report) -> String {
     let unchanged = report.notes.iter().filter(|it| it.code == Concern::SameBinary.code());
     let mut sentences: Vec<_> =
         unchanged.take(MAX_SENTENCES).map(|it| it.message.clone()).collect();
+    if sentences.is_empty() {
+        sentences.extend(report.reach_sentences().into_iter().take(MAX_SENTENCES));
+    }
     sentences.extend(patch_that_matters(report));
     let mut groups: Vec<_> = groups.into_iter().map(|(_, rows)| rows).collect();
     // The arms on the way through a series are there for their patches.

@@ -269,6 +269,15 @@ impl Comparison {
         if self.subject.better == Better::Lower { change } else { -change }
     }
 
+    /// The largest that its interval allows.
+    pub(super) fn worst_loss(&self) -> Option<f64> {
+        if self.subject.better == Better::Lower {
+            self.change.high
+        } else {
+            self.change.low.map(|it| -it)
+        }
+    }
+
     /// A row without a verdict comes first, and a loss that is shown before a larger one that may be noise.
     pub(super) fn worst_first(&self, other: &Self) -> std::cmp::Ordering {
         let rank = |row: &Self| match row.claim() {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Gate {
-    threshold: f64,
+    pub(crate) threshold: f64,
     pub tripped: bool,
     /// Every row is there, and rules out such a loss.
     pub cleared: bool,
@@ -25,11 +25,17 @@ impl Report {
         for (row, outcome) in rows.iter_mut().zip(stats::gate_outcomes(&tests, gate)) {
             row.gate = Some(if row.is_unchanged { GateOutcome::Passed } else { outcome });
         }
+        self.conclude_gate(gate.threshold);
+    }
+
+    /// From the rows' outcomes.
+    pub(super) fn conclude_gate(&mut self, fraction: f64) {
+        let rows = Vec::from_iter(self.comparisons.iter().filter(|row| !row.is_control));
         let lacks_pairs = rows.iter().any(|row| {
             row.gate == Some(GateOutcome::Undecided)
                 && row.gate_test.is_some_and(|it| !it.could_trip)
         });
-        let threshold = number::margin(gate.threshold);
+        let threshold = number::margin(fraction);
         let named = |is_chosen: fn(&Comparison) -> bool| {
             self.name_rows(self.comparisons.iter().filter(|it| is_chosen(it)))
         };
@@ -41,11 +47,17 @@ impl Report {
         let losses: Vec<_> =
             timeouts.take(5).chain(named(|row| row.gate == Some(GateOutcome::Tripped))).collect();
         let mut states = self.points.iter().map(|point| point.state).chain([self.state]);
-        let is_complete = !tests.is_empty()
+        let changes = self.review.as_ref().map_or(&[][..], |review| &review.changes);
+        let changes_no_code = !changes.is_empty() && changes.iter().all(|(_, it)| it.is_empty());
+        let is_complete = (!rows.is_empty() || changes_no_code)
+            && !self.has_broken_workloads()
             && states.all(|state| state == super::State::Done)
             && !self.has_failed_queries();
         let open = [
-            (!is_complete && self.failures.iter().all(|it| !it.is_loss)).then(|| "Some results are missing.".to_owned()),
+            (!is_complete && self.failures.iter().all(|it| !it.is_loss)).then(|| {
+                let is_unreached = rows.is_empty() && self.state == super::State::Done && !changes.is_empty();
+                if is_unreached { "No workload runs the patch." } else { "Some results are missing." }.to_owned()
+            }),
             named(|row| row.gate.is_some() && row.withheld.is_some()).map(|rows| format!("The verdict is withheld for: {rows}.")),
             named(|row| row.gate == Some(GateOutcome::Undecided) && row.withheld.is_none()).map(|rows| {
                 format!("A loss of over {threshold} could hide in: {rows}. Take more pairs, or use a quieter host.")
@@ -63,7 +75,6 @@ impl Report {
         };
         let message =
             Vec::from_iter([outcome].into_iter().chain(open.into_iter().flatten())).join(" ");
-        self.gate =
-            Some(Gate { threshold: gate.threshold, tripped, cleared, lacks_pairs, message });
+        self.gate = Some(Gate { threshold: fraction, tripped, cleared, lacks_pairs, message });
     }
 }

@@ -3,6 +3,20 @@
 use pgduel_model::plan::{Plan, Point};
 use pgduel_model::results::JobRecord;
 
+/// A review's later jobs can also be read alone, as ordinary ones.
+pub(super) fn are_one_review(records: &[JobRecord]) -> Result<bool, String> {
+    let Some(survey) = records.iter().find(|record| record.plan.is_survey()) else {
+        return Ok(false);
+    };
+    let id = |record: &JobRecord| record.plan.review.map(|review| review.id);
+    records.iter().find(|other| id(other) != id(survey)).map_or(Ok(true), |other| {
+        Err(format!(
+            "job {} is no part of the review that began with job {}",
+            other.job.id, survey.job.id
+        ))
+    })
+}
+
 /// Jobs may differ in their sampling, and in where their sources came from: content is compared later.
 pub(super) fn check(first: &JobRecord, other: &JobRecord) -> Result<(), String> {
     let (a, b) = (&first.plan, &other.plan);

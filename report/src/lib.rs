@@ -16,6 +16,8 @@ mod number;
 mod overrides;
 mod page;
 mod profile;
+mod reach;
+mod review;
 mod scaling;
 mod suite;
 mod table;
@@ -87,6 +89,11 @@ pub struct Report {
     profiles: Vec<profile::Profiles>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     timelines: Vec<timeline::Timeline>,
+    reach: Vec<reach::Reach>,
+    #[serde(flatten)]
+    review: Option<review::Review>,
+    #[serde(skip)]
+    unrun: Vec<review::Unrun>,
     scaling: Vec<scaling::Scaling>,
     cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
@@ -179,7 +186,12 @@ struct Fixture {
 
 impl Report {
     pub fn of(record: &JobRecord) -> Self {
-        Self::of_all(std::slice::from_ref(record), &[])
+        let records = std::slice::from_ref(record);
+        if record.plan.is_survey() {
+            Self::of_review(records, &[])
+        } else {
+            Self::of_all(records, &[])
+        }
     }
 
     /// One cross-host report of one or more jobs, if they are the same experiment.
@@ -190,6 +202,9 @@ impl Report {
     /// The same, for jobs that have been turned to another baseline, where their controls no longer speak.
     pub fn distrusting(records: &[JobRecord], hosts: &[(String, Warning)]) -> Result<Self, String> {
         let (first, others) = records.split_first().ok_or("name a job")?;
+        if join::are_one_review(records)? {
+            return Ok(Self::of_review(records, hosts));
+        }
         others.iter().try_for_each(|other| join::check(first, other))?;
         Ok(Self::of_all(records, hosts))
     }
@@ -299,6 +314,7 @@ impl Report {
             all.iter().for_each(|series| self.add_series(plan, &place, series, point));
             self.add_suites(plan, point, &place, results, &all);
             self.add_profiles(plan, point, &place, &results.profiles);
+            self.add_reach(plan, point, &place, &results.reach);
             self.add_timelines(plan, point, &place, &results.rounds);
         }
         let fixtures = results.map(|results| results.fixtures.clone()).unwrap_or_default();

@@ -68,6 +68,7 @@ fn line(record: &JobRecord, filed: &Filed) -> Option<String> {
         | Event::Conditions(_)
         | Event::PointStarted { .. }
         | Event::Profile { .. }
+        | Event::Reach { .. }
         | Event::Round { .. } => return None,
     })
 }

@@ -6,6 +6,7 @@
 mod archive;
 mod branch;
 mod bundle;
+mod code;
 mod data;
 mod download;
 mod eviction;
@@ -18,6 +19,7 @@ mod reference;
 mod tree;
 
 use anyhow::{Context, Result, anyhow};
+pub use code::{CodeChange, Lines};
 pub use data::unpack_dump;
 pub use eviction::Cleared;
 pub use git::{Commit, history, revision, revisions};
@@ -70,6 +72,16 @@ impl Cache {
 
     pub fn files(&self) -> &Files {
         &self.files
+    }
+
+    /// What to type for this very source again, even after its branch has moved.
+    pub fn name_of(&self, source: &Source) -> Option<String> {
+        let Source::Archive { digest, .. } = source else { return None };
+        std::fs::read_to_string(self.name_note(*digest)).ok()
+    }
+
+    fn name_note(&self, archive: Digest) -> PathBuf {
+        self.root.join("pins").join(format!("name-of-{archive}"))
     }
 
     /// The arm's source with its patches applied; `None` for an installation.

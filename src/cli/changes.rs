@@ -47,6 +47,9 @@ pub(crate) struct Changes {
     /// Leave the setup's tables exactly as they are, without ANALYZE or VACUUM
     #[arg(long)]
     pub no_analyze: bool,
+    /// Do not count which of a patch's functions and lines each measure runs
+    #[arg(long)]
+    pub no_reach: bool,
     /// Give verdicts also where the arms answer a statement differently
     #[arg(long)]
     pub answers_may_differ: bool,

@@ -23,7 +23,7 @@ const SOURCES: &str = "A SOURCE is an installation (a folder with bin/postgres),
 #[command(
     version = env!("PGDUEL_VERSION"),
     max_term_width = 100,
-    after_help = "Example:\n  pgduel run grant-revoke --base ~/postgres#master --patch v1-*.patch"
+    after_help = "Example:\n  pgduel review --base ~/postgres#master --patch v1-*.patch"
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]
@@ -71,6 +71,9 @@ pub(crate) struct GateOptions {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Find the workloads of the library that run a patch, time them, and print the losses and gains
+    #[command(after_help = SOURCES)]
+    Review(ReviewOptions),
     /// Run a benchmark on this machine and print its report
     #[command(after_help = SOURCES)]
     Run {
@@ -110,10 +113,14 @@ pub(crate) enum Command {
         name: Option<String>,
     },
     /// List the built-in benchmarks
-    List,
+    List {
+        /// List the workloads of the library instead
+        #[arg(long)]
+        library: bool,
+    },
     /// Print the spec of a built-in benchmark or of a job, to copy and edit
     Show {
-        /// One that `list` names, or a job's number
+        /// One that `list` names, a workload as TOPIC/NAME, or a job's number
         name: String,
     },
     /// List jobs, newest first
@@ -261,6 +268,28 @@ pub(crate) enum Command {
         /// Where to, such as /usr/local/share/man/man1
         folder: PathBuf,
     },
+}
+
+#[derive(Args)]
+#[command(mut_arg("time", |time| time.help("The most time to spend on all but the builds [default: 20m]")))]
+pub(crate) struct ReviewOptions {
+    /// Time the whole library, whatever it runs; the arms then need no patch
+    #[arg(long)]
+    pub all: bool,
+    /// Print the reach and the chosen workloads, and time nothing
+    #[arg(long, short = 'n', conflicts_with = "fail_if_worse")]
+    pub dry_run: bool,
+    /// With --credentials: one more host that has these labels, or `any` [default: every connected agent]
+    #[arg(long, value_name = "K=V[,K=V]", requires = "credentials")]
+    pub on: Vec<Selector>,
+    #[command(flatten)]
+    pub changes: Changes,
+    #[command(flatten)]
+    pub gate: GateOptions,
+    #[command(flatten)]
+    pub host: HostOptions,
+    #[command(flatten)]
+    pub out: OutOptions,
 }
 
 #[derive(Args)]

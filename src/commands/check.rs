@@ -5,7 +5,7 @@ use crate::cli::JobOptions;
 use crate::output::{Exit, Format, bad_input, print, print_json, printable};
 use crate::planning::{self, Hosts, Prepared};
 use anyhow::Result;
-use pgduel_agent::Preflight;
+use pgduel_agent::{BuildForecast, Preflight};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Pairs, Source};
@@ -22,6 +22,8 @@ pub(super) async fn check(
     let mut prepared = planning::prepare(&context.target.dir, options, Hosts::This).await?;
     pgduel_agent::check_installations(&prepared.plan).map_err(bad_input)?;
     let preflight = Preflight::within(&prepared.plan, &context.target.dir, memory)?;
+    let builds =
+        BuildForecast::of_each(&prepared.plan, &prepared.sources, (&context.target.dir, None))?;
     pgduel_model::Secrets::of(&prepared.plan).hide_in_plan(&mut prepared.plan);
     let Prepared { plan, sources, .. } = &prepared;
     let mut warnings: Vec<_> = plan
@@ -29,6 +31,7 @@ pub(super) async fn check(
         .iter()
         .chain(sources.iter().flatten().flat_map(Patched::warnings))
         .chain(&preflight.warnings)
+        .chain(builds.iter().flat_map(|build| &build.hint))
         .cloned()
         .collect();
     // Not an error, for the job may be meant for other hosts.
@@ -38,13 +41,15 @@ pub(super) async fn check(
             .map(|missing| Concern::ToolsMissing.warning(missing.to_string())),
     );
     if context.format == Format::Text {
-        print(&printable(&text(&prepared, &preflight, &warnings)))?;
+        print(&printable(&text(&prepared, &builds, &preflight, &warnings)))?;
         return preflight.verdict().map(|()| Exit::Done);
     }
     let (notes, warnings): (Vec<_>, Vec<_>) = warnings.into_iter().partition(Warning::is_note);
-    let arms = plan.arms.iter().zip(sources).map(|(arm, source)| {
+    let arms = plan.arms.iter().zip(sources).zip(&builds).map(|((arm, source), build)| {
         json!({
             "name": arm.name,
+            "build": build.build,
+            "build_reason": build.build_reason,
             "source_digest": source.as_ref().map(Patched::digest),
             "patches": arm.patches.iter().map(|patch| json!({ "name": patch.name, "sha256": patch.digest, "diffs": patch.diffs })).collect::<Vec<_>>(),
             "skipped": arm.skipped,
@@ -59,11 +64,12 @@ pub(super) async fn check(
 
 fn text(
     Prepared { plan, sources, .. }: &Prepared,
+    builds: &[BuildForecast],
     preflight: &Preflight,
     warnings: &[Warning],
 ) -> String {
     let mut lines = vec![plan.name.clone()];
-    for (arm, source) in plan.arms.iter().zip(sources) {
+    for ((arm, source), build) in plan.arms.iter().zip(sources).zip(builds) {
         lines.push(match &arm.source {
             Source::Installation { path } => format!("arm {}: the installation {path}", arm.name),
             Source::Archive { origin, commit, .. } => {
@@ -84,6 +90,8 @@ fn text(
             source.iter().flat_map(Patched::changed_files).map(|path| format!("  changes {path}")),
         );
         lines.extend(source.iter().map(|source| format!("  source digest {}", source.digest())));
+        let BuildForecast { build, build_reason, .. } = build;
+        lines.extend(source.iter().map(|_| format!("  build {build}: {build_reason}")));
     }
     for (index, point) in plan.points.iter().enumerate() {
         let mut measures: Vec<_> =

@@ -1,9 +1,9 @@
-//! One job on two commits, as `bisect` and `track` need it: here, or with credentials on the fleet.
+//! One job of many, as `bisect`, `track` and `review` need it: here, or with credentials on the fleet.
 
 use super::{Context, Signals, fleet, run};
 use crate::cli::{Changes, HostOptions, JobOptions};
 use crate::output::{Exit, bad_input, say};
-use crate::planning::{self, Hosts};
+use crate::planning::{self, Hosts, Prepared};
 use anyhow::Result;
 use pgduel_model::job::{Selector, State};
 use pgduel_model::plan::Plan;
@@ -63,13 +63,8 @@ impl Arena<'_> {
         }
     }
 
-    pub(super) async fn prepare(&mut self, arms: [(&str, &str); 2]) -> Result<planning::Prepared> {
-        let preparing =
-            planning::prepare(&self.context.target.dir, self.options(arms), Hosts::Others(1));
-        tokio::select! {
-            prepared = preparing => prepared,
-            exit = self.signals.next() => Err(Stopped(exit).into()),
-        }
+    pub(super) async fn prepare(&mut self, arms: [(&str, &str); 2]) -> Result<Prepared> {
+        prepare(self.context, self.options(arms), self.host, &mut self.signals).await
     }
 
     pub(super) async fn pause(&mut self, length: std::time::Duration) -> Result<()> {
@@ -86,45 +81,64 @@ impl Arena<'_> {
         on: &[Selector],
         adjust: impl FnOnce(&mut Plan) -> Result<()>,
     ) -> Result<JobRecord> {
-        let adjust = |plan: &mut Plan| {
-            // With one seed, a test would meet the very layouts whose luck has made a search pick its commit.
-            plan.seed = None;
-            plan.points.iter_mut().for_each(|point| point.sampling.time_seconds = None);
-            adjust(plan)
-        };
-        let ending = if self.is_remote() {
-            self.submit(arms, on, adjust).await?
-        } else {
-            let options = self.options(arms);
-            run::run_adjusted(self.context, options, self.host, &mut self.signals, adjust).await?
-        };
-        match ending {
-            (Some(record), None) if record.job.state() != State::Cancelled => Ok(record),
-            (_, exit) => Err(Stopped(exit.unwrap_or(Exit::Failed)).into()),
-        }
-    }
-
-    async fn submit(
-        &mut self,
-        arms: [(&str, &str); 2],
-        on: &[Selector],
-        adjust: impl FnOnce(&mut Plan) -> Result<()>,
-    ) -> Result<run::Ending> {
         let mut prepared = self.prepare(arms).await?;
-        adjust(&mut prepared.plan)?;
-        let request = SubmitRequest {
-            selectors: on.iter().map(Selector::to_string).collect(),
-            background: true,
-            ..Default::default()
-        };
-        let job = self.context.target.fleet()?.submit(&prepared, request).await?;
-        say(&format!("job {job}"));
-        tokio::select! {
-            record = fleet::await_end(self.context, job) => Ok((Some(record?), None)),
-            exit = self.signals.next() => {
-                self.context.target.fleet()?.rpc.cancel(JobRef::from(job)).await?;
-                Ok((None, Some(exit)))
-            }
+        let plan = &mut prepared.plan;
+        // With one seed, a test would meet the very layouts whose luck has made a search pick its commit.
+        (plan.seed, plan.counts_reach) = (None, false);
+        plan.points.iter_mut().for_each(|point| point.sampling.time_seconds = None);
+        adjust(plan)?;
+        let request = SubmitRequest { background: true, ..fleet::request_on(on) };
+        run(self.context, &prepared, request, self.host, &mut self.signals).await
+    }
+}
+
+pub(super) async fn prepare(
+    context: &Context,
+    options: JobOptions,
+    host: &HostOptions,
+    signals: &mut Signals,
+) -> Result<Prepared> {
+    let hosts = match context.target.credentials {
+        Some(_) => Hosts::Others(1),
+        None => run::check_host(host).map(|()| Hosts::This)?,
+    };
+    tokio::select! {
+        prepared = planning::prepare(&context.target.dir, options, hosts) => prepared,
+        exit = signals.next() => Err(Stopped(exit).into()),
+    }
+}
+
+/// `request` is for the fleet, and `host` for this machine.
+pub(super) async fn run(
+    context: &Context,
+    prepared: &Prepared,
+    request: SubmitRequest,
+    host: &HostOptions,
+    signals: &mut Signals,
+) -> Result<JobRecord> {
+    let ending = match context.target.credentials {
+        Some(_) => submit(context, prepared, request, signals).await?,
+        None => run::run_prepared(context, prepared, host, signals).await?,
+    };
+    match ending {
+        (Some(record), None) if record.job.state() != State::Cancelled => Ok(record),
+        (_, exit) => Err(Stopped(exit.unwrap_or(Exit::Failed)).into()),
+    }
+}
+
+async fn submit(
+    context: &Context,
+    prepared: &Prepared,
+    request: SubmitRequest,
+    signals: &mut Signals,
+) -> Result<run::Ending> {
+    let job = context.target.fleet()?.submit(prepared, request).await?;
+    say(&format!("job {job}"));
+    tokio::select! {
+        record = fleet::await_end(context, job) => Ok((Some(record?), None)),
+        exit = signals.next() => {
+            context.target.fleet()?.rpc.cancel(JobRef::from(job)).await?;
+            Ok((None, Some(exit)))
         }
     }
 }

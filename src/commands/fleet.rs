@@ -30,17 +30,17 @@ pub(super) async fn submit(
         hosts = agents.iter().filter(|agent| agent.state != "offline").count().max(1);
     }
     let prepared = planning::prepare(&context.target.dir, options, Hosts::Others(hosts)).await?;
-    let request = SubmitRequest {
-        selectors: on.iter().map(Selector::to_string).collect(),
-        spread,
-        ..Default::default()
-    };
+    let request = SubmitRequest { spread, ..request_on(on) };
     let job = context.target.fleet()?.submit(&prepared, request).await?;
     if !wait {
         return context.print(&format!("{job}\n"), json!({ "job": job.to_string() }));
     }
     say(&format!("job {job}; Ctrl-C only detaches, and `pgduel watch {job}` attaches again"));
     await_report(context, job).await
+}
+
+pub(super) fn request_on(on: &[Selector]) -> SubmitRequest {
+    SubmitRequest { selectors: on.iter().map(Selector::to_string).collect(), ..Default::default() }
 }
 
 pub(super) async fn watch(context: &Context, job: JobId) -> Result<Exit> {

@@ -10,6 +10,7 @@ mod gc;
 mod manuals;
 mod private_file;
 mod read;
+mod review;
 mod run;
 mod run_lock;
 mod serve;
@@ -19,7 +20,7 @@ mod upkeep;
 
 use crate::cli::{AnyFormat, Cli, Command, JobOptions};
 use crate::output::{Exit, Format, bad_input, print, print_json};
-use crate::{access::Target, builtins, reporting::Reporting};
+use crate::{access::Target, builtins, library, reporting::Reporting};
 use anyhow::Result;
 use pgduel_model::job::JobId;
 use serde_json::json;
@@ -123,6 +124,9 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
             let job = JobOptions { spec: Some(spec), changes, ..JobOptions::default() };
             calibrate::calibrate(&context, job, host, signals).await
         }
+        Command::Review(options) => {
+            review::review(&context, options, signals).await.or_else(duel::exit_if_stopped)
+        }
         Command::Bisect(options) => bisect::bisect(&context, options, signals).await,
         Command::Track(options) => {
             track::track(&context, options, signals).await.or_else(duel::exit_if_stopped)
@@ -134,10 +138,11 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
         Command::Gc(options) => signals.or(gc::gc(&context, options)).await,
         Command::Completions { shell } => manuals::completions(shell),
         Command::ManPages { folder } => manuals::man_pages(&folder),
-        Command::List => list(&context),
+        Command::List { library: false } => list(&context),
+        Command::List { library: true } => list_library(&context),
         Command::Show { name } => match name.parse() {
             Ok(job) => signals.or(read::spec(&context, job)).await,
-            Err(_) => show(&context, &name, builtins::spec(&name)?),
+            Err(_) => show(&context, &name, &builtins::spec(&name)?),
         },
         Command::Jobs { limit } => signals.or(read::jobs(&context, limit)).await,
         Command::Report { jobs, baseline, gate, .. } => {
@@ -186,6 +191,13 @@ fn list(context: &Context) -> Result<Exit> {
         .into_iter()
         .map(|(name, description)| json!({ "name": name, "description": description }));
     context.print(&lines.concat(), objects.collect())
+}
+
+fn list_library(context: &Context) -> Result<Exit> {
+    let line = |it: &library::Workload| format!("{:<48}from {}\n", it.name, it.since);
+    let object = |it: &library::Workload| json!({ "name": it.name, "since": it.since });
+    let text = String::from_iter(library::in_detail().map(line));
+    context.print(&text, library::in_detail().map(object).collect())
 }
 
 fn show(context: &Context, name: &str, spec: &str) -> Result<Exit> {

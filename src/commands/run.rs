@@ -4,13 +4,12 @@ use super::{Context, Signals, run_lock::RunLock};
 use crate::cli::{HostOptions, JobOptions};
 use crate::client::Client;
 use crate::output::{Exit, bad_input, say};
-use crate::planning::{self, Hosts};
+use crate::planning::{self, Hosts, Prepared};
 use crate::progress::{self, Display};
 use anyhow::Result;
-use pgduel_agent::{Agent, Options};
+use pgduel_agent::{Agent, BuildForecast, Options};
 use pgduel_coordinator::Role;
 use pgduel_model::job::{JobId, LOCAL_AGENT, Labels, State};
-use pgduel_model::plan::Plan;
 use pgduel_model::results::{JobRecord, TaskResults};
 use pgduel_proto::wire::{JobRef, SubmitRequest};
 use pgduel_report::Report;
@@ -52,27 +51,35 @@ pub(super) async fn run_plan(
     host: &HostOptions,
     signals: &mut Signals,
 ) -> Result<Ending> {
-    run_adjusted(context, options, host, signals, |_| Ok(())).await
-}
-
-pub(super) async fn run_adjusted(
-    context: &Context,
-    options: JobOptions,
-    host: &HostOptions,
-    signals: &mut Signals,
-    adjust: impl FnOnce(&mut Plan) -> Result<()>,
-) -> Result<Ending> {
-    pgduel_agent::check_account(host.run_as.as_deref()).map_err(bad_input)?;
-    // Before a source is fetched.
-    given_cores(host)?;
-    let mut prepared = tokio::select! {
+    check_host(host)?;
+    let prepared = tokio::select! {
         prepared = planning::prepare(&context.target.dir, options, Hosts::This) => prepared?,
         exit = signals.next() => return Ok((None, Some(exit))),
     };
-    adjust(&mut prepared.plan)?;
-    pgduel_agent::check_tools(&prepared.plan)?;
-    locally(context, host, signals, &prepared.plan.name, async |client| {
-        client.submit(&prepared, SubmitRequest { local: true, ..Default::default() }).await
+    run_prepared(context, &prepared, host, signals).await
+}
+
+/// Call before a source is fetched.
+pub(super) fn check_host(host: &HostOptions) -> Result<()> {
+    pgduel_agent::check_account(host.run_as.as_deref()).map_err(bad_input)?;
+    given_cores(host).map(drop)
+}
+
+pub(super) async fn run_prepared(
+    context: &Context,
+    prepared: &Prepared,
+    host: &HostOptions,
+    signals: &mut Signals,
+) -> Result<Ending> {
+    let Prepared { plan, sources, .. } = prepared;
+    pgduel_agent::check_tools(plan)?;
+    if plan.arms.iter().any(|arm| arm.own_patches > 0) {
+        let place = (&*context.target.dir, host.run_as.as_deref());
+        let builds = BuildForecast::of_each(plan, sources, place)?;
+        builds.iter().flat_map(|it| &it.hint).for_each(|hint| say(&hint.to_string()));
+    }
+    locally(context, host, signals, &plan.name, async |client| {
+        client.submit(prepared, SubmitRequest { local: true, ..Default::default() }).await
     })
     .await
 }

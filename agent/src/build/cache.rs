@@ -20,9 +20,13 @@ pub(super) fn trim(task: &Task, workspace: &Workspace) -> Result<()> {
     let builds = workspace.home.join("builds");
     for build in workspace.account.acting(|| Ok(excess(&builds, room, task.started)))? {
         workspace.evict(&build)?;
-        workspace.new_log(&format!("build-{}", build.file_name().unwrap_or_default().display()));
+        new_log(workspace, &build);
     }
     Ok(())
+}
+
+fn new_log(workspace: &Workspace, build: &Path) -> PathBuf {
+    workspace.new_log(&format!("build-{}", build.file_name().unwrap_or_default().display()))
 }
 
 fn excess(builds: &Path, room: u64, spared_since: SystemTime) -> Vec<PathBuf> {
@@ -41,14 +45,16 @@ pub(super) struct Slot<'a> {
     workspace: &'a Workspace,
     /// Of one length for every build, so that no arm has longer paths than another.
     pub path: PathBuf,
-    key: String,
 }
 
 impl<'a> Slot<'a> {
     /// `inputs` is all that decides what the build gives.
     pub(super) fn of(workspace: &'a Workspace, inputs: &impl serde::Serialize) -> Self {
-        let key = Digest::of_value(&(REVISION, inputs)).to_string()[..32].to_owned();
-        Self { workspace, path: workspace.home.join("builds").join(&key), key }
+        Self { workspace, path: Self::path(&workspace.home, inputs) }
+    }
+
+    pub(super) fn path(home: &Path, inputs: &impl serde::Serialize) -> PathBuf {
+        home.join("builds").join(&Digest::of_value(&(REVISION, inputs)).to_string()[..32])
     }
 
     /// Also marks it as recently used.
@@ -58,7 +64,7 @@ impl<'a> Slot<'a> {
     }
 
     pub(super) fn new_log(&self) -> PathBuf {
-        self.workspace.new_log(&format!("build-{}", self.key))
+        new_log(self.workspace, &self.path)
     }
 
     pub(super) fn fill(&self, staged: &Path) -> Result<()> {

@@ -18,7 +18,13 @@ pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a P
     let is_opaque = plan.has_shell() || plan.stages().any(|stage| stage.script().is_some());
     // An extension may require one of contrib's.
     let has_extensions = plan.arms.iter().any(|arm| !arm.extensions.is_empty());
-    is_opaque || has_extensions || plan.points.iter().any(may_use) || sources.any(patches_it)
+    // The jobs of a review must all have the same builds.
+    let is_review = plan.review.is_some();
+    is_opaque
+        || has_extensions
+        || is_review
+        || plan.points.iter().any(may_use)
+        || sources.any(patches_it)
 }
 
 fn may_use(point: &Point) -> bool {

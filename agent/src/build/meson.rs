@@ -30,22 +30,14 @@ const READY_MADE: &str = "src/backend/parser/gram.c";
 
 pub(super) struct Meson<'a>(pub &'a Site<'a>);
 
+/// Ranks the work that a built tree needs after this change. `None` if it must be built anew.
+pub(super) fn cost_of(Change { path, may_hide_a_header, .. }: &Change) -> Option<u8> {
+    // A built tree would keep the old defaults.
+    let sets_options = ["meson_options.txt", "meson.build"].contains(&&**path);
+    (!sets_options && !may_hide_a_header).then(|| if path.ends_with(".c") { 1 } else { 2 })
+}
+
 impl BuildSystem for Meson<'_> {
-    fn cost_of(&self, changes: &[Change]) -> Option<u8> {
-        let cost = |Change { path, is_added_or_deleted }: &Change| match path.rsplit('.').next() {
-            // A built tree would keep the old defaults, and a new header could hide another.
-            _ if path.ends_with("meson_options.txt") || path == "meson.build" => None,
-            Some("h") if *is_added_or_deleted => None,
-            Some("c") => Some(1),
-            _ => Some(2),
-        };
-        changes.iter().try_fold(0, |most, change| Some(cost(change)?.max(most)))
-    }
-
-    fn has_built_contrib(&self, _: &Path) -> bool {
-        true
-    }
-
     fn build(&self, source: &Patched) -> Result<()> {
         let (site, recipe) = (self.0, self.0.recipe);
         ensure!(

@@ -2,39 +2,48 @@
 
 mod cache;
 mod contrib;
+mod forecast;
+mod gcov;
 mod layouts;
 mod make;
 mod meson;
+mod notes;
+mod patch;
 mod pgxs;
+mod probe;
 mod relocation;
+mod server;
+mod shim;
 mod site;
 mod system;
 mod toolchain;
 mod trees;
 
+pub use forecast::BuildForecast;
 pub(crate) use layouts::draw as draw_layouts;
+pub(crate) use probe::{Counts, Probe, Reader};
 pub use toolchain::check_tools;
 
 use crate::fault::{Blame, Place};
-use crate::{files, journal::Journal, workspace::Workspace};
 use crate::{installation::Installation, task::Task};
+use crate::{journal::Journal, workspace::Workspace};
 use anyhow::{Context, Result};
-use cache::Slot;
 use layouts::Layouts;
-use make::Make;
-use meson::Meson;
-use pgduel_model::event::Fault;
+use patch::{Marked, Patch};
 use pgduel_model::plan::{Arm, Source};
+use pgduel_model::{Concern, event::Fault};
 use pgduel_source::Patched;
-use site::Site;
+use shim::Shim;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
-use system::BuildSystem;
 use toolchain::Recipe;
-use trees::Trees;
 
-/// A tree that differs in more files from all that are kept is kept too, so that they follow a branch.
-const NEAR_CHANGES: usize = 50;
+/// What it takes to count an arm's changes to the baseline.
+#[derive(Default)]
+pub(crate) struct Probes {
+    /// The arm's own come first.
+    pub all: Vec<Probe>,
+    pub uncounted: Vec<String>,
+}
 
 pub(crate) struct Built {
     pub name: String,
@@ -44,6 +53,8 @@ pub(crate) struct Built {
     /// The cached builds that it is made of: its server's, then its extensions'.
     builds: Vec<PathBuf>,
     layouts: Option<Layouts>,
+    /// Where the job counts reach, and the arm is a patch to the baseline.
+    pub probes: Option<Probes>,
 }
 
 impl Built {
@@ -73,16 +84,66 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         journal.warn(warning.clone());
     }
     let has_contrib = contrib::is_needed(&task.plan, sources.iter().flatten());
-    let clients = task.plan.clients();
-    let recipe = |arm: &Arm| {
-        Recipe::new(task.plan.build_of(arm), has_contrib, &workspace.account).blame(Fault::Host)
-    };
-    let install = |arm: &Arm, source: Option<&Patched>| {
-        let mut builds = Vec::new();
-        let base = match (source, &arm.source) {
+    let builder = Builder { task, workspace, journal, sources: &sources, has_contrib };
+    let mut made = Vec::new();
+    for (index, arm) in task.plan.arms.iter().enumerate() {
+        let built =
+            builder.install(index, [None; 2]).with_context(|| Place::of(index, &arm.name))?;
+        // At once, while the arm's tree is the latest.
+        let probes = match builder.probes(index) {
+            Err(error) if task.plan.is_survey() || task.cancel.is_requested() => {
+                return Err(error.context(format!("cannot count the changes of arm {}", arm.name)));
+            }
+            Err(error) => {
+                let finding = format!("The reach of arm {} is unknown: {error:#}", arm.name);
+                journal.warn(Concern::NoReach.warning(finding));
+                None
+            }
+            Ok(probes) => probes,
+        };
+        made.push((built, probes));
+    }
+    let mut arms = Vec::new();
+    for ((arm, source), ((installation, builds), probes)) in
+        task.plan.arms.iter().zip(sources).zip(made)
+    {
+        let name = arm.name.clone();
+        arms.push(Built { name, installation, source, builds, layouts: None, probes });
+    }
+    if task.plan.has_layouts() && !task.plan.is_survey() {
+        layouts::prepare(&mut arms, workspace, journal)?;
+    }
+    task.cache.trim();
+    cache::trim(task, workspace).map(|()| arms)
+}
+
+struct Builder<'a> {
+    task: &'a Task,
+    workspace: &'a Workspace,
+    journal: &'a Journal,
+    sources: &'a [Option<Patched>],
+    has_contrib: bool,
+}
+
+impl Builder<'_> {
+    fn recipe(&self, arm: &Arm) -> Result<Recipe> {
+        Recipe::new(self.task.plan.build_of(arm), self.has_contrib, &self.workspace.account)
+            .blame(Fault::Host)
+    }
+
+    /// Also gives the cached builds that it is made of. `shims` are for the server and for the extensions.
+    fn install(
+        &self,
+        index: usize,
+        shims: [Option<&Shim>; 2],
+    ) -> Result<(Installation, Vec<PathBuf>)> {
+        let Self { task, workspace, journal, .. } = *self;
+        let (arm, clients, mut builds) = (&task.plan.arms[index], task.plan.clients(), Vec::new());
+        let base = match (&self.sources[index], &arm.source) {
             (Some(source), _) => {
-                let recipe = recipe(arm)?;
-                let root = cached_or_new(&arm.name, source, &recipe, workspace, journal)?;
+                let recipe = self.recipe(arm)?;
+                let root =
+                    server::cached_or_new((workspace, journal), arm, source, &recipe, shims[0])?;
                 let mut installation = Installation::built(&root, &clients, &workspace.account)?;
                 installation.binary.source_digest = Some(source.digest());
                 installation.binary.configure = recipe.options();
@@ -98,77 +159,67 @@ pub(crate) fn all(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
             (None, Source::Archive { .. }) => unreachable!("an archive always gives a source"),
         };
         if arm.extensions.is_empty() {
-            return anyhow::Ok((base, builds));
+            return Ok((base, builds));
         }
-        let (extended, build) = pgxs::extend(task, workspace, journal, &recipe(arm)?, arm, &base)?;
+        let (extended, build) =
+            pgxs::extend(task, workspace, journal, &self.recipe(arm)?, arm, &base, shims[1])?;
         builds.push(build);
         Ok((extended, builds))
-    };
-    let mut arms = Vec::new();
-    for (index, (arm, source)) in task.plan.arms.iter().zip(sources).enumerate() {
-        let (installation, builds) =
-            install(arm, source.as_ref()).with_context(|| Place::of(index, &arm.name))?;
-        arms.push(Built { name: arm.name.clone(), installation, source, builds, layouts: None });
     }
-    if task.plan.has_layouts() {
-        layouts::prepare(&mut arms, workspace, journal)?;
+
+    /// `None` unless the arm is a patch to the baseline's server or to its extensions.
+    fn probes(&self, index: usize) -> Result<Option<Probes>> {
+        let Task { plan, cache, .. } = self.task;
+        let [baseline, arm] = [0, index].map(|it| &plan.arms[it]);
+        let mut patches = Vec::new();
+        if !plan.counts_reach || arm.extensions.len() != baseline.extensions.len() {
+            return Ok(None);
+        }
+        match (&self.sources[0], &self.sources[index]) {
+            (Some(old), Some(new)) if old.digest() != new.digest() => {
+                patches.push((Part::Server, Patch::between([old, new])?));
+            }
+            (Some(_), Some(_)) => {}
+            _ if baseline.source == arm.source => {}
+            _ => return Ok(None),
+        }
+        for (old, new) in baseline.extensions.iter().zip(&arm.extensions) {
+            let [old, new] = [cache.prepare_extension(old)?, cache.prepare_extension(new)?];
+            if old.digest() != new.digest() {
+                patches.push((Part::Extensions, Patch::between([&old, &new])?));
+            }
+        }
+        if patches.is_empty() || patches.iter().any(|(_, patch)| patch.is_none()) {
+            return Ok(None);
+        }
+        let mut probes = Probes::default();
+        for (part, Patch { added, deleted, uncounted }) in
+            patches.into_iter().filter_map(|(part, patch)| Some((part, patch?)))
+        {
+            for (arm, marked) in [(index, added), (0, deleted)] {
+                if !marked.is_empty() {
+                    probes.all.push(self.probe(arm, part, marked)?);
+                }
+            }
+            probes.uncounted.extend(uncounted);
+        }
+        probes.all.sort_by_key(|probe| probe.arm == 0);
+        Ok(Some(probes))
     }
-    task.cache.trim();
-    cache::trim(task, workspace).map(|()| arms)
+
+    fn probe(&self, arm: usize, part: Part, marked: Marked) -> Result<Probe> {
+        let recipe = self.recipe(&self.task.plan.arms[arm])?;
+        let shim = Shim::new(self.workspace, &recipe, marked.keys().cloned().collect())?;
+        let mut shims = [None; 2];
+        shims[part as usize] = Some(&shim);
+        let (installation, mut builds) = self.install(arm, shims)?;
+        let build = builds.swap_remove(if part == Part::Server { 0 } else { builds.len() - 1 });
+        Ok(Probe { arm, installation, build, gcov: shim.gcov, marked })
+    }
 }
 
-fn cached_or_new(
-    arm: &str,
-    source: &Patched,
-    recipe: &Recipe,
-    workspace: &Workspace,
-    journal: &Journal,
-) -> Result<PathBuf> {
-    let slot = Slot::of(workspace, &(recipe, recipe.has_contrib, source.digest()));
-    let installed = slot.path.clone();
-    if slot.is_filled() {
-        journal.log(format!("arm {arm}: using the cached build in {}", installed.display()));
-        return Ok(installed);
-    }
-    let start = Instant::now();
-    let stage = format!("building {arm}");
-    journal.stage(&stage);
-    // Every arm is built at this one path, since paths end up in the binaries.
-    let tree = workspace.scratch("build");
-    let log = slot.new_log();
-    let site = &Site { workspace, journal, recipe, stage, tree: &tree, log: &log };
-    workspace.remove(&site.staging())?;
-    let system: &dyn BuildSystem = if recipe.system.is_make() { &Make(site) } else { &Meson(site) };
-    let trees = Trees::new(workspace, recipe);
-    let nearest = trees.copy_nearest(system, source, &tree)?;
-    let is_incremental = nearest.is_some();
-    let is_far = nearest.as_ref().is_none_or(|(changes, _)| changes.len() > NEAR_CHANGES);
-    let gains_contrib = recipe.has_contrib && !system.has_built_contrib(&tree);
-    if let Some((changes, built_at)) = nearest {
-        system.rebuild(source, &changes, built_at)?;
-    } else {
-        workspace.account.acting(|| {
-            files::copy_tree(source.base_folder(), &tree, &workspace.cancel)?;
-            source.update(&tree, &source.changed_files())
-        })?;
-        system.build(source)?;
-    }
-    system.install()?;
-    let staged = site.finish()?;
-    let links = system.links(&staged)?;
-    workspace.account.acting(|| layouts::links::keep(&links, &tree, &staged, 0))?;
-    slot.fill(&staged)?;
-    if is_far || gains_contrib {
-        trees.keep(source, &tree)?
-    } else {
-        workspace.remove(&tree)?
-    }
-    let how = if is_incremental { "incrementally" } else { "from scratch" };
-    journal.log(format!(
-        "arm {arm}: built {how} in {:.0?}, into {}; log: {}",
-        start.elapsed(),
-        installed.display(),
-        log.display()
-    ));
-    Ok(installed)
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Server,
+    Extensions,
 }

@@ -2,7 +2,9 @@
 //! in place of most files, and the original is never written.
 
 use super::relocation::{SELF_LOCATING, ask, point_at};
-use super::{cache::Slot, layouts::links, make::dry_run, site::Site, toolchain::Recipe};
+use super::{
+    cache::Slot, layouts::links, make::dry_run, notes, shim::Shim, site::Site, toolchain::Recipe,
+};
 use crate::installation::{Folders, Installation};
 use crate::{files, host, journal::Journal, task::Task, workspace::Workspace};
 use anyhow::{Context, Result, ensure};
@@ -47,6 +49,7 @@ pub(super) fn extend(
     recipe: &Recipe,
     arm: &Arm,
     base: &Installation,
+    shim: Option<&Shim>,
 ) -> Result<(Installation, PathBuf)> {
     let sources = arm.extensions.iter().map(|it| task.cache.prepare_extension(it));
     let sources = sources.collect::<Result<Vec<_>, _>>()?;
@@ -54,14 +57,18 @@ pub(super) fn extend(
     let (account, config) = (&workspace.account, base.program("pg_config"));
     let bin = ask(account, &config, "--bindir")
         .context("an extension needs the installation's pg_config")?;
-    let slot = Slot::of(workspace, &(recipe, &bin, base.binary.fingerprint, &digests));
+    let inputs = (recipe, &bin, base.binary.fingerprint, &digests);
+    let slot = match shim {
+        None => Slot::of(workspace, &inputs),
+        Some(shim) => Slot::of(workspace, &(inputs, shim.key())),
+    };
     let (installed, name) = (&slot.path, &arm.name);
     if slot.is_filled() {
         journal.log(format!("{name}: using the cached extensions in {}", installed.display()));
     } else {
         let (tree, log) = (workspace.scratch("extension"), slot.new_log());
         let stage = format!("building the extensions of {name}");
-        let site = Site { workspace, journal, recipe, stage, tree: &tree, log: &log };
+        let site = Site { workspace, journal, recipe, shim, stage, tree: &tree, log: &log };
         journal.stage(&site.stage);
         let staging = site.staging();
         workspace.remove(&staging)?;
@@ -116,7 +123,7 @@ fn install(
         fs::create_dir(&own)?;
         // Headers from an old glibc's time include this, which is now a part of locale.h.
         fs::write(own.join("xlocale.h"), "")?;
-        Ok(fs::write(own.join("cc"), without_warnings(&site.recipe.compiler))?)
+        Ok(fs::write(own.join("cc"), without_warnings(site.compiler()))?)
     })?;
     let compiler = format!("CC=/bin/sh {0}/cc -idirafter {0}", own.display());
     let path = base.search_path()?;
@@ -137,6 +144,7 @@ fn install(
         })?;
     }
     let commands = dry_run::commands(site, &site.staging(), [make("all")])?;
+    site.shim.iter().try_for_each(|it| notes::keep(workspace, it, site.tree, &site.staging()))?;
     workspace.account.acting(|| {
         ensure!(site.staging().exists(), "`make install` has installed nothing under DESTDIR");
         links::keep(&commands, site.tree, &site.staging(), earlier.len())?;

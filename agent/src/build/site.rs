@@ -1,6 +1,6 @@
 //! Where a build runs, and what every build system does there.
 
-use super::toolchain::Recipe;
+use super::{shim::Shim, toolchain::Recipe};
 use crate::fault;
 use crate::{files, host, journal::Journal, workspace::Workspace};
 use anyhow::{Result, anyhow};
@@ -28,6 +28,8 @@ pub(super) struct Site<'a> {
     pub workspace: &'a Workspace,
     pub journal: &'a Journal,
     pub recipe: &'a Recipe,
+    /// For a build that counts.
+    pub shim: Option<&'a Shim>,
     pub stage: String,
     pub tree: &'a Path,
     pub log: &'a Path,
@@ -37,7 +39,13 @@ impl Site<'_> {
     pub(super) fn tool(&self, program: &str) -> Command {
         let mut tool = self.workspace.tool(program);
         tool.current_dir(self.tree).envs(self.recipe.environment());
+        // A tree of Meson's has its compiler's name written in.
+        tool.envs(self.shim.map(|shim| ("PATH", &shim.search_path)));
         tool
+    }
+
+    pub(super) fn compiler(&self) -> &str {
+        self.shim.map_or(&self.recipe.compiler, |shim| &shim.compiler)
     }
 
     /// The DESTDIR.

@@ -4,7 +4,8 @@ use crate::fault::Place;
 use crate::{account::Account, command, installation};
 use anyhow::{Result, bail};
 use pgduel_model::did_you_mean;
-use pgduel_model::plan::{Counter, Metric, Plan, Source};
+use pgduel_model::plan::{Arm, Counter, Metric, Plan, Source};
+use pgduel_source::Cache;
 use std::{collections::HashSet, fs, path::Path, process::Command};
 
 /// Of one arm. The points of a sweep differ only in numbers.
@@ -80,4 +81,20 @@ fn hint(refusal: &str, mut postgres: Command) -> String {
         }
         None => String::new(),
     }
+}
+
+/// What is wrong with an arm is for its build to report.
+pub(super) fn major_version(arm: &Arm, cache: &Cache, account: &Account) -> Option<u32> {
+    match &arm.source {
+        Source::Installation { path } => {
+            Some(installation::major(&installation::version(Path::new(path), account).ok()?))
+        }
+        Source::Archive { .. } => installation::major_of_source(&cache.prepare(arm).ok()??),
+    }
+}
+
+/// Of the arms whose version this host can tell.
+pub fn oldest_version(plan: &Plan, cache: &Cache) -> Result<Option<u32>> {
+    let account = Account::choose(None)?;
+    Ok(plan.arms.iter().filter_map(|arm| major_version(arm, cache, &account)).min())
 }

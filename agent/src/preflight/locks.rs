@@ -1,9 +1,8 @@
 //! How many locks a server can hold, by its version and its settings.
 
-use crate::{account::Account, installation};
-use pgduel_model::plan::{Arm, Plan, Settings, Source};
+use crate::account::Account;
+use pgduel_model::plan::{Plan, Settings};
 use pgduel_source::Cache;
-use std::path::Path;
 
 /// From here on the table cannot grow, and its default size is twice as large.
 const FIXED_FROM: u32 = 19;
@@ -41,14 +40,9 @@ impl LockTable {
     }
 }
 
-/// The major version of each arm. What is wrong with one is for its build to report.
+/// The major version of each arm, or else one that is never refused.
 pub(super) fn versions(plan: &Plan, cache: &Cache, account: &Account) -> Vec<u32> {
-    let version = |arm: &Arm| match &arm.source {
-        Source::Installation { path } => {
-            Some(installation::major(&installation::version(Path::new(path), account).ok()?))
-        }
-        Source::Archive { .. } => installation::major_of_source(&cache.prepare(arm).ok()??),
-    };
+    let version = |arm| super::installations::major_version(arm, cache, account);
     plan.arms.iter().map(|arm| version(arm).unwrap_or(ROOMIEST)).collect()
 }
 

@@ -7,7 +7,7 @@ mod locks;
 
 pub(crate) use demand::Demand;
 pub(crate) use installations::check_counters;
-pub use installations::check_installations;
+pub use installations::{check_installations, oldest_version};
 
 use crate::{account::Account, files::Extent, fixture_cache, host, workspace};
 use crate::{fault::Blame, journal::Journal, task::Task};

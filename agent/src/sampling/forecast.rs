@@ -3,7 +3,7 @@
 use super::allowance::Allowance;
 use crate::journal::Journal;
 use pgduel_model::event::{Choice, Progress, Round};
-use pgduel_model::plan::{Measure, Metric, Point};
+use pgduel_model::plan::{Measure, Metric, Plan, Point};
 use pgduel_model::stats;
 
 /// The mean of so many is taken for the next round's length. It has both kinds of a cross-check.
@@ -20,6 +20,8 @@ pub(crate) struct Forecast<'a> {
     later: Vec<f64>,
     /// Of the job's `time`, when the point began.
     time_left: Option<f64>,
+    /// The point's part of that.
+    share: f64,
     /// By the task's clock: when the point began, and its trial.
     starts: [f64; 2],
     /// The seconds of each that this attempt has taken.
@@ -55,14 +57,17 @@ impl<'a> Forecast<'a> {
     /// Earlier points have sampled for `spent` seconds.
     pub(crate) fn new(
         journal: &'a Journal,
+        plan: &Plan,
         point: &'a Point,
-        later: impl Iterator<Item = &'a Point>,
+        later: impl Iterator<Item = &'a Point> + Clone,
         spent: f64,
     ) -> Self {
         let size = |point: &Point| point.size().max(1) as f64;
         Self {
             journal,
             point,
+            share: plan.weight(point)
+                / later.clone().chain([point]).map(|it| plan.weight(it)).sum::<f64>(),
             later: later.map(|later| size(later) / size(point)).collect(),
             time_left: point.sampling.time_seconds.map(|time| time - spent),
             starts: [journal.seconds(), f64::INFINITY],
@@ -73,7 +78,7 @@ impl<'a> Forecast<'a> {
     /// Gives the point's share of the job's `time`. What it leaves goes to the later ones.
     pub(super) fn begin_trial(&mut self) -> Option<f64> {
         self.starts[1] = self.journal.seconds();
-        self.time_left.map(|left| left / (1 + self.later.len()) as f64)
+        self.time_left.map(|left| left * self.share)
     }
 
     /// On the trial and the rounds.

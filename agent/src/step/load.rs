@@ -33,7 +33,7 @@ fn backends(step: usize) -> String {
 
 /// Returns once it is under way.
 pub(super) fn start(arm: &mut Arm, index: usize, action: &Action) -> Result<()> {
-    let (step, installation) = (arm.steps[index].clone(), arm.built().laid_out());
+    let (step, installation) = (arm.steps[index].clone(), arm.context.installation(arm.index));
     // It inherits the client's cores, if the user has set those.
     let _pinned = arm::pin(std::slice::from_ref(arm), index, arm.context.task.cores.as_ref())?;
     let program = match action {

@@ -141,7 +141,7 @@ impl<'a> Run<'a> {
     /// The same, without the waits.
     fn work(&mut self, arm: &mut Arm, until: Instant) -> Result<Option<Outcome>> {
         let (index, repeat, installation) =
-            (self.index, *self.repeats.start(), arm.built().laid_out());
+            (self.index, *self.repeats.start(), arm.context.installation(arm.index));
         // These take no turns, and so run to their end at once.
         let at_once = |work: &mut dyn FnMut() -> Result<()>| {
             let start = Instant::now();

@@ -48,7 +48,7 @@ pub(super) fn program<'a>(
     words.extend(script_options(arm, step, pgbench, repeat)?);
     words.extend(logs(&arm.steps[step]).then(|| "--log".to_owned()));
     words.extend_from_slice(&pgbench.args);
-    let installation = arm.built().laid_out();
+    let installation = arm.context.installation(arm.index);
     Ok(Program { installation, words, keeps_output: true, seed: None, shell: None })
 }
 

@@ -1,8 +1,9 @@
 //! Every pass that is not counted. Each arm gets a look alone, and further looks only clear up doubts. Then
-//! the methods that stop an arm get a rehearsal.
+//! the methods that stop an arm get a rehearsal, and a patch has its reach counted.
 
 mod answers;
 mod choice;
+mod collector;
 mod findings;
 mod footprint;
 mod glimpse;
@@ -11,8 +12,11 @@ mod luck;
 mod observation;
 mod paces;
 mod placement;
+mod reach;
 mod rehearsal;
 mod repeats;
+
+pub(crate) use reach::survey;
 
 use crate::pass::{Bench, Habits};
 use crate::turns;
@@ -92,6 +96,7 @@ pub(crate) fn take(bench: &mut Bench) -> Result<Trial> {
             false => own.clone(),
         }));
     }
+    reach::take(bench, &findings.habits)?;
     Ok(Trial { choices, plans: findings.plans(&bench.steps()), habits: findings.habits })
 }
 

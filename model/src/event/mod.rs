@@ -3,12 +3,14 @@
 mod choice;
 mod doubt;
 mod entry;
+mod reach;
 mod stored;
 
 pub use crate::concern::Warning;
 pub use choice::{Choice, Overrule, Ruling};
 pub use doubt::{Doubt, FailedIn};
 pub use entry::{Entry, Fault, Filed};
+pub use reach::{Calls, ChangedCode, Function, Reach, Tally};
 
 use crate::Digest;
 use serde::{Deserialize, Serialize};
@@ -40,6 +42,11 @@ pub enum Event {
     Profile {
         point: usize,
         profile: crate::profile::Profile,
+    },
+    /// Likewise.
+    Reach {
+        point: usize,
+        reach: Reach,
     },
     PointEnded {
         point: usize,

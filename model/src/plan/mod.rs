@@ -6,6 +6,7 @@ mod increments;
 mod looks;
 mod measure;
 mod pgbench;
+mod review;
 mod servers;
 mod stored;
 mod tracking;
@@ -16,6 +17,7 @@ pub use gate::Gate;
 pub use looks::{Look, PAIRS_FOR_INTERVAL};
 pub use measure::*;
 pub use pgbench::{Pgbench, PgbenchScript};
+pub use review::{Review, ReviewPhase};
 pub use servers::{Network, PRIMARY, Server, Servers, Transport, Wait};
 pub use tracking::{Purpose, Revision, Tracking};
 pub use workload::*;
@@ -67,6 +69,11 @@ pub struct Plan {
     /// For a job of `track`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tracking: Option<Tracking>,
+    /// The smallest points also count which of the changed code they run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_reach: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
     pub seed: Option<u64>,
     pub points: Vec<Point>,
     pub warnings: Vec<Warning>,
@@ -419,6 +426,17 @@ impl Plan {
 
     pub fn build_of<'a>(&'a self, arm: &'a Arm) -> &'a Build {
         arm.build.as_ref().unwrap_or(&self.build)
+    }
+
+    pub fn is_survey(&self) -> bool {
+        self.review.is_some_and(|it| it.phase == ReviewPhase::Survey)
+    }
+
+    /// A point's claim on the job's `time`. Those of a review differ widely in their numbers of measures.
+    pub fn weight(&self, point: &Point) -> f64 {
+        /// Starting the servers takes about as long as so many.
+        const START: f64 = 8.0;
+        self.review.map_or(1.0, |_| START + point.measures().count() as f64)
     }
 
     pub fn has_layouts(&self) -> bool {

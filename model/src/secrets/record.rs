@@ -25,6 +25,9 @@ impl Secrets {
                     *value = self.hide_value(name, value);
                 }
             }
+            Event::Reach { reach, .. } => {
+                reach.measures.iter_mut().flat_map(|it| &mut it.error).for_each(hide);
+            }
             Event::Started(_)
             | Event::Built(_)
             | Event::Profile { .. }

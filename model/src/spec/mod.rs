@@ -33,7 +33,7 @@ pub use error::SpecError;
 pub use initdb::chooses_locale;
 pub use quick::Quick;
 pub use repeat::Repeat;
-pub use resize::resized;
+pub use resize::{resized, with_spec};
 
 use crate::plan::{
     Arm, DataFile, Extension, Patch, Plan, Point, Script, Share, Skipped, Source, Workload,
@@ -204,6 +204,8 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
         profiles: false,
         is_quick: overrides.is_quick,
         tracking: None,
+        counts_reach: false,
+        review: None,
         varied: overrides.vary.as_ref().map(|(name, _)| name.to_lowercase()),
         pgduel_version: None,
         seed: sampling::seed(&root, &constants)?,
@@ -243,6 +245,8 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
             "{option} is for a build, but every arm is an installation. Give a source with --base."
         )));
     }
+    let is_built = |arm: &Arm| !installed(arm) || !arm.extensions.is_empty();
+    plan.counts_reach = plan.arms[1..].iter().any(is_built);
     plan.to_json().parse().map_err(SpecError::new)
 }
 

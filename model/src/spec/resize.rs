@@ -1,10 +1,10 @@
-//! A point as its spec would give it at another size.
+//! Points that are read anew for a plan whose inputs are pinned already.
 
 use super::{Anchor, Inputs, Overrides, Patches};
 use crate::Digest;
 use crate::plan::{Extension, Plan, Point, Source};
 
-/// For a plan that will never run.
+/// For a plan of which only the points are used.
 struct NoInputs;
 
 impl Inputs for NoInputs {
@@ -24,6 +24,12 @@ impl Inputs for NoInputs {
     fn sql_file(&mut self, _: &str) -> Result<String, String> {
         Err("a plan does not keep the spec's files".into())
     }
+}
+
+/// The same arms, with the points of another spec that names no files. `overrides` are the plan's own.
+pub fn with_spec(plan: &Plan, text: &str, overrides: &Overrides) -> Result<Plan, super::SpecError> {
+    let Plan { points, spec, .. } = super::plan(&plan.name, text, overrides, &mut NoInputs)?;
+    Ok(Plan { points, spec, ..plan.clone() })
 }
 
 /// The name of the point's size, and the point with the setup, steps, needs and settings of another.

@@ -10,6 +10,7 @@ mod plans;
 mod profile;
 pub(crate) mod provenance;
 mod results;
+pub(crate) mod review;
 mod sections;
 mod suites;
 mod summary;

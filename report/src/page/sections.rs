@@ -45,6 +45,10 @@ impl Report {
             self.name_failures(true)
                 .map(|it| format!("TIMED OUT, which is the worst loss of all: {it}.")),
             self.name_failures(false).map(|it| format!("FAILED, and so without a result: {it}.")),
+            self.review.as_ref().and_then(|review| {
+                let names = crate::naming::list(review.broken.iter().map(|it| &*it.measure))?;
+                Some(format!("FAILED with the patch, though not without it: {names}."))
+            }),
             self.gate.as_ref().map(|gate| gate.message.clone()),
             self.points.iter().any(|point| point.placeholders).then(|| placeholders.into()),
         ];
@@ -71,6 +75,12 @@ impl Page {
         report.alerts().into_iter().for_each(|alert| page.paragraph(&alert));
         failures::write_first(&mut page, report);
         page.paragraph(&crate::answer::of(report));
+        if let Some(review) = &report.review {
+            super::review::write(&mut page, report, review);
+            let mut page = page.warnings(&report.warnings).notes(&report.notes);
+            provenance::write(&mut page, report);
+            return page;
+        }
         withheld::write(&mut page, report);
         overview::write(&mut page, report);
         if report.is_large() && report.hosts.len() == 1 {

@@ -36,5 +36,16 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
         }
     });
     list(page, steps.collect());
+    let counted = report.reach.iter().filter(|row| row.has_code());
+    let lines = crate::grouped(counted, |row| (&row.arm, row.text())).into_iter().map(
+        |((arm, text), rows)| {
+            let measures =
+                crate::naming::list(rows.iter().map(|row| &*row.measure)).unwrap_or_default();
+            let arm =
+                if report.hosts[0].arms.len() > 2 { format!("in {arm}, ") } else { String::new() };
+            ("reach", format!("{arm}{measures}: {text}"))
+        },
+    );
+    list(page, lines.collect());
     page.field("spec", &format!("`pgduel show {}` prints it", report.job));
 }

@@ -82,6 +82,19 @@ impl Pinner<'_> {
                 found.map_err(|error| anyhow::anyhow!("{absent} As a ref: {error:#}"))?;
             self.commit(&repository, format!("{name}#{text}"), commit)?
         };
+        if let Source::Archive { digest, commit, .. } = &source
+            && !path.is_dir()
+        {
+            let lasting = match (commit, text.rsplit_once('#')) {
+                (Some(commit), Some((location, _))) => {
+                    format!("{}#{commit}", self.source_key(location, anchor)?)
+                }
+                (Some(commit), None) => commit.clone(),
+                (None, _) if path.is_file() => key.clone(),
+                (None, _) => text.to_owned(),
+            };
+            fs::write(self.cache.name_note(*digest), without_secrets(&lasting))?;
+        }
         self.pinned.insert(key, source.clone());
         Ok(source)
     }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 /// In a cached build. It has a folder for each tree that went into it.
-pub(super) const OBJECTS: &str = "objects";
+pub(in crate::build) const OBJECTS: &str = "objects";
 const LIST: &str = "pgduel-links.json";
 /// Stands for the tree's path, since the objects move.
 const TREE: &str = "${TREE}";

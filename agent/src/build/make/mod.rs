@@ -10,7 +10,7 @@ use super::toolchain::Recipe;
 use crate::{files, host, installation};
 use anyhow::{Result, ensure};
 use pgduel_source::{Manifest, Patched};
-use staleness::Reach;
+use staleness::Effect;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -34,24 +34,16 @@ fn count_objects(manifest: &Manifest, recipe: &Recipe) -> u64 {
     manifest.keys().filter(is_built).count() as u64
 }
 
-fn reach_of(changes: &[Change]) -> Option<Reach> {
-    changes.iter().map(|it| staleness::reach(&it.path, it.is_added_or_deleted)).max()
+/// Ranks the work that a built tree needs after this change. `None` if it must be built anew.
+pub(super) fn cost_of(change: &Change) -> Option<u8> {
+    match staleness::effect(change) {
+        Effect::Tracked | Effect::Folder => Some(1),
+        Effect::Header => Some(2),
+        Effect::Everything => None,
+    }
 }
 
 impl BuildSystem for Make<'_> {
-    fn cost_of(&self, changes: &[Change]) -> Option<u8> {
-        match reach_of(changes) {
-            None => Some(0),
-            Some(Reach::Tracked) => Some(1),
-            Some(Reach::Header) => Some(2),
-            Some(Reach::Everything) => None,
-        }
-    }
-
-    fn has_built_contrib(&self, tree: &Path) -> bool {
-        tree.join("contrib/vacuumlo/vacuumlo").exists()
-    }
-
     fn build(&self, source: &Patched) -> Result<()> {
         self.configure(source)?;
         self.compile(count_objects(&source.manifest(), self.0.recipe))
@@ -63,9 +55,14 @@ impl BuildSystem for Make<'_> {
         std::thread::sleep(staleness::MAKE_TICK.saturating_sub(age));
         let paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
         account.acting(|| source.update(tree, &paths))?;
-        if reach_of(changes) == Some(Reach::Header) {
-            account.acting(|| staleness::outdate_untracked_products(tree))?;
-        }
+        let with = |effect| changes.iter().filter(move |it| staleness::effect(it) == effect);
+        account.acting(|| {
+            with(Effect::Header)
+                .take(1)
+                .try_for_each(|_| staleness::outdate_untracked_products(tree))?;
+            with(Effect::Folder)
+                .try_for_each(|it| staleness::outdate_folder(tree, &it.path, source))
+        })?;
         let began = SystemTime::now();
         self.compile(0)?;
         if account.acting(|| staleness::outdate_left_behind(tree, began))? {
@@ -134,6 +131,10 @@ impl Make<'_> {
         folders.iter().map(move |folder| {
             let mut make = self.0.tool("make");
             make.args(host::MAKE_RELOCATABLE).args(["-C", folder, goal]);
+            if self.0.shim.is_some() {
+                // Otherwise libpq's makefile refuses the counters' own calls of exit.
+                make.args([&format!("CC={}", self.0.compiler()), "enable_coverage=yes"]);
+            }
             make.env("DESTDIR", self.0.staging());
             make
         })

@@ -1,8 +1,12 @@
 //! What PostgreSQL's makefiles fail to rebuild after a change.
 
+use crate::build::system::{Change, is_never_installed};
 use crate::files::{modified, set_modified};
 use anyhow::Result;
+use pgduel_source::Patched;
+use regex::bytes::Regex;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 use std::{ffi::OsStr, fs::File};
 use std::{io::Read, os::unix::fs::MetadataExt};
@@ -11,45 +15,56 @@ use walkdir::WalkDir;
 /// Apple's make compares whole seconds, and so would miss a change made any sooner after a build.
 pub(super) const MAKE_TICK: Duration = Duration::from_secs(1);
 
+static EXPORT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^\s*export\b").expect("the pattern is valid"));
+
 /// How a changed file bears on a tree that has been built.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reach {
+pub(super) enum Effect {
     /// make knows all that depends on it.
     Tracked,
+    /// It may change how the things in its folder are built.
+    Folder,
     /// It may also feed objects that have no dependency file.
     Header,
-    /// It may change how things are built.
+    /// It may change how all things are built.
     Everything,
 }
 
-pub(super) fn reach(path: &str, is_added_or_deleted: bool) -> Reach {
+pub(super) fn effect(Change { path, may_hide_a_header, is_added_or_deleted }: &Change) -> Effect {
     let name = path.rsplit('/').next().unwrap_or(path);
-    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let is_test_data = ["/t/", "/expected/", "/specs/", "/regress/sql/"]
-        .iter()
-        .any(|folder| path.contains(folder));
-    match extension {
-        _ if name.contains("akefile") || extension == "mk" => Reach::Everything,
+    match name.rsplit_once('.').map_or("", |(_, extension)| extension) {
+        _ if is_never_installed(path) => Effect::Tracked,
+        _ if *may_hide_a_header => Effect::Everything,
+        _ if ["Makefile", "nls.mk", "LINGUAS"].contains(&name) => Effect::Folder,
+        _ if ["meson.build", "meson_options.txt"].contains(&name) => Effect::Tracked,
         // psql's help is made of these, and make does not miss one that is gone.
-        _ if is_added_or_deleted && path.starts_with("doc/src/sgml/ref/") => Reach::Header,
-        _ if is_test_data && !matches!(extension, "c" | "h") || path.starts_with("doc/") => {
-            Reach::Tracked
-        }
-        _ if name.starts_with("README")
-            || name.ends_with("_schedule")
-            || matches!(name, "meson.build" | "typedefs.list") =>
-        {
-            Reach::Tracked
-        }
-        "sql" | "sample" | "control" | "md" => Reach::Tracked,
-        // A new header could hide another of the same name.
-        _ if is_added_or_deleted => Reach::Everything,
+        "sgml" if *is_added_or_deleted => Effect::Header,
+        "sgml" | "sql" | "sample" | "control" | "conf" | "po" | "rules" | "stop" => Effect::Tracked,
+        "pl" | "pm" if path.starts_with("src/test/") => Effect::Tracked,
         // One may be included by another, in a part that only the server compiles.
-        "c" if path.starts_with("src/common/") || path.starts_with("src/port/") => Reach::Header,
-        "c" => Reach::Tracked,
-        "h" | "dat" | "y" | "l" | "txt" => Reach::Header,
-        _ => Reach::Everything,
+        "c" if path.starts_with("src/common/") || path.starts_with("src/port/") => Effect::Header,
+        "c" | "cpp" => Effect::Tracked,
+        "h" | "dat" | "y" | "l" | "txt" => Effect::Header,
+        _ => Effect::Everything,
     }
+}
+
+/// Outdates all that was made under a makefile's rules. What it exports also reaches the folders below.
+pub(super) fn outdate_folder(tree: &Path, makefile: &str, source: &Patched) -> Result<()> {
+    let path = tree.join(makefile);
+    let Ok(rules) = std::fs::read(&path) else { return Ok(()) };
+    let depth = if EXPORT.is_match(&rules) { usize::MAX } else { 1 };
+    for entry in WalkDir::new(path.parent().unwrap_or(tree)).max_depth(depth) {
+        let entry = entry?;
+        let name = entry.path().strip_prefix(tree)?.to_string_lossy();
+        // Those are configure's.
+        let is_configured = !name.contains('/') || source.has(&format!("{name}.in"));
+        if entry.file_type().is_file() && !source.has(&name) && !is_configured {
+            outdate(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// The variants `*_srv.o` and `*_shlib.o` borrow the dependencies of their client siblings, which
@@ -131,18 +146,30 @@ mod tests {
     }
 
     #[test]
-    fn only_files_that_make_tracks_allow_an_incremental_build() {
-        for (path, is_new, expected) in [
-            ("src/backend/catalog/aclchk.c", false, Reach::Tracked),
-            ("src/test/regress/expected/new.out", true, Reach::Tracked),
-            ("src/include/catalog/pg_proc.dat", false, Reach::Header),
-            ("src/include/utils/new.h", true, Reach::Everything),
-            ("src/backend/catalog/Makefile", false, Reach::Everything),
-            ("src/backend/catalog/genbki.pl", false, Reach::Everything),
-            ("src/include/pg_config.h.in", false, Reach::Everything),
-            ("configure", false, Reach::Everything),
+    fn only_what_the_whole_build_reads_rules_out_an_incremental_one() {
+        for (path, is_added_or_deleted, expected) in [
+            ("src/backend/catalog/aclchk.c", false, Effect::Tracked),
+            ("src/backend/catalog/new.c", true, Effect::Tracked),
+            ("src/test/regress/expected/new.out", true, Effect::Tracked),
+            ("src/test/modules/new/Makefile", true, Effect::Tracked),
+            ("src/test/modules/Makefile", false, Effect::Tracked),
+            ("src/tools/pgindent/typedefs.list", false, Effect::Tracked),
+            ("src/bin/pg_dump/t/new.pl", true, Effect::Tracked),
+            (".cirrus.tasks.yml", false, Effect::Tracked),
+            ("src/backend/catalog/Makefile", false, Effect::Folder),
+            ("src/test/regress/GNUmakefile", false, Effect::Everything),
+            ("src/include/catalog/pg_proc.dat", false, Effect::Header),
+            ("src/include/utils/new.h", true, Effect::Header),
+            ("src/backend/common.mk", false, Effect::Everything),
+            ("src/backend/catalog/genbki.pl", false, Effect::Everything),
+            ("src/tools/PerfectHash.pm", false, Effect::Everything),
+            ("src/include/pg_config.h.in", false, Effect::Everything),
+            ("configure", false, Effect::Everything),
         ] {
-            assert_eq!(reach(path, is_new), expected, "{path}");
+            let change = Change { is_added_or_deleted, ..Change::of_content(path) };
+            assert_eq!(effect(&change), expected, "{path}");
         }
+        let hiding = Change { may_hide_a_header: true, ..Change::of_content("src/pl/elog.h") };
+        assert_eq!(effect(&hiding), Effect::Everything);
     }
 }

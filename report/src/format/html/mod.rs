@@ -46,6 +46,11 @@ pub fn document(title: &str, refresh_seconds: Option<u32>, body: Markup) -> Stri
 }
 
 pub fn body(report: &Report) -> Markup {
+    if report.review.is_some() {
+        let mut page = Page::whole(report);
+        page.blocks.remove(0);
+        return html! { h1 { (report.title()) } (blocks(&page)) (figures::changes(report)) };
+    }
     let open = if report.is_large() { OPEN_WARNINGS } else { usize::MAX };
     let (warnings, more) = report.warnings.split_at(report.warnings.len().min(open));
     html! {

@@ -1,0 +1,184 @@
+//! The short workloads that `review` chooses from. They are data, under `library/`.
+
+mod calls;
+
+use include_dir::{Dir, include_dir};
+use indexmap::IndexMap;
+use pgduel_model::limits;
+use std::sync::LazyLock;
+use toml::{Table, Value};
+
+static TOPICS: Dir = include_dir!("$CARGO_MANIFEST_DIR/library/topics");
+static LIBRARY: LazyLock<Library> = LazyLock::new(Library::read);
+
+/// Every setup works from this version on.
+pub(crate) const OLDEST_VERSION: u32 = 10;
+/// The name of it all, for `show`.
+pub(crate) const WHOLE: &str = "library";
+const SECTIONS: [&str; 3] = ["server", "setup", "step"];
+
+pub(crate) struct Workload {
+    /// `TOPIC/NAME`
+    pub name: String,
+    /// The oldest major version on which it runs.
+    pub since: u32,
+    pub fixture: String,
+    /// Exactly one is measured.
+    steps: Vec<Table>,
+}
+
+struct Library {
+    settings: Value,
+    /// By name: the sections of a spec that come before any workload.
+    fixtures: IndexMap<String, Table>,
+    written: Vec<Workload>,
+    calls: Vec<Workload>,
+    bundles: Vec<Workload>,
+}
+
+/// With a workload for each built-in function, which shows a change to that one best.
+pub(crate) fn in_detail() -> impl Iterator<Item = &'static Workload> {
+    LIBRARY.written.iter().chain(&LIBRARY.calls)
+}
+
+/// With those functions in bundles, so that all of it can be timed.
+pub(crate) fn in_bundles() -> impl Iterator<Item = &'static Workload> {
+    LIBRARY.written.iter().chain(&LIBRARY.bundles)
+}
+
+/// One workload, those of a topic, or all.
+pub(crate) fn named(name: &str) -> Vec<&'static Workload> {
+    let one = in_detail().chain(&LIBRARY.bundles).find(|it| it.name == name);
+    let topic = name.strip_suffix('/');
+    let many = in_bundles().filter(|it| name == WHOLE || topic == Some(it.topic()));
+    one.into_iter().chain(many).collect()
+}
+
+/// An ordinary spec, with a point for each fixture.
+pub(crate) fn spec(name: &str, workloads: &[&Workload]) -> Table {
+    let mut by_fixture = IndexMap::<_, Vec<_>>::new();
+    workloads.iter().for_each(|it| by_fixture.entry(&it.fixture).or_default().push(it));
+    let mut points = Vec::new();
+    for (fixture, all) in by_fixture {
+        let label = |part| if part == 1 { fixture.clone() } else { format!("{fixture}-{part}") };
+        let parts = (1..).zip(all.chunks(limits::MEASURES));
+        points.extend(parts.map(|(part, own)| (label(part), fixture, own.to_vec())));
+    }
+    let mut spec = table([("name", name.into())]);
+    if points.len() > 1 {
+        let labels = Vec::from_iter(points.iter().map(|(label, ..)| label.clone()));
+        spec.insert("params".into(), table([("fixture", labels.into())]).into());
+    }
+    spec.insert("settings".into(), LIBRARY.settings.clone());
+    for key in SECTIONS {
+        let mut sections = Vec::new();
+        for (label, fixture, own) in &points {
+            let first = LIBRARY.fixtures.get(*fixture).into_iter().flat_map(|it| tables(it, key));
+            let steps = own.iter().filter(|_| key == "step").flat_map(|it| it.steps.clone());
+            let when = ("when".to_owned(), table([("fixture", label.clone().into())]).into());
+            for mut section in first.chain(steps) {
+                section.extend((points.len() > 1).then(|| when.clone()));
+                sections.push(section);
+            }
+        }
+        spec.extend((!sections.is_empty()).then(|| (key.to_owned(), sections.into())));
+    }
+    spec
+}
+
+impl Workload {
+    pub(crate) fn topic(&self) -> &str {
+        self.name.split('/').next().unwrap_or_default()
+    }
+
+    /// Whether its steps may set or reset a setting.
+    pub(crate) fn names(&self, setting: &str) -> bool {
+        let setting = setting.to_lowercase();
+        self.steps.iter().any(|step| step.to_string().to_lowercase().contains(&setting))
+    }
+
+    /// Its steps are repeated for as long as precision needs.
+    pub(crate) fn is_repeated(&self) -> bool {
+        self.steps.iter().any(|step| step.get("repeat").and_then(Value::as_str) == Some("auto"))
+    }
+
+    /// SQL that has no `after` runs in a transaction that is rolled back.
+    fn written(name: String, fixture: &str, mut step: Table) -> Self {
+        let since = step.remove("since").and_then(|it| it.as_integer());
+        let since = since.unwrap_or_else(|| panic!("{name} lacks `since`")) as u32;
+        let [mut before, mut after] = ["before", "after"]
+            .map(|key| step.remove(key).and_then(|it| Some(it.as_str()?.to_owned())));
+        if after.is_none() && step.contains_key("sql") {
+            before = Some(before.map_or("BEGIN".into(), |sql| format!("BEGIN;\n{sql}")));
+            after = Some("ROLLBACK".into());
+        }
+        let untimed = |sql: String| {
+            let place = step.iter().filter(|(key, _)| ["on", "connection"].contains(&key.as_str()));
+            let place = place.map(|(key, value)| (key.clone(), value.clone()));
+            Table::from_iter(place.chain(table([("sql", sql.into())])))
+        };
+        let [before, after] = [before, after].map(|sql| sql.map(untimed));
+        let timed = table([("measure", name.clone().into())]).into_iter().chain(step).collect();
+        let steps = [before, Some(timed), after].into_iter().flatten().collect();
+        Self { name, since, fixture: fixture.to_owned(), steps }
+    }
+}
+
+impl Library {
+    fn read() -> Self {
+        let parse = |text: &str| text.parse::<Table>().expect("the library is TOML");
+        let subtables = |all: Table| {
+            all.into_iter().filter_map(|(name, value)| Some((name, value.as_table()?.clone())))
+        };
+        let mut fixtures = parse(include_str!("../../library/fixtures.toml"));
+        let settings = fixtures.remove("settings").expect("the library has settings");
+        let (mut fixtures, mut written) = (IndexMap::from_iter(subtables(fixtures)), Vec::new());
+        let mut files = Vec::from_iter(TOPICS.files());
+        files.sort_by_key(|file| file.path());
+        for file in files {
+            let name = file.path().file_stem().unwrap_or_default().display();
+            let topic = parse(file.contents_utf8().expect("the library is text"));
+            let fixture = topic["fixture"].as_str().expect("a topic names its fixture").to_owned();
+            let setup = [tables(&fixtures[&fixture], "setup"), tables(&topic, "setup")].concat();
+            fixtures[&fixture].insert("setup".into(), setup.into());
+            let own = |(own, step)| Workload::written(format!("{name}/{own}"), &fixture, step);
+            written.extend(subtables(topic).map(own));
+        }
+        let (calls, bundles) = calls::singly_and_in_bundles();
+        Self { settings, fixtures, written, calls, bundles }
+    }
+}
+
+fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
+    entries.into_iter().map(|(key, value)| (key.into(), value)).collect()
+}
+
+fn tables(parent: &Table, key: &str) -> Vec<Table> {
+    let all = parent.get(key).and_then(Value::as_array).into_iter().flatten();
+    all.filter_map(Value::as_table).cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+
+    #[test]
+    fn every_workload_has_a_name_of_its_own_that_fits_a_table() {
+        let all = Vec::from_iter(in_detail().chain(&LIBRARY.bundles).map(|it| &it.name));
+        assert_eq!(HashSet::<_>::from_iter(&all).len(), all.len());
+        assert_eq!(all.iter().find(|name| name.len() > 46), None);
+    }
+
+    #[test]
+    fn sql_is_rolled_back_unless_it_cleans_up_itself() {
+        let steps = |keys: &str| {
+            let step = format!("since = 10\non = 'other'\nsql = 'B'\n{keys}").parse().unwrap();
+            let steps = Workload::written("a/b".into(), "none", step).steps;
+            assert!(steps.iter().all(|step| step["on"].as_str() == Some("other")));
+            Vec::from_iter(steps.iter().map(|step| step["sql"].as_str().unwrap().to_owned()))
+        };
+        assert_eq!(steps("before = 'A'"), ["BEGIN;\nA", "B", "ROLLBACK"]);
+        assert_eq!(steps("after = 'C'"), ["B", "C"]);
+    }
+}
