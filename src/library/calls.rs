@@ -8,7 +8,7 @@ const SAMPLES: &str = include_str!("../../library/samples.tsv");
 /// Each takes about a millisecond.
 const CALLS_IN_A_BUNDLE: usize = 50;
 /// They need no tables.
-const FIXTURE: &str = "empty";
+pub(super) const FIXTURE: &str = "empty";
 
 fn rows<const N: usize>(text: &str) -> impl Iterator<Item = [&str; N]> {
     let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));

@@ -15,6 +15,7 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(Library::read);
 pub(crate) const OLDEST_VERSION: u32 = 10;
 /// The name of it all, for `show`.
 pub(crate) const WHOLE: &str = "library";
+const MAIN_FIXTURE: &str = "tables";
 const SECTIONS: [&str; 3] = ["server", "setup", "step"];
 
 pub(crate) struct Workload {
@@ -22,7 +23,7 @@ pub(crate) struct Workload {
     pub name: String,
     /// The oldest major version on which it runs.
     pub since: u32,
-    pub fixture: String,
+    fixture: String,
     /// Exactly one is measured.
     steps: Vec<Table>,
 }
@@ -54,13 +55,22 @@ pub(crate) fn named(name: &str) -> Vec<&'static Workload> {
     one.into_iter().chain(many).collect()
 }
 
+/// For each. Those that need no data go along with others, since each fixture costs its own starts.
+pub(crate) fn fixtures<'a>(workloads: &[&'a Workload]) -> Vec<&'a str> {
+    let all = || workloads.iter().map(|it| &*it.fixture);
+    let host = all().find(|it| *it == MAIN_FIXTURE && workloads.len() <= limits::MEASURES);
+    all().map(|own| host.filter(|_| own == calls::FIXTURE).unwrap_or(own)).collect()
+}
+
 /// An ordinary spec, with a point for each fixture.
 pub(crate) fn spec(name: &str, workloads: &[&Workload]) -> Table {
     let mut by_fixture = IndexMap::<_, Vec<_>>::new();
-    workloads.iter().for_each(|it| by_fixture.entry(&it.fixture).or_default().push(it));
+    for (workload, fixture) in workloads.iter().zip(fixtures(workloads)) {
+        by_fixture.entry(fixture).or_default().push(workload);
+    }
     let mut points = Vec::new();
     for (fixture, all) in by_fixture {
-        let label = |part| if part == 1 { fixture.clone() } else { format!("{fixture}-{part}") };
+        let label = |part| if part == 1 { fixture.to_owned() } else { format!("{fixture}-{part}") };
         let parts = (1..).zip(all.chunks(limits::MEASURES));
         points.extend(parts.map(|(part, own)| (label(part), fixture, own.to_vec())));
     }

@@ -1,6 +1,6 @@
 //! Which workloads are worth timing, from what the survey has counted.
 
-use crate::library::Workload;
+use crate::library::{self, Workload};
 use indexmap::IndexMap;
 use pgduel_model::results::JobRecord;
 use std::collections::{HashMap, HashSet};
@@ -121,7 +121,8 @@ impl<'a> Survey<'a> {
 
     fn seconds_of_a_round(&self, places: &[usize]) -> f64 {
         let all = || places.iter().map(|place| &self.found[*place]);
-        let fixtures = HashSet::<_>::from_iter(all().map(|it| &it.workload.fixture)).len() as f64;
+        let fixtures = library::fixtures(&Vec::from_iter(all().map(|it| it.workload)));
+        let fixtures = HashSet::<_>::from_iter(fixtures).len() as f64;
         let fixed: f64 = all().filter(|it| !it.workload.is_repeated()).map(|it| it.seconds).sum();
         let repeated = match all().filter(|it| it.workload.is_repeated()).count() as f64 {
             0.0 => 0.0,

@@ -10,7 +10,7 @@ use crate::planning::Prepared;
 use anyhow::Result;
 use choice::Survey;
 use pgduel_model::job::Selector;
-use pgduel_model::plan::{Plan, Review, ReviewPhase};
+use pgduel_model::plan::{Gate, Plan, Review, ReviewPhase};
 use pgduel_model::{results::JobRecord, spec};
 use pgduel_report::Report;
 use std::time::Duration;
@@ -153,8 +153,13 @@ impl Reviewer<'_> {
         let named =
             tasks.map(|all| Vec::from_iter(all.iter().map(|it| Selector::named(&it.host_name()))));
         let on = named.as_ref().unwrap_or(&self.options.on);
-        if let Some(threshold) = self.options.gate.fail_if_worse {
-            plan.set_gate(threshold, on.len().max(1)).map_err(bad_input)?;
+        match self.options.gate.fail_if_worse {
+            // It has no rows, and only carries the threshold for the report.
+            Some(threshold) if plan.is_survey() => {
+                plan.points[0].sampling.gate = Some(Gate { threshold, rows: 1 });
+            }
+            Some(threshold) => plan.set_gate(threshold, on.len().max(1)).map_err(bad_input)?,
+            None => {}
         }
         let (request, host) = (fleet::request_on(on), &self.options.host);
         let record =
