@@ -2,6 +2,7 @@
 
 mod claims;
 mod formats;
+mod review;
 mod withheld;
 
 use super::*;

@@ -227,7 +227,7 @@ async fn strangers_get_nothing_and_another_protocol_gets_a_clear_message() {
         request.metadata_mut().insert("pgduel-protocol", theirs.parse().unwrap());
         let refusal = bare_client(&fleet, bundle(&fleet)).await.list(request).await.unwrap_err();
         let expected = format!(
-            "speaks protocol {theirs}, and the coordinator speaks protocol 3. Install the same"
+            "speaks protocol {theirs}, and the coordinator speaks protocol 4. Install the same"
         );
         assert!(refusal.message().contains(&expected), "{refusal}");
     }

@@ -4,6 +4,7 @@ mod branches;
 mod causes;
 mod folders;
 mod layouts;
+mod reach;
 mod sharing;
 
 use crate::support::*;
@@ -18,6 +19,12 @@ const MAKE_PATCHES: &str = r#"
     edit data src/include/catalog/pg_proc.dat "s/proname => 'pi'/proname => 'tau'/"
     edit repeat src/backend/utils/adt/oracle_compat.c 's/count = PG_GETARG_INT32(1);/count = 2 * PG_GETARG_INT32(1);/'
     edit broken src/backend/catalog/aclchk.c 's/^#include "postgres.h"/&\nint broken = undeclared_name;/'
+    edit configure configure '1s/$/ /'
+    edit files src/backend/access/tablesample/Makefile 's/^include .*common.mk/OBJS += added.o\noverride CFLAGS += -fno-ident\n&/'
+    add() { echo "$2" | diff -u -L /dev/null -L "b/$1" /dev/null - >>files.patch || true; }
+    add src/backend/access/tablesample/added.c '#include "access/added.h"'
+    add src/include/access/added.h 'const int added = 1;'
+    add src/test/modules/added/Makefile 'all: ; false'
 "#;
 
 const PROVEN: &str = "shared: each arm ran the setup, and made the same";
@@ -27,7 +34,7 @@ struct Builder(Sandbox);
 impl Builder {
     fn run(&self, spec: &str, options: &str) -> Finished {
         self.0.pgduel(&format!(
-            "run {spec} --base {} --cflags -O0 --pairs 1 --format json {options}",
+            "run {spec} --base {} --cflags -O0 --pairs 1 --no-reach --format json {options}",
             tarball()
         ))
     }
@@ -44,6 +51,25 @@ impl Builder {
             (how.to_owned(), built_at(line).unwrap())
         };
         builds.map(parts).collect()
+    }
+
+    /// The baseline is built, with contrib.
+    fn forecasts(&self) {
+        let check = |base: &str, patch: &str| {
+            self.0.json(&format!("check tau.toml --base {base} --cflags -O0 --patch {patch}"))
+        };
+        let builds = |plan: &Value| json!(texts(&plan["arms"], "build"));
+        assert_eq!(builds(&check(&tarball(), "data.patch")), json!(["cached", "cached"]));
+        assert_eq!(builds(&check(&tarball(), "files.patch")), json!(["cached", "incremental"]));
+        let anew = check(&tarball(), "configure.patch");
+        assert_eq!(builds(&anew), json!(["cached", "full"]));
+        assert!(texts(&anew["arms"], "build_reason")[1].starts_with("configure differs"), "{anew}");
+        assert!(!notes(&anew, "built-base"));
+
+        self.0.shell("cp -a a later; cp b/configure later");
+        let later = check("later", "repeat.patch");
+        assert_eq!(builds(&later), json!(["full", "incremental"]));
+        assert!(texts(&later["notes"], "message")[0].ends_with(&format!("--base {}", tarball())), "{later}");
     }
 
     fn links_its_own_libpq(&self, report: &Value) {
@@ -139,7 +165,7 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));
     let with_all = |builder: &Builder| {
         let report =
-            builder.run("tau.toml", &format!("--instrument header.patch data.patch {planting}"));
+            builder.run("tau.toml", &format!("--instrument header.patch data.patch files.patch {planting}"));
         builder.builds(&report.exits(0).json()).remove(0)
     };
     let linux = std::env::consts::OS == "linux";
@@ -147,6 +173,9 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
         // Meanwhile, since the steps below leave a core idle.
         let clean_build = linux.then(|| scope.spawn(|| with_all(&clean)));
 
+        builder.forecasts();
+        builder.counts_reach();
+        builder.reviews();
         builder.shares_by_evidence();
         builder.bisects();
         builder.takes_branches_variants_and_extensions();

@@ -53,6 +53,8 @@ fn extension_is_built_for_any_installation_and_never_written_into_it() {
             report["hosts"][0]["arms"][1]["extensions"][0]["versions"],
             json!({ "x": "1.0" })
         );
+        let never_run = json!([{ "file": "x.c", "name": "_PG_init", "calls": 0 }]);
+        assert_eq!(report["reach"][0]["functions"], never_run, "{}", report["notes"]);
         assert_eq!(report["points"][0]["sharing"], "not shared: old and new differ in extensions");
         sandbox.shell(&format!(
             "! test -e $({installation}/bin/pg_config --sharedir)/extension/x.control"
@@ -107,4 +109,25 @@ fn installations_own_script_never_stands_in_for_the_arms_updates() {
     let spec = step("CREATE EXTENSION intagg; TABLE answer", "metric = 'result'");
     let options = format!("--base {} --extension new=ext --pairs 1", installation());
     assert_eq!(medians_of(&sandbox.run(&spec, &options).exits(0).json(), "m"), [7.0]);
+}
+
+#[test]
+fn extensions_reach_is_counted_and_a_broken_counter_costs_no_timing() {
+    let sandbox = Sandbox::new();
+    write(&sandbox, "old", [10, 1]);
+    write(&sandbox, "new", [10, 1]);
+    sandbox.shell("sed -i.old 's/INT32(number)/INT32(number + 0)/' new/x.c; rm new/x.c.old; mkdir bin");
+    let spec = spec().replace("SELECT answer()", "SELECT sum(in_c()) FROM generate_series(1, 42)");
+    sandbox.write("spec.toml", spec).script("bin/gcov", "exit 1");
+    let words =
+        format!("run spec.toml --base {} --extension a=old --extension b=new --pairs 1", installation());
+    assert_eq!(sandbox.json(&words)["reach"][0]["functions"][0]["calls"], 42);
+
+    if std::env::consts::OS == "linux" {
+        let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+        let mut command = sandbox.command(&format!("{words} --format json"));
+        let report = Running::start(command.env("PATH", path)).finish().exits(0).json();
+        assert!(notes(&report, "no-reach"), "{report}");
+        assert_eq!((medians_of(&report, "m"), &report["reach"]), (vec![420.0; 2], &json!([])));
+    }
 }

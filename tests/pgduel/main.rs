@@ -30,6 +30,7 @@ mod quick_jobs;
 mod repeating;
 mod replication;
 mod restarts;
+mod review;
 mod routing;
 mod sampling;
 mod servers;

@@ -14,7 +14,7 @@ impl Builder {
         );
         let run = |options: &str| {
             let mut command = sandbox.command(&format!(
-                "run ../length.toml {options} --cflags -O0 --pairs 1 --format json"
+                "run ../length.toml {options} --cflags -O0 --pairs 1 --no-reach --format json"
             ));
             command.current_dir(sandbox.path("checkout")).env("PGDUEL_CFBOT", ".");
             Running::start(&mut command).finish().exits(0).json()
@@ -57,6 +57,7 @@ impl Builder {
             ["from scratch", "incrementally"]
         );
         assert_eq!(report["comparisons"][0]["layouts"], 1);
+        assert_eq!(report["reach"][0]["functions"][0]["calls"], 1, "{}", report["notes"]);
         let log = sandbox.pgduel(&format!("logs {}", report["job"].as_str().unwrap()));
         log.prints("patched: each pair links postgres anew");
         if std::env::consts::OS == "linux" {
