@@ -42,7 +42,7 @@ pub(crate) fn spec(name: &str) -> anyhow::Result<String> {
     let of_library = || {
         let workloads = Some(library::named(name)).filter(|it| !it.is_empty())?;
         let since = workloads.iter().map(|it| it.since).max()?;
-        let spec = library::spec(name, &workloads);
+        let spec = library::spec(name, &workloads, 1);
         Some(format!("# It runs from PostgreSQL {since} on.\n{spec}"))
     };
     found.or_else(of_library).ok_or_else(|| {

@@ -231,7 +231,7 @@ pub fn needs_psql(script: &str) -> bool {
 
 /// The statements of a script, without their semicolons. A `COPY FROM STDIN` keeps its rows. As in psql, only the `--` comments before a
 /// statement are dropped, for others may be hints.
-pub(crate) fn split(script: &str) -> Result<Vec<&str>, SqlError> {
+pub fn split(script: &str) -> Result<Vec<&str>, SqlError> {
     if script.contains('\0') {
         return Err(SqlError::Nul);
     }

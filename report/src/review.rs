@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use pgduel_model::event::{ChangedCode, Function, Warning};
 use pgduel_model::plan::ReviewPhase;
 use pgduel_model::stats::{GateOutcome, Verdict};
-use pgduel_model::{Concern, job::State, results::JobRecord};
+use pgduel_model::{Concern, job::Origin, job::State, results::JobRecord};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -124,6 +124,7 @@ impl Report {
         report.jobs =
             records.iter().filter(|_| records.len() > 1).map(|it| it.job.id.to_string()).collect();
         report.state = State::of_all(records.iter().map(|record| record.job.state()));
+        report.imported = records.iter().all(|it| it.job.origin == Origin::Import);
         report.review = Some(review);
         if let Some(threshold) = report.gate.as_ref().map(|gate| gate.threshold) {
             report.conclude_gate(threshold);

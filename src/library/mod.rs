@@ -4,7 +4,7 @@ mod calls;
 
 use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
-use pgduel_model::limits;
+use pgduel_model::{limits, sql};
 use std::sync::LazyLock;
 use toml::{Table, Value};
 
@@ -62,8 +62,8 @@ pub(crate) fn fixtures<'a>(workloads: &[&'a Workload]) -> Vec<&'a str> {
     all().map(|own| host.filter(|_| own == calls::FIXTURE).unwrap_or(own)).collect()
 }
 
-/// An ordinary spec, with a point for each fixture.
-pub(crate) fn spec(name: &str, workloads: &[&Workload]) -> Table {
+/// An ordinary spec, with a point for each fixture. What can be repeated runs `stretch` times as often.
+pub(crate) fn spec(name: &str, workloads: &[&Workload], stretch: i64) -> Table {
     let mut by_fixture = IndexMap::<_, Vec<_>>::new();
     for (workload, fixture) in workloads.iter().zip(fixtures(workloads)) {
         by_fixture.entry(fixture).or_default().push(workload);
@@ -84,7 +84,7 @@ pub(crate) fn spec(name: &str, workloads: &[&Workload]) -> Table {
         let mut sections = Vec::new();
         for (label, fixture, own) in &points {
             let first = LIBRARY.fixtures.get(*fixture).into_iter().flat_map(|it| tables(it, key));
-            let steps = own.iter().filter(|_| key == "step").flat_map(|it| it.steps.clone());
+            let steps = own.iter().filter(|_| key == "step").flat_map(|it| it.stretched(stretch));
             let when = ("when".to_owned(), table([("fixture", label.clone().into())]).into());
             for mut section in first.chain(steps) {
                 section.extend((points.len() > 1).then(|| when.clone()));
@@ -110,6 +110,31 @@ impl Workload {
     /// Its steps are repeated for as long as precision needs.
     pub(crate) fn is_repeated(&self) -> bool {
         self.steps.iter().any(|step| step.get("repeat").and_then(Value::as_str) == Some("auto"))
+    }
+
+    /// Whether more repeats would do the same work again.
+    pub(crate) fn can_stretch(&self) -> bool {
+        let timed = self.steps.iter().find(|step| step.contains_key("measure"));
+        timed.and_then(|step| Some((step, step.get("sql")?.as_str()?))).is_some_and(
+            |(step, text)| {
+                let only_reads =
+                    sql::split(text).is_ok_and(|all| all.iter().all(|it| sql::only_reads(it)));
+                let is_repeated_alike = step.contains_key("repeat") && !text.contains("${");
+                !self.is_repeated()
+                    && !step.contains_key("catch_up")
+                    && (only_reads || is_repeated_alike)
+            },
+        )
+    }
+
+    fn stretched(&self, stretch: i64) -> Vec<Table> {
+        let mut steps = self.steps.clone();
+        let timed = steps.iter_mut().find(|step| step.contains_key("measure"));
+        if let Some(step) = timed.filter(|_| stretch > 1 && self.can_stretch()) {
+            let repeat = step.get("repeat").and_then(Value::as_integer).unwrap_or(1);
+            step.insert("repeat".into(), (repeat * stretch).into());
+        }
+        steps
     }
 
     /// SQL that has no `after` runs in a transaction that is rolled back.
@@ -149,8 +174,10 @@ impl Library {
             let name = file.path().file_stem().unwrap_or_default().display();
             let topic = parse(file.contents_utf8().expect("the library is text"));
             let fixture = topic["fixture"].as_str().expect("a topic names its fixture").to_owned();
-            let setup = [tables(&fixtures[&fixture], "setup"), tables(&topic, "setup")].concat();
-            fixtures[&fixture].insert("setup".into(), setup.into());
+            for key in SECTIONS {
+                let all = [tables(&fixtures[&fixture], key), tables(&topic, key)].concat();
+                fixtures[&fixture].insert(key.into(), all.into());
+            }
             let own = |(own, step)| Workload::written(format!("{name}/{own}"), &fixture, step);
             written.extend(subtables(topic).map(own));
         }
@@ -178,6 +205,25 @@ mod tests {
         let all = Vec::from_iter(in_detail().chain(&LIBRARY.bundles).map(|it| &it.name));
         assert_eq!(HashSet::<_>::from_iter(&all).len(), all.len());
         assert_eq!(all.iter().find(|name| name.len() > 46), None);
+    }
+
+    #[test]
+    fn only_what_can_be_repeated_is_stretched() {
+        for (keys, expected) in [
+            ("sql = 'SELECT ${i}'\nrepeat = 5", Some(15)),
+            ("sql = 'TABLE t'", Some(3)),
+            ("sql = 'INSERT INTO t VALUES (1)'\nrepeat = 2", Some(6)),
+            ("sql = 'DELETE FROM t WHERE n = ${i}'\nrepeat = 2", Some(2)),
+            ("sql = 'CREATE TABLE t()'", None),
+        ] {
+            let workload =
+                Workload::written("a/b".into(), "", format!("since = 10\n{keys}").parse().unwrap());
+            assert_eq!(
+                workload.stretched(3)[1].get("repeat").and_then(Value::as_integer),
+                expected,
+                "{keys}"
+            );
+        }
     }
 
     #[test]

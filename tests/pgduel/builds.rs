@@ -69,7 +69,10 @@ impl Builder {
         self.0.shell("cp -a a later; cp b/configure later");
         let later = check("later", "repeat.patch");
         assert_eq!(builds(&later), json!(["full", "incremental"]));
-        assert!(texts(&later["notes"], "message")[0].ends_with(&format!("--base {}", tarball())), "{later}");
+        assert!(
+            texts(&later["notes"], "message")[0].ends_with(&format!("--base {}", tarball())),
+            "{later}"
+        );
     }
 
     fn links_its_own_libpq(&self, report: &Value) {
@@ -164,8 +167,10 @@ fn patched_arms_are_built_incrementally_cached_and_equal_to_a_clean_build() {
     let (clean, planting) = (Builder(Sandbox::new()), folders::make_patches(sandbox));
     sandbox.shell(&format!("cp *.patch tau.toml {}", clean.0.path("").display()));
     let with_all = |builder: &Builder| {
-        let report =
-            builder.run("tau.toml", &format!("--instrument header.patch data.patch files.patch {planting}"));
+        let report = builder.run(
+            "tau.toml",
+            &format!("--instrument header.patch data.patch files.patch {planting}"),
+        );
         builder.builds(&report.exits(0).json()).remove(0)
     };
     let linux = std::env::consts::OS == "linux";

@@ -116,11 +116,15 @@ fn extensions_reach_is_counted_and_a_broken_counter_costs_no_timing() {
     let sandbox = Sandbox::new();
     write(&sandbox, "old", [10, 1]);
     write(&sandbox, "new", [10, 1]);
-    sandbox.shell("sed -i.old 's/INT32(number)/INT32(number + 0)/' new/x.c; rm new/x.c.old; mkdir bin");
+    sandbox.shell(
+        "sed -i.old 's/INT32(number)/INT32(number + 0)/' new/x.c; rm new/x.c.old; mkdir bin",
+    );
     let spec = spec().replace("SELECT answer()", "SELECT sum(in_c()) FROM generate_series(1, 42)");
     sandbox.write("spec.toml", spec).script("bin/gcov", "exit 1");
-    let words =
-        format!("run spec.toml --base {} --extension a=old --extension b=new --pairs 1", installation());
+    let words = format!(
+        "run spec.toml --base {} --extension a=old --extension b=new --pairs 1",
+        installation()
+    );
     assert_eq!(sandbox.json(&words)["reach"][0]["functions"][0]["calls"], 42);
 
     if std::env::consts::OS == "linux" {

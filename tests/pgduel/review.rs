@@ -6,7 +6,8 @@ use serde_json::json;
 #[test]
 fn every_workload_runs_on_18_and_gives_one_answer() {
     let sandbox = Sandbox::new();
-    let report = sandbox.json(&format!("run library --base {} --control --pairs 1 --method alternate", base_18()));
+    let report = sandbox
+        .json(&format!("run library --base {} --control --pairs 1 --method alternate", base_18()));
     assert!(report["comparisons"].as_array().unwrap().len() > 500);
     let rows = report["comparisons"].as_array().unwrap().iter();
     let doubted = Vec::from_iter(rows.filter(|row| row["withheld"]["code"] == "answers-differ"));
@@ -24,7 +25,11 @@ fn fleet_tries_what_a_version_can_run_and_leaves_out_what_fails() {
 
     let chosen = report["workloads"].as_array().unwrap();
     let library = fleet.sandbox.json("list --library");
-    let written = library.as_array().unwrap().iter().filter(|it| !it["name"].as_str().unwrap().starts_with("calls/"));
+    let written = library
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| !it["name"].as_str().unwrap().starts_with("calls/"));
     let (fitting, newer): (Vec<_>, Vec<_>) =
         written.partition(|it| it["since"].as_u64() <= Some(major_version(&source).into()));
     assert!(newer.iter().all(|it| !chosen.contains(&it["name"])));
@@ -36,8 +41,10 @@ fn fleet_tries_what_a_version_can_run_and_leaves_out_what_fails() {
 fn workload_is_an_ordinary_spec() {
     let sandbox = Sandbox::new();
     for name in ["calls/dcbrt", "scans/one-row"] {
-        let spec = sandbox.pgduel(&format!("show {name}")).exits(0).prints("from PostgreSQL 10 on").stdout;
-        let report = sandbox.run(&spec, &format!("--base {} --pairs 1", installation())).exits(0).json();
+        let spec =
+            sandbox.pgduel(&format!("show {name}")).exits(0).prints("from PostgreSQL 10 on").stdout;
+        let report =
+            sandbox.run(&spec, &format!("--base {} --pairs 1", installation())).exits(0).json();
         assert_eq!(texts(&report["measurements"], "measure"), [name]);
     }
     sandbox.pgduel("show scans/one-rwo").exits(2).says("did you mean `scans/one-row`");

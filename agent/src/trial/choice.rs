@@ -7,6 +7,8 @@ use pgduel_model::event::Choice;
 use pgduel_model::plan::{Action, Method, Metric, Point, Sampling, ServerVerb, Step};
 /// Shorter steps get too few slices to gain from lockstep.
 const LOCKSTEP_FROM: f64 = 0.030;
+/// For a step that is not repeated, to which interleave could give only one turn.
+const LOCKSTEP_OF_ONE_RUN_FROM: f64 = 0.010;
 /// And shorter ones too few to gain from the pacer.
 const PACER_FROM: f64 = 0.1;
 /// Of a whole step. A shorter one gives the trial too few glimpses to go by.
@@ -161,6 +163,7 @@ fn for_one_backend(
 
     // It is meant to be longer, and a hiccup in the trial must not cost it lockstep.
     let is_counted_by_trial = step.auto.is_some() && step.repeat > 1;
+    let shortest = if step.repeat == 1 { LOCKSTEP_OF_ONE_RUN_FROM } else { LOCKSTEP_FROM };
     let against_turns = (!situation.fits_in_memory).then_some(DO_NOT_FIT);
     let escape = arms.iter().find_map(Observation::escape);
     let against_lockstep = escape.or(match metric {
@@ -168,8 +171,8 @@ fn for_one_backend(
         Some(Metric::Time) if arms.iter().any(Observation::has_short_statements) => {
             Some("its statements are short")
         }
-        Some(Metric::Time) if asked.is_none() && !is_counted_by_trial && length < LOCKSTEP_FROM => {
-            Some("it takes under 30 ms")
+        Some(Metric::Time) if asked.is_none() && !is_counted_by_trial && length < shortest => {
+            Some("it is too short for slices")
         }
         Some(Metric::Time) => None,
         _ => Some(SERVERS_CLOCK),
@@ -276,7 +279,9 @@ mod tests {
             // I/O workers that copy from the system's cache, and ones that wait for the disk.
             (Observation { cpu: 0.55, helpers: 0.05, sleeps: Some(90), ..BUSY }, Timeshare),
             (Observation { cpu: 0.2, helpers: 0.15, sleeps: Some(90), ..BUSY }, Alternate),
-            (Observation { wall: 0.02, cpu: 0.02, ..BUSY }, Interleave),
+            (Observation { wall: 0.008, cpu: 0.008, ..BUSY }, Interleave),
+            (Observation { wall: 0.02, cpu: 0.02, ..BUSY }, Lockstep),
+            (Observation { wall: 0.02, cpu: 0.02, statements: 5, ..BUSY }, Interleave),
             // Slices run across repeats.
             (Observation { statements: 100, ..BUSY }, Lockstep),
             (Observation { cpu: 0.3, statements: 5000, ..BUSY }, Interleave),

@@ -20,16 +20,24 @@ fn job(phase: ReviewPhase, names: &[&str], events: impl IntoIterator<Item = Even
 /// Every workload calls the first of the changed functions, if there is any, and the last may fail in some arms.
 fn survey(functions: &[&str], failing: &[usize]) -> JobRecord {
     let function = |name: &&str| Function { file: "x.c".into(), name: (*name).into() };
-    let changed = ChangedCode { functions: functions.iter().map(function).collect(), ..Default::default() };
+    let changed =
+        ChangedCode { functions: functions.iter().map(function).collect(), ..Default::default() };
     let reach = |arm: usize| {
         let tally = |measure| Tally {
             measure,
-            functions: functions.iter().take(1).map(|_| Calls { function: 0, calls: 9.0, runs: 9.0 }).collect(),
+            functions: functions
+                .iter()
+                .take(1)
+                .map(|_| Calls { function: 0, calls: 9.0, runs: 9.0 })
+                .collect(),
             error: (measure == 4 && failing.contains(&arm)).then(|| "ERROR: no".into()),
             ..Tally::default()
         };
         let changed = (arm == 1).then(|| changed.clone());
-        Event::Reach { point: 0, reach: Reach { arm, changed, measures: (0..5).map(tally).collect() } }
+        Event::Reach {
+            point: 0,
+            reach: Reach { arm, changed, measures: (0..5).map(tally).collect() },
+        }
     };
     job(ReviewPhase::Survey, &NAMES, [0, 1].map(reach))
 }
@@ -44,7 +52,9 @@ fn timed(phase: ReviewPhase, ratios: &[(&str, f64)]) -> JobRecord {
         let readings = ratios.iter().enumerate().map(reading).collect();
         Event::Round { point: 0, round: Round { order: vec![0, 1], readings, ..Round::default() } }
     };
-    let events = [Event::Chosen { point: 0, choices, plans: Vec::new() }].into_iter().chain((0..16).map(round));
+    let events = [Event::Chosen { point: 0, choices, plans: Vec::new() }]
+        .into_iter()
+        .chain((0..16).map(round));
     job(phase, &Vec::from_iter(ratios.iter().map(|it| it.0)), events)
 }
 
@@ -58,11 +68,16 @@ fn json_of(records: &[JobRecord]) -> Value {
 
 #[test]
 fn only_a_change_that_fresh_pairs_repeat_is_named_and_by_their_figure() {
-    assert_eq!(Report::of(&screening()).suspects(), ["a/loss", "a/chance", "b/gain", "a/unconfirmed"]);
-    let fresh = timed(ReviewPhase::Confirmation, &[("a/loss", 1.25), ("a/chance", 1.0), ("b/gain", 0.8)]);
+    assert_eq!(
+        Report::of(&screening()).suspects(),
+        ["a/loss", "a/chance", "b/gain", "a/unconfirmed"]
+    );
+    let fresh =
+        timed(ReviewPhase::Confirmation, &[("a/loss", 1.25), ("a/chance", 1.0), ("b/gain", 0.8)]);
     let records = [survey(&["ran", "idle"], &[]), screening(), fresh];
     let report = json_of(&records);
-    let verdicts = Value::from_iter((0..5).map(|row| report["comparisons"][row]["verdict"].clone()));
+    let verdicts =
+        Value::from_iter((0..5).map(|row| report["comparisons"][row]["verdict"].clone()));
     assert_eq!(verdicts, json!(["worse", "same", "unclear", "better", "same"]));
     assert_eq!(report["unreached"], json!([{ "file": "x.c", "name": "idle" }]));
     let text = Report::joined(&records).unwrap().render(Format::Text).replace('\n', " ");
@@ -84,7 +99,10 @@ fn screening_alone_neither_trips_nor_clears_a_gate() {
 
 #[test]
 fn gate_clears_without_a_timing_only_if_no_code_has_changed() {
-    assert_eq!([&[][..], &["ran"]].map(|it| json_of(&[survey(it, &[])])["gate"]["cleared"] == true), [true, false]);
+    assert_eq!(
+        [&[][..], &["ran"]].map(|it| json_of(&[survey(it, &[])])["gate"]["cleared"] == true),
+        [true, false]
+    );
 }
 
 #[test]
@@ -97,5 +115,8 @@ fn workload_that_fails_only_with_the_patch_is_its_fault() {
 fn jobs_of_two_reviews_are_not_joined() {
     let mut other = screening();
     other.plan.review = Some(Review { id: 2, phase: ReviewPhase::Screening });
-    assert!(Report::joined(&[survey(&[], &[]), other]).is_err_and(|it| it.contains("no part of the review")));
+    assert!(
+        Report::joined(&[survey(&[], &[]), other])
+            .is_err_and(|it| it.contains("no part of the review"))
+    );
 }

@@ -21,8 +21,8 @@ type Target = (usize, usize);
 
 struct Found<'a> {
     workload: &'a Workload,
-    /// Of one arm's sample.
-    seconds: f64,
+    /// In one arm's sample: of the timed part, and of the rest.
+    seconds: [f64; 2],
     /// Runs of changed lines in a second.
     densities: HashMap<Target, f64>,
     /// Likewise, of all the lines in the changed files.
@@ -58,7 +58,8 @@ impl<'a> Survey<'a> {
                     let [repeats, seconds] =
                         [tally.repeats as f64, tally.seconds * tally.repeats as f64];
                     let each_second = repeats / seconds.max(SHORTEST_SECONDS);
-                    own.seconds = own.seconds.max(seconds + tally.seconds_before);
+                    own.seconds =
+                        [own.seconds[0].max(seconds), own.seconds[1].max(tally.seconds_before)];
                     own.nearby = own.nearby.max(tally.runs_nearby * each_second);
                     own.has_failed |= tally.error.is_some();
                     let counted = tally.functions.iter().map(|it| (it.function, it.runs));
@@ -79,7 +80,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Those that run the changed code most, as far as a round of so many seconds holds them.
-    pub(super) fn choose(&self, seconds: f64) -> Vec<&'a Workload> {
+    pub(super) fn choose(&self, seconds: f64, stretch: i64) -> Vec<&'a Workload> {
         let targets =
             HashSet::<_>::from_iter(self.found.values().flat_map(|it| it.densities.keys()));
         let ranking = |density: &dyn Fn(&Found) -> f64| {
@@ -99,7 +100,7 @@ impl<'a> Survey<'a> {
             let is_any_near = self.found.values().any(|it| it.nearby > 0.0);
             rankings.push(ranking(&|it| if is_any_near { it.nearby } else { 1.0 }));
         }
-        self.as_many_as_fit(&interleaved(rankings), seconds)
+        self.as_many_as_fit(&interleaved(rankings), seconds, stretch)
     }
 
     /// The first always does. They come in the library's order.
@@ -107,11 +108,12 @@ impl<'a> Survey<'a> {
         &self,
         names: &[impl AsRef<str>],
         seconds: f64,
+        stretch: i64,
     ) -> Vec<&'a Workload> {
         let mut places = Vec::new();
         for place in names.iter().filter_map(|name| self.found.get_index_of(name.as_ref())) {
             places.push(place);
-            if places.len() > 1 && self.seconds_of_a_round(&places) > seconds {
+            if places.len() > 1 && self.seconds_of_a_round(&places, stretch) > seconds {
                 places.pop();
             }
         }
@@ -119,11 +121,14 @@ impl<'a> Survey<'a> {
         places.into_iter().map(|place| self.found[place].workload).collect()
     }
 
-    fn seconds_of_a_round(&self, places: &[usize]) -> f64 {
+    fn seconds_of_a_round(&self, places: &[usize], stretch: i64) -> f64 {
         let all = || places.iter().map(|place| &self.found[*place]);
         let fixtures = library::fixtures(&Vec::from_iter(all().map(|it| it.workload)));
         let fixtures = HashSet::<_>::from_iter(fixtures).len() as f64;
-        let fixed: f64 = all().filter(|it| !it.workload.is_repeated()).map(|it| it.seconds).sum();
+        let length = |Found { workload, seconds: [timed, rest], .. }: &Found| {
+            rest + timed * if workload.can_stretch() { stretch as f64 } else { 1.0 }
+        };
+        let fixed: f64 = all().filter(|it| !it.workload.is_repeated()).map(length).sum();
         let repeated = match all().filter(|it| it.workload.is_repeated()).count() as f64 {
             0.0 => 0.0,
             count => (count * SECONDS_REPEATED[0]).max(SECONDS_REPEATED[1]),

@@ -22,8 +22,8 @@ const SCREENING_SHARE: f64 = 0.65;
 const SCREENING_SHARE_OF_ALL: f64 = 0.85;
 /// It need not settle a row, since what stands out gets fresh pairs.
 const MOST_SCREENING_PAIRS: i64 = 32;
-/// Rounds to plan for in each job, with its trial and its cross-check.
-const SCREENING_ROUNDS: f64 = 28.0;
+/// Rounds to plan for, with the trial and the cross-check.
+const SCREENING_ROUNDS: f64 = 24.0;
 const CONFIRMATION_ROUNDS: f64 = 18.0;
 /// What a job takes besides its sampling, once its fixtures are cached.
 const SECONDS_AROUND_A_JOB: f64 = 8.0;
@@ -65,7 +65,11 @@ pub(super) async fn review(
     }
     let share = if options.all { SCREENING_SHARE_OF_ALL } else { SCREENING_SHARE };
     let seconds = (reviewer.seconds_left() * share).max(FEWEST_SECONDS);
-    let chosen = if options.all { survey.all() } else { survey.choose(seconds / SCREENING_ROUNDS) };
+    let chosen = if options.all {
+        survey.all()
+    } else {
+        survey.choose(seconds / SCREENING_ROUNDS, stretch(ReviewPhase::Screening, false))
+    };
     if options.dry_run || chosen.is_empty() {
         return reviewer.conclude(&chosen);
     }
@@ -74,7 +78,11 @@ pub(super) async fn review(
     reviewer.run(ReviewPhase::Screening, &chosen, Some(seconds)).await?;
     let seconds = reviewer.seconds_left().max(FEWEST_SECONDS);
     let suspects = Report::of(&reviewer.records[1]).suspects();
-    let suspects = survey.as_many_as_fit(&suspects, seconds / CONFIRMATION_ROUNDS);
+    let suspects = survey.as_many_as_fit(
+        &suspects,
+        seconds / CONFIRMATION_ROUNDS,
+        stretch(ReviewPhase::Confirmation, options.all),
+    );
     if !suspects.is_empty() {
         say(&format!("taking fresh pairs of {} that seem to have changed", suspects.len()));
         reviewer.run(ReviewPhase::Confirmation, &suspects, Some(seconds)).await?;
@@ -98,6 +106,15 @@ fn check(ReviewOptions { changes, all, .. }: &ReviewOptions) -> Result<()> {
         Err(bad_input("a review needs a patch: give --base and --patch, or --commitfest"))
     } else {
         Ok(())
+    }
+}
+
+/// Starting the servers takes most of a round of few workloads, so those get more repeats.
+fn stretch(phase: ReviewPhase, all: bool) -> i64 {
+    match phase {
+        ReviewPhase::Screening if !all => 2,
+        ReviewPhase::Confirmation => 4,
+        ReviewPhase::Survey | ReviewPhase::Screening => 1,
     }
 }
 
@@ -140,7 +157,12 @@ impl Reviewer<'_> {
         seconds: Option<f64>,
     ) -> Result<()> {
         let Prepared { plan, overrides, .. } = &mut self.prepared;
-        let mut text = library::spec(&plan.name.replace("${", "${$}{"), workloads).to_string();
+        let mut text = library::spec(
+            &plan.name.replace("${", "${$}{"),
+            workloads,
+            stretch(phase, self.options.all),
+        )
+        .to_string();
         if phase == ReviewPhase::Screening {
             text += &format!("\n[sampling]\nmax_pairs = {MOST_SCREENING_PAIRS}\n");
         }

@@ -67,7 +67,9 @@ impl Builder {
     pub(super) fn counts_reach(&self) {
         let sandbox = &self.0;
         // It brings contrib, and so the tree that is there.
-        sandbox.write("reach.toml", format!("{SPEC}[[step]]\nsql = \"LOAD 'plpgsql'\"")).shell(PATCHES);
+        sandbox
+            .write("reach.toml", format!("{SPEC}[[step]]\nsql = \"LOAD 'plpgsql'\""))
+            .shell(PATCHES);
         let run = |option: &str| {
             let options = "--cflags -O0 --patch reach.patch --pairs 1 --method alternate";
             sandbox.json(&format!("run reach.toml --base {} {options} {option}", tarball()))
@@ -90,22 +92,33 @@ impl Builder {
         assert_eq!(report["reach"].as_array().unwrap().len(), 7);
         let text = sandbox.pgduel(&format!("report {}", report["job"].as_str().unwrap())).stdout;
         let headline = text.split("\n\n").nth(1).unwrap().replace('\n', " ");
-        assert!(headline.starts_with("The patch never ran in elsewhere. The patch ran only once in folded"), "{text}");
+        assert!(
+            headline
+                .starts_with("The patch never ran in elsewhere. The patch ran only once in folded"),
+            "{text}"
+        );
 
         let without = run("--no-reach --set rows=1");
         assert_eq!(without["reach"], json!([]));
-        let [counted, plain] = [&report, &without].map(|it| texts(&it["hosts"][0]["arms"], "binary_sha256"));
+        let [counted, plain] =
+            [&report, &without].map(|it| texts(&it["hosts"][0]["arms"], "binary_sha256"));
         assert_eq!(counted, plain);
     }
 
     pub(super) fn reviews(&self) {
-        let options = "--cflags -O0 --patch slow.patch --pairs 8 --method alternate --fail-if-worse 50";
+        let options =
+            "--cflags -O0 --patch slow.patch --pairs 8 --method alternate --fail-if-worse 50";
         let review = self.0.pgduel(&format!("review --base {} {options} --format json", tarball()));
         let report = review.exits(3).json();
         assert_eq!(comparison(&report, "calls/dcbrt")["verdict"], "worse");
-        assert_eq!(report["unreached"], json!([{ "file": "src/backend/utils/adt/float.c", "name": "unused" }]));
+        assert_eq!(
+            report["unreached"],
+            json!([{ "file": "src/backend/utils/adt/float.c", "name": "unused" }])
+        );
         assert!(calls(&report, "calls/dcbrt")["dcbrt"].as_u64() > Some(100));
-        let jobs = Vec::from_iter(report["jobs"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
+        let jobs = Vec::from_iter(
+            report["jobs"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()),
+        );
         assert_eq!(jobs.len(), 3);
         assert_eq!(self.0.json(&format!("report {}", jobs.join(" "))), report);
     }
