@@ -1,20 +1,24 @@
 //! Where a report goes, and in which format.
 
-use crate::cli::{AnyFormat, Command, ReviewOptions};
+use crate::cli::{AnyFormat, Command, Common, ReviewOptions};
 use crate::output::{Exit, bad_input, print, say};
 use anyhow::{Context, Result};
 use pgduel_report::{Format, Report};
+use pgduel_source::Cache;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Reporting {
     pub format: Format,
+    is_full: bool,
     files: Vec<(PathBuf, Format)>,
+    /// Its cache may have the patches.
+    dir: PathBuf,
 }
 
 impl Reporting {
     /// Finds mistakes now, not after hours of sampling.
-    pub(crate) fn new(format: AnyFormat, command: &Command) -> Result<Self> {
-        let format = match format {
+    pub(crate) fn new(common: &Common, command: &Command, dir: &Path) -> Result<Self> {
+        let format = match common.format {
             AnyFormat::Text => Format::Text,
             AnyFormat::Json => Format::Json,
             AnyFormat::Markdown => Format::Markdown,
@@ -42,7 +46,12 @@ impl Reporting {
             }
         };
         let files = paths.iter().map(|path| Ok((path.clone(), format_for(path)?)));
-        Ok(Self { format, files: files.collect::<Result<_>>()? })
+        Ok(Self {
+            format,
+            is_full: common.full,
+            files: files.collect::<Result<_>>()?,
+            dir: dir.to_owned(),
+        })
     }
 
     /// Whether anything but plain text or JSON on stdout was asked for.
@@ -51,10 +60,12 @@ impl Reporting {
     }
 
     /// Gives the exit code of the report's gate.
-    pub(crate) fn deliver(&self, report: &Report) -> Result<Exit> {
-        print(&report.render(self.format))?;
+    pub(crate) fn deliver(&self, report: Report) -> Result<Exit> {
+        let cache = Cache::existing(&self.dir).ok().flatten();
+        let report = report.with_patches(|it| std::fs::read(cache.as_ref()?.files().path(it)).ok());
+        print(&report.render_with(self.format, self.is_full))?;
         for (path, format) in &self.files {
-            std::fs::write(path, report.render(*format))
+            std::fs::write(path, report.render_with(*format, self.is_full))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         let Some(gate) = report.gate() else { return Ok(Exit::Done) };

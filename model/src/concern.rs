@@ -174,7 +174,33 @@ impl Concern {
     }
 }
 
+impl Concern {
+    /// Where the usual one names a key of the spec.
+    fn remedy_without_a_spec(self) -> Option<&'static str> {
+        Some(match self {
+            Self::AnswersDiffer => "If they are meant to, give --answers-may-differ.",
+            Self::AnalyzeDiffers => "Raise default_statistics_target with --setting.",
+            Self::RareSamples => {
+                "If the host is quiet, the arm itself is slow now and then. A higher --repeat gives every sample its share."
+            }
+            Self::CpuInTicks => "Raise --repeat until a sample takes a second of CPU time.",
+            Self::FixturesDiffer => "",
+            _ => return None,
+        })
+    }
+}
+
 impl Warning {
+    /// For a job that has no spec to change.
+    pub fn advise_options(&mut self) {
+        let concern = Concern::ALL.iter().find(|it| it.code() == self.code);
+        let advice = concern
+            .and_then(|it| self.message.strip_suffix(it.remedy()).zip(it.remedy_without_a_spec()));
+        if let Some((finding, remedy)) = advice {
+            self.message = format!("{finding}{remedy}").trim_end().to_owned();
+        }
+    }
+
     pub fn is_note(&self) -> bool {
         Concern::ALL.iter().any(|it| it.code() == self.code && it.gravity() == Gravity::Note)
     }

@@ -6,11 +6,10 @@ use pgduel_model::{Concern, job::State};
 
 /// Of each kind.
 const MAX_SENTENCES: usize = 4;
+/// Of the rows that have one verdict.
+const MAX_NAMED: usize = 3;
 
 pub(crate) fn of(report: &Report) -> String {
-    if let Some(review) = &report.review {
-        return crate::page::review::answer(report, review);
-    }
     let has_only_control = report.comparisons.iter().all(|row| row.is_control);
     let rows = || {
         report
@@ -38,7 +37,7 @@ pub(crate) fn of(report: &Report) -> String {
         groups.sort_by(|a, b| a[0].worst_first(b[0]));
         sentences.push(format!("Of {} arms, these did worst.", groups.len()));
     }
-    sentences.extend(groups.iter().take(MAX_SENTENCES).map(|rows| sentence(rows)));
+    sentences.extend(groups.iter().take(MAX_SENTENCES).map(|rows| sentence(report, rows)));
     let mut summaries: Vec<_> =
         report.summaries.iter().filter(|it| !it.is_control && is_whole(&it.arm)).collect();
     if summaries.len() > MAX_SENTENCES {
@@ -90,12 +89,8 @@ fn patch_that_matters(report: &Report) -> Option<String> {
         return Some("No single patch shows a clear change.".into());
     };
     let function = most.function.as_ref().map(|it| {
-        format!(
-            " With it, {} goes from {:.1}% to {:.1}% of the profile.",
-            it.name,
-            100.0 * it.own[0],
-            100.0 * it.own[1]
-        )
+        let [before, after] = crate::profile::shown(it.own, it.own_seconds);
+        format!(" With it, {} goes from {before} to {after} in the profile.", it.name)
     });
     Some(format!(
         "The patch that matters most is {}: {}.{}",
@@ -105,7 +100,7 @@ fn patch_that_matters(report: &Report) -> Option<String> {
     ))
 }
 
-fn sentence(rows: &[&Comparison]) -> String {
+fn sentence(report: &Report, rows: &[&Comparison]) -> String {
     let claim = |row: &Comparison| {
         row.change
             .low
@@ -114,11 +109,18 @@ fn sentence(rows: &[&Comparison]) -> String {
             .map(|_| row.claim())
             .or(row.withheld.as_ref().map(|_| Verdict::Withheld))
     };
-    let mut noun = " comparisons";
+    let hosts = naming::list(rows.iter().map(|row| &*row.subject.place.host)).unwrap_or_default();
+    let has_one_host = rows.iter().all(|row| row.subject.place.host == hosts);
+    let name = |row: &Comparison| {
+        let host =
+            if has_one_host { String::new() } else { report.host_suffix(&row.subject.place.host) };
+        report.name_measure(row) + &host
+    };
     let clause = |verdict| {
-        let own: Vec<_> = rows.iter().filter(|row| claim(row) == verdict).collect();
-        let first = own.first()?;
+        let mut own: Vec<_> = rows.iter().filter(|row| claim(row) == verdict).collect();
+        own.sort_by(|a, b| b.loss().abs().total_cmp(&a.loss().abs()));
         let what = match verdict {
+            _ if own.is_empty() => return None,
             None => "left with too few pairs for a verdict".into(),
             Some(Verdict::Same) => match own.iter().max_by(|a, b| a.margin.total_cmp(&b.margin))? {
                 count if count.margin == 0.0 => "the same".into(),
@@ -127,45 +129,51 @@ fn sentence(rows: &[&Comparison]) -> String {
             Some(Verdict::Withheld) => "left without a verdict".into(),
             Some(Verdict::Unclear) => "not clearly different".into(),
             Some(Verdict::Better | Verdict::Worse) => {
-                first.verdict_text()
-                    + &sizes(&own).map(|it| format!(" by {it}")).unwrap_or_default()
+                let named = own
+                    .iter()
+                    .take(MAX_NAMED)
+                    .map(|row| format!("by {} on {}", size(row), name(row)));
+                let more =
+                    (own.len() > MAX_NAMED).then(|| format!("in {} more", own.len() - MAX_NAMED));
+                return Some(format!(
+                    "{} {}",
+                    own[0].verdict_text(),
+                    in_words(named.chain(more).collect(), " and ")
+                ));
             }
         };
-        Some(match rows.len() {
-            1 => format!("{what} on {}", rows[0].subject.measure),
-            all if all == own.len() && verdict == Some(Verdict::Unclear) => {
-                format!("{what} in any comparison")
-            }
-            2 if own.len() == 2 => format!("{what} in both comparisons"),
-            all if all == own.len() => format!("{what} in all {all} comparisons"),
-            all => format!("{what} in {} of {all}{}", own.len(), std::mem::take(&mut noun)),
+        Some(match (own.len(), rows.len()) {
+            (1, _) => format!("{what} on {}", name(own[0])),
+            (count, all) if count < all => format!("{what} in {count} of {all} comparisons"),
+            _ if verdict == Some(Verdict::Unclear) => format!("{what} in any comparison"),
+            (2, _) => format!("{what} in both comparisons"),
+            (all, _) => format!("{what} in all {all} comparisons"),
         })
     };
     let verdicts =
         [Verdict::Withheld, Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unclear];
-    let mut clauses: Vec<_> =
-        verdicts.map(Some).into_iter().chain([None]).filter_map(clause).collect();
-    let last = clauses.pop().unwrap_or_default();
-    let all = if clauses.is_empty() { last } else { format!("{}, and {last}", clauses.join(", ")) };
-    let hosts = naming::list(rows.iter().map(|row| &*row.subject.place.host)).unwrap_or_default();
-    let noun =
-        if rows.iter().all(|row| row.subject.place.host == hosts) { "host" } else { "hosts" };
+    let clauses = verdicts.map(Some).into_iter().chain([None]).filter_map(clause);
+    let against = match (report.hosts.len(), has_one_host) {
+        (1, _) => "Against".to_owned(),
+        (_, true) => format!("On host {hosts}, against"),
+        (_, false) => format!("On hosts {hosts}, against"),
+    };
     format!(
-        "On {noun} {hosts}, against {}, arm {} is {all}.",
-        rows[0].baseline, rows[0].subject.arm
+        "{against} {}, arm {} is {}.",
+        rows[0].baseline,
+        rows[0].subject.arm,
+        in_words(clauses.collect(), ", and ")
     )
 }
 
-fn sizes(rows: &[&&Comparison]) -> Option<String> {
-    if let [only] = rows
-        && let Some(difference) = only.change.difference
-    {
-        return Some(number::value(difference.abs(), &only.subject.unit));
+fn in_words(mut parts: Vec<String>, before_last: &str) -> String {
+    let last = parts.pop().unwrap_or_default();
+    if parts.is_empty() { last } else { parts.join(", ") + before_last + &last }
+}
+
+fn size(row: &Comparison) -> String {
+    match row.change.difference {
+        Some(difference) => number::value(difference.abs(), &row.subject.unit),
+        None => format!("{}%", number::percent(row.loss().abs()).trim_start_matches('+')),
     }
-    let sizes: Vec<_> =
-        rows.iter().map(|row| row.change.change.map(f64::abs)).collect::<Option<_>>()?;
-    let sizes = || sizes.iter().copied();
-    let [least, most] = [sizes().reduce(f64::min)?, sizes().reduce(f64::max)?]
-        .map(|size| format!("{}%", number::percent(size).trim_start_matches('+')));
-    Some(if least == most { least } else { format!("{least} to {most}") })
 }

@@ -254,7 +254,37 @@ impl Report {
     }
 }
 
+impl Report {
+    /// Of one repeat or one transaction, in the baseline and in that arm.
+    pub(super) fn seconds(&self, place: &Place, measure: &str, arm: &str) -> Option<[f64; 2]> {
+        let is_own = |it: &Subject| (&it.place, &*it.measure, &*it.arm) == (place, measure, arm);
+        match self.comparisons.iter().find(|row| is_own(&row.subject)) {
+            Some(row) => row.seconds(),
+            None => {
+                let alone = self.measurements.iter().find(|row| is_own(&row.subject))?;
+                Some([alone.subject.in_seconds(alone.median)?; 2])
+            }
+        }
+    }
+}
+
+impl Subject {
+    fn in_seconds(&self, value: f64) -> Option<f64> {
+        match &*self.unit {
+            "s" => Some(value),
+            "tps" if value > 0.0 => Some(value.recip()),
+            _ => None,
+        }
+    }
+}
+
 impl Comparison {
+    pub(super) fn seconds(&self) -> Option<[f64; 2]> {
+        let baseline = stats::median(&self.change.baseline_samples)?;
+        let arm = baseline * (1.0 + self.change.change?);
+        Some([self.subject.in_seconds(baseline)?, self.subject.in_seconds(arm)?])
+    }
+
     pub(super) fn is_called(&self) -> bool {
         matches!(self.verdict, Verdict::Better | Verdict::Worse)
     }

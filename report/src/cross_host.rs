@@ -28,7 +28,7 @@ pub(super) enum Agreement {
 }
 
 /// What each arm is made of; for an installation only its version is known.
-fn sources(host: &Host) -> Option<Vec<String>> {
+pub(super) fn sources(host: &Host) -> Option<Vec<String>> {
     let binaries = host.arms.iter().map(|arm| arm.binary.as_ref());
     binaries
         .map(|binary| {

@@ -14,7 +14,9 @@ impl Report {
         is_affected: impl Fn(&Comparison) -> bool,
     ) -> Option<String> {
         crate::naming::list(
-            self.all_rows().filter(|row| is_affected(row)).map(|row| &*row.subject.measure),
+            self.all_rows()
+                .filter(|row| is_affected(row))
+                .map(|row| self.label(&row.subject.measure)),
         )
     }
 

@@ -49,13 +49,14 @@ impl Report {
         let mut states = self.points.iter().map(|point| point.state).chain([self.state]);
         let changes = self.review.as_ref().map_or(&[][..], |review| &review.changes);
         let changes_no_code = !changes.is_empty() && changes.iter().all(|(_, it)| it.is_empty());
+        let is_unreached = self.review.as_ref().is_some_and(|review| review.has_unreached_arm);
         let is_complete = (!rows.is_empty() || changes_no_code)
+            && !is_unreached
             && !self.has_broken_workloads()
             && states.all(|state| state == super::State::Done)
             && !self.has_failed_queries();
         let open = [
             (!is_complete && self.failures.iter().all(|it| !it.is_loss)).then(|| {
-                let is_unreached = rows.is_empty() && self.state == super::State::Done && !changes.is_empty();
                 if is_unreached { "No workload runs the patch." } else { "Some results are missing." }.to_owned()
             }),
             named(|row| row.gate.is_some() && row.withheld.is_some()).map(|rows| format!("The verdict is withheld for: {rows}.")),

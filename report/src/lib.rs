@@ -64,6 +64,8 @@ pub struct Report {
     /// It came from another store, so it does not go on here.
     #[serde(skip)]
     imported: bool,
+    submitter: String,
+    submitted_at: String,
     seed: u64,
     /// Of the command that submitted the job. Each host has that of its agent.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,7 +95,7 @@ pub struct Report {
     #[serde(flatten)]
     review: Option<review::Review>,
     #[serde(skip)]
-    unrun: Vec<review::Unrun>,
+    unrun: Vec<reach::Unrun>,
     scaling: Vec<scaling::Scaling>,
     cross_host: Vec<cross_host::CrossHost>,
     warnings: Vec<Warning>,
@@ -103,6 +105,14 @@ pub struct Report {
     is_untrusted: bool,
     workload: workload::Workload,
     spec: String,
+    /// The measures that are named by their SQL, each with a shorter name.
+    #[serde(skip)]
+    labels: Vec<(String, String)>,
+    #[serde(skip)]
+    is_quick: bool,
+    /// Those whose text is at hand.
+    #[serde(skip)]
+    patch_texts: Vec<(String, String)>,
 }
 
 #[derive(Serialize)]
@@ -222,6 +232,10 @@ impl Report {
             name: job.name.clone(),
             state: State::of_all(jobs().map(|job| job.state())),
             error: jobs().find_map(|job| job.error()).map(str::to_owned),
+            submitter: job.submitter.clone(),
+            submitted_at: event::timestamp(job.submitted_at),
+            labels: naming::labels(plan),
+            is_quick: plan.is_quick,
             seed: job.seed,
             pgduel_version: plan.pgduel_version.clone(),
             imported: jobs()
@@ -249,6 +263,9 @@ impl Report {
         report.cross_host =
             if job.is_spread() && records.len() == 1 { Vec::new() } else { summary };
         report.warnings.extend(warnings);
+        if plan.is_quick || plan.review.is_some() {
+            report.advise_options();
+        }
         report.notes = report.warnings.extract_if(.., |it| it.is_note()).collect();
         let threshold = |record: &JobRecord| record.plan.gate().map(|gate| gate.threshold);
         if let Some(gate) = plan.gate()
@@ -356,6 +373,21 @@ impl Report {
             cluster: names().zip(in_force.iter().map(|it| it.cluster.clone())).collect(),
             sharing: fixtures.reason,
         });
+    }
+
+    /// For the HTML, which shows the patches. `read` gives a file of the job's by its hash.
+    pub fn with_patches(mut self, read: impl Fn(Digest) -> Option<Vec<u8>>) -> Self {
+        /// A longer one is cut short.
+        const SHOWN_BYTES: usize = 300_000;
+        let all =
+            self.hosts.iter().take(1).flat_map(|host| &host.arms).flat_map(|arm| &arm.patches);
+        let text = |(digest, same): (Digest, Vec<&Patch>)| {
+            let text = pgduel_model::without_secrets(&String::from_utf8_lossy(&read(digest)?));
+            Some((same[0].name.clone(), pgduel_model::limits::clip(&text, SHOWN_BYTES)))
+        };
+        self.patch_texts =
+            grouped(all, |patch| patch.sha256).into_iter().filter_map(text).collect();
+        self
     }
 
     pub fn warnings(&self) -> &[Warning] {

@@ -1,15 +1,45 @@
 //! Names for rows and charts, without what all of them share.
 
 use super::{Comparison, Report, number::short};
-use pgduel_model::{Params, describe_params};
+use pgduel_model::{Params, describe_params, plan::Plan};
+
+/// For the statements of a quick job and their counters, whose names are cut-off SQL.
+pub(super) fn labels(plan: &Plan) -> Vec<(String, String)> {
+    let steps = plan.points.iter().take(1).flat_map(|point| &point.workloads[0].steps);
+    let steps = Vec::from_iter(steps.filter(|it| plan.is_quick && !it.is_member()));
+    let mut all = Vec::new();
+    for (number, step) in (1..).zip(&steps) {
+        let label = if steps.len() > 1 { format!("SQL {number}") } else { "SQL".into() };
+        let own = step.measure.as_ref().map_or("", |it| &it.name);
+        let rest = |name: &str| name.strip_prefix(own).unwrap_or_default().to_owned();
+        all.extend(step.measures().map(|it| (it.name.clone(), label.clone() + &rest(&it.name))));
+    }
+    all
+}
 
 impl Report {
+    /// What a reader is shown for a measure's name.
+    pub(super) fn label<'a>(&'a self, measure: &'a str) -> &'a str {
+        self.labels.iter().find(|(name, _)| name == measure).map_or(measure, |(_, label)| label)
+    }
+
+    /// `GRANT at catalog=clean`
+    pub(super) fn name_measure(&self, row: &Comparison) -> String {
+        let params =
+            self.varying(&row.subject.place.params).map(|(name, value)| format!("{name}={value}"));
+        let params = Vec::from_iter(params).join(", ");
+        let at = if params.is_empty() { "" } else { " at " };
+        format!("{}{at}{params}", self.label(&row.subject.measure))
+    }
+
     pub(super) fn varying<'a>(
         &self,
         params: &'a Params,
     ) -> impl Iterator<Item = (&'a String, String)> {
+        // A workload's name says all.
+        let points = self.points.iter().filter(|_| self.review.is_none());
         let varies =
-            |name, value| self.points.iter().any(|it| it.place.params.get(name) != Some(value));
+            move |name, value| points.clone().any(|it| it.place.params.get(name) != Some(value));
         params
             .iter()
             .filter(move |(name, value)| varies(*name, *value))
@@ -19,7 +49,9 @@ impl Report {
     /// The measure, and the params that tell this chart from others.
     pub(super) fn caption(&self, lead: &str, params: &Params, but: Option<&str>) -> String {
         let others = self.varying(params).filter(|(name, _)| Some(name.as_str()) != but);
-        others.fold(lead.to_owned(), |text, (name, value)| format!("{text}, {name} = {value}"))
+        others.fold(self.label(lead).to_owned(), |text, (name, value)| {
+            format!("{text}, {name} = {value}")
+        })
     }
 
     pub(super) fn host_suffix(&self, name: &str) -> String {
@@ -38,16 +70,12 @@ impl Report {
         (!names.is_empty()).then(|| names.join("; "))
     }
 
-    /// `GRANT of patched at catalog=clean on a: -1.9% (-3.5..-1.0)`
+    /// `GRANT at catalog=clean in patched on a, -1.9% (-3.5..-1.0)`
     pub(super) fn name_row(&self, row: &Comparison) -> String {
         let (subject, change) = (&row.subject, &row.change);
-        let params =
-            self.varying(&subject.place.params).map(|(name, value)| format!("{name}={value}"));
-        let params = params.collect::<Vec<_>>().join(", ");
         let parts = [
-            Some(subject.measure.clone()),
-            (self.hosts[0].arms.len() > 2).then(|| format!(" of {}", subject.arm)),
-            (!params.is_empty()).then(|| format!(" at {params}")),
+            Some(self.name_measure(row)),
+            (self.hosts[0].arms.len() > 2).then(|| format!(" in {}", subject.arm)),
             Some(self.host_suffix(&subject.place.host)),
             Some(format!(", {}", change.estimate_text())),
             change.low.or(change.difference_low).map(|_| format!(" ({})", change.interval_text())),

@@ -31,6 +31,12 @@ impl Report {
         self.comparisons.iter_mut().chain(&mut self.between).chain(increments)
     }
 
+    pub(super) fn advise_options(&mut self) {
+        self.rows_mut().flat_map(|row| &mut row.withheld).for_each(Warning::advise_options);
+        let of_summaries = self.summaries.iter_mut().flat_map(|it| &mut it.withheld);
+        of_summaries.chain(&mut self.warnings).for_each(Warning::advise_options);
+    }
+
     /// Any difference between such arms is noise.
     pub(super) fn settle_unchanged(&mut self, plan: &Plan) {
         let mut unchanged = indexmap::IndexSet::new();

@@ -1,6 +1,6 @@
 //! How each arm's profile differs from the baseline's.
 
-use super::{Place, Report};
+use super::{Place, Report, number};
 use pgduel_model::Concern;
 use pgduel_model::event::Warning;
 use pgduel_model::plan::{Plan, Point};
@@ -20,6 +20,8 @@ pub(super) struct Profiles {
     pub arm: String,
     /// Here and below: the baseline's, then the arm's.
     pub stacks: [u64; 2],
+    #[serde(skip)]
+    pub seconds: Option<[f64; 2]>,
     pub functions: Vec<Function>,
     /// The shares of both call trees, by the path to each frame.
     #[serde(skip)]
@@ -31,6 +33,28 @@ pub(super) struct Function {
     pub name: String,
     pub own: [f64; 2],
     pub with_callees: [f64; 2],
+    /// Those shares of the measure's time, where it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_seconds: Option<[f64; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with_callees_seconds: Option<[f64; 2]>,
+}
+
+impl Function {
+    fn timed(self, seconds: Option<[f64; 2]>) -> Self {
+        let part = |shares| seconds.map(|whole| of_time(shares, whole));
+        Self { own_seconds: part(self.own), with_callees_seconds: part(self.with_callees), ..self }
+    }
+}
+
+pub(super) fn of_time(shares: [f64; 2], seconds: [f64; 2]) -> [f64; 2] {
+    [0, 1].map(|arm| shares[arm] * seconds[arm])
+}
+
+/// Times if there are any, since a share also grows when only other functions get faster.
+pub(super) fn shown(shares: [f64; 2], seconds: Option<[f64; 2]>) -> [String; 2] {
+    let percentages = || shares.map(|share| format!("{:.1}%", 100.0 * share));
+    seconds.map_or_else(percentages, |both| both.map(|it| number::value(it, "s")))
 }
 
 impl Report {
@@ -62,7 +86,8 @@ impl Report {
                 |it: &Function| (it.own[1] - it.own[0]) * row.change.change.unwrap_or(1.0).signum();
             increment.function = functions
                 .filter(|it| growth(it) > 0.0)
-                .max_by(|a, b| growth(a).total_cmp(&growth(b)));
+                .max_by(|a, b| growth(a).total_cmp(&growth(b)))
+                .map(|it| it.timed(row.seconds()));
         }
         for profile in all.iter().filter(|it| it.arm > 0 || plan.arms.len() == 1) {
             let baseline = all.iter().find(|it| (it.arm, it.measure) == (0, profile.measure));
@@ -77,13 +102,17 @@ impl Report {
                     self.warnings.push(warning);
                 }
             }
+            let seconds = self.seconds(place, &measure.name, &arm.name);
+            let functions =
+                most_changed([baseline, profile]).into_iter().map(|it| it.timed(seconds));
             self.profiles.extend((!stacks.contains(&0)).then(|| Profiles {
                 place: place.clone(),
                 measure: measure.name.clone(),
                 baseline: plan.arms[0].name.clone(),
                 arm: arm.name.clone(),
                 stacks,
-                functions: most_changed([baseline, profile]),
+                seconds,
+                functions: functions.collect(),
                 frames: merged([baseline, profile]),
             }));
         }
@@ -107,7 +136,14 @@ fn most_changed(both: [&Profile; 2]) -> Vec<Function> {
             // A function too small to be listed must not seem to have changed more than it can have.
             [0, 1].map(|at| listed[at].unwrap_or(share(both[at], both[at].floors).min(known)))
         };
-        Function { name: name.clone(), own: shares(|it| it.0), with_callees: shares(|it| it.1) }
+        let (own, with_callees) = (shares(|it| it.0), shares(|it| it.1));
+        Function {
+            name: name.clone(),
+            own,
+            with_callees,
+            own_seconds: None,
+            with_callees_seconds: None,
+        }
     };
     let mut all: Vec<_> = names.into_iter().map(function).collect();
     let size =

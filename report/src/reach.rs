@@ -24,6 +24,15 @@ pub(crate) struct Reach {
     uncounted: Vec<String>,
 }
 
+/// A workload that has failed in a review's survey.
+#[derive(Clone, Serialize)]
+pub(crate) struct Unrun {
+    pub host: String,
+    pub arm: String,
+    pub measure: String,
+    pub error: String,
+}
+
 pub(crate) struct Functions {
     pub changed: Arc<ChangedCode>,
     pub tally: Tally,
@@ -100,7 +109,7 @@ impl Report {
                 };
                 if let Some(error) = &tally.error {
                     let (host, arm, error) = (place.host.clone(), arm.name.clone(), error.clone());
-                    self.unrun.push(crate::review::Unrun { host, arm, measure, error });
+                    self.unrun.push(Unrun { host, arm, measure, error });
                 } else if let Some(changed) = changed.clone() {
                     self.reach.push(Reach {
                         place: place.clone(),
@@ -122,6 +131,13 @@ impl Report {
         if has_more { format!("The patch of {arm}") } else { "The patch".into() }
     }
 
+    /// Reach is counted at the smallest, and a larger one may run other code.
+    fn size_if_there_are_others(&self, place: &Place) -> String {
+        let size = place.params.iter().find(|(_, value)| value.integer().is_some()).map(|it| it.0);
+        let found = self.varying(&place.params).find(|(name, _)| Some(*name) == size);
+        found.map(|(name, value)| format!(" at {name}={value}")).unwrap_or_default()
+    }
+
     /// Where a verdict says little of the patch, because that hardly ran.
     pub(crate) fn reach_sentences(&self) -> Vec<String> {
         let mut sentences = Vec::new();
@@ -132,15 +148,22 @@ impl Report {
                 let all = measures
                     .iter()
                     .filter(|(_, rows)| rows.iter().all(|it| it.has_code() && holds(it)));
-                naming::list(all.map(|(measure, _)| measure.as_str()))
+                naming::list(all.map(|(measure, _)| self.label(measure)))
             };
             let patch = self.patch_of(arm);
-            let never = those(|row| !row.functions.tally.has_reached());
+            let never = those(|row| !row.functions.tally.has_called());
+            let passed_by =
+                those(|row| row.functions.tally.has_called() && !row.functions.tally.has_reached());
             let once = those(Reach::is_once_in_a_long_step);
-            let is_doubted = never.is_some() || once.is_some() || !rows[0].has_code();
-            sentences.extend(never.map(|names| format!("{patch} never ran in {names}.")));
+            let is_doubted =
+                never.is_some() || passed_by.is_some() || once.is_some() || !rows[0].has_code();
+            let at = self.size_if_there_are_others(&rows[0].place);
+            sentences.extend(never.map(|names| format!("{patch} never ran in {names}{at}.")));
+            sentences.extend(passed_by.map(|names| {
+                format!("{patch} had its functions called in {names}{at}, but none of its changed statements ran.")
+            }));
             sentences.extend(once.map(|names| {
-                format!("{patch} ran only once in {names}, so that mostly times other code.")
+                format!("{patch} ran only once in {names}{at}, so that mostly times other code.")
             }));
             sentences.extend(uncounted_sentence(&rows[0].functions.changed).filter(|_| is_doubted));
         }
@@ -151,5 +174,7 @@ impl Report {
 pub(crate) fn uncounted_sentence(changed: &ChangedCode) -> Option<String> {
     let names = changed.uncounted.iter().map(|path| path.rsplit('/').next().unwrap_or(path));
     let files = naming::list(names)?;
-    Some(format!("A change to types, macros or data, as in {files}, has no lines to count."))
+    Some(format!(
+        "Some of the change to {files} has no lines to count, such as types, macros or code that is not compiled."
+    ))
 }

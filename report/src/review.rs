@@ -1,6 +1,6 @@
 //! The jobs of one review, as one report. It names only what fresh pairs have confirmed.
 
-use crate::{Comparison, Report, grouped, naming};
+use crate::{Comparison, Report, grouped, naming, reach::Unrun};
 use indexmap::IndexSet;
 use pgduel_model::event::{ChangedCode, Function, Warning};
 use pgduel_model::plan::ReviewPhase;
@@ -16,9 +16,12 @@ const SUSPECT_P_VALUE: f64 = 0.05;
 pub(crate) struct Review {
     /// The changed functions that no workload ran.
     pub unreached: Vec<Function>,
+    /// Those that were called, though none of their changed statements ran.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed_by: Vec<Function>,
     /// Those that were chosen for timing.
     pub workloads: Vec<String>,
-    /// The workloads that the patch makes fail.
+    /// The workloads that fail in an arm, but not in the baseline.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub broken: Vec<Unrun>,
     /// How many were tried, and how many of those run changed code.
@@ -26,18 +29,11 @@ pub(crate) struct Review {
     pub tried: usize,
     #[serde(skip)]
     pub reaching: usize,
+    #[serde(skip)]
+    pub has_unreached_arm: bool,
     /// By arm.
     #[serde(skip)]
     pub changes: Vec<(String, Arc<ChangedCode>)>,
-}
-
-/// A workload that has failed in the survey.
-#[derive(Clone, Serialize)]
-pub(crate) struct Unrun {
-    pub host: String,
-    pub arm: String,
-    pub measure: String,
-    pub error: String,
 }
 
 impl Comparison {
@@ -117,9 +113,7 @@ impl Report {
         let timed = IndexSet::<_>::from_iter(
             report.comparisons.iter().map(|it| it.subject.measure.clone()),
         );
-        report
-            .reach
-            .retain(|row| row.functions.tally.has_reached() || timed.contains(&row.measure));
+        report.reach.retain(|row| row.functions.tally.has_called() || timed.contains(&row.measure));
         review.workloads = timed.into_iter().collect();
         report.jobs =
             records.iter().filter(|_| records.len() > 1).map(|it| it.job.id.to_string()).collect();
@@ -141,9 +135,19 @@ impl Report {
             let ran = IndexSet::<_>::from_iter(ran.into_iter().map(|it| it.function));
             let others = IndexSet::<_>::from_iter(others.into_iter().map(|it| it.function));
             review.unreached.extend(others.difference(&ran).map(|it| (*it).clone()));
+            let changed = &rows[0].functions.changed;
+            let calls = || rows.iter().flat_map(|row| &row.functions.tally.functions);
+            let entered =
+                IndexSet::<_>::from_iter(calls().filter(|it| it.runs > 0.0).map(|it| it.function));
+            let passed_by = changed.functions.iter().enumerate();
+            let passed_by = passed_by.filter(|(at, it)| ran.contains(it) && !entered.contains(at));
+            review.passed_by.extend(passed_by.map(|(_, it)| it.clone()));
+            review.has_unreached_arm |= !changed.is_empty()
+                && changed.uncounted.is_empty()
+                && !rows.iter().any(|row| row.functions.tally.has_called());
             review.changes.push((arm.clone(), rows[0].functions.changed.clone()));
         }
-        let reaching = self.reach.iter().filter(|row| row.functions.tally.has_reached());
+        let reaching = self.reach.iter().filter(|row| row.functions.tally.has_called());
         review.reaching = IndexSet::<_>::from_iter(reaching.map(|row| &row.measure)).len();
         let points = records.iter().filter(|it| it.plan.is_survey()).flat_map(|it| &it.plan.points);
         review.tried = points.map(|point| point.measures().count()).sum();
@@ -151,8 +155,7 @@ impl Report {
         let baseline = self.hosts.first().map(|host| host.arms[0].name.clone()).unwrap_or_default();
         let is_broken = |it: &&Unrun| {
             let is_alike = |other: &Unrun| (&other.host, &other.measure) == (&it.host, &it.measure);
-            review.changes.iter().any(|(arm, _)| *arm == it.arm)
-                && !self.unrun.iter().any(|other| other.arm == baseline && is_alike(other))
+            !self.unrun.iter().any(|other| other.arm == baseline && is_alike(other))
         };
         let (broken, others): (Vec<_>, Vec<_>) = self.unrun.iter().partition(is_broken);
         if let Some(names) = naming::list(others.iter().map(|it| &*it.measure)) {

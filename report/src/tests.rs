@@ -169,7 +169,7 @@ fn hosts_stand_side_by_side_and_a_failed_one_hides_no_other() {
     let report = as_json(&record);
     assert_eq!(column(&report["cross_host"], "agreement"), ["agree", "differ", "agree", "differ"]);
     assert_eq!(column(&report["warnings"], "code"), ["host-fixtures-differ"; 2]);
-    insta::assert_snapshot!(Report::of(&record).render(Format::Text));
+    insta::assert_snapshot!(Report::of(&record).render_with(Format::Text, true));
 }
 
 #[test]
@@ -331,7 +331,7 @@ fn cautious_result_stands_where_the_cross_check_disagrees() {
     assert_eq!(column(&report["notes"], "code"), ["cross-check-disagrees"]);
     assert!(
         Report::of(&record)
-            .render(Format::Text)
+            .render_with(Format::Text, true)
             .contains("| -0.1% | -18.0% | -18.0..-18.0 | overrules"),
         "{}",
         Report::of(&record).render(Format::Text)

@@ -44,6 +44,9 @@ pub(crate) struct Common {
     /// The form of the output; the last three are for reports
     #[arg(long, global = true, value_enum, default_value_t = AnyFormat::Text)]
     pub format: AnyFormat,
+    /// Give a text or Markdown report every detail
+    #[arg(long, global = true)]
+    pub full: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -84,10 +84,11 @@ impl Signals {
 
 pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
     let mut signals = Signals::new()?;
+    let target = Target::new(common.dir.clone(), common.credentials.clone())?;
     let context = Context {
-        target: Target::new(common.dir, common.credentials)?,
         format: if common.format == AnyFormat::Json { Format::Json } else { Format::Text },
-        reporting: Reporting::new(common.format, &command)?,
+        reporting: Reporting::new(&common, &command, &target.dir)?,
+        target,
     };
     check_store(&context, &command)?;
     for folder in [&std::env::temp_dir(), &context.target.dir] {

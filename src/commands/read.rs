@@ -109,7 +109,7 @@ pub(super) async fn report(
             "the sampling stopped at too few pairs ever to trip this gate. Run the job with --fail-if-worse.",
         ));
     }
-    let exit = context.reporting.deliver(&report)?;
+    let exit = context.reporting.deliver(report)?;
     let are_done = records.iter().all(|record| record.is_complete());
     Ok(match gate.fail_if_worse {
         None => Exit::Done,
@@ -122,7 +122,7 @@ pub(super) async fn report(
 pub(super) async fn spec(context: &Context, job: JobId) -> Result<Exit> {
     let record = context.target.record(job).await?;
     let JobRecord { job, plan, .. } = record.without_secrets();
-    super::show(context, &job.name, &plan.spec)
+    super::show(context, &job.name, &plan.into_spec())
 }
 
 pub(super) async fn logs(context: &Context, job: JobId) -> Result<Exit> {

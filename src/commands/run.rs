@@ -180,7 +180,7 @@ pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
 
 /// Prints the report of a job that has ended, and gives the exit code for it.
 pub(super) fn conclude(context: &Context, record: &JobRecord) -> Result<Exit> {
-    let of_gate = context.reporting.deliver(&Report::of(record))?;
+    let of_gate = context.reporting.deliver(Report::of(record))?;
     Ok(Some(exit_code(record)).filter(|exit| *exit != Exit::Done).unwrap_or(of_gate))
 }
 

@@ -147,6 +147,8 @@ impl Workload {
             before = Some(before.map_or("BEGIN".into(), |sql| format!("BEGIN;\n{sql}")));
             after = Some("ROLLBACK".into());
         }
+        // A survey takes the step after a measured one for its cleaning up.
+        after.get_or_insert("SELECT".into());
         let untimed = |sql: String| {
             let place = step.iter().filter(|(key, _)| ["on", "connection"].contains(&key.as_str()));
             let place = place.map(|(key, value)| (key.clone(), value.clone()));

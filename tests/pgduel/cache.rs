@@ -24,7 +24,7 @@ fn fixture_is_reused_until_something_that_matters_differs() {
     let sandbox = Sandbox::new();
     let first = mark(&sandbox, &spec(""), "");
     assert_eq!(mark(&sandbox, &spec(""), "--setting shared_buffers=20MB"), first);
-    sandbox.pgduel("report 2").prints("from the cache");
+    sandbox.pgduel("report 2 --full").prints("from the cache");
     assert_ne!(mark(&sandbox, &spec(""), "--setting work_mem=1MB"), first);
     assert_ne!(mark(&sandbox, &spec("SELECT 1"), ""), first);
     assert_ne!(mark(&sandbox, &(spec("") + "[fixture]\ncache = false"), ""), first);

@@ -60,7 +60,7 @@ fn extension_is_built_for_any_installation_and_never_written_into_it() {
             "! test -e $({installation}/bin/pg_config --sharedir)/extension/x.control"
         ));
     }
-    sandbox.pgduel("report 1").prints("x 1.0, from ext#v1.0, commit");
+    sandbox.pgduel("report 1 --full").prints("x 1.0, from ext#v1.0, commit");
 
     write(&sandbox, "ext", [20, 2]);
     let edited = run(&installations()[0]);

@@ -29,6 +29,7 @@ mod preflight;
 mod quick_jobs;
 mod repeating;
 mod replication;
+mod reports;
 mod restarts;
 mod review;
 mod routing;

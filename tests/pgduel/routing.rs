@@ -46,7 +46,7 @@ fn eight_points_on_four_agents_give_each_two() {
     ));
     let job = fleet.submit(&spec, "--spread --on pool=x --pairs 1 --method alternate");
     let report = fleet.done(&job);
-    fleet.user(&format!("report {job}")).finish().prints("n=1,2,3,4,5,6,7,8");
+    fleet.user(&format!("report {job} --full")).finish().prints("n=1,2,3,4,5,6,7,8");
     let mut hosts = texts(&report["comparisons"], "host");
     hosts.sort_unstable();
     assert_eq!(hosts.concat(), "aabbccdd");

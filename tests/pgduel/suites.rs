@@ -46,7 +46,7 @@ fn third_arm_has_a_summary_against_the_second_too() {
     let sandbox = Sandbox::new();
     let report = sandbox.run(&two_arms(spec), "--pairs 1 --method alternate").exits(0).json();
     assert_eq!(texts(&report["summaries"], "baseline"), ["one", "one", "two"]);
-    sandbox.pgduel("report 1").prints("The geometric mean of 2 queries: +50.0%");
+    sandbox.pgduel("report 1 --full").prints("The geometric mean of 2 queries: +50.0%");
 }
 
 #[test]

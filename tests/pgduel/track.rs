@@ -97,7 +97,11 @@ fn track_names_a_loss_once_and_goes_on_where_it_stopped() {
         .exits(0)
         .prints("+10.0% (+10.0..+10.0), worse, at ")
         .prints("---x-^-");
-    sandbox.pgduel("history answer --format html").exits(0).prints("class=\"band\"");
+    sandbox
+        .pgduel("history answer --format html")
+        .exits(0)
+        .prints("class=\"band\"")
+        .prints("class=\"flag\"");
     sandbox.shell("cd pg; git checkout -qb other master~3; git commit -q --allow-empty -m Other");
     sandbox
         .pgduel("track answer.toml --repo pg --range other~1..other")

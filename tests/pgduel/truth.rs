@@ -156,7 +156,7 @@ fn every_arm_has_the_baselines_checksums_unless_initdb_is_told_otherwise() {
     );
     assert!(state("'--data-checksums'", old_first));
     assert!(!state("'--no-data-checksums', '--wal-segsize=2'", new_first));
-    sandbox.pgduel("report 4").prints("data_checksums=off").prints("--wal-segsize=2");
+    sandbox.pgduel("report 4 --full").prints("data_checksums=off").prints("--wal-segsize=2");
 }
 
 #[test]

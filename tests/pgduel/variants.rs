@@ -22,7 +22,7 @@ fn three_arms_are_compared_with_each_other_and_the_table_turns() {
     let turned = sandbox.json("report 1 --baseline three");
     assert_eq!(changes(&turned, "comparisons"), ["three to two: -0.750", "three to one: -0.875"]);
     assert_eq!(changes(&turned, "between"), ["one to two: 1.000"]);
-    sandbox.pgduel("report 1").prints("m: three against two");
+    sandbox.pgduel("report 1 --full").prints("m: three against two");
     sandbox.pgduel("report 1 --baseline thre").exits(2).says("did you mean `three`");
 }
 

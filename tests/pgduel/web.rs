@@ -132,6 +132,7 @@ fn jobs_are_found_compared_and_read_on_any_screen() {
     let browser = &mut Browser::new(&fleet.sandbox);
     for (query, jobs) in [
         ("name=SMA", "1"),
+        ("name=2", "2"),
         ("host=tux&state=done", "2,1"),
         ("user=nobody", ""),
         ("to=2020-01-01", ""),
@@ -142,6 +143,21 @@ fn jobs_are_found_compared_and_read_on_any_screen() {
     }
     browser.value("document.querySelectorAll('[type=checkbox]').forEach(box => box.click()); document.forms[1].requestSubmit()");
     browser.waits_for("/number 0.*two\\s+\\+100%.*\\+100%.*overlap/.test(document.body.innerText)");
+
+    assert_eq!(browser.value("document.body.innerText.match(/overlap/g).length"), 1);
+    browser.open(&url);
+    browser.value(
+        "document.querySelector('[type=checkbox]').click(); document.forms[1].requestSubmit()",
+    );
+    browser.waits_for("/Tick 2 to 6 jobs[^]*large/.test(document.body.innerText)");
+    browser.looks(360, "light");
+    browser.open(&url);
+    browser.value(
+        "document.forms[0].elements.name.value = 'small'; document.forms[0].requestSubmit()",
+    );
+    browser.waits_for(&format!(
+        "{LISTED} == '1' && document.querySelector('[type=checkbox]').getBoundingClientRect().bottom < innerHeight"
+    ));
 
     let fits = "document.querySelectorAll('details').forEach(it => it.open = true); \
         [...document.querySelectorAll('td, dd, pre')].every(it => it.getBoundingClientRect().right <= innerWidth)";
@@ -216,4 +232,56 @@ fn live_page_keeps_a_selection_and_goes_on_after_a_download() {
             && !page.contains("Progress"),
         "{page}"
     );
+}
+
+#[test]
+fn live_page_stays_true_under_a_selection_and_across_a_restart() {
+    let mut fleet = Fleet::new();
+    let url = fleet.coordinator().says("web pages at ");
+    let spec = |name: &str| format!("name = '{name}'\n{}", two_arms(&step("SELECT 1", "")));
+    fleet.submit(&spec("first"), "--on any");
+    let browser = &mut Browser::new(&fleet.sandbox);
+    browser.open(&url);
+    browser
+        .value("getSelection().selectAllChildren(document.querySelector('[type=checkbox] + a'))");
+    fleet.submit(&spec("second"), "--on any");
+    fleet.user("cancel 1").finish().exits(0);
+    let rows = "[...document.querySelectorAll('[type=checkbox] + a')]\
+        .map(it => [it.pathname, it.text, it.closest('tr').cells[1].textContent].join(' ')).join()";
+    browser.waits_for(&format!("{rows} == '/jobs/2 2 second queued,/jobs/1 1 first cancelled'"));
+    assert_eq!(browser.value("getSelection().toString()"), "1 first");
+
+    browser.open(&format!("{url}/jobs/2"));
+    browser.value("document.querySelector('details').open = true; getSelection().selectAllChildren(document.querySelector('main'))");
+    fleet.stop_coordinator(nix::sys::signal::Signal::SIGKILL);
+    browser.waits_for("document.body.innerText.includes('does not answer')");
+    fleet.pages = url.trim_start_matches("http://").to_owned();
+    fleet.start_coordinator();
+    fleet.user("cancel 2").finish().exits(0);
+    browser.waits_for("/job 2, cancelled/.test(document.body.innerText) && !/does not answer|Progress/.test(document.body.innerText)");
+    assert_eq!(browser.value("document.querySelector('details').open"), true);
+}
+
+#[test]
+fn comparing_jobs_on_other_versions_draws_a_warning() {
+    let sandbox = Sandbox::new();
+    // The same server under another version's banner.
+    sandbox.shell(&format!(
+        "mkdir -p other/bin; ln -s {}/bin/* other/bin; rm other/bin/postgres",
+        installation()
+    ));
+    let banner = "[ \"$1\" = --version ] && exec echo 'postgres (PostgreSQL) 12.99'";
+    sandbox.script(
+        "other/bin/postgres",
+        &format!("{banner}\nexec {}/bin/postgres \"$@\"", installation()),
+    );
+    for base in [installation(), sandbox.path("other").display().to_string()] {
+        sandbox.run(&step("SELECT 1", ""), &format!("--base {base} --pairs 1"));
+    }
+    let coordinator =
+        sandbox.start("coordinator --listen 127.0.0.1:0 --http localhost:0 --http-open");
+    let url = coordinator.says("web pages at ");
+    let page =
+        Browser::new(&sandbox).open(&format!("{}/compare?job=2&job=1", url.trim_end_matches('/')));
+    assert!(page.contains("In job 2, arm base has version 12.99, where in job 1"), "{page}");
 }

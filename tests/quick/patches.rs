@@ -139,7 +139,7 @@ fn only_the_newest_series_is_applied_and_all_else_is_listed() {
         json!(["configure"])
     );
     sandbox
-        .pgduel("run create-tables --base a --patch series")
+        .pgduel("run create-tables --base a --patch series --full")
         .exits(1)
         .prints("skipped series/README: it holds no diff");
 }

@@ -10,6 +10,8 @@ pub(crate) struct Fleet {
     coordinator: Option<Running>,
     pub sandbox: Sandbox,
     pub address: String,
+    /// Where the next coordinator is to serve the web pages.
+    pub pages: String,
     lease: &'static str,
 }
 
@@ -19,7 +21,8 @@ impl Fleet {
     }
 
     pub(crate) fn start(sandbox: Sandbox, lease: &'static str) -> Self {
-        let mut fleet = Self { coordinator: None, sandbox, address: "127.0.0.1:0".into(), lease };
+        let [address, pages] = ["127.0.0.1:0", "localhost:0"].map(String::from);
+        let mut fleet = Self { coordinator: None, sandbox, address, pages, lease };
         fleet.start_coordinator();
         fleet.enroll("user", "me", &fleet.address);
         fleet
@@ -27,8 +30,8 @@ impl Fleet {
 
     pub(crate) fn start_coordinator(&mut self) {
         let coordinator = self.sandbox.start(&format!(
-            "coordinator --dir hub --listen {} --lease {} --http localhost:0 --http-open",
-            self.address, self.lease
+            "coordinator --dir hub --listen {} --lease {} --http {} --http-open",
+            self.address, self.lease, self.pages
         ));
         self.address = coordinator.says("listening on ");
         self.coordinator = Some(coordinator);

@@ -30,7 +30,7 @@ use crate::{journal::Journal, workspace::Workspace};
 use anyhow::{Context, Result};
 use layouts::Layouts;
 use patch::{Marked, Patch};
-use pgduel_model::plan::{Arm, Source};
+use pgduel_model::plan::{Arm, BuildSystem, Source};
 use pgduel_model::{Concern, event::Fault};
 use pgduel_source::Patched;
 use shim::Shim;
@@ -177,7 +177,8 @@ impl Builder<'_> {
         }
         match (&self.sources[0], &self.sources[index]) {
             (Some(old), Some(new)) if old.digest() != new.digest() => {
-                patches.push((Part::Server, Patch::between([old, new])?));
+                patches
+                    .push((Part::Server, Patch::between([old, new], plan.build_of(arm).system)?));
             }
             (Some(_), Some(_)) => {}
             _ if baseline.source == arm.source => {}
@@ -186,7 +187,7 @@ impl Builder<'_> {
         for (old, new) in baseline.extensions.iter().zip(&arm.extensions) {
             let [old, new] = [cache.prepare_extension(old)?, cache.prepare_extension(new)?];
             if old.digest() != new.digest() {
-                patches.push((Part::Extensions, Patch::between([&old, &new])?));
+                patches.push((Part::Extensions, Patch::between([&old, &new], BuildSystem::Make)?));
             }
         }
         if patches.is_empty() || patches.iter().any(|(_, patch)| patch.is_none()) {

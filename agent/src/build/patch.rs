@@ -2,6 +2,7 @@
 
 use super::system::is_never_installed;
 use anyhow::Result;
+use pgduel_model::plan::BuildSystem;
 use pgduel_source::{CodeChange, Lines, Patched};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -23,7 +24,7 @@ pub(super) struct Patch {
 
 impl Patch {
     /// `None` unless the one is a patch to the other.
-    pub(super) fn between([old, new]: [&Patched; 2]) -> Result<Option<Self>> {
+    pub(super) fn between([old, new]: [&Patched; 2], system: BuildSystem) -> Result<Option<Self>> {
         let mut paths = new.differences(&old.manifest());
         paths.retain(|path| !is_never_installed(path) && !path.starts_with("src/test/"));
         if paths.len() > MOST_FILES && !new.has_base_of(old) {
@@ -35,8 +36,9 @@ impl Patch {
                 Path::new(&path).extension().and_then(|it| it.to_str()).unwrap_or_default();
             let is_header = ending == "h";
             if !is_header && !["c", "y", "l"].contains(&ending) {
-                let only_builds = ["sgml", "po", "build"].contains(&ending);
-                patch.uncounted.extend((!only_builds).then_some(path));
+                let is_idle =
+                    ["sgml", "po"].contains(&ending) || ending == "build" && system.is_make();
+                patch.uncounted.extend((!is_idle).then_some(path));
                 continue;
             }
             let CodeChange { added, deleted, alters_declarations } =
@@ -49,7 +51,9 @@ impl Patch {
             if is_in_code(&added) || alters_declarations && !is_header && new.has(&path) {
                 patch.added.insert(path.clone(), added);
             }
-            if is_in_code(&deleted) {
+            // A grammar's rule that is rewritten counts in the arm.
+            let is_rewritten = is_grammar && patch.added.contains_key(&path);
+            if is_in_code(&deleted) && !is_rewritten {
                 patch.deleted.insert(path.clone(), deleted);
             }
             patch.uncounted.extend((alters_declarations && !is_grammar).then_some(path));

@@ -6,6 +6,7 @@ use super::{patch::Marked, shim};
 use crate::{files, installation::Installation, workspace::Workspace};
 use anyhow::Result;
 use pgduel_model::{Digest, event::Function};
+use pgduel_source::Lines;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -130,6 +131,16 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(counts)
+    }
+
+    /// The files with a change that the compiler has not counted, as where that is not compiled at all.
+    pub(crate) fn uncounted(&self) -> impl Iterator<Item = &String> {
+        let is_missed = |(file, marked): &(&String, &Lines)| {
+            let has = |at| self.blank.functions.keys().any(|key| (&key.0, key.1) == (*file, at));
+            let has_lines = self.blank.lines.keys().any(|(own, _)| own == *file);
+            !(0..marked.functions.len()).all(has) || marked.functions.is_empty() && !has_lines
+        };
+        self.probe.marked.iter().filter(is_missed).map(|(file, _)| file)
     }
 
     /// Each with its calls, and with the runs of its marked lines if any of those is counted.

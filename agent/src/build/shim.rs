@@ -2,7 +2,7 @@
 
 use super::{gcov::Gcov, toolchain::Recipe};
 use crate::{command, host, workspace::Workspace};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, ffi::OsString, fs};
@@ -29,6 +29,10 @@ impl Shim {
     pub(super) fn new(workspace: &Workspace, recipe: &Recipe, files: Vec<String>) -> Result<Self> {
         let (account, folder) = (&workspace.account, workspace.scratch("shim"));
         let (program, options) = recipe.compiler.split_once(' ').unwrap_or((&recipe.compiler, ""));
+        ensure!(
+            recipe.system.is_make() || !program.contains('/'),
+            "under Meson, that needs the compiler's bare name on PATH, and not {program}"
+        );
         let real = which::which_in(program, host::search_path(), "/")?;
         let (path, runtime) =
             (folder.join(real.file_name().unwrap_or_default()), folder.join("counters.o"));

@@ -11,7 +11,7 @@ pub(super) struct Change {
     pub path: String,
     /// It is a header that is added or deleted, and another may have its name.
     pub may_hide_a_header: bool,
-    pub is_added_or_deleted: bool,
+    pub is_deleted: bool,
 }
 
 impl Change {
@@ -26,13 +26,13 @@ impl Change {
                 && path.ends_with(".h")
                 && !is_never_installed(&path)
                 && (is_at_the_top || built.keys().any(is_namesake));
-            Self { path, may_hide_a_header, is_added_or_deleted }
+            Self { is_deleted: !source.has(&path), may_hide_a_header, path }
         };
         source.differences(built).into_iter().map(change).collect()
     }
 
     pub(super) fn of_content(path: &str) -> Self {
-        Self { path: path.to_owned(), may_hide_a_header: false, is_added_or_deleted: false }
+        Self { path: path.to_owned(), may_hide_a_header: false, is_deleted: false }
     }
 }
 
@@ -41,6 +41,7 @@ pub(super) fn is_never_installed(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_in = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
     let is_test = match path.strip_prefix("src/") {
+        _ if is_in(&["src/timezone/"]) => false,
         _ if is_in(&["src/test/regress/", "src/test/isolation/", "src/test/perl/"]) => {
             ["/data/", "/expected/", "/specs/", "/sql/"].iter().any(|it| path.contains(it))
         }

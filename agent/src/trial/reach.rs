@@ -65,7 +65,9 @@ fn count(bench: &Bench, habits: &Habits, arm: usize) -> Result<bool> {
     let changed = probes.map(|it| ChangedCode {
         lines: sum.lines,
         functions: sum.functions.into_iter().collect(),
-        uncounted: it.uncounted.clone(),
+        uncounted: IndexSet::<_>::from_iter(it.uncounted.iter().cloned().chain(sum.uncounted))
+            .into_iter()
+            .collect(),
     });
     let has_failures = sum.tallies.values().any(|tally| tally.error.is_some());
     let mut tallies = sum.tallies.into_values().peekable();
@@ -94,6 +96,7 @@ struct Sum {
     functions: IndexSet<Function>,
     /// So many of those were known before the probe at hand. Their calls are an earlier one's to tell.
     earlier: usize,
+    uncounted: Vec<String>,
     tallies: BTreeMap<usize, Tally>,
 }
 
@@ -104,6 +107,7 @@ impl Sum {
 
     fn begin(&mut self, reader: &Reader) {
         self.earlier = self.functions.len();
+        self.uncounted.extend(reader.uncounted().cloned());
         self.lines += reader.blank.lines.len() as u64;
         self.functions.extend(reader.functions(&reader.blank).into_iter().map(|(it, ..)| it));
     }
@@ -158,8 +162,9 @@ fn pass(
                     let Err(error) = walk.step(bench, &mut arms[0], step, measure) else {
                         continue;
                     };
-                    // One that is not measured prepares the next that is.
-                    let owner = leg[next - 1..].iter().find_map(|(_, measure)| *measure);
+                    // One that is not measured cleans up after the step before, or else prepares the next.
+                    let cleaned = leg[..next - 1].last().and_then(|(_, measure)| *measure);
+                    let owner = measure.or(cleaned).or(leg[next..].iter().find_map(|(_, it)| *it));
                     let is_own = context.task.plan.is_survey() && fault::of(&error) == Fault::Job;
                     if let Some(owner) = owner.filter(|_| is_own) {
                         let text = limits::clip(&error.root_cause().to_string(), ERROR_BYTES);

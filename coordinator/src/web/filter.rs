@@ -24,7 +24,8 @@ impl Filter {
         let has =
             |text: &str, part: &str| text.to_lowercase().contains(&part.trim().to_lowercase());
         let day = format!("{:.10}", timestamp(job.submitted_at));
-        has(&job.name, &self.name)
+        let is_number = self.name.trim().trim_start_matches('#') == job.id.to_string();
+        (is_number || has(&job.name, &self.name))
             && has(&job.submitter, &self.user)
             && job.tasks.iter().any(|task| has(&task.host_name(), &self.host))
             && has(&job.state().to_string(), &self.state)
@@ -38,9 +39,9 @@ impl Filter {
 
     pub(super) fn form(&self) -> Markup {
         html! {
-            form.filter action="/" {
+            form.filter action="/#jobs" {
                 @for (name, value) in [("name", &self.name), ("user", &self.user), ("host", &self.host)] {
-                    label { (name) input name=(name) value=(value); }
+                    label { (name) @if name == "name" { " or number" } input name=(name) value=(value); }
                 }
                 label { "state" select name="state" { @for state in STATES { option selected[state == self.state] { (state) } } } }
                 @for (name, value) in [("from", &self.from), ("to", &self.to)] {

@@ -14,7 +14,7 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use filter::Filter;
-use pgduel_model::job::JobId;
+use pgduel_model::{job::JobId, results::JobRecord};
 use pgduel_report::{self as report, Format, History, Report, html};
 use std::{net::IpAddr, sync::Arc};
 use tonic::{Code, Status};
@@ -110,16 +110,22 @@ async fn overview(
 }
 
 async fn compare(State(hub): Shared, Query(ticked): Query<Vec<(String, u64)>>) -> Response {
-    if !(2..=MOST_COMPARED).contains(&ticked.len()) {
-        let advice = format!("tick 2 to {MOST_COMPARED} jobs to compare them");
-        return (StatusCode::BAD_REQUEST, advice).into_response();
-    }
     answer(move || {
-        let records = ticked.iter().rev().map(|(_, id)| hub.record(JobId(*id)));
+        let records = ticked.iter().take(MOST_COMPARED).rev().map(|(_, id)| hub.record(JobId(*id)));
         let records: Vec<_> = records.collect::<Result<_, _>>()?;
-        Ok(Html(pages::plain("Jobs compared", html::side_by_side(&records))).into_response())
+        let jobs =
+            if records.is_empty() { Default::default() } else { html::side_by_side(&records) };
+        let page = match ticked.len() {
+            2..=MOST_COMPARED => pages::plain("Jobs compared", jobs),
+            _ => pages::too_few_or_many(MOST_COMPARED, jobs),
+        };
+        Ok(Html(page).into_response())
     })
     .await
+}
+
+fn report_with_patches(hub: &Hub, record: &JobRecord) -> Report {
+    Report::of(record).with_patches(|digest| std::fs::read(hub.store.files.path(digest)).ok())
 }
 
 async fn history(State(hub): Shared) -> Response {
@@ -136,7 +142,8 @@ async fn job(State(hub): Shared, Path(id): Path<u64>) -> Response {
     answer(move || {
         // In this order, so that the last refresh has the whole report.
         let status = hub.status(JobId(id))?;
-        Ok(Html(pages::job(&status, &Report::of(&hub.record(JobId(id))?))).into_response())
+        Ok(Html(pages::job(&status, &report_with_patches(&hub, &hub.record(JobId(id))?)))
+            .into_response())
     })
     .await
 }
@@ -153,8 +160,8 @@ async fn file(State(hub): Shared, Path((id, name)): Path<(u64, String)>) -> Resp
                 let mut bytes = Vec::new();
                 hub.store.export(&record.job, &mut bytes).map(|()| bytes).map_err(internal)?
             }
-            ("spec.toml", _) => record.without_secrets().plan.spec.into(),
-            (_, Some(format)) => Report::of(&record).render(format).into_bytes(),
+            ("spec.toml", _) => record.without_secrets().plan.into_spec().into(),
+            (_, Some(format)) => report_with_patches(&hub, &record).render(format).into_bytes(),
             _ => return Err(Status::not_found("a job has no such file")),
         };
         let saved_as = format!("attachment; filename=\"pgduel-{id}-{name}\"");

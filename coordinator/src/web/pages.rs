@@ -93,8 +93,8 @@ pub(super) fn jobs(
             (table(["job", "state", "user", "hosts", "submitted (UTC)"], rows, if has_newer { "There are no older jobs." } else { "No job matches." }))
             p {
                 @if jobs.len() > 1 { button { "Compare the ticked jobs" } " " }
-                @if has_newer { a href={ "/?" (filter.query()) } { "Newest jobs" } " " }
-                @if let Some(before) = older { a href={ "/before/" (before) "?" (filter.query()) } { "Older jobs" } }
+                @if has_newer { a href={ "/?" (filter.query()) "#jobs" } { "Newest jobs" } " " }
+                @if let Some(before) = older { a href={ "/before/" (before) "?" (filter.query()) "#jobs" } { "Older jobs" } }
             }
         }
     }
@@ -124,6 +124,13 @@ pub(super) fn overview(queue: &[JobStatus], agents: &[AgentStatus], jobs: Markup
 
 pub(super) fn plain(title: &str, content: Markup) -> String {
     html::document(title, None, html! { (navigation(html! {})) (content) })
+}
+
+/// With whichever of the ticked jobs can be shown.
+pub(super) fn too_few_or_many(most: usize, jobs: Markup) -> String {
+    let advice =
+        html! { p.warning { a href="/#jobs" { "Tick 2 to " (most) " jobs" } " to compare them." } };
+    plain("Jobs compared", html! { (advice) (jobs) })
 }
 
 pub(super) fn error(status: &str, cause: &str) -> String {

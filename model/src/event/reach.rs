@@ -65,6 +65,11 @@ impl ChangedCode {
 }
 
 impl Tally {
+    pub fn has_called(&self) -> bool {
+        self.lines_run > 0 || !self.functions.is_empty()
+    }
+
+    /// Also within the functions that it has called.
     pub fn has_reached(&self) -> bool {
         self.lines_run > 0 || self.functions.iter().any(|it| it.runs > 0.0)
     }

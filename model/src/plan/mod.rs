@@ -38,6 +38,9 @@ pub struct Plan {
     pub pgduel_version: Option<String>,
     /// The text that this plan was made from, kept for the record.
     pub spec: String,
+    /// The same with the command line's changes, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec_as_run: Option<String>,
     /// The first is the baseline.
     pub arms: Vec<Arm>,
     pub build: Build,
@@ -426,6 +429,11 @@ impl Plan {
 
     pub fn build_of<'a>(&'a self, arm: &'a Arm) -> &'a Build {
         arm.build.as_ref().unwrap_or(&self.build)
+    }
+
+    /// One that repeats the job.
+    pub fn into_spec(self) -> String {
+        self.spec_as_run.unwrap_or(self.spec)
     }
 
     pub fn is_survey(&self) -> bool {

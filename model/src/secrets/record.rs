@@ -52,6 +52,7 @@ impl Secrets {
     pub fn hide_in_plan(&self, plan: &mut Plan) {
         plan.name = without_secrets(&plan.name);
         plan.spec = self.hide_in_spec(&plan.spec);
+        plan.spec_as_run = plan.spec_as_run.as_ref().map(|text| self.hide_in_spec(text));
         plan.warnings.iter_mut().for_each(|it| it.message = self.hide(&it.message));
         let all: Vec<_> = plan.points.iter().map(|it| self.hide_in_params(&it.params)).collect();
         for (index, (point, public)) in plan.points.iter_mut().zip(&all).enumerate() {

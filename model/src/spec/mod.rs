@@ -1,6 +1,7 @@
 //! Reads a spec and the command line's overrides into a [`Plan`].
 
 mod arms;
+mod as_run;
 mod build;
 mod data;
 mod draft;
@@ -192,6 +193,7 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
             .read("name", |node| node.title(&constants))?
             .unwrap_or_else(|| default_name(label)),
         spec: crate::Secrets::default().hide_in_spec(text),
+        spec_as_run: None,
         build,
         share: fixture
             .read("share", |node| node.choice(&shares, &constants))?
@@ -247,6 +249,8 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
     }
     let is_built = |arm: &Arm| !installed(arm) || !arm.extensions.is_empty();
     plan.counts_reach = plan.arms[1..].iter().any(is_built);
+    let as_run = as_run::spec(text, &plan, &drafts, overrides);
+    plan.spec_as_run = as_run.map(|text| crate::Secrets::default().hide_in_spec(&text));
     plan.to_json().parse().map_err(SpecError::new)
 }
 

@@ -24,7 +24,7 @@ fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
     entries.into_iter().map(|(key, value)| (key.into(), value)).collect()
 }
 
-fn literal(text: &str) -> Value {
+pub(super) fn literal(text: &str) -> Value {
     text.replace("${", "${$}{").into()
 }
 

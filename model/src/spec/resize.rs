@@ -28,8 +28,9 @@ impl Inputs for NoInputs {
 
 /// The same arms, with the points of another spec that names no files. `overrides` are the plan's own.
 pub fn with_spec(plan: &Plan, text: &str, overrides: &Overrides) -> Result<Plan, super::SpecError> {
-    let Plan { points, spec, .. } = super::plan(&plan.name, text, overrides, &mut NoInputs)?;
-    Ok(Plan { points, spec, ..plan.clone() })
+    let Plan { points, spec, spec_as_run, .. } =
+        super::plan(&plan.name, text, overrides, &mut NoInputs)?;
+    Ok(Plan { points, spec, spec_as_run, ..plan.clone() })
 }
 
 /// The name of the point's size, and the point with the setup, steps, needs and settings of another.

@@ -8,8 +8,8 @@ pub(super) fn render(page: &Page) -> String {
     let blocks = page.blocks.iter().map(|block| match block {
         Block::Title(title) => format!("# {}\n", escape(title)),
         Block::Heading(heading) => format!("## {}\n", escape(heading)),
-        Block::Paragraph(paragraph) => format!("{}\n", escape(paragraph)),
-        Block::Bullet(item) => format!("- {}\n", escape(item)),
+        Block::Paragraph(paragraph) => format!("{}\n", sentence(paragraph)),
+        Block::Bullet(item) => format!("- {}\n", sentence(item)),
         Block::Verbatim(message) => verbatim(message),
         Block::Beside(both) => verbatim(&super::text::beside(both, CODE_WIDTH)),
         Block::Fields(fields) => fields.iter().map(field).collect(),
@@ -24,7 +24,22 @@ fn verbatim(text: &str) -> String {
 
 fn field((name, value): &(&str, String)) -> String {
     let indent = if name.starts_with(' ') { "  " } else { "" };
+    if value.contains('\n') {
+        let lines =
+            verbatim(value).lines().map(|line| format!("{indent}  {line}\n")).collect::<String>();
+        return format!("{indent}- **{}**\n\n{lines}\n", name.trim());
+    }
     format!("{indent}- **{}** {}\n", name.trim(), escape(value))
+}
+
+fn sentence(text: &str) -> String {
+    let text = text.replace(char::is_control, " ");
+    let span = |(part, is_code): (&str, bool)| match (part.trim(), is_code) {
+        ("", _) => part.to_owned(),
+        (_, true) => format!("`{part}`"),
+        (words, false) => part.replacen(words, &escape(words), 1),
+    };
+    super::spans(text.trim()).map(span).collect()
 }
 
 fn table(grid: &Grid) -> String {
@@ -56,6 +71,12 @@ fn escape(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_paired_backticks_make_code() {
+        assert_eq!(super::sentence("Set `a_b` to a_b"), r"Set `a_b` to a\_b");
+        assert_eq!(super::sentence("a ` <b>"), r"a \` \<b\>");
+    }
+
     #[test]
     fn numbers_stay_bare_and_markup_does_not() {
         for (text, escaped) in [

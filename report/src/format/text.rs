@@ -14,7 +14,8 @@ pub(crate) fn render(page: &Page) -> String {
         let continues = matches!(
             (previous, block),
             (None, _)
-                | (_, Block::Bullet(_) | Block::Verbatim(_))
+                | (Some(&Block::Heading(_) | &Block::Bullet(_)), Block::Bullet(_))
+                | (_, Block::Verbatim(_))
                 | (Some(&Block::Heading(_)), Block::Fields(_))
         );
         if !continues {

@@ -6,7 +6,7 @@ use crate::format::html::chart::{Chart, Mark, Series};
 use crate::format::html::figures::percent_axis;
 use maud::{Markup, html};
 use pgduel_model::event::timestamp;
-use pgduel_model::history::{Curve, Reading};
+use pgduel_model::history::{Curve, Reading, Step};
 
 /// Dates along the axis.
 const TICKS: usize = 4;
@@ -58,6 +58,9 @@ fn chart(curve: &Curve, jobs_at: Option<&str>) -> Chart {
     let values = marks.iter().flat_map(|mark| {
         [Some(mark.y), mark.interval.map(|it| it.0), mark.interval.map(|it| it.1)]
     });
+    let confirmed = curve.steps().into_iter().filter(|step| step.is_confirmed);
+    let word = |step: &Step| if step.is_loss(curve.better) { "worse" } else { "better" };
+    let flags = confirmed.map(|step| (step.by.position as f64, word(&step).to_owned()));
     Chart {
         caption: subtitle(curve),
         x: Axis::at("commits, in order", ticks, false),
@@ -70,5 +73,6 @@ fn chart(curve: &Curve, jobs_at: Option<&str>) -> Chart {
         is_joined: true,
         rule: Some(0.0),
         shade: None,
+        flags: flags.collect(),
     }
 }

@@ -31,7 +31,7 @@ fn known_answer(it: &KnownAnswer) -> Vec<String> {
 
 impl Page {
     pub(crate) fn calibration(calibration: &Calibration) -> Self {
-        let mut page = Page::new(calibration.methods.iter().map(|it| &it.params));
+        let mut page = Page::new(calibration.methods.iter().map(|it| &it.params), true);
         page.blocks.push(Block::Title("Noise of this host, from identical arms".into()));
         let headings = ["<measure", "<method", "pairs", "SD of\na pair", "12 pairs\nresolve"];
         page.table(&headings, calibration.methods.iter().map(|it| (&it.params, noise(it))));

@@ -1,19 +1,15 @@
 //! The table of a count, which shows differences.
 
-use super::Page;
+use super::{Page, lead::Lead};
 use crate::{Comparison, number};
 
 const HEADINGS: [&str; 3] = ["difference", "change", "<verdict"];
 
-/// `lead` gives the cells before the values.
-pub(super) fn table(
-    page: &mut Page,
-    first: &[&str],
-    rows: &[&Comparison],
-    lead: impl Fn(&Comparison) -> Vec<String>,
-) {
-    let rows = rows.iter().map(|row| (&row.subject.place.params, [lead(row), cells(row)].concat()));
-    page.table(&[first, &HEADINGS].concat(), rows);
+/// `arms` head the values.
+pub(super) fn table(page: &mut Page, lead: &Lead, arms: [&str; 2], rows: &[&Comparison]) {
+    let rows =
+        rows.iter().map(|row| (&row.subject.place.params, lead.cells(&row.subject, cells(row))));
+    page.table(&lead.headings(&[&arms[..], &HEADINGS].concat()), rows);
 }
 
 /// Background work only adds, so the least values are shown.

@@ -26,11 +26,6 @@ pub(super) fn write(page: &mut Page, report: &Report) {
             "A count shows each arm's least value, since background work only adds, and has no margin.",
         ),
         (
-            report.all_rows().any(|row| row.holds_among_rows == Some(false)),
-            "A ? marks a verdict that chance could give among so many rows.",
-        ),
-        (any(|row| row.plan_differs == Some(true)), "A * marks a row whose plans differ."),
-        (
             uses(Method::Lockstep),
             "Under lockstep the arms take turns on one core, and values are the backend's CPU time.",
         ),
@@ -53,8 +48,15 @@ pub(super) fn write(page: &mut Page, report: &Report) {
         ),
         (!report.scaling.is_empty(), &of_exponents),
     ];
-    let sentences: Vec<_> = sentences
-        .into_iter()
+    let marks = [
+        (
+            report.all_rows().any(|row| row.holds_among_rows == Some(false)),
+            "A ? marks a verdict that chance could give among so many rows.",
+        ),
+        (any(|row| row.plan_differs == Some(true)), "A * marks a row whose plans differ."),
+    ];
+    let sentences: Vec<_> = (sentences.into_iter().filter(|_| page.is_full))
+        .chain(marks)
         .filter_map(|(applies, sentence)| applies.then_some(sentence))
         .collect();
     if !sentences.is_empty() {

@@ -1,5 +1,6 @@
 //! The report as headings, paragraphs and tables, which text, Markdown and HTML each draw in their way.
 
+mod brief;
 mod calibration;
 mod counts;
 pub(crate) mod failures;
@@ -10,7 +11,7 @@ mod plans;
 mod profile;
 pub(crate) mod provenance;
 mod results;
-pub(crate) mod review;
+mod review;
 mod sections;
 mod suites;
 mod summary;
@@ -22,8 +23,10 @@ use pgduel_model::Params;
 
 pub(super) struct Page {
     pub blocks: Vec<Block>,
-    /// The params that tables show: those that vary, and the size even if it does not.
+    /// The params that tables show: those that vary, and in full the size even if it does not.
     params: Vec<String>,
+    /// Otherwise it has what a mail needs.
+    is_full: bool,
 }
 
 pub(super) enum Block {
@@ -65,13 +68,18 @@ impl Grid {
 }
 
 impl Page {
-    fn new<'a>(points: impl Iterator<Item = &'a Params> + Clone) -> Self {
+    fn new<'a>(points: impl Iterator<Item = &'a Params> + Clone, is_full: bool) -> Self {
         let first = points.clone().next().cloned().unwrap_or_default();
         let varies =
             |name: &String| points.clone().any(|params| params.get(name) != first.get(name));
         let size = first.iter().find(|(_, value)| value.integer().is_some()).map(|(name, _)| name);
+        let size = size.filter(|name| is_full || varies(name));
         let others = first.keys().filter(|name| varies(name) && Some(*name) != size);
-        Self { blocks: Vec::new(), params: size.into_iter().chain(others).cloned().collect() }
+        Self {
+            blocks: Vec::new(),
+            params: size.into_iter().chain(others).cloned().collect(),
+            is_full,
+        }
     }
 
     fn heading(&mut self, text: &str) {

@@ -3,6 +3,7 @@
 use super::Page;
 use crate::number::short;
 use crate::{Comparison, Report};
+use pgduel_model::stats::Verdict;
 
 const WORST: usize = 10;
 const BEST: usize = 3;
@@ -12,25 +13,34 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
     let Some(first) = rows.first().filter(|_| report.is_large()) else { return };
     let params: Vec<_> =
         report.varying(&first.subject.place.params).map(|(name, _)| name).collect();
-    rows.sort_by(|a, b| Comparison::worst_first(a, b));
+    // By the change alone, so that none that is left out is worse than one that is shown.
+    rows.sort_by(|a, b| {
+        a.withheld.is_none().cmp(&b.withheld.is_none()).then(b.loss().total_cmp(&a.loss()))
+    });
     let all = rows.len();
     page.heading("Overview, worst first");
-    if all > WORST + BEST {
-        rows.drain(WORST..all - BEST);
-        page.paragraph(&format!(
-            "These are the {WORST} worst and the {BEST} best of {all} comparisons."
-        ));
+    let rest = rows.split_off(WORST.min(all));
+    let mut gains = Vec::from_iter(
+        rest.into_iter().rev().filter(|it| it.claim() == Verdict::Better).take(BEST),
+    );
+    gains.reverse();
+    if rows.len() + gains.len() < all {
+        page.paragraph(&format!("These are the {WORST} worst of {all} comparisons."));
     }
     let has_arms = report.hosts[0].arms.iter().filter(|arm| !arm.control).count() > 2;
     let has_hosts = report.hosts.len() > 1;
     let cells = |row: &Comparison| {
         let subject = &row.subject;
-        let mut cells = vec![subject.measure.clone()];
+        let mut cells = vec![report.label(&subject.measure).to_owned()];
         let values = params.iter().map(|name| subject.place.params.get(*name).map(short));
         cells.extend(values.map(Option::unwrap_or_default));
         cells.extend(has_arms.then(|| subject.arm.clone()));
         cells.extend(has_hosts.then(|| subject.place.host.clone()));
-        cells.extend([row.change.estimate_text(), row.change.interval_text(), row.verdict_text()]);
+        cells.extend([
+            row.change.estimate_text(),
+            row.change.interval_text(),
+            row.marked_verdict(),
+        ]);
         cells
     };
     let mut headings = vec!["<measure"];
@@ -39,4 +49,8 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
     headings.extend(has_hosts.then_some("<host"));
     headings.extend(["change", "95% interval", "<verdict"]);
     page.table_without_params(&headings, rows.into_iter().map(cells));
+    if !gains.is_empty() {
+        page.paragraph("Of the others, these gain most.");
+        page.table_without_params(&headings, gains.into_iter().map(cells));
+    }
 }

@@ -8,6 +8,7 @@ use pgduel_model::event::Host as Machine;
 
 pub(crate) fn write(page: &mut Page, report: &Report) {
     page.heading("Provenance");
+    page.field("job", &report.origin());
     // Those of a spread job come host by host.
     let mut points: Vec<_> = report.points.iter().collect();
     points.sort_by_key(|point| point.index);
@@ -66,7 +67,7 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
     }
 }
 
-fn extension(built: &pgduel_model::event::BuiltExtension) -> String {
+pub(super) fn extension(built: &pgduel_model::event::BuiltExtension) -> String {
     let versions: String =
         built.versions.iter().map(|(name, version)| format!("{name} {version}, ")).collect();
     let commit =
@@ -74,7 +75,7 @@ fn extension(built: &pgduel_model::event::BuiltExtension) -> String {
     format!("{versions}from {}{commit} (sha256 {})", built.source, built.source_digest.short())
 }
 
-fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
+pub(super) fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
     items.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
@@ -137,7 +138,8 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
         grouped(&rows, |row| (row.subject.pace.method, &row.subject.method_reason))
     {
         let measures =
-            crate::naming::list(rows.iter().map(|row| &*row.subject.measure)).unwrap_or_default();
+            crate::naming::list(rows.iter().map(|row| report.label(&row.subject.measure)))
+                .unwrap_or_default();
         let paces = distinct(rows.iter().map(|row| row.subject.pace.to_string())).join(" or ");
         page.field("method", &format!("{measures}: {paces} ({reason})"));
     }
@@ -168,6 +170,6 @@ fn method(page: &mut Page, report: &Report, host: &Host) {
 }
 
 /// As in "8", or "8 to 12".
-fn span(counts: impl Iterator<Item = u64> + Clone) -> Option<String> {
+pub(super) fn span(counts: impl Iterator<Item = u64> + Clone) -> Option<String> {
     Some(distinct([counts.clone().min()?, counts.max()?].iter().map(u64::to_string)).join(" to "))
 }

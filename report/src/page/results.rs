@@ -13,35 +13,36 @@ pub(super) fn arm_headings(row: &Comparison) -> [&str; 2] {
     if names.iter().all(|name| name.len() <= LONGEST_HEADING) { names } else { ["base", "arm"] }
 }
 
-/// Those that are in no suite.
+/// Those that are in no suite. All that can be read alike share a table.
 pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
     let own = |subject: &Subject| subject.place.host == host.name && subject.member.is_none();
-
+    // A count's unit stands in its title.
+    let kind = |it: &Subject| (it.better, it.is_count.then(|| it.unit.clone()));
+    let between = report.between.iter().filter(|_| page.is_full);
     let comparisons =
-        report.comparisons.iter().chain(&report.between).filter(|row| own(&row.subject));
-    for (_, rows) in
-        grouped(comparisons, |row| (&row.subject.measure, &row.subject.arm, &row.baseline))
-    {
-        let Comparison { subject, baseline, .. } = rows[0];
-        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
-        page.paragraph(
-            &lead.title(&subject.measure, &format!("{} against {baseline}", subject.arm)),
-        );
+        Vec::from_iter(report.comparisons.iter().chain(between).filter(|row| own(&row.subject)));
+    for ((_, against), rows) in grouped(comparisons, |row| (kind(&row.subject), &row.baseline)) {
+        let lead = Lead::of(page, report, rows.iter().map(|row| &row.subject));
+        page.paragraph(&lead.title(&rows[0].subject.measure, against));
         let [baseline, arm] = arm_headings(rows[0]);
-        if subject.is_count {
-            counts::table(page, &[baseline, arm], &rows, |_| Vec::new());
+        let values = [baseline, if lead.has("<arm") { "value" } else { arm }];
+        if rows[0].subject.is_count {
+            counts::table(page, &lead, values, &rows);
             continue;
         }
         let rows = rows.iter().map(|row| {
             (&row.subject.place.params, lead.cells(&row.subject, comparison_cells(row)))
         });
-        page.table(&lead.headings(&[baseline, arm, "change", "95% interval", "<verdict"]), rows);
+        page.table(
+            &lead.headings(&[values[0], values[1], "change", "95% interval", "<verdict"]),
+            rows,
+        );
     }
     let measurements =
         report.measurements.iter().filter(|row| host.arms.len() == 1 && own(&row.subject));
-    for (measure, rows) in grouped(measurements, |row| &row.subject.measure) {
-        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
-        page.paragraph(&lead.title(measure, &rows[0].subject.arm));
+    for (_, rows) in grouped(measurements, |row| kind(&row.subject)) {
+        let lead = Lead::of(page, report, rows.iter().map(|row| &row.subject));
+        page.paragraph(&lead.title(&rows[0].subject.measure, ""));
         let rows = rows.iter().map(|row| {
             (&row.subject.place.params, lead.cells(&row.subject, measurement_cells(row)))
         });
@@ -52,7 +53,7 @@ pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
 pub(super) fn increments(page: &mut Page, report: &Report, host: &Host) {
     let own = report.increments.iter().filter(|it| it.comparison.subject.place.host == host.name);
     for (measure, increments) in grouped(own.clone(), |it| &it.comparison.subject.measure) {
-        page.paragraph(&format!("{measure}: what each arm's last patch adds"));
+        page.paragraph(&format!("{}: what each arm's last patch adds", report.label(measure)));
         let rows = increments.iter().map(|increment| {
             let Comparison { subject, change, .. } = &increment.comparison;
             let verdict = increment.comparison.verdict_text();
@@ -83,7 +84,7 @@ pub(super) fn cross_checks(page: &mut Page, report: &Report, host: &Host) {
             let long = &check.cautious.change;
             let outcome = if row.is_overruled() { "overrules" } else { "differs" }.to_owned();
             let cells = vec![
-                row.subject.measure.clone(),
+                report.label(&row.subject.measure).to_owned(),
                 short.estimate_text(),
                 long.estimate_text(),
                 long.interval_text(),
@@ -102,7 +103,7 @@ pub(super) fn without_pacer(page: &mut Page, report: &Report, host: &Host) {
         page.paragraph(&format!("The same pairs of {arm}, without the pacer"));
         let rows = paced.iter().map(|(row, plain)| {
             let cells = [
-                row.subject.measure.clone(),
+                report.label(&row.subject.measure).to_owned(),
                 row.change.estimate_text(),
                 plain.estimate_text(),
                 plain.interval_text(),
@@ -139,6 +140,10 @@ impl Change {
 }
 
 impl Comparison {
+    pub(crate) fn marked_verdict(&self) -> String {
+        self.verdict_text() + if self.plan_differs == Some(true) { " *" } else { "" }
+    }
+
     pub(crate) fn verdict_text(&self) -> String {
         let doubt = if self.holds_among_rows == Some(false) { "?" } else { "" };
         number::verdict(self.verdict, self.margin) + doubt
@@ -151,13 +156,12 @@ pub(super) fn comparison_cells(row: &Comparison) -> Vec<String> {
             .map(|value| number::value(value, &row.subject.unit))
             .unwrap_or_default()
     };
-    let plan = if row.plan_differs == Some(true) { " *" } else { "" };
     vec![
         median(&row.change.baseline_samples),
         median(&row.change.arm_samples),
         row.change.estimate_text(),
         row.change.interval_text(),
-        format!("{}{plan}", row.verdict_text()),
+        row.marked_verdict(),
     ]
 }
 
@@ -171,7 +175,10 @@ pub(super) fn measurement_cells(row: &Measurement) -> Vec<String> {
 pub(super) fn scaling(page: &mut Page, report: &Report, host: &Host) {
     let curves = report.scaling.iter().filter(|curve| curve.place.host == host.name);
     for ((measure, over), curves) in grouped(curves, |curve| (&curve.measure, &curve.over)) {
-        page.paragraph(&format!("{measure}: scaling with {over} (1 is linear, 2 quadratic)"));
+        page.paragraph(&format!(
+            "{}: scaling with {over} (1 is linear, 2 quadratic)",
+            report.label(measure)
+        ));
         let mut rows = Vec::new();
         for curve in curves {
             for slope in &curve.slopes {

@@ -1,6 +1,6 @@
 //! A review on one page: the losses, the gains, what is ruled out, and what nothing ran.
 
-use super::{Block, Page, results, withheld};
+use super::{Block, Page, results};
 use crate::review::Review;
 use crate::{Comparison, Report, grouped, naming, number, reach};
 use pgduel_model::job::State;
@@ -60,7 +60,7 @@ pub(crate) fn answer(report: &Report, review: &Review) -> String {
             sentences.push(format!(
                 "{patch} changes no code that is compiled, so there is nothing to time."
             ));
-        } else if !own.into_iter().any(|row| row.functions.tally.has_reached()) {
+        } else if !own.into_iter().any(|row| row.functions.tally.has_called()) {
             let has_code = changed.lines > 0 || !changed.functions.is_empty();
             let never = format!("{patch} never ran in any of the {}.", workloads(review.tried));
             sentences.extend(
@@ -104,7 +104,6 @@ pub(crate) fn write(page: &mut Page, report: &Report, review: &Review) {
         page.paragraph(&format!("{names} failed in {}:", broken[0].arm));
         page.blocks.push(Block::Verbatim(error.clone()));
     }
-    withheld::write(page, report);
     let groups = grouped(&report.comparisons, |row| (&row.subject.arm, &row.subject.place.host));
     for ((arm, host), own) in groups.iter().filter(|(_, own)| !own[0].is_control) {
         if groups.len() > 1 {
@@ -126,7 +125,7 @@ pub(crate) fn write(page: &mut Page, report: &Report, review: &Review) {
                 by_topic(names)
             ));
         }
-        table(page, "Left open", &rows.open);
+        table(page, "Left open, and so no finding", &rows.open);
     }
     if report.comparisons.is_empty() && !review.workloads.is_empty() {
         chosen(page, report, review);
@@ -137,6 +136,10 @@ pub(crate) fn write(page: &mut Page, report: &Report, review: &Review) {
             "Changed functions that nothing ran: {}.",
             some_of(names.collect())
         ));
+    }
+    if !review.passed_by.is_empty() {
+        let names = some_of(review.passed_by.iter().map(|it| &*it.name).collect());
+        page.paragraph(&format!("Called, but without running a changed statement: {names}."));
     }
     page.paragraph(&method(report, review));
 }

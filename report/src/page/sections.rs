@@ -1,8 +1,8 @@
 //! What a report says, in order.
 
 use super::{
-    Block, Page, failures, legend, overview, plans, profile, provenance, results, suites, summary,
-    withheld, workload,
+    Block, Page, brief, failures, legend, overview, plans, profile, provenance, results, suites,
+    summary, withheld, workload,
 };
 use crate::{Host, Report};
 use pgduel_model::event::Warning;
@@ -29,6 +29,11 @@ impl Report {
         }
     }
 
+    pub(crate) fn answer(&self) -> String {
+        let of_review = self.review.as_ref().map(|review| super::review::answer(self, review));
+        of_review.unwrap_or_else(|| crate::answer::of(self))
+    }
+
     /// Too much to take in at a glance.
     pub(crate) fn is_large(&self) -> bool {
         const FEW_ROWS: usize = 12;
@@ -47,7 +52,7 @@ impl Report {
             self.name_failures(false).map(|it| format!("FAILED, and so without a result: {it}.")),
             self.review.as_ref().and_then(|review| {
                 let names = crate::naming::list(review.broken.iter().map(|it| &*it.measure))?;
-                Some(format!("FAILED with the patch, though not without it: {names}."))
+                Some(format!("FAILED, though not in the baseline: {names}."))
             }),
             self.gate.as_ref().map(|gate| gate.message.clone()),
             self.points.iter().any(|point| point.placeholders).then(|| placeholders.into()),
@@ -69,33 +74,40 @@ impl Report {
 }
 
 impl Page {
-    pub(crate) fn whole(report: &Report) -> Self {
-        let mut page = Self::of(report, &[]);
+    pub(crate) fn whole(report: &Report, is_full: bool) -> Self {
+        let mut page = Self::new(report.points.iter().map(|point| &point.place.params), is_full);
         page.blocks.push(Block::Title(report.title()));
         report.alerts().into_iter().for_each(|alert| page.paragraph(&alert));
         failures::write_first(&mut page, report);
-        page.paragraph(&crate::answer::of(report));
+        withheld::write(&mut page, report);
+        page.paragraph(&report.answer());
         if let Some(review) = &report.review {
             super::review::write(&mut page, report, review);
-            let mut page = page.warnings(&report.warnings).notes(&report.notes);
-            provenance::write(&mut page, report);
-            return page;
+        } else if report.is_large() && !is_full {
+            overview::write(&mut page, report);
+            report.hosts.iter().for_each(|host| page.besides_tables(report, host));
+            legend::write(&mut page, report);
+        } else {
+            overview::write(&mut page, report);
+            if report.is_large() && report.hosts.len() == 1 {
+                page.heading("Results");
+            }
+            page.results(report);
         }
-        withheld::write(&mut page, report);
-        overview::write(&mut page, report);
-        if report.is_large() && report.hosts.len() == 1 {
-            page.heading("Results");
-        }
-        page.results(report);
         let mut page = page.warnings(&report.warnings).notes(&report.notes);
-        workload::write(&mut page, report);
+        if !is_full {
+            brief::write(&mut page, report);
+            return page;
+        } else if report.review.is_none() {
+            workload::write(&mut page, report);
+        }
         provenance::write(&mut page, report);
         page
     }
 
-    /// Only these sections.
+    /// Only these sections, in full.
     pub(crate) fn of(report: &Report, sections: &[fn(&mut Self, &Report)]) -> Self {
-        let mut page = Self::new(report.points.iter().map(|point| &point.place.params));
+        let mut page = Self::new(report.points.iter().map(|point| &point.place.params), true);
         sections.iter().for_each(|write| write(&mut page, report));
         page
     }
@@ -108,15 +120,25 @@ impl Page {
             results::measures(self, report, host);
             suites::write(self, report, host);
             results::increments(self, report, host);
-            results::cross_checks(self, report, host);
-            results::without_pacer(self, report, host);
-            results::scaling(self, report, host);
-            plans::write(self, report, host);
-            profile::write(self, report, host);
-            failures::write_others(self, report, host);
+            if self.is_full {
+                results::cross_checks(self, report, host);
+                results::without_pacer(self, report, host);
+            }
+            // Without a verdict, the exponent is what a sweep is about.
+            if self.is_full || host.arms.len() == 1 {
+                results::scaling(self, report, host);
+            }
+            self.besides_tables(report, host);
         }
         summary::write(self, report);
         legend::write(self, report);
+    }
+
+    fn besides_tables(&mut self, report: &Report, host: &Host) {
+        suites::write_failures(self, report, host);
+        plans::write(self, report, host);
+        profile::write(self, report, host);
+        failures::write_others(self, report, host);
     }
 
     pub(crate) fn warnings(self, warnings: &[Warning]) -> Self {

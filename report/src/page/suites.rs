@@ -3,31 +3,25 @@
 use super::{Block, Page, counts, lead::Lead, results};
 use crate::{Host, Report, Subject, grouped};
 
-fn query(subject: &Subject) -> String {
-    subject.member.as_ref().map(|it| it.query.clone()).unwrap_or_default()
-}
-
 pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
     let own = |subject: &Subject| subject.place.host == host.name && subject.member.is_some();
     let key = |subject: &Subject| {
         (subject.member.clone().map(|it| it.suite).unwrap_or_default(), subject.place.clone())
     };
+    let between = report.between.iter().filter(|_| page.is_full);
     let comparisons =
-        report.comparisons.iter().chain(&report.between).filter(|row| own(&row.subject));
+        Vec::from_iter(report.comparisons.iter().chain(between).filter(|row| own(&row.subject)));
     for (((suite, place), arm, reference), mut rows) in
         grouped(comparisons, |row| (key(&row.subject), &row.subject.arm, &row.baseline))
     {
         rows.sort_by(|a, b| {
             a.withheld.is_none().cmp(&b.withheld.is_none()).then(b.loss().total_cmp(&a.loss()))
         });
-        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
-        page.paragraph(&lead.title(
-            &report.caption(&suite, &place.params, None),
-            &format!("{arm} against {reference}"),
-        ));
+        let lead = Lead::of(page, report, rows.iter().map(|row| &row.subject));
+        page.paragraph(&lead.title(&report.caption(&suite, &place.params, None), reference));
         let [baseline, own] = results::arm_headings(rows[0]);
         if rows[0].subject.is_count {
-            counts::table(page, &["<query", baseline, own], &rows, |row| vec![query(&row.subject)]);
+            counts::table(page, &lead, [baseline, own], &rows);
             continue;
         }
         if let Some(summary) = report.summaries.iter().find(|it| {
@@ -42,7 +36,7 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
         let failures =
             report.failures.iter().filter(|it| (&it.member.suite, &it.place) == (&suite, &place));
         let dashes = || ["-", "-", "-", "-", "FAILED"].map(String::from).into();
-        let failed = failures.map(|it| lead.with(it.member.query.clone(), "-", dashes()));
+        let failed = failures.map(|it| lead.of_query(&it.member.query, dashes()));
         let measured =
             rows.iter().map(|row| lead.cells(&row.subject, results::comparison_cells(row)));
         let headings = lead.headings(&[baseline, own, "change", "95% interval", "<verdict"]);
@@ -51,14 +45,15 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
     let measurements =
         report.measurements.iter().filter(|row| host.arms.len() == 1 && own(&row.subject));
     for ((suite, place), rows) in grouped(measurements, |row| key(&row.subject)) {
-        let lead = Lead::of(report, rows.iter().map(|row| &row.subject));
-        page.paragraph(
-            &lead.title(&report.caption(&suite, &place.params, None), &rows[0].subject.arm),
-        );
+        let lead = Lead::of(page, report, rows.iter().map(|row| &row.subject));
+        page.paragraph(&lead.title(&report.caption(&suite, &place.params, None), ""));
         let cells =
             rows.iter().map(|row| lead.cells(&row.subject, results::measurement_cells(row)));
         page.table_without_params(&lead.headings(&["median", "min", "max", "samples"]), cells);
     }
+}
+
+pub(super) fn write_failures(page: &mut Page, report: &Report, host: &Host) {
     for (error, failures) in
         grouped(report.failures.iter().filter(|it| it.place.host == host.name), |it| &it.error)
     {

@@ -14,7 +14,11 @@ pub(super) fn write(page: &mut Page, report: &Report) {
     }
     page.heading("Across hosts");
     for ((measure, arm), rows) in grouped(&report.cross_host, |row| (&row.measure, &row.arm)) {
-        page.paragraph(&format!("{measure}: {arm} against {}", hosts[0].arms[0].name));
+        page.paragraph(&format!(
+            "{}: {arm} against {}",
+            report.label(measure),
+            hosts[0].arms[0].name
+        ));
         for hosts in hosts.chunks(HOSTS_IN_A_TABLE) {
             let labels = hosts
                 .iter()

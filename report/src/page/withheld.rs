@@ -2,6 +2,7 @@
 
 use super::{Block, Page};
 use crate::{Report, Subject, grouped};
+use pgduel_model::{Concern, event::Warning};
 
 const MOST_REASONS: usize = 10;
 
@@ -22,7 +23,11 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
         let measure = format!("the geometric mean of {}", it.measure);
         Some((it.withheld.as_ref()?, name(&measure, [&it.baseline, &it.arm], &it.place)))
     });
-    let groups = grouped(rows.chain(means), |(reason, _)| &reason.message);
+    // A review lists such rows as open, like all others for which its time was too short.
+    let is_news = |(reason, _): &(&Warning, _)| {
+        report.review.is_none() || reason.code != Concern::CrossCheckDoubts.code()
+    };
+    let groups = grouped(rows.chain(means).filter(is_news), |(reason, _)| &reason.message);
     for (message, members) in groups.iter().take(MOST_REASONS) {
         let names =
             crate::naming::list(members.iter().map(|(_, name)| &**name)).unwrap_or_default();

@@ -10,7 +10,7 @@ fn two_hosts(spec: &str) -> Report {
 
 #[test]
 fn markdown_has_the_texts_tables() {
-    let markdown = two_hosts(SPEC).render(Format::Markdown);
+    let markdown = two_hosts(SPEC).render_with(Format::Markdown, true);
     let table = "| tables | catalog | pages | base | patched | change | 95% interval | verdict |\n\
                  | --: | --: | --: | --: | --: | --: | --: | --- |\n\
                  | 20k | clean | 500 | 455 ms |";
@@ -41,7 +41,7 @@ fn csv_has_a_row_a_sample_and_no_formula() {
 #[test]
 fn html_leads_with_the_answer_and_draws_every_pair() {
     let html = two_hosts(SPEC).render(Format::Html);
-    let answer = "On host tux, against base, arm patched is better by 12.1% in 2 of 4 comparisons, and within 2% in 2 of 4. On host mini,";
+    let answer = "On host tux, against base, arm patched is better by 12.1% on GRANT at tables=100k, catalog=bloated and by 12.1% on GRANT at tables=20k, catalog=bloated, and within 2% in 2 of 4 comparisons. On host mini,";
     assert!(html.contains(answer), "{html}");
     let marks = |section: &str| {
         let (_, rest) = html.split_once(&format!("<h2>{section}</h2>")).unwrap();
@@ -75,10 +75,32 @@ fn report_says_what_was_run_without_secrets() {
         "{SPEC}\n[[setup]]\nshell = 'curl https://me:s3cret@host/rows.csv?key=s3cret'"
     ));
     for format in [Format::Text, Format::Markdown, Format::Json, Format::Html] {
-        let text = report.render(format);
+        let text = report.render_with(format, true);
         assert!(
             text.contains("shell: curl https://host/rows.csv") && !text.contains("s3cret"),
             "{text}"
         );
     }
+}
+
+#[test]
+fn four_numbers_fit_in_a_mail_of_30_lines() {
+    let mut record = record(SPEC);
+    add(&mut record, State::Done, vec![("tux", linux())]);
+    let text = Report::of(&record).render(Format::Text);
+    assert!(text.lines().count() <= 30, "{text}");
+    insta::assert_snapshot!(text);
+}
+
+#[test]
+fn charts_side_by_side_have_one_scale() {
+    let html = two_hosts(SPEC).render(Format::Html);
+    let section = html.split("<h2>Change</h2>").nth(1).unwrap().split("<h2>").next().unwrap();
+    let ticks = |chart: &str| {
+        let labels = chart.split("text-anchor=\"end\">").skip(1);
+        Vec::from_iter(labels.map(|it| it.split('<').next().unwrap().to_owned()))
+    };
+    let [clean, bloated] =
+        Vec::from_iter(section.split("<figure>").skip(1).map(ticks)).try_into().unwrap();
+    assert!(clean == bloated && clean.contains(&"-10%".to_owned()), "{clean:?} {bloated:?}");
 }

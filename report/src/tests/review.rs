@@ -59,7 +59,10 @@ fn timed(phase: ReviewPhase, ratios: &[(&str, f64)]) -> JobRecord {
 }
 
 fn screening() -> JobRecord {
-    timed(ReviewPhase::Screening, &Vec::from_iter(NAMES.into_iter().zip([1.3, 1.2, 1.1, 0.8, 1.0])))
+    timed(
+        ReviewPhase::Screening,
+        &Vec::from_iter(NAMES.into_iter().zip([1.3, 1.23, 1.1, 0.8, 1.0])),
+    )
 }
 
 fn json_of(records: &[JobRecord]) -> Value {
@@ -103,6 +106,21 @@ fn gate_clears_without_a_timing_only_if_no_code_has_changed() {
         [&[][..], &["ran"]].map(|it| json_of(&[survey(it, &[])])["gate"]["cleared"] == true),
         [true, false]
     );
+}
+
+#[test]
+fn gate_stays_open_for_an_arm_that_nothing_runs_whatever_was_timed() {
+    let cleared = |survey| {
+        json_of(&[survey, timed(ReviewPhase::Screening, &[("b/same", 1.0)])])["gate"]["cleared"]
+            == true
+    };
+    let mut idle = survey(&["ran"], &[]);
+    for filed in &mut idle.entries {
+        if let Event::Reach { reach, .. } = &mut filed.entry.event {
+            reach.measures.iter_mut().for_each(|tally| tally.functions.clear());
+        }
+    }
+    assert_eq!([survey(&["ran"], &[]), idle].map(cleared), [true, false]);
 }
 
 #[test]

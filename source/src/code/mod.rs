@@ -13,7 +13,7 @@ use std::ops::{Range, RangeInclusive};
 pub struct CodeChange {
     /// New and rewritten ones, in the new version.
     pub added: Lines,
-    /// Those with nothing in their place, in the old version.
+    /// Those with no function's line in their place, in the old version.
     pub deleted: Lines,
     /// A type, a macro or a table is no longer what it was.
     pub alters_declarations: bool,
@@ -40,18 +40,23 @@ impl CodeChange {
         let mut change = Self::default();
         for operation in similar::capture_diff_slices(Algorithm::Patience, &before, &after) {
             let (tag, gone, come) = operation.as_tag_tuple();
-            match tag {
-                DiffTag::Equal => continue,
-                DiffTag::Delete => change.deleted.add(&old, gone.clone()),
-                DiffTag::Insert | DiffTag::Replace => change.added.add(&new, come.clone()),
+            if tag == DiffTag::Equal {
+                continue;
+            }
+            change.added.add(&new, come.clone());
+            if new.lines[come.clone()].iter().all(|line| new.function_at(line.number).is_none()) {
+                change.deleted.add(&old, gone.clone());
             }
             let declares = |outline: &Outline, line: &outline::Line| {
                 outline.function_at(line.number).is_none() && !line.code.starts_with("#include")
             };
-            // A wholly new declaration matters only through the code that uses it.
-            let extends = new.lines[come].first().filter(|line| line.continues);
+            // A wholly new declaration matters only through the code that uses it, but a macro may be asked for already.
+            let extends = new.lines[come.clone()].first().filter(|line| line.continues);
+            let directs = new.lines[come]
+                .iter()
+                .filter(|it| it.code.starts_with('#') && !old.lines.is_empty());
             change.alters_declarations |= old.lines[gone].iter().any(|it| declares(&old, it))
-                || extends.is_some_and(|line| declares(&new, line));
+                || extends.into_iter().chain(directs).any(|line| declares(&new, line));
         }
         change
     }
@@ -102,6 +107,7 @@ mod tests {
     fn only_a_declaration_that_was_there_can_be_altered() {
         for (from, to, expected) in [
             ("LIMIT 10", "LIMIT 20", true),
+            ("typedef", "#define CHECKING\ntypedef", true),
             ("\tint a;", "\tint a;\n\tint b;", true),
             ("static int\n", "#include \"more.h\"\nvoid third(void);\nstatic int\n", false),
             ("\"} /* {\"", "\"} /* other\"", false),

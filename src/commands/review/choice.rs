@@ -9,6 +9,8 @@ use std::collections::{HashMap, HashSet};
 const MOST_WORKLOADS: usize = 40;
 /// Where a function runs so much less densely than at its best, it would hardly show.
 const FAINTEST: f64 = 0.01;
+/// A changed declaration has no count, so calls decide where no workload runs a changed statement.
+const RUNS_OF_A_CALL: f64 = 1e-9;
 /// For resetting, linking and starting each arm on one fixture.
 const SECONDS_TO_START: f64 = 0.6;
 /// Of a workload whose repeats are left to the trial: the least, and for all such together.
@@ -62,7 +64,10 @@ impl<'a> Survey<'a> {
                         [own.seconds[0].max(seconds), own.seconds[1].max(tally.seconds_before)];
                     own.nearby = own.nearby.max(tally.runs_nearby * each_second);
                     own.has_failed |= tally.error.is_some();
-                    let counted = tally.functions.iter().map(|it| (it.function, it.runs));
+                    let counted = tally
+                        .functions
+                        .iter()
+                        .map(|it| (it.function, it.runs.max(it.calls * RUNS_OF_A_CALL)));
                     // A grammar's lines belong to no function.
                     let loose = tally.functions.is_empty().then_some((usize::MAX, tally.most_runs));
                     for (function, runs) in counted.chain(loose).filter(|(_, runs)| *runs > 0.0) {

@@ -17,14 +17,17 @@ use std::time::Duration;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(20 * 60);
 /// Of the time that the survey leaves. Whatever is not used goes to the confirmation too.
-const SCREENING_SHARE: f64 = 0.65;
+const SCREENING_SHARE: f64 = 0.55;
 /// The whole library needs more for its first pairs.
 const SCREENING_SHARE_OF_ALL: f64 = 0.85;
 /// It need not settle a row, since what stands out gets fresh pairs.
 const MOST_SCREENING_PAIRS: i64 = 32;
-/// Rounds to plan for, with the trial and the cross-check.
-const SCREENING_ROUNDS: f64 = 24.0;
-const CONFIRMATION_ROUNDS: f64 = 18.0;
+/// Rounds to plan for, with the trial and the cross-check. A confirmation must outlast one that is in doubt.
+const SCREENING_ROUNDS: f64 = 18.0;
+const CONFIRMATION_ROUNDS: f64 = 38.0;
+/// Starting the servers takes most of a round of few workloads, so those get so many times their repeats.
+const SCREENING_STRETCH: i64 = 2;
+const MOST_STRETCH: i64 = 4;
 /// What a job takes besides its sampling, once its fixtures are cached.
 const SECONDS_AROUND_A_JOB: f64 = 8.0;
 /// Less gives no verdict for even one workload.
@@ -54,7 +57,7 @@ pub(super) async fn review(
     let (id, records) = (fastrand::u32(..), Vec::new());
     let mut reviewer = Reviewer { context, options: &options, signals, prepared, id, records };
 
-    reviewer.run(ReviewPhase::Survey, &candidates, None).await?;
+    reviewer.run(ReviewPhase::Survey, (&candidates, 1), None).await?;
     let survey = Survey::of(&reviewer.records[0], &candidates);
     if !reviewer.records[0].is_complete() {
         return reviewer.conclude(&[]);
@@ -65,27 +68,29 @@ pub(super) async fn review(
     }
     let share = if options.all { SCREENING_SHARE_OF_ALL } else { SCREENING_SHARE };
     let seconds = (reviewer.seconds_left() * share).max(FEWEST_SECONDS);
-    let chosen = if options.all {
-        survey.all()
-    } else {
-        survey.choose(seconds / SCREENING_ROUNDS, stretch(ReviewPhase::Screening, false))
+    let (chosen, stretch) = match options.all {
+        true => (survey.all(), 1),
+        false => (survey.choose(seconds / SCREENING_ROUNDS, SCREENING_STRETCH), SCREENING_STRETCH),
     };
     if options.dry_run || chosen.is_empty() {
         return reviewer.conclude(&chosen);
     }
 
     say(&format!("timing {} of {} workloads", chosen.len(), candidates.len()));
-    reviewer.run(ReviewPhase::Screening, &chosen, Some(seconds)).await?;
+    reviewer.run(ReviewPhase::Screening, (&chosen, stretch), Some(seconds)).await?;
     let seconds = reviewer.seconds_left().max(FEWEST_SECONDS);
     let suspects = Report::of(&reviewer.records[1]).suspects();
-    let suspects = survey.as_many_as_fit(
-        &suspects,
-        seconds / CONFIRMATION_ROUNDS,
-        stretch(ReviewPhase::Confirmation, options.all),
-    );
+    let fitting = |stretch| {
+        (survey.as_many_as_fit(&suspects, seconds / CONFIRMATION_ROUNDS, stretch), stretch)
+    };
+    let roomy = (SCREENING_STRETCH..=MOST_STRETCH)
+        .rev()
+        .map(fitting)
+        .find(|(all, _)| all.len() == suspects.len());
+    let (suspects, stretch) = roomy.unwrap_or_else(|| fitting(SCREENING_STRETCH));
     if !suspects.is_empty() {
         say(&format!("taking fresh pairs of {} that seem to have changed", suspects.len()));
-        reviewer.run(ReviewPhase::Confirmation, &suspects, Some(seconds)).await?;
+        reviewer.run(ReviewPhase::Confirmation, (&suspects, stretch), Some(seconds)).await?;
     }
     reviewer.conclude(&chosen)
 }
@@ -106,15 +111,6 @@ fn check(ReviewOptions { changes, all, .. }: &ReviewOptions) -> Result<()> {
         Err(bad_input("a review needs a patch: give --base and --patch, or --commitfest"))
     } else {
         Ok(())
-    }
-}
-
-/// Starting the servers takes most of a round of few workloads, so those get more repeats.
-fn stretch(phase: ReviewPhase, all: bool) -> i64 {
-    match phase {
-        ReviewPhase::Screening if !all => 2,
-        ReviewPhase::Confirmation => 4,
-        ReviewPhase::Survey | ReviewPhase::Screening => 1,
     }
 }
 
@@ -153,16 +149,12 @@ impl Reviewer<'_> {
     async fn run(
         &mut self,
         phase: ReviewPhase,
-        workloads: &[&Workload],
+        (workloads, stretch): (&[&Workload], i64),
         seconds: Option<f64>,
     ) -> Result<()> {
         let Prepared { plan, overrides, .. } = &mut self.prepared;
-        let mut text = library::spec(
-            &plan.name.replace("${", "${$}{"),
-            workloads,
-            stretch(phase, self.options.all),
-        )
-        .to_string();
+        let mut text =
+            library::spec(&plan.name.replace("${", "${$}{"), workloads, stretch).to_string();
         if phase == ReviewPhase::Screening {
             text += &format!("\n[sampling]\nmax_pairs = {MOST_SCREENING_PAIRS}\n");
         }
@@ -207,9 +199,10 @@ impl Reviewer<'_> {
     fn conclude(&self, chosen: &[&Workload]) -> Result<Exit> {
         let mut report = Report::joined(&self.records).map_err(anyhow::Error::msg)?;
         report.set_chosen(chosen.iter().map(|it| it.name.clone()).collect());
-        let of_gate = self.context.reporting.deliver(&report)?;
+        let is_broken = report.has_broken_workloads();
+        let of_gate = self.context.reporting.deliver(report)?;
         let exits = Vec::from_iter(self.records.iter().map(run::exit_code));
-        let has_failed = exits.contains(&Exit::Failed) || report.has_broken_workloads();
+        let has_failed = exits.contains(&Exit::Failed) || is_broken;
         Ok(if has_failed { Exit::Failed } else { of_gate })
     }
 }

@@ -150,7 +150,7 @@ fn fallback_is_pinned_too_and_the_report_says_what_few_cores_leave_untested() {
     let row = &report["comparisons"][0];
     assert!(row["method"] == "alternate" && row["cores"]["server"].is_array(), "{row}");
     assert!(notes(&report, "contention-untested"));
-    assert!(sandbox.pgduel("report 1").stdout.contains("server on "));
+    assert!(sandbox.pgduel("report 1 --full").stdout.contains("server on "));
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn auto_takes_turns_while_the_arms_fit_and_then_a_pacer_with_the_plain_result_be
     assert!(paced["method_reason"].as_str().unwrap().contains("do not fit"));
     assert_busier_arm_is_charged_more(&paced);
     assert_ne!(numbers(&paced["plain"]["arm_samples"]), numbers(&paced["arm_samples"]));
-    assert!(sandbox.pgduel("report 2").stdout.contains("without the pacer"));
+    assert!(sandbox.pgduel("report 2 --full").stdout.contains("without the pacer"));
     assert_eq!(sandbox.workers("state"), []);
 }
 

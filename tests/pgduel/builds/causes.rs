@@ -68,6 +68,7 @@ impl Builder {
             is_scan.contains(&true) && shares[1] < 0.75 * shares[0]
         };
         assert!(functions.iter().any(shrank), "{functions:?}");
+        assert!(functions.iter().all(|it| numbers(&it["with_callees_seconds"]).len() == 2));
         assert!(read(self.0.path("profile.html")).contains("<title>heap_getnext: "));
     }
 }

@@ -93,8 +93,9 @@ impl Builder {
         let text = sandbox.pgduel(&format!("report {}", report["job"].as_str().unwrap())).stdout;
         let headline = text.split("\n\n").nth(1).unwrap().replace('\n', " ");
         assert!(
-            headline
-                .starts_with("The patch never ran in elsewhere. The patch ran only once in folded"),
+            headline.starts_with(
+                "The patch never ran in elsewhere at rows=1k. The patch ran only once in folded"
+            ),
             "{text}"
         );
 

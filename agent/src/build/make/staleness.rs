@@ -31,7 +31,7 @@ pub(super) enum Effect {
     Everything,
 }
 
-pub(super) fn effect(Change { path, may_hide_a_header, is_added_or_deleted }: &Change) -> Effect {
+pub(super) fn effect(Change { path, may_hide_a_header, is_deleted }: &Change) -> Effect {
     let name = path.rsplit('/').next().unwrap_or(path);
     match name.rsplit_once('.').map_or("", |(_, extension)| extension) {
         _ if is_never_installed(path) => Effect::Tracked,
@@ -39,8 +39,12 @@ pub(super) fn effect(Change { path, may_hide_a_header, is_added_or_deleted }: &C
         _ if ["Makefile", "nls.mk", "LINGUAS"].contains(&name) => Effect::Folder,
         _ if ["meson.build", "meson_options.txt"].contains(&name) => Effect::Tracked,
         // psql's help is made of these, and make does not miss one that is gone.
-        "sgml" if *is_added_or_deleted => Effect::Header,
-        "sgml" | "sql" | "sample" | "control" | "conf" | "po" | "rules" | "stop" => Effect::Tracked,
+        "sgml" if *is_deleted => Effect::Header,
+        // Nor would it miss one of these, and would use what was once made of it.
+        "c" | "cpp" | "h" | "dat" | "y" | "l" | "txt" if *is_deleted => Effect::Everything,
+        "sgml" | "sql" | "sample" | "control" | "conf" | "po" | "rules" | "stop" | "zi" => {
+            Effect::Tracked
+        }
         "pl" | "pm" if path.starts_with("src/test/") => Effect::Tracked,
         // One may be included by another, in a part that only the server compiles.
         "c" if path.starts_with("src/common/") || path.starts_with("src/port/") => Effect::Header,
@@ -147,9 +151,9 @@ mod tests {
 
     #[test]
     fn only_what_the_whole_build_reads_rules_out_an_incremental_one() {
-        for (path, is_added_or_deleted, expected) in [
+        for (path, is_deleted, expected) in [
             ("src/backend/catalog/aclchk.c", false, Effect::Tracked),
-            ("src/backend/catalog/new.c", true, Effect::Tracked),
+            ("src/backend/catalog/gone.c", true, Effect::Everything),
             ("src/test/regress/expected/new.out", true, Effect::Tracked),
             ("src/test/modules/new/Makefile", true, Effect::Tracked),
             ("src/test/modules/Makefile", false, Effect::Tracked),
@@ -159,14 +163,14 @@ mod tests {
             ("src/backend/catalog/Makefile", false, Effect::Folder),
             ("src/test/regress/GNUmakefile", false, Effect::Everything),
             ("src/include/catalog/pg_proc.dat", false, Effect::Header),
-            ("src/include/utils/new.h", true, Effect::Header),
+            ("src/include/utils/new.h", false, Effect::Header),
             ("src/backend/common.mk", false, Effect::Everything),
             ("src/backend/catalog/genbki.pl", false, Effect::Everything),
             ("src/tools/PerfectHash.pm", false, Effect::Everything),
             ("src/include/pg_config.h.in", false, Effect::Everything),
             ("configure", false, Effect::Everything),
         ] {
-            let change = Change { is_added_or_deleted, ..Change::of_content(path) };
+            let change = Change { is_deleted, ..Change::of_content(path) };
             assert_eq!(effect(&change), expected, "{path}");
         }
         let hiding = Change { may_hide_a_header: true, ..Change::of_content("src/pl/elog.h") };

@@ -1,7 +1,7 @@
 //! The results of several jobs side by side.
 
 use super::table;
-use crate::{Comparison, Report, answer, grouped, join, page::Grid};
+use crate::{Comparison, Report, cross_host, grouped, join, page::Grid};
 use maud::{Markup, html};
 use pgduel_model::{Params, describe_params, results::JobRecord};
 
@@ -22,7 +22,7 @@ pub fn side_by_side(records: &[JobRecord]) -> Markup {
                     "{} ({}), {}{host}",
                     row.change.estimate_text(),
                     row.change.interval_text(),
-                    row.verdict_text()
+                    row.marked_verdict()
                 )
             });
             Some(own.collect::<Vec<_>>().join("; "))
@@ -30,7 +30,8 @@ pub fn side_by_side(records: &[JobRecord]) -> Markup {
                 .unwrap_or("-".into())
         };
         let lead = [measure.clone(), describe_params(params), arm.clone()];
-        let intervals = intervals(rows.iter().map(|(_, row)| *row));
+        let is_shared = rows.iter().any(|(report, _)| report.job != rows[0].0.job);
+        let intervals = if is_shared { intervals(rows.iter().map(|(_, row)| *row)) } else { "-" };
         (
             Params::new(),
             lead.into_iter().chain(reports.iter().map(of_job)).chain([intervals.into()]).collect(),
@@ -49,19 +50,40 @@ pub fn side_by_side(records: &[JobRecord]) -> Markup {
         @for report in &reports {
             h1 { a href={ "/jobs/" (report.job) } { (report.title()) } }
             @for alert in report.alerts() { p.alert { (alert) } }
-            p { (answer::of(report)) @if !report.warnings.is_empty() { " Its report has warnings." } }
+            p { (report.answer()) @if !report.warnings.is_empty() { " Its report has warnings." } }
         }
         @for difference in records.iter().skip(1).filter_map(|other| join::check(&records[0], other).err()) {
             p.warning { (difference) }
         }
+        @for difference in reports.iter().skip(1).filter_map(|other| other_source(&reports[0], other)) {
+            p.warning { (difference) }
+        }
         h2 { "Each job's changes against its own baseline" }
         (table(&grid))
-        p.note { "Only changes are compared. The jobs ran at different times, so their own values are not comparable." }
+        p.note { "Only changes are compared. The jobs ran at different times, so their own values are not comparable. A ? marks a verdict that chance could give among its job's many rows, and a * a row whose plans differ." }
     }
 }
 
+fn other_source(first: &Report, other: &Report) -> Option<String> {
+    let arms = |report: &Report| {
+        let of_host = |host| Some((host, cross_host::sources(host)?));
+        let (host, sources) = report.hosts.iter().find_map(of_host)?;
+        Some(Vec::from_iter(host.arms.iter().map(|arm| arm.name.clone()).zip(sources)))
+    };
+    let (firsts, others) = arms(first).zip(arms(other))?;
+    others.iter().find_map(|(arm, own)| {
+        let (_, theirs) = firsts.iter().find(|(name, theirs)| name == arm && theirs != own)?;
+        Some(format!(
+            "In job {}, arm {arm} has {own}, where in job {} it has {theirs}.",
+            other.job, first.job
+        ))
+    })
+}
+
 fn intervals<'a>(rows: impl Iterator<Item = &'a Comparison>) -> &'static str {
-    let all: Option<Vec<_>> = rows.map(|row| row.change.low.zip(row.change.high)).collect();
+    let all: Option<Vec<_>> = rows
+        .map(|row| row.change.low.zip(row.change.high).filter(|_| row.withheld.is_none()))
+        .collect();
     match all.filter(|all| all.len() > 1) {
         None => "-",
         Some(all) if all.iter().all(|(low, _)| all.iter().all(|(_, high)| low <= high)) => {

@@ -9,6 +9,8 @@ const LEFT: f64 = 76.0;
 const RIGHT: f64 = WIDTH - 12.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = HEIGHT - 44.0;
+/// In a wide font.
+const HALF_A_CHARACTER: f64 = 3.9;
 /// Between series at one place, so that none hides another.
 const DODGE: f64 = 7.0;
 /// A circle, a square, a triangle and a diamond, each around the pen.
@@ -32,6 +34,8 @@ pub(crate) struct Chart {
     /// A height to mark with a line, and a range to shade.
     pub rule: Option<f64>,
     pub shade: Option<(f64, f64)>,
+    /// Places along the bottom axis to mark with a line, each with a short text.
+    pub flags: Vec<(f64, String)>,
 }
 
 pub(crate) struct Series {
@@ -87,7 +91,11 @@ impl Chart {
                         text x=(LEFT - 8.0) y=(self.down(*value) + 4.0) text-anchor="end" { (label) }
                     }
                     @for (value, label) in &self.x.ticks {
-                        text x=(self.across(*value)) y=(BOTTOM + 18.0) text-anchor="middle" { (label) }
+                        (self.centred(*value, BOTTOM + 18.0, label))
+                    }
+                    @for (value, label) in &self.flags {
+                        path.flag d=(format!("M{} {}V{BOTTOM}", self.across(*value), TOP + 14.0)) {}
+                        (self.centred(*value, TOP + 10.0, label))
                     }
                     @if let Some(value) = self.rule { path.rule d=(level(value)) {} }
                     text x=(LEFT.midpoint(RIGHT)) y=(HEIGHT - 6.0) text-anchor="middle" { (self.x.label) }
@@ -103,6 +111,12 @@ impl Chart {
                 } } }
             }
         }
+    }
+
+    /// It moves left as far as it must to stay whole.
+    fn centred(&self, value: f64, y: f64, label: &str) -> Markup {
+        let x = self.across(value).min(WIDTH - HALF_A_CHARACTER * label.chars().count() as f64);
+        html! { text x=(round(x)) y=(y) text-anchor="middle" { (label) } }
     }
 
     fn draw_series(&self, place: usize, series: &Series) -> Markup {

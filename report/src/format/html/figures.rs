@@ -45,6 +45,11 @@ pub(crate) fn percent_axis(better: Better, values: impl Iterator<Item = f64>) ->
     Axis::linear(&label, values, show)
 }
 
+/// With zero. Charts that stand side by side all get the same.
+fn extremes(changes: impl Iterator<Item = f64>) -> [f64; 2] {
+    changes.fold([0.0; 2], |[least, most], it| [it.min(least), it.max(most)])
+}
+
 fn size_axis(name: &str, sizes: impl Iterator<Item = i64>) -> Axis {
     let sizes: std::collections::BTreeSet<_> = sizes.collect();
     Axis::at(name, sizes.into_iter().map(|size| (size as f64, number::size(size))).collect(), true)
@@ -72,17 +77,21 @@ pub(super) fn changes(report: &Report) -> Markup {
     let over = over.filter(|name| rows().all(|row| size_of(&row.subject, name).is_some()));
     let mut charts = grouped(rows(), |row| {
         let Subject { measure, arm, place, .. } = &row.subject;
-        let lead = format!("{measure}: {arm} against {}", row.baseline);
+        let lead = format!("{}: {arm} against {}", report.label(measure), row.baseline);
         if over.is_some() { report.caption(&lead, &place.params, over) } else { lead }
     });
     worst_first(report, &mut charts, |(_, rows)| {
         rows.iter().copied().min_by(|a, b| a.worst_first(b))
     });
+    let ends = |row: &Comparison| {
+        [row.change.change, row.change.low, row.change.high, Some(-row.margin), Some(row.margin)]
+    };
+    let range = extremes(rows().flat_map(ends).flatten());
     section(
         report,
         "Change",
-        "Each mark is an estimate, with its 95% interval. The grey strip is the margin that counts as no change.",
-        charts.into_iter().map(|(caption, rows)| change_chart(report, caption, &rows, over)),
+        "Each mark is an estimate, with its 95% interval. The grey strip is the margin. A row counts as unchanged only if its whole interval lies within that. All charts have one scale.",
+        charts.into_iter().map(|(caption, rows)| change_chart(report, caption, &rows, over, range)),
     )
 }
 
@@ -91,6 +100,7 @@ fn change_chart(
     caption: String,
     rows: &[&Comparison],
     over: Option<&str>,
+    range: [f64; 2],
 ) -> Chart {
     let places = grouped(rows, |row| &row.subject.place.params);
     let x_of = |row: &Comparison| match over {
@@ -122,15 +132,15 @@ fn change_chart(
         Series { label, style, marks }
     });
     let margin = rows.iter().map(|row| row.margin).fold(f64::MAX, f64::min);
-    let values = rows.iter().flat_map(|row| [row.change.change, row.change.low, row.change.high]);
     Chart {
         caption,
         x,
-        y: percent_axis(rows[0].subject.better, values.flatten().chain([-margin, margin])),
+        y: percent_axis(rows[0].subject.better, range.into_iter()),
         series: series.collect(),
         is_joined: over.is_some(),
         rule: Some(0.0),
         shade: Some((-margin, margin)),
+        flags: Vec::new(),
     }
 }
 
@@ -157,6 +167,8 @@ fn scaling_chart(report: &Report, curves: &[&Scaling]) -> Option<Chart> {
         rows.filter_map(|row| Some((size_of(&row.subject, over)?, row))).collect();
     rows.sort_by_key(|(size, _)| *size);
     let unit = &rows.first()?.1.subject.unit;
+    let alike =
+        report.measurements.iter().filter(|row| row.subject.unit == *unit && row.median > 0.0);
     let series = curves.iter().enumerate().map(|(style, Scaling { arm, top, .. })| {
         let own = rows.iter().filter(|(_, row)| row.subject.arm == *arm);
         let marks = own.map(|(size, row)| {
@@ -171,17 +183,16 @@ fn scaling_chart(report: &Report, curves: &[&Scaling]) -> Option<Chart> {
             format!("{arm}{}{}", exponent.unwrap_or_default(), interval.unwrap_or_default());
         Series { label, style, marks: marks.collect() }
     });
-    let lead = format!("{measure}{}", report.host_suffix(&place.host));
+    let lead = format!("{}{}", report.label(measure), report.host_suffix(&place.host));
     Some(Chart {
         caption: report.caption(&lead, &place.params, None),
         x: size_axis(over, rows.iter().map(|(size, _)| *size)),
-        y: Axis::log("median", rows.iter().map(|(_, row)| row.median), |tick| {
-            number::value(tick, unit)
-        }),
+        y: Axis::log("median", alike.map(|row| row.median), |tick| number::value(tick, unit)),
         series: series.collect(),
         is_joined: true,
         rule: None,
         shade: None,
+        flags: Vec::new(),
     })
 }
 
@@ -196,27 +207,31 @@ pub(super) fn pairs(report: &Report) -> Markup {
         );
     }
     let mut rows: Vec<_> = report.comparisons.iter().collect();
+    rows.retain(|row| row.change.change.is_some() && !row.subject.is_count);
     worst_first(report, &mut rows, |row| Some(*row));
+    let range = extremes(rows.iter().flat_map(|row| pair_changes(row)).map(|(change, _)| change));
     section(
         report,
         "Every pair",
         "In the order in which they were taken, so that drift and two-humped noise show. The line is the estimate, and the grey strip its interval.",
-        rows.into_iter().filter_map(|row| pair_chart(report, row)),
+        rows.into_iter().map(|row| pair_chart(report, row, range)),
     )
 }
 
-fn pair_chart(report: &Report, row: &Comparison) -> Option<Chart> {
-    let (change, estimate) = (&row.change, row.change.change.filter(|_| !row.subject.is_count)?);
-    let pairs = change.baseline_samples.iter().zip(&change.arm_samples);
+/// Each with its two values in words.
+fn pair_changes(row: &Comparison) -> Vec<(f64, String)> {
+    let pairs = row.change.baseline_samples.iter().zip(&row.change.arm_samples);
     let show = |value: &f64| number::value(*value, &row.subject.unit);
-    let values: Vec<_> = pairs
-        .map(|(baseline, arm)| {
-            ((arm / baseline - 1.0).min(1e300), format!("{} against {}", show(arm), show(baseline)))
-        })
-        .collect();
-    let y = percent_axis(row.subject.better, values.iter().map(|(value, _)| *value).chain([0.0]));
-    let chart = in_order(report, &row.subject, "pair", values, y);
-    Some(Chart { rule: Some(estimate), shade: change.low.zip(change.high), ..chart })
+    let change = |(baseline, arm): (&f64, &f64)| {
+        ((arm / baseline - 1.0).min(1e300), format!("{} against {}", show(arm), show(baseline)))
+    };
+    pairs.map(change).collect()
+}
+
+fn pair_chart(report: &Report, row: &Comparison, range: [f64; 2]) -> Chart {
+    let y = percent_axis(row.subject.better, range.into_iter());
+    let chart = in_order(report, &row.subject, "pair", pair_changes(row), y);
+    Chart { rule: row.change.change, shade: row.change.low.zip(row.change.high), ..chart }
 }
 
 fn sample_chart(report: &Report, row: &Measurement) -> Chart {
@@ -235,7 +250,8 @@ fn in_order(
 ) -> Chart {
     let mark = |(x, (y, tooltip))| Mark { x: f64::from(x), y, tooltip, ..Mark::default() };
     let marks: Vec<_> = (1..).zip(values).map(mark).collect();
-    let lead = format!("{}{}", subject.measure, report.host_suffix(&subject.place.host));
+    let lead =
+        format!("{}{}", report.label(&subject.measure), report.host_suffix(&subject.place.host));
     let label = format!("{}, by {}", subject.arm, subject.pace);
     Chart {
         caption: report.caption(&lead, &subject.place.params, None),
@@ -245,5 +261,6 @@ fn in_order(
         is_joined: false,
         rule: None,
         shade: None,
+        flags: Vec::new(),
     }
 }

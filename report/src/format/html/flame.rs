@@ -1,13 +1,14 @@
 //! A differential flame graph. It holds both arms' frames, so that code which a patch removes still shows.
 
 use super::figures::MAX_CHARTS;
-use crate::{Report, profile::Profiles};
+use crate::Report;
+use crate::profile::{self, Profiles};
 use maud::{Markup, html};
 
 const WIDTH: f64 = 960.0;
 const ROW: f64 = 16.0;
 const CHARACTER: f64 = 6.7;
-/// A frame whose share changed by this part of the largest change gets an arrow.
+/// A frame whose time changed by this part of the largest change gets an arrow.
 const MARKED_FROM: f64 = 0.25;
 
 struct Frame<'a> {
@@ -19,7 +20,7 @@ struct Frame<'a> {
 
 pub(super) fn graphs(report: &Report) -> Markup {
     let content = html! {
-            p.note { "Callees lie below their callers. A frame's width is the mean of its shares in both arms. Blue with ▼ marks a smaller share than the baseline's, orange with ▲ a larger one. Shares add up to one, so when one shrinks, the rest grow." }
+            p.note { "Callees lie below their callers. A frame's width is the mean of its shares in both arms. Blue with ▼ marks less time than in the baseline, and orange with ▲ more. A measure that is not a time has only shares, and when one of those shrinks, the rest grow." }
             @for profiles in report.profiles.iter().take(MAX_CHARTS) { (graph(report, profiles)) }
     };
     html! { @if !report.profiles.is_empty() { (super::section(report, "Profiles", content)) } }
@@ -52,12 +53,13 @@ fn lay_out(profiles: &Profiles) -> Vec<Frame<'_>> {
 
 fn graph(report: &Report, profiles: &Profiles) -> Markup {
     let frames = lay_out(profiles);
-    let change = |frame: &Frame| frame.shares[1] - frame.shares[0];
+    let growth = profiles.seconds.map_or(1.0, |[before, after]| after / before);
+    let change = |frame: &Frame| frame.shares[1] * growth - frame.shares[0];
     let largest = frames.iter().map(|frame| change(frame).abs()).fold(0.02, f64::max);
     let height = ROW * frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(0) as f64;
     let lead = format!(
         "{}: {}{}",
-        profiles.measure,
+        report.label(&profiles.measure),
         profiles.arm,
         report.host_suffix(&profiles.place.host)
     );
@@ -66,14 +68,14 @@ fn graph(report: &Report, profiles: &Profiles) -> Markup {
         figure.flame {
             figcaption { (caption) }
             svg viewBox={ "0 0 " (WIDTH) " " (height) } role="img" aria-label=(caption) {
-                @for frame in &frames { (draw(frame, change(frame) / largest)) }
+                @for frame in &frames { (draw(frame, change(frame) / largest, profiles.seconds)) }
             }
         }
     }
 }
 
 /// `strength` is from -1 to 1.
-fn draw(frame: &Frame, strength: f64) -> Markup {
+fn draw(frame: &Frame, strength: f64, seconds: Option<[f64; 2]>) -> Markup {
     let (left, width) = (frame.left * WIDTH, mean(frame.shares) * WIDTH);
     let (class, arrow) = if strength < 0.0 { ("s0", "▼") } else { ("s1", "▲") };
     let arrow = if strength.abs() >= MARKED_FROM { arrow } else { "" };
@@ -81,7 +83,8 @@ fn draw(frame: &Frame, strength: f64) -> Markup {
     let label: String = arrow.chars().chain(frame.name.chars()).take(room).collect();
     let top = frame.depth as f64 * ROW;
     let outline = format!("M{left:.1} {top}h{:.1}v{}H{left:.1}z", width - 1.0, ROW - 1.0);
-    let [before, after] = frame.shares.map(|share| format!("{:.1}%", 100.0 * share));
+    let [before, after] =
+        profile::shown(frame.shares, seconds.map(|it| profile::of_time(frame.shares, it)));
     html! {
         g class=(class) {
             title { (frame.name) ": " (before) " to " (after) }

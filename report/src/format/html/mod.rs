@@ -10,7 +10,7 @@ mod timelines;
 pub use beside::side_by_side;
 
 use crate::page::{Block, Grid, Page, failures, overview, provenance, withheld, workload};
-use crate::{Report, answer};
+use crate::{Report, grouped};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -19,8 +19,6 @@ pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src
 pub const LIVE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; connect-src 'self'";
 /// Where the server of such a page has its script.
 pub const LIVE_SCRIPT: &str = "/live.js";
-/// More are folded, in a large report.
-const OPEN_WARNINGS: usize = 4;
 
 pub fn document(title: &str, refresh_seconds: Option<u32>, body: Markup) -> String {
     let page = html! {
@@ -46,23 +44,31 @@ pub fn document(title: &str, refresh_seconds: Option<u32>, body: Markup) -> Stri
 }
 
 pub fn body(report: &Report) -> Markup {
+    let patches = html! {
+        @for (name, text) in &report.patch_texts { details { summary { "The patch " (name) } pre { (text) } } }
+    };
     if report.review.is_some() {
-        let mut page = Page::whole(report);
+        let mut page = Page::whole(report, true);
         page.blocks.remove(0);
-        return html! { h1 { (report.title()) } (blocks(&page)) (figures::changes(report)) };
+        return html! { h1 { (report.title()) } (blocks(&page)) (patches) (figures::changes(report)) };
     }
-    let open = if report.is_large() { OPEN_WARNINGS } else { usize::MAX };
-    let (warnings, more) = report.warnings.split_at(report.warnings.len().min(open));
+    // Only repeats of one kind are folded, since any kind may qualify every row.
+    let kinds = grouped(&report.warnings, |warning| &warning.code);
+    let open = if report.is_large() { 1 } else { usize::MAX };
+    let more = Vec::from_iter(kinds.iter().flat_map(|(_, all)| all.iter().skip(open)));
+    let warnings =
+        Vec::from_iter(kinds.iter().flat_map(|(_, all)| all.iter().take(open).copied().cloned()));
     html! {
         h1 { (report.title()) }
-        @for alert in report.alerts() { p.alert { (alert) } }
-        (blocks(&Page::of(report, &[failures::write_first])))
-        @let answer = answer::of(report);
+        @for alert in report.alerts() { p.alert { (sentence(&alert)) } }
+        (blocks(&Page::of(report, &[failures::write_first, withheld::write])))
+        @let answer = report.answer();
         p.answer.long[answer.len() > 200] { (answer) }
-        (blocks(&Page::of(report, &[withheld::write, overview::write]).warnings(warnings)))
+        (blocks(&Page::of(report, &[]).warnings(&warnings)))
         @if !more.is_empty() {
-            details { summary { (more.len()) " more warnings" } @for warning in more { p.warning { (warning.message) } } }
+            details { summary { "More such warnings" } @for warning in more { p.warning { (sentence(&warning.message)) } } }
         }
+        (blocks(&Page::of(report, &[overview::write])))
         (figures::changes(report))
         (section(report, "Results", blocks(&Page::of(report, &[Page::results]))))
         (figures::scaling(report))
@@ -72,8 +78,13 @@ pub fn body(report: &Report) -> Markup {
         (blocks(&Page::of(report, &[]).notes(&report.notes)))
         (blocks(&Page::of(report, &[workload::write])))
         details { summary { "The spec" } pre { (report.spec) } }
+        (patches)
         (blocks(&Page::of(report, &[provenance::write])))
     }
+}
+
+fn sentence(text: &str) -> Markup {
+    html! { @for (part, is_code) in super::spans(text) { @if is_code { code { (part) } } @else { (part) } } }
 }
 
 /// Folded in a large report.
@@ -88,8 +99,8 @@ fn blocks(page: &Page) -> Markup {
         @for block in &page.blocks {
             @match block {
                 Block::Title(text) | Block::Heading(text) => h2 { (text) },
-                Block::Paragraph(text) => p { (text) },
-                Block::Bullet(text) => p.warning { (text) },
+                Block::Paragraph(text) => p { (sentence(text)) },
+                Block::Bullet(text) => p.warning { (sentence(text)) },
                 Block::Verbatim(text) => pre { (text) },
                 Block::Fields(fields) => dl {
                     @for (name, value) in fields { dt { (name.trim()) } dd { (value) } }

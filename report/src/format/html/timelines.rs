@@ -35,6 +35,7 @@ fn chart(report: &Report, arms: &[&Timeline]) -> Chart {
         is_joined: true,
         rule: None,
         shade: None,
+        flags: Vec::new(),
     }
 }
 
