@@ -222,7 +222,7 @@ async fn strangers_get_nothing_and_another_protocol_gets_a_clear_message() {
         .exits(1)
         .says("not from the coordinator at their URL");
 
-    for theirs in ["1", "4"] {
+    for theirs in ["1", "99"] {
         let mut request = Request::new(wire::ListRequest::default());
         request.metadata_mut().insert("pgduel-protocol", theirs.parse().unwrap());
         let refusal = bare_client(&fleet, bundle(&fleet)).await.list(request).await.unwrap_err();

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 /// only what `repeat()` gives, and one that cannot compile.
 const MAKE_PATCHES: &str = r#"
     mkdir -p a b; tar xf "$TARBALL" -C a --strip-components=1
-    edit() { mkdir -p "b/${2%/*}"; sed "$3" "a/$2" >"b/$2"; diff -u "a/$2" "b/$2" >"$1.patch" || true; }
+    edit() { mkdir -p "b/$(dirname "$2")"; sed "$3" "a/$2" >"b/$2"; diff -u "a/$2" "b/$2" >"$1.patch" || true; }
     edit header src/include/storage/fd.h 's/^typedef int File;/& static const int marker __attribute__((used)) = 1;/'
     edit data src/include/catalog/pg_proc.dat "s/proname => 'pi'/proname => 'tau'/"
     edit repeat src/backend/utils/adt/oracle_compat.c 's/count = PG_GETARG_INT32(1);/count = 2 * PG_GETARG_INT32(1);/'

@@ -18,7 +18,9 @@ fn every_workload_runs_on_18_and_gives_one_answer() {
 fn fleet_tries_what_a_version_can_run_and_leaves_out_what_fails() {
     let (fleet, source) = (Fleet::new(), installation());
     let _agent = fleet.agent("a", "");
-    let arms = format!("--base {source} --control --setting temp_file_limit=0");
+    let arms = format!(
+        "--base {source} --control --setting restrict_nonsystem_relation_kind=foreign-table"
+    );
     let report = fleet.json(&format!("review --all --dry-run {arms}"));
     assert_eq!((&report["hosts"][0]["name"], &report["comparisons"]), (&json!("a"), &json!([])));
     assert!(notes(&report, "workload-failed"), "{}", report["notes"]);

@@ -1,7 +1,7 @@
 /*
  * Linked into all that has counters, so that a process writes them when pgduel asks, and not only
- * when it ends. pgduel removes the process's file in ROLL, sends SIGWINCH, which PostgreSQL does
- * not use, and waits for the file to come back.
+ * when it ends. pgduel removes the process's file in ROLL, sends SIGVTALRM, which no version of
+ * PostgreSQL uses or resets, and waits for the file to come back.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +51,7 @@ static void at_exit(void)
 	sigset_t requests;
 
 	sigemptyset(&requests);
-	sigaddset(&requests, SIGWINCH);
+	sigaddset(&requests, SIGVTALRM);
 	sigprocmask(SIG_BLOCK, &requests, NULL);
 }
 
@@ -60,7 +60,7 @@ __attribute__((constructor)) static void begin(void)
 	struct sigaction action = {.sa_handler = on_request, .sa_flags = SA_RESTART};
 
 	sigfillset(&action.sa_mask);
-	sigaction(SIGWINCH, &action, &earlier);
+	sigaction(SIGVTALRM, &action, &earlier);
 	pthread_atfork(NULL, NULL, in_child);
 	atexit(at_exit);
 	sign_in();

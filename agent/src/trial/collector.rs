@@ -52,7 +52,7 @@ impl Collector {
                 continue;
             }
             // One that has ended meanwhile has written them too.
-            kill(pid, Signal::SIGWINCH).ok();
+            kill(pid, Signal::SIGVTALRM).ok();
             let has_written = || Ok(account.acting(|| Ok(sign.exists()))? || !is_there(pid));
             wait(PATIENCE, &has_written)?;
             ensure!(has_written()?, "a process of the server has not written its counters");

@@ -20,8 +20,6 @@ const DEFAULT_TIME: Duration = Duration::from_secs(20 * 60);
 const SCREENING_SHARE: f64 = 0.55;
 /// The whole library needs more for its first pairs.
 const SCREENING_SHARE_OF_ALL: f64 = 0.85;
-/// It need not settle a row, since what stands out gets fresh pairs.
-const MOST_SCREENING_PAIRS: i64 = 32;
 /// Rounds to plan for, with the trial and the cross-check. A confirmation must outlast one that is in doubt.
 const SCREENING_ROUNDS: f64 = 18.0;
 const CONFIRMATION_ROUNDS: f64 = 38.0;
@@ -155,9 +153,13 @@ impl Reviewer<'_> {
         let Prepared { plan, overrides, .. } = &mut self.prepared;
         let mut text =
             library::spec(&plan.name.replace("${", "${$}{"), workloads, stretch).to_string();
-        if phase == ReviewPhase::Screening {
-            text += &format!("\n[sampling]\nmax_pairs = {MOST_SCREENING_PAIRS}\n");
-        }
+        text += match phase {
+            // There each step has it to itself.
+            ReviewPhase::Survey => "\n[sampling]\ntimeout = \"1m\"\n",
+            // It need not settle a row, since what stands out gets fresh pairs.
+            ReviewPhase::Screening => "\n[sampling]\nmax_pairs = 32\n",
+            ReviewPhase::Confirmation => "",
+        };
         overrides.time = seconds.map(Duration::from_secs_f64);
         *plan = spec::with_spec(plan, &text, overrides).map_err(bad_input)?;
         plan.review = Some(Review { id: self.id, phase });
