@@ -60,6 +60,8 @@ pub(crate) fn library(lab: &Lab) {
     let whole: toml::Table = lab.json("show library")["spec"].as_str().unwrap().parse().unwrap();
     let run = |mut steps: Vec<toml::Value>| {
         let mut spec = whole.clone();
+        // With a shell, all clients count towards a fixture's key, which is then the same in both runs.
+        steps.push(toml::toml! { shell = "true" }.into());
         // Only a server that is stopped in order writes its counts.
         let others = whole["server"]
             .as_array()
