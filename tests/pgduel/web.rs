@@ -266,13 +266,10 @@ fn live_page_stays_true_under_a_selection_and_across_a_restart() {
 fn comparing_jobs_on_other_versions_draws_a_warning() {
     let sandbox = Sandbox::new();
     // The same server under another version's banner.
-    sandbox.shell(&format!(
-        "mkdir -p other/bin; ln -s {}/bin/* other/bin; rm other/bin/postgres",
-        installation()
-    ));
     let banner = "[ \"$1\" = --version ] && exec echo 'postgres (PostgreSQL) 12.99'";
-    sandbox.script(
-        "other/bin/postgres",
+    sandbox.altered_installation(
+        "other",
+        "postgres",
         &format!("{banner}\nexec {}/bin/postgres \"$@\"", installation()),
     );
     for base in [installation(), sandbox.path("other").display().to_string()] {

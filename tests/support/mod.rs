@@ -162,6 +162,13 @@ impl Sandbox {
         self
     }
 
+    /// The tests' installation, with a script in place of one of its programs.
+    pub(crate) fn altered_installation(&self, folder: &str, program: &str, body: &str) -> &Self {
+        let (real, bin) = (installation(), format!("{folder}/bin"));
+        self.shell(&format!("mkdir -p {bin}; ln -s {real}/bin/* {bin}; rm {bin}/{program}"));
+        self.script(&format!("{bin}/{program}"), body)
+    }
+
     /// A command for any user that prints how often it has been run.
     pub(crate) fn counter(&self) -> String {
         self.shell("install -m 666 /dev/null counter");

@@ -184,12 +184,8 @@ fn calibrate_gives_the_noise_of_every_method() {
 #[test]
 fn calibrate_fails_on_a_host_that_gets_a_known_answer_wrong() {
     let sandbox = Sandbox::new();
-    sandbox.shell(&format!(
-        "mkdir -p odd/bin; ln -s {}/bin/* odd/bin; rm odd/bin/pgbench",
-        installation()
-    ));
     let report = "echo 'number of transactions actually processed: 40/40'; echo 'tps = 100.0 (without initial connection time)'";
-    sandbox.script("odd/bin/pgbench", report).write(
+    sandbox.altered_installation("odd", "pgbench", report).write(
         "spec.toml",
         "arm = [{ name = 'a', source = 'odd' }]\n".to_owned() + &step("SELECT 1", ""),
     );
