@@ -1,4 +1,4 @@
-//! The figures and targets of docs/method.md. Arguments choose parts by name; with none, all run.
+//! The figures and targets of docs/figures.md. Arguments choose parts by name; with none, all run.
 
 mod cache;
 mod history;
@@ -118,7 +118,9 @@ fn overlap([one, other]: [&Value; 2]) -> bool {
 }
 
 fn describe(row: &Value) -> String {
-    let [change, low, high] = ["change", "low", "high"].map(|key| 100.0 * number(row, key));
+    // The four pairs of a cross-check have no interval.
+    let [change, low, high] =
+        ["change", "low", "high"].map(|key| 100.0 * row[key].as_f64().unwrap_or(f64::NAN));
     let slice = row["slice_seconds"]
         .as_f64()
         .map(|seconds| format!(" {} ms", seconds * 1e3))

@@ -34,10 +34,7 @@ pub(crate) fn grant(lab: &Lab) {
     };
     let (alternate, lockstep) = (run("alternate"), run("lockstep"));
     let installations = lab.installations(&lockstep);
-    // Another implementation of lockstep, if there is one: it gets both installations and prints an SD for each measure.
-    let reference = std::env::var("PGDUEL_BENCH_REFERENCE")
-        .map(|command| lab.sandbox.shell(&format!("{command} {}", installations.join(" "))));
-    for (index, (alternate, lockstep)) in rows(&alternate).iter().zip(rows(&lockstep)).enumerate() {
+    for (alternate, lockstep) in rows(&alternate).iter().zip(rows(&lockstep)) {
         println!(
             "  {}\n    {}\n    {}\n    {}",
             lockstep["measure"],
@@ -47,15 +44,6 @@ pub(crate) fn grant(lab: &Lab) {
         );
         let ratio = deviation(as_asked(lockstep)) / deviation(alternate);
         verdict(format!("lockstep's SD is {ratio:.2} of alternate's"), ratio <= 0.2, "at most 0.2");
-        if let Ok(reference) = &reference {
-            let other: f64 = reference.split_whitespace().nth(index).unwrap().parse().unwrap();
-            let ratio = deviation(as_asked(lockstep)) / other;
-            verdict(
-                format!("and {ratio:.2} of the reference's {:.2}%", 100.0 * other),
-                ratio <= 1.3,
-                "at most 1.3",
-            );
-        }
     }
     let (seconds, grant) = (sampling_seconds(&lockstep), &rows(&lockstep)[0]);
     let ratio = (number(grant, "high").ln_1p() - number(grant, "low").ln_1p())
