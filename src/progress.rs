@@ -41,7 +41,7 @@ impl Display {
                 continue;
             }
             let before = std::mem::replace(&mut shown.progress, progress);
-            let Progress { stage, finished, eta_seconds, .. } = &shown.progress;
+            let Progress { stage, finished, eta, .. } = &shown.progress;
             if !finished.is_empty() && *finished != before.finished {
                 let announce = || say(&format!("{host}{finished}"));
                 self.terminal.as_ref().map_or_else(announce, |terminal| terminal.suspend(announce));
@@ -50,8 +50,7 @@ impl Display {
             if *stage != before.stage {
                 shown.stage_since = shown.since;
             }
-            let is_news =
-                *stage != before.stage || eta_seconds.is_some() != before.eta_seconds.is_some();
+            let is_news = *stage != before.stage || eta.is_some() != before.eta.is_some();
             if is_news || self.terminal.is_some() {
                 shown.show(self.terminal.as_ref());
             }
@@ -88,8 +87,7 @@ impl Shown {
 
     fn show(&mut self, terminal: Option<&MultiProgress>) {
         let (mut progress, waited) = (self.progress.clone(), self.since.elapsed().as_secs());
-        let estimates =
-            progress.eta_seconds.iter_mut().chain(progress.eta_range.iter_mut().flatten());
+        let estimates = progress.eta.iter_mut().flatten();
         estimates.for_each(|seconds| *seconds = seconds.saturating_sub(waited));
         let in_stage = Duration::from_secs(self.stage_since.elapsed().as_secs());
         if in_stage >= TICK / 2 {

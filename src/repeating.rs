@@ -66,7 +66,7 @@ pub(crate) fn plan(
             anyhow!("cannot find the source of arm {}: {error:#}\n{hint}.", arm.name)
         })?;
     }
-    if original.iter().any(|arm| matches!(arm.source, Source::Installation { .. })) {
+    if original.iter().any(|arm| arm.is_installed()) {
         let message = "This job repeats one on installations, which an export cannot pin.";
         let warning = Concern::InstallationRepeated.warning(message);
         plan.warnings.retain(|earlier| earlier.code != warning.code);

@@ -2,22 +2,22 @@
 
 use crate::cli::{AnyFormat, Command, Common, ReviewOptions};
 use crate::output::{Exit, bad_input, print, say};
+use crate::{access::Target, client::Client};
 use anyhow::{Context, Result};
+use pgduel_model::Digest;
 use pgduel_report::{Format, Report};
-use pgduel_source::Cache;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Reporting {
     pub format: Format,
     is_full: bool,
     files: Vec<(PathBuf, Format)>,
-    /// Its cache may have the patches.
-    dir: PathBuf,
 }
 
 impl Reporting {
     /// Finds mistakes now, not after hours of sampling.
-    pub(crate) fn new(common: &Common, command: &Command, dir: &Path) -> Result<Self> {
+    pub(crate) fn new(common: &Common, command: &Command) -> Result<Self> {
         let format = match common.format {
             AnyFormat::Text => Format::Text,
             AnyFormat::Json => Format::Json,
@@ -46,12 +46,7 @@ impl Reporting {
             }
         };
         let files = paths.iter().map(|path| Ok((path.clone(), format_for(path)?)));
-        Ok(Self {
-            format,
-            is_full: common.full,
-            files: files.collect::<Result<_>>()?,
-            dir: dir.to_owned(),
-        })
+        Ok(Self { format, is_full: common.full, files: files.collect::<Result<_>>()? })
     }
 
     /// Whether anything but plain text or JSON on stdout was asked for.
@@ -59,10 +54,15 @@ impl Reporting {
         !self.files.is_empty() || !matches!(self.format, Format::Text | Format::Json)
     }
 
-    /// Gives the exit code of the report's gate.
-    pub(crate) fn deliver(&self, report: Report) -> Result<Exit> {
-        let cache = Cache::existing(&self.dir).ok().flatten();
-        let report = report.with_patches(|it| std::fs::read(cache.as_ref()?.files().path(it)).ok());
+    /// Gives the exit code of the report's gate. `store` has its jobs.
+    pub(crate) async fn deliver(&self, mut report: Report, store: &Target) -> Result<Exit> {
+        if self.format == Format::Html || self.files.iter().any(|it| it.1 == Format::Html) {
+            let patches = download(store, &report.patch_digests()).await.unwrap_or_else(|error| {
+                say(&format!("the HTML lacks the patches: {error:#}"));
+                HashMap::new()
+            });
+            report = report.with_patches(|digest| patches.get(&digest).cloned());
+        }
         print(&report.render_with(self.format, self.is_full))?;
         for (path, format) in &self.files {
             std::fs::write(path, report.render_with(*format, self.is_full))
@@ -77,6 +77,17 @@ impl Reporting {
             _ => Exit::Undecided,
         })
     }
+}
+
+async fn download(store: &Target, files: &[Digest]) -> Result<HashMap<Digest, Vec<u8>>> {
+    let work = async |mut client: Client| {
+        let mut contents = HashMap::new();
+        for file in files {
+            contents.insert(*file, client.download(*file).await?);
+        }
+        Ok(contents)
+    };
+    store.repeatably(work).await
 }
 
 fn format_for(path: &Path) -> Result<Format> {

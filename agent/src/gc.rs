@@ -15,7 +15,7 @@ pub struct Collection {
     pub run_as: Option<String>,
     /// Of the most recently used fixtures.
     pub keep_bytes: u64,
-    /// Builds, built trees and the copies of inputs too.
+    /// Builds, built trees, the evidence for sharing and the copies of inputs too.
     pub all: bool,
     pub dry_run: bool,
 }

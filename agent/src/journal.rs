@@ -158,7 +158,7 @@ impl Journal {
             stage: stage.to_owned(),
             done,
             total,
-            eta_seconds: (done > 0).then_some(left as u64),
+            eta: (done > 0).then_some([left as u64; 2]),
             ..Progress::default()
         });
     }

@@ -39,3 +39,9 @@ pub use host::given_cores;
 pub use link::{Agent, Options, TaskCounts};
 pub use mark::{END_MARKED, end_marked};
 pub use preflight::{Preflight, check_installations, oldest_version};
+
+/// Quick, and the same in every run of one build of pgduel.
+fn hash(value: impl std::hash::Hash) -> u64 {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}

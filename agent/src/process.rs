@@ -117,7 +117,7 @@ impl Registry {
         Ok(child)
     }
 
-    /// For a client that is timed, and so gets no lifeline. It ends with its server.
+    /// Without a lifeline, which would be timed with a client. That ends with its server.
     pub(crate) fn spawn_logging(
         &self,
         command: &mut Command,

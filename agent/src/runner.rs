@@ -47,7 +47,8 @@ pub(crate) fn run(task: &Task, workspace: &Workspace, journal: &Journal) -> Resu
         journal.record(Event::PointEnded { point: index, error });
         undisturbing(journal, cancel, Phase::Reset, || fixture::discard(workspace))?;
     }
-    let count = format!("{} of {} points failed", failures.len(), plan.points.len());
+    let own = (0..plan.points.len()).filter(|index| task.has_point(*index)).count();
+    let count = format!("{} of {own} points failed", failures.len());
     failures.into_iter().next().map_or(Ok(()), |first| Err(first.context(count)))
 }
 

@@ -1,9 +1,9 @@
 //! The folders of a task, held by one process at a time.
 //!
 //! ```text
-//! DIR/work/lock, processes/, mark, logs/, sockets   pgduel's own
-//! DIR/work/UID/builds/, trees/, fixtures/           the account's: kept between tasks
-//! DIR/work/UID/scratch/                             the account's: emptied around each task
+//! DIR/work/lock, processes/, mark, logs/, sockets, UID.seals/   pgduel's own
+//! DIR/work/UID/builds/, trees/, fixtures/, evidence/            the account's: kept between tasks
+//! DIR/work/UID/scratch/                                         the account's: emptied around each task
 //! ```
 
 use crate::account::{Account, SHARED_USER};

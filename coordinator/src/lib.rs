@@ -9,6 +9,7 @@ mod server;
 mod store;
 mod web;
 
+pub use hub::owner_name;
 pub use server::{Coordinator, Role};
 pub use store::{
     DiskFull, Findings, Holder, OpenError, exists as has_store, is_backup, restore, verify,

@@ -141,7 +141,7 @@ concerns! {
         AlreadyMeasured "already-measured" "A job of `track` has no samples, since its binaries were measured before." ""
         InstallationRepeated "installation-repeated" "An export was repeated on an installation, whose version the report gives." ""
         NothingCompared "nothing-compared" "A setting's values became points of one arm, where `--vary` would make arms." ""
-        SettingKept "setting-kept" "One arm's own setting won over `--setting`." ""
+        SettingKept "setting-kept" "One arm's own setting won over `--setting` or `--cflags`." ""
         SettingSkipped "setting-skipped" "A server lacks an optional setting." ""
         SetupSlow "setup-slow" "The setup ran far past its estimate." ""
         Placeholders "placeholders" "pg_class holds [rows that are not tables](scale.md#placeholders)." ""

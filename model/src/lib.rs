@@ -27,7 +27,7 @@ pub use concern::{Concern, Gravity};
 pub use cores::{CoreList, Cores};
 pub use digest::{Digest, Hasher};
 pub use param::{Params, Value, describe_params};
-pub use secrets::{Secrets, without_secrets};
+pub use secrets::{Secrets, public_address, without_secrets};
 pub use suggest::did_you_mean;
 pub use template::Template;
 pub use text::decoded;

@@ -88,7 +88,7 @@ impl JobRecord {
             && tasks.flat_map(|it| it.points.into_values()).all(|point| !point.is_unreadable)
     }
 
-    /// The plan and the patches: all its files but the source archives.
+    /// The plan and the patches.
     pub fn small_files(&self) -> std::collections::BTreeSet<crate::Digest> {
         self.plan.patch_digests().chain([self.job.plan]).collect()
     }

@@ -1,6 +1,6 @@
 //! A job's record with another arm as its baseline.
 
-use crate::event::{Choice, Event, FailedIn, Round};
+use crate::event::{Choice, Event, FailedIn, Reading, Round};
 use crate::{did_you_mean, results::JobRecord};
 
 impl JobRecord {
@@ -74,10 +74,11 @@ impl Turn {
             Event::Round { round: Round { order, readings, in_force, .. }, .. } => {
                 self.arms(order);
                 self.list(in_force);
-                readings
-                    .iter_mut()
-                    .flat_map(|it| [&mut it.values, &mut it.plain])
-                    .for_each(|values| self.list(values));
+                for Reading { measure: _, values, plain, timelines } in readings {
+                    self.list(values);
+                    self.list(plain);
+                    self.list(timelines);
+                }
             }
             Event::Profile { profile, .. } => self.arms([&mut profile.arm]),
             // It holds only against the old baseline.

@@ -12,8 +12,6 @@ use tonic::{Status, Streaming};
 
 /// Well under gRPC's 4 MiB limit on a message.
 const CHUNK_BYTES: u64 = 256 << 10;
-/// Of unfinished files in folders that an earlier release has used.
-const FORMER_PREFIX: &str = "partial-";
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -32,7 +30,6 @@ impl Files {
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
         scratch::sweep(&folder);
-        scratch::sweep_named(&folder, FORMER_PREFIX);
         Ok(Self { folder })
     }
 

@@ -57,12 +57,8 @@ pub fn temporary_folder() -> io::Result<Folder> {
 
 /// Removes from a folder what killed processes have left there.
 pub fn sweep(parent: &Path) {
-    sweep_named(parent, PREFIX);
-}
-
-pub(crate) fn sweep_named(parent: &Path, prefix: &str) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(prefix)
+        if entry.file_name().to_string_lossy().starts_with(PREFIX)
             && entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_dir())
             && let Ok(left) = File::open(entry.path())
             && left.try_lock().is_ok()

@@ -288,6 +288,7 @@ impl Comparison {
     pub(super) fn is_called(&self) -> bool {
         matches!(self.verdict, Verdict::Better | Verdict::Worse)
     }
+
     /// A verdict that chance could give among so many rows is no headline.
     pub(super) fn claim(&self) -> Verdict {
         if self.holds_among_rows == Some(false) { Verdict::Unclear } else { self.verdict }
@@ -295,8 +296,7 @@ impl Comparison {
 
     /// Positive for a change to the worse.
     pub(super) fn loss(&self) -> f64 {
-        let change = self.change.change.or(self.change.difference).unwrap_or_default();
-        if self.subject.better == Better::Lower { change } else { -change }
+        self.subject.better.loss(self.change.change.or(self.change.difference).unwrap_or_default())
     }
 
     /// The largest that its interval allows.
@@ -306,6 +306,12 @@ impl Comparison {
         } else {
             self.change.low.map(|it| -it)
         }
+    }
+
+    /// Then by the change alone, so that no later row is worse.
+    pub(super) fn withheld_first(&self, other: &Self) -> std::cmp::Ordering {
+        let by_verdict = self.withheld.is_none().cmp(&other.withheld.is_none());
+        by_verdict.then(other.loss().total_cmp(&self.loss()))
     }
 
     /// A row without a verdict comes first, and a loss that is shown before a larger one that may be noise.

@@ -44,7 +44,7 @@ use pgduel_model::results::{JobRecord, PointResults};
 use pgduel_model::stats::Series;
 use pgduel_model::{Digest, Params};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const FORMAT: u32 = 1;
 
@@ -110,6 +110,12 @@ pub struct Report {
     labels: Vec<(String, String)>,
     #[serde(skip)]
     is_quick: bool,
+    /// It is a review's second job, read alone.
+    #[serde(skip)]
+    is_screening: bool,
+    /// The names of those that the command line has given to all arms.
+    #[serde(skip)]
+    typed_settings: Vec<String>,
     /// Those whose text is at hand.
     #[serde(skip)]
     patch_texts: Vec<(String, String)>,
@@ -236,6 +242,8 @@ impl Report {
             submitted_at: event::timestamp(job.submitted_at),
             labels: naming::labels(plan),
             is_quick: plan.is_quick,
+            is_screening: plan.review.is_some_and(|it| it.phase == plan::ReviewPhase::Screening),
+            typed_settings: plan.typed_settings(),
             seed: job.seed,
             pgduel_version: plan.pgduel_version.clone(),
             imported: jobs()
@@ -375,18 +383,24 @@ impl Report {
         });
     }
 
+    fn patches(&self) -> impl Iterator<Item = &Patch> {
+        self.hosts.iter().take(1).flat_map(|host| &host.arms).flat_map(|arm| &arm.patches)
+    }
+
+    pub fn patch_digests(&self) -> Vec<Digest> {
+        Vec::from_iter(BTreeSet::from_iter(self.patches().map(|patch| patch.sha256)))
+    }
+
     /// For the HTML, which shows the patches. `read` gives a file of the job's by its hash.
     pub fn with_patches(mut self, read: impl Fn(Digest) -> Option<Vec<u8>>) -> Self {
         /// A longer one is cut short.
         const SHOWN_BYTES: usize = 300_000;
-        let all =
-            self.hosts.iter().take(1).flat_map(|host| &host.arms).flat_map(|arm| &arm.patches);
         let text = |(digest, same): (Digest, Vec<&Patch>)| {
             let text = pgduel_model::without_secrets(&String::from_utf8_lossy(&read(digest)?));
             Some((same[0].name.clone(), pgduel_model::limits::clip(&text, SHOWN_BYTES)))
         };
         self.patch_texts =
-            grouped(all, |patch| patch.sha256).into_iter().filter_map(text).collect();
+            grouped(self.patches(), |patch| patch.sha256).into_iter().filter_map(text).collect();
         self
     }
 
@@ -409,7 +423,7 @@ impl Arm {
             Source::Installation { path } => (path.clone(), None, None),
             // Earlier releases stored a URL's query.
             Source::Archive { origin, commit, committed_at, .. } => (
-                pgduel_model::without_secrets(origin),
+                pgduel_model::public_address(origin),
                 commit.clone(),
                 committed_at.map(event::timestamp),
             ),

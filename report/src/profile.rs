@@ -40,13 +40,6 @@ pub(super) struct Function {
     pub with_callees_seconds: Option<[f64; 2]>,
 }
 
-impl Function {
-    fn timed(self, seconds: Option<[f64; 2]>) -> Self {
-        let part = |shares| seconds.map(|whole| of_time(shares, whole));
-        Self { own_seconds: part(self.own), with_callees_seconds: part(self.with_callees), ..self }
-    }
-}
-
 pub(super) fn of_time(shares: [f64; 2], seconds: [f64; 2]) -> [f64; 2] {
     [0, 1].map(|arm| shares[arm] * seconds[arm])
 }
@@ -80,14 +73,15 @@ impl Report {
             let functions = of_arm(&row.baseline)
                 .zip(of_arm(&row.subject.arm))
                 .into_iter()
-                .flat_map(|both| most_changed(both.into()));
+                .flat_map(|both| most_changed(both.into(), row.seconds()));
             // Only one that has moved the way that the whole has.
-            let growth =
-                |it: &Function| (it.own[1] - it.own[0]) * row.change.change.unwrap_or(1.0).signum();
+            let growth = |it: &Function| {
+                let [before, after] = it.own_seconds.unwrap_or(it.own);
+                (after - before) * row.change.change.unwrap_or(1.0).signum()
+            };
             increment.function = functions
                 .filter(|it| growth(it) > 0.0)
-                .max_by(|a, b| growth(a).total_cmp(&growth(b)))
-                .map(|it| it.timed(row.seconds()));
+                .max_by(|a, b| growth(a).total_cmp(&growth(b)));
         }
         for profile in all.iter().filter(|it| it.arm > 0 || plan.arms.len() == 1) {
             let baseline = all.iter().find(|it| (it.arm, it.measure) == (0, profile.measure));
@@ -103,8 +97,6 @@ impl Report {
                 }
             }
             let seconds = self.seconds(place, &measure.name, &arm.name);
-            let functions =
-                most_changed([baseline, profile]).into_iter().map(|it| it.timed(seconds));
             self.profiles.extend((!stacks.contains(&0)).then(|| Profiles {
                 place: place.clone(),
                 measure: measure.name.clone(),
@@ -112,7 +104,7 @@ impl Report {
                 arm: arm.name.clone(),
                 stacks,
                 seconds,
-                functions: functions.collect(),
+                functions: most_changed([baseline, profile], seconds),
                 frames: merged([baseline, profile]),
             }));
         }
@@ -125,8 +117,8 @@ fn weakness(profile: &Profile) -> Option<Warning> {
     (5 * unnamed > profile.stacks).then(|| Concern::ProfileUnnamed.warning(message))
 }
 
-/// One arm alone gets its largest functions instead.
-fn most_changed(both: [&Profile; 2]) -> Vec<Function> {
+/// By their times, if the measure has any. One arm alone gets its largest functions instead.
+fn most_changed(both: [&Profile; 2], seconds: Option<[f64; 2]>) -> Vec<Function> {
     let names: BTreeSet<_> = both.iter().flat_map(|profile| profile.functions.keys()).collect();
     let function = |name: &String| {
         let shares = |pick: fn((u64, u64)) -> u64| {
@@ -141,13 +133,15 @@ fn most_changed(both: [&Profile; 2]) -> Vec<Function> {
             name: name.clone(),
             own,
             with_callees,
-            own_seconds: None,
-            with_callees_seconds: None,
+            own_seconds: seconds.map(|whole| of_time(own, whole)),
+            with_callees_seconds: seconds.map(|whole| of_time(with_callees, whole)),
         }
     };
     let mut all: Vec<_> = names.into_iter().map(function).collect();
-    let size =
-        |[before, after]: [f64; 2]| if both[1].arm == 0 { after } else { (after - before).abs() };
+    let size = |shares| {
+        let [before, after] = of_time(shares, seconds.unwrap_or([1.0; 2]));
+        if both[1].arm == 0 { after } else { (after - before).abs() }
+    };
     all.sort_by(|a, b| size(b.own).total_cmp(&size(a.own)));
     let by_callees =
         |a: &Function, b: &Function| size(b.with_callees).total_cmp(&size(a.with_callees));

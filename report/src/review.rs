@@ -67,7 +67,7 @@ impl Report {
         let is_open = |row: &&Comparison| row.gate.is_some_and(|it| it != GateOutcome::Passed);
         let mut rows =
             Vec::from_iter(self.comparisons.iter().filter(|it| it.seems_changed() || is_open(it)));
-        // The largest loss and the largest gain come before all others.
+        // Of the gains, only the largest has its place among the losses.
         rows.sort_by(|a, b| b.loss().abs().total_cmp(&a.loss().abs()));
         let best = rows.iter().position(|it| it.seems_changed() && it.loss() < 0.0);
         let mut ranked = Vec::from_iter(rows.into_iter().enumerate());
@@ -77,9 +77,11 @@ impl Report {
         names.into_iter().collect()
     }
 
-    /// For a review that has timed none of them.
-    pub fn set_chosen(&mut self, workloads: Vec<String>) {
-        self.review.iter_mut().for_each(|review| review.workloads.clone_from(&workloads));
+    /// Those that a dry run has chosen.
+    pub fn add_untimed(&mut self, workloads: impl Iterator<Item = String>) {
+        if let Some(review) = &mut self.review {
+            review.workloads.extend(workloads);
+        }
     }
 
     pub fn has_broken_workloads(&self) -> bool {

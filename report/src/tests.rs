@@ -2,6 +2,7 @@
 
 mod claims;
 mod formats;
+mod large;
 mod review;
 mod withheld;
 

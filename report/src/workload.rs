@@ -21,6 +21,9 @@ pub(super) struct Workload {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub upkeep: Vec<String>,
     pub steps: Vec<StepText>,
+    /// Another point has other words for what a brief report shows.
+    #[serde(skip)]
+    pub depends_on_point: bool,
 }
 
 #[derive(Serialize)]
@@ -74,6 +77,16 @@ impl Workload {
                 .collect(),
             upkeep: Vec::new(),
             steps,
+            depends_on_point: plan.points.iter().any(|other| {
+                let measured = |point: &plan::Point| {
+                    let all = point.workloads.iter().flat_map(|it| &it.steps);
+                    let texts = all
+                        .filter(|it| it.measure.is_some())
+                        .map(|it| step_text(it, point.servers()));
+                    Vec::from_iter(texts.chain(point.workloads.iter().flat_map(network_lines)))
+                };
+                measured(other) != measured(point) || plan.is_quick && other.setup != point.setup
+            }),
         }
     }
 }

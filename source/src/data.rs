@@ -34,6 +34,8 @@ impl Cache {
     }
 
     fn data_file(&self, path: &Path, digest: Digest) -> Result<DataFile> {
+        // Pinning the other inputs may take longer than the cache's grace.
+        self.hold(&[digest]);
         let bytes = self.files.path(digest).metadata()?.len();
         Ok(DataFile { name: file_name(path), digest, bytes })
     }

@@ -18,16 +18,24 @@ fn get(url: &str) -> Result<ureq::Body> {
     Ok(agent.new_agent().get(url).call()?.into_body())
 }
 
-pub(super) fn file(url: &str, files: &Files) -> Result<Digest> {
-    let download = || {
-        anyhow::Ok(files.add(get(url)?.into_with_config().limit(limits::UPLOAD_BYTES).reader())?)
+/// Gives the body to `take`.
+fn download<T>(url: &str, take: impl FnOnce(ureq::Body) -> Result<T>) -> Result<T> {
+    let of_body = |error: anyhow::Error| match error.downcast::<std::io::Error>() {
+        Ok(error) => ureq::Error::from(error).into(),
+        Err(other) => other,
     };
-    download().with_context(|| format!("cannot download {}", without_secrets(url)))
+    let taken = get(url).and_then(|body| take(body).map_err(of_body));
+    taken.with_context(|| format!("cannot download {}", without_secrets(url)))
+}
+
+pub(super) fn file(url: &str, files: &Files) -> Result<Digest> {
+    download(url, |body| {
+        Ok(files.add(body.into_with_config().limit(limits::UPLOAD_BYTES).reader())?)
+    })
 }
 
 pub(super) fn bytes(url: &str, limit: u64) -> Result<Vec<u8>> {
-    let download = || crate::input::take_limited(get(url)?.into_reader(), limit, "it");
-    download().with_context(|| format!("cannot download {}", without_secrets(url)))
+    download(url, |body| crate::input::take_limited(body.into_reader(), limit, "it"))
 }
 
 /// `PGDUEL_MIRROR` stands in for postgresql.org's source folder.
@@ -50,8 +58,8 @@ pub(super) fn release(version: &str, files: &Files) -> Result<Digest> {
 }
 
 pub(super) fn is_network_trouble(error: &anyhow::Error) -> bool {
-    use ureq::Error::{BadUri, Http, StatusCode};
-    error
-        .downcast_ref()
-        .is_some_and(|error| !matches!(error, StatusCode(400..500) | BadUri(_) | Http(_)))
+    use ureq::Error::{BadUri, BodyExceedsLimit, Http, StatusCode};
+    error.downcast_ref().is_some_and(|error| {
+        !matches!(error, StatusCode(400..500) | BadUri(_) | Http(_) | BodyExceedsLimit(_))
+    })
 }

@@ -183,7 +183,8 @@ impl Repository {
         let fetch = |options: &[&str], specs: &[&str]| {
             self.ask(&[&["fetch", "--quiet"], options, &["--", url], specs].concat())
         };
-        let reference = spell_out(&self.ask(&["ls-remote", "--", url])?, reference)?;
+        let listing = self.ask(&["ls-remote", "--", url])?;
+        let reference = spell_out(&listing, reference)?;
         // A ref of its own, since FETCH_HEAD is shared with other processes.
         let own = format!("refs/pgduel/{}", pgduel_model::Digest::of(&reference));
         // git takes the largest depth for "all".
@@ -200,6 +201,11 @@ impl Repository {
             "+refs/remotes/*:refs/remotes/*",
         ];
         fetch(options, &all)?;
+        // Or `HEAD~3` would start from this host's default branch.
+        if listing.lines().any(|line| line.ends_with("\tHEAD")) {
+            fetch(&[], &["+HEAD:refs/pgduel/HEAD"])?;
+        }
+        self.ask(&["symbolic-ref", "HEAD", "refs/pgduel/HEAD"])?;
         self.parse(&reference)
     }
 

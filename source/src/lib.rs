@@ -88,7 +88,7 @@ impl Cache {
     pub fn prepare(&self, arm: &Arm) -> Result<Option<Patched>, SourceError> {
         let Source::Archive { digest, origin, commit, .. } = &arm.source else { return Ok(None) };
         let base = match commit {
-            Some(commit) => format!("{origin} ({})", limits::clip(commit, 7).trim_end_matches('.')),
+            Some(commit) => format!("{origin} ({commit:.7})"),
             None => origin.clone(),
         };
         let mut patched = self.unpatched(*digest, origin, Kind::Postgres)?;

@@ -46,6 +46,6 @@ pub(super) fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
     let numeric = text.strip_prefix("localhost:").map(|port| format!("127.0.0.1:{port}"));
     let address = numeric.as_deref().unwrap_or(text).parse::<SocketAddr>().ok();
     address.filter(|address| address.ip().is_loopback()).ok_or(
-        "the pages ask for no credentials, so give a loopback address and port, such as 127.0.0.1:7879. From elsewhere, use an SSH tunnel",
+        "the pages have no TLS, so give a loopback address and port, such as 127.0.0.1:7879. From elsewhere, use an SSH tunnel",
     )
 }

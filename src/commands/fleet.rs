@@ -46,14 +46,14 @@ pub(super) fn request_on(on: &[Selector]) -> SubmitRequest {
 pub(super) async fn watch(context: &Context, job: JobId) -> Result<Exit> {
     let record = context.target.record(job).await?;
     if record.job.state().is_final() || record.job.origin == pgduel_model::job::Origin::Import {
-        return conclude(context, &record);
+        return conclude(context, &context.target, &record).await;
     }
     context.target.running(|_| true)?;
     await_report(context, job).await
 }
 
 async fn await_report(context: &Context, job: JobId) -> Result<Exit> {
-    conclude(context, &await_end(context, job).await?)
+    conclude(context, &context.target, &await_end(context, job).await?).await
 }
 
 /// Shows its progress, and outlasts a restart of the coordinator.

@@ -87,7 +87,7 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Result<Exit> {
     let target = Target::new(common.dir.clone(), common.credentials.clone())?;
     let context = Context {
         format: if common.format == AnyFormat::Json { Format::Json } else { Format::Text },
-        reporting: Reporting::new(&common, &command, &target.dir)?,
+        reporting: Reporting::new(&common, &command)?,
         target,
     };
     check_store(&context, &command)?;

@@ -1,4 +1,4 @@
-//! `jobs`, `report` and `logs`.
+//! `jobs`, `report`, `show JOB` and `logs`.
 
 use super::Context;
 use crate::cli::GateOptions;
@@ -109,7 +109,7 @@ pub(super) async fn report(
             "the sampling stopped at too few pairs ever to trip this gate. Run the job with --fail-if-worse.",
         ));
     }
-    let exit = context.reporting.deliver(report)?;
+    let exit = context.reporting.deliver(report, &context.target).await?;
     let are_done = records.iter().all(|record| record.is_complete());
     Ok(match gate.fail_if_worse {
         None => Exit::Done,

@@ -1,6 +1,7 @@
 //! `run`: a coordinator, an agent and a client in one process, talking over the fleet's own protocol.
 
 use super::{Context, Signals, run_lock::RunLock};
+use crate::access::Target;
 use crate::cli::{HostOptions, JobOptions};
 use crate::client::Client;
 use crate::output::{Exit, bad_input, say};
@@ -26,7 +27,7 @@ pub(super) async fn run(
     host: HostOptions,
     mut signals: Signals,
 ) -> Result<Exit> {
-    report(context, run_plan(context, options, &host, &mut signals).await?)
+    report(context, run_plan(context, options, &host, &mut signals).await?).await
 }
 
 pub(super) async fn resume(
@@ -38,11 +39,15 @@ pub(super) async fn resume(
     let start =
         async |client: &mut Client| Ok(client.rpc.resume(JobRef::from(job)).await.map(|_| job)?);
     report(context, locally(context, &host, &mut signals, &format!("resume {job}"), start).await?)
+        .await
 }
 
-fn report(context: &Context, (record, interruption): Ending) -> Result<Exit> {
-    let exit = record.map(|record| conclude(context, &record)).transpose()?;
-    Ok(interruption.or(exit).unwrap_or(Exit::Failed))
+async fn report(context: &Context, (record, interruption): Ending) -> Result<Exit> {
+    let exit = match record {
+        Some(record) => conclude(context, &context.target.local(), &record).await?,
+        None => Exit::Failed,
+    };
+    Ok(interruption.unwrap_or(exit))
 }
 
 pub(super) async fn run_plan(
@@ -179,8 +184,12 @@ pub(super) async fn follow(mut client: Client, job: JobId) -> Result<()> {
 }
 
 /// Prints the report of a job that has ended, and gives the exit code for it.
-pub(super) fn conclude(context: &Context, record: &JobRecord) -> Result<Exit> {
-    let of_gate = context.reporting.deliver(Report::of(record))?;
+pub(super) async fn conclude(
+    context: &Context,
+    store: &Target,
+    record: &JobRecord,
+) -> Result<Exit> {
+    let of_gate = context.reporting.deliver(Report::of(record), store).await?;
     Ok(Some(exit_code(record)).filter(|exit| *exit != Exit::Done).unwrap_or(of_gate))
 }
 

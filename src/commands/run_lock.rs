@@ -73,7 +73,7 @@ pub(super) fn waiting(dir: &Path) -> Vec<JobStatus> {
         Some(JobStatus {
             name: fs::read_to_string(entry.path()).ok()?,
             state: task.state.clone(),
-            submitter: LOCAL_AGENT.into(),
+            submitter: pgduel_coordinator::owner_name(),
             submitted_at: unix_seconds(
                 entry.metadata().and_then(|it| it.modified()).unwrap_or(SystemTime::now()),
             ),

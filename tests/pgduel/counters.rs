@@ -141,6 +141,11 @@ fn any_number_of_explain_is_a_measure() {
     let spec = TABLE.to_owned() + &step(sql, "metric.explain = 'Rows Removed by Filter'");
     let report = Sandbox::new().run(&two_arms(&spec), "--pairs 1").exits(0).json();
     assert_eq!(medians_of(&report, "m"), [10.0, 20.0]);
+    let spec = step("SELECT 1", "metric.explain = 'Serialization.Time'");
+    for base in installations().iter().filter(|it| major_version(it) >= 17) {
+        let report = Sandbox::new().run(&spec, &format!("--base {base} --pairs 1")).exits(0).json();
+        assert_eq!(report["measurements"][0]["unit"], "s");
+    }
 }
 
 #[test]

@@ -211,6 +211,9 @@ fn script_sees_the_files_beside_it_and_may_leave_no_transaction_open() {
         .write("first.sql", "INSERT INTO t VALUES (10)")
         .write("db/data/my rows.csv", "\u{feff}1\r\n2");
     holds(&sandbox, "file = 'db/load.sql'", "SELECT sum(n) = 113 FROM t");
+    let indented = "CREATE TABLE t(n text);\n  COPY t FROM stdin;\nO'Neil\n\\.\n\\ir first.sql";
+    sandbox.write("indented.sql", indented);
+    holds(&sandbox, "script = 'indented.sql'", "SELECT count(*) = 2 FROM t");
     for open in ["BEGIN;", "\\set AUTOCOMMIT off\n"] {
         sandbox.write("open.sql", format!("CREATE TABLE t();\n{open} INSERT INTO t SELECT;\n"));
         total(&sandbox, "script = 'open.sql'", "SELECT 1")

@@ -159,6 +159,8 @@ fn planted_stall_of_one_second_shows_in_worst_and_is_drawn_on_any_version() {
             page.split("<h2>Timeline").nth(1).and_then(|it| it.split("</figure>").next()).unwrap();
         assert_eq!(chart.matches("<polyline").count(), 2);
     }
+    let [own, turned] = ["", "--baseline two"].map(|it| sandbox.json(&format!("report 1 {it}")));
+    assert_eq!(turned["timelines"][0], own["timelines"][1]);
 }
 
 #[test]

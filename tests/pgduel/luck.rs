@@ -35,6 +35,19 @@ fn separate_fixtures_get_equal_statistics_also_across_versions() {
 }
 
 #[test]
+fn statistics_from_other_code_come_from_the_cache_only_beside_that_code() {
+    let (sandbox, real) = (Sandbox::new(), installation());
+    sandbox.altered_installation("other", "postgres", &format!("exec {real}/bin/postgres \"$@\""));
+    let are_cached = |[a, b]: [&str; 2]| {
+        let options = format!("--arm a={a} --arm b={b} --pairs 1 --method alternate");
+        let report = sandbox.run(&(setup("") + &step("SELECT 1", "")), &options).exits(0).json();
+        [0, 1].map(|arm| report["points"][0]["fixtures"][arm]["cached"] == true)
+    };
+    let jobs = [[&*real, "other"], [&real, "other"], ["other", &real]];
+    assert_eq!(jobs.map(are_cached), [[false, false], [true, true], [false, true]]);
+}
+
+#[test]
 fn plan_that_flips_by_itself_is_withheld_and_a_real_change_is_not() {
     // In so small a sample, it is chance which values seem common, and so are read without the index.
     let flips: Vec<_> =

@@ -24,6 +24,11 @@ fn each_resource_is_checked() {
     let sandbox = Sandbox::new();
     for (rest, refusal) in [
         ("needs.locks = '1M'", "lock table: needs 1000000, has "),
+        (
+            "needs.locks = '1M'\nsettings.max_locks_per_transaction = 20000\n\
+             [[server]]\nname = 'primary'\nsettings.max_locks_per_transaction = 64",
+            "lock table: needs 1000000, has ",
+        ),
         ("needs.memory = '900TB'", "memory: needs 900.0 TB"),
         ("needs.disk = '900TB'", "disk: needs 1.8 PB"),
         ("settings.max_locks_per_transaction = 2000000000", "shared memory: needs 103.9 TB"),

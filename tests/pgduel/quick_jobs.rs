@@ -35,6 +35,18 @@ fn loaded_table_is_analyzed_and_vacuumed_and_the_first_statement_is_warm() {
 }
 
 #[test]
+fn index_whose_function_relies_on_the_search_path_is_analyzed() {
+    let setup = "CREATE FUNCTION g(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END'; \
+        CREATE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN g($1); END'; \
+        CREATE TABLE t AS SELECT 1 n; CREATE INDEX ON t (f(n))";
+    // Later versions refuse such an index themselves.
+    for base in installations().iter().filter(|it| major_version(it) < 17) {
+        let report = quick(&Sandbox::new(), base, "", &["--setup", setup, "--sql", "TABLE t"]);
+        assert_eq!(report["workload"]["upkeep"][1], "ANALYZE public.t");
+    }
+}
+
+#[test]
 fn table_is_not_vacuumed_before_a_measured_vacuum_or_with_dead_rows() {
     let sandbox = Sandbox::new();
     let has_no_map = "SELECT 1 / (pg_relation_size('t', 'vm') = 0)::int";

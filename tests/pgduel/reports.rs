@@ -18,7 +18,15 @@ fn statements_and_arms_share_one_table_with_the_sql_below_it() {
         "{text}"
     );
     let day = sandbox.json("report 1")["submitted_at"].as_str().unwrap()[..10].to_owned();
-    assert!(text.contains(&format!("{day}, by ")), "{text}");
+    assert!(text.contains(&format!("{day}, by {};", sandbox.shell("id -un"))), "{text}");
+}
+
+#[test]
+fn every_label_has_its_sql_and_a_hidden_part_of_that_shows() {
+    let sandbox = Sandbox::new();
+    let mut quick = sandbox.command(&format!("run --base {} --pairs 1 --repeat 1", installation()));
+    quick.args((1..=7).map(|number| format!("--sql=SELECT {number}, 'http://x/?id=%'")));
+    Running::start(&mut quick).finish().exits(0).prints("SQL 7: SELECT 7, 'http://x/?***'\n");
 }
 
 #[test]
@@ -47,6 +55,7 @@ fn shown_spec_repeats_the_job_and_a_shell_keeps_its_lines() {
     assert_eq!(medians_of(&first, "m"), [214.0, 414.0, 321.0, 621.0]);
     let again = sandbox.run(&sandbox.pgduel("show 1").exits(0).stdout, "").exits(0).json();
     assert_eq!(again["measurements"], first["measurements"]);
+    sandbox.pgduel("report 1").prints("at        the above is for n=3\nsettings  geqo_effort=7\n");
     sandbox.pgduel("report 1 --full").prints("shell: true\n          : second\n");
 }
 
@@ -54,7 +63,13 @@ fn shown_spec_repeats_the_job_and_a_shell_keeps_its_lines() {
 fn patch_can_be_read_in_the_html() {
     let sandbox = Sandbox::new();
     sandbox.small_source("pg", "exit 1").write("four.patch", SMALL_PATCH);
-    sandbox.run(&step("SELECT 1", ""), "--base pg --patch four.patch").exits(1);
+    sandbox
+        .run(&step("SELECT 1", ""), "--base pg --patch four.patch --each-patch --control")
+        .exits(1);
+    sandbox.pgduel("gc --all").exits(0);
     sandbox.pgduel("report 1 --format html").prints("-4\n+four\n");
-    sandbox.pgduel("show 1").prints("patches = [\"four.patch\"]");
+    sandbox
+        .pgduel("show 1")
+        .prints("patches = [\"four.patch\"]")
+        .prints("# Run it with: --each-patch --control\n");
 }

@@ -159,7 +159,8 @@ fn name_of_two_refs_is_refused_and_a_remotes_branch_is_found() {
     let sandbox = repository();
     sandbox.shell(
         "cd pg; git branch same; git tag same; git checkout -qb x; patch -p1 <../four.patch; git commit -qam four
-         git branch topic; git checkout -q master; git tag -am x x; git clone -q . ../clone",
+         git branch topic; git checkout -q master; git tag -am x x; git clone -q . ../clone
+         git clone -q -b topic . ../fork; git -C ../fork branch master origin/master",
     );
     let [first, second] =
         ["plain", "plain --patch four.patch"].map(|it| digest(&sandbox, &format!("--base {it}")));
@@ -174,6 +175,7 @@ fn name_of_two_refs_is_refused_and_a_remotes_branch_is_found() {
             ("pg#same", &first),
             ("clone#topic", &second),
             ("clone#topic~1", &first),
+            ("fork#HEAD~0", &second),
         ] {
             assert_eq!(
                 digest(&sandbox, &format!("--base {place}{source}")),
@@ -181,6 +183,23 @@ fn name_of_two_refs_is_refused_and_a_remotes_branch_is_found() {
                 "{place}{source}"
             );
         }
+    }
+}
+
+#[test]
+fn download_that_breaks_off_is_no_fault_of_the_input() {
+    use std::io::{BufRead, BufReader, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nshort").ok();
+        }
+    });
+    let sandbox = repository();
+    for options in [format!("--base {url}/pg.tgz"), format!("--base plain --patch {url}/a.patch")] {
+        sandbox.pgduel(&format!("check grant-revoke {options}")).exits(1).says("cannot download");
     }
 }
 

@@ -122,6 +122,24 @@ fn track_names_a_loss_once_and_goes_on_where_it_stopped() {
 }
 
 #[test]
+fn duel_whose_verdict_was_withheld_is_taken_again_by_the_next_run() {
+    let sandbox = Sandbox::new();
+    repository(&sandbox);
+    commit(&sandbox, &[("Start", "100\na"), ("Slow down", "110\nb")]);
+    // A load that complains withholds the verdicts. This one does so once the log names a duel.
+    let load = format!(
+        "[[step]]\nbackground = 'l'\nshell = '! grep -q confirming {} || echo \"ERROR:  x\" >&2'\n\
+         [[step]]\nsql = 'SELECT pg_sleep(0.2)'\n",
+        sandbox.path("log").display()
+    );
+    sandbox.write("answer.toml", load + &read(sandbox.path("answer.toml")));
+    sandbox.script("logged", "exec \"$@\" 2>log");
+    let track = "track answer.toml --repo pg --range master~1..master --fail-if-worse";
+    Running::start(&mut sandbox.command_under(&["./logged"], track)).finish().exits(4);
+    sandbox.write("log", "").pgduel(track).exits(3);
+}
+
+#[test]
 fn on_a_fleet_each_host_has_its_series_and_bisect_uses_one() {
     let fleet = Fleet::new();
     let _agents = ["a", "b"].map(|name| fleet.agent(name, ""));

@@ -252,14 +252,18 @@ fn live_page_stays_true_under_a_selection_and_across_a_restart() {
     assert_eq!(browser.value("getSelection().toString()"), "1 first");
 
     browser.open(&format!("{url}/jobs/2"));
-    browser.value("document.querySelector('details').open = true; getSelection().selectAllChildren(document.querySelector('main'))");
+    browser.value("for (const it of document.querySelectorAll('details')) it.open = !it.open");
+    let open = "[...document.querySelectorAll('details[open] > summary')].map(it => it.innerText)";
+    let unfolded = browser.value(open);
+    assert_eq!(unfolded, json!(["The spec"]));
+    browser.value("getSelection().selectAllChildren(document.querySelector('main'))");
     fleet.stop_coordinator(nix::sys::signal::Signal::SIGKILL);
     browser.waits_for("document.body.innerText.includes('does not answer')");
     fleet.pages = url.trim_start_matches("http://").to_owned();
     fleet.start_coordinator();
     fleet.user("cancel 2").finish().exits(0);
     browser.waits_for("/job 2, cancelled/.test(document.body.innerText) && !/does not answer|Progress/.test(document.body.innerText)");
-    assert_eq!(browser.value("document.querySelector('details').open"), true);
+    assert_eq!(browser.value(open), unfolded);
 }
 
 #[test]

@@ -42,6 +42,13 @@ impl<'a> Cluster<'a> {
         Ok(session)
     }
 
+    /// One that no step uses.
+    pub(super) fn open_session(&mut self) -> Result<Session> {
+        let mut session = self.server.open_session()?;
+        session.deadline = self.deadline;
+        Ok(session)
+    }
+
     /// Those that are open.
     pub(super) fn sessions(&mut self) -> impl Iterator<Item = &mut Session> {
         self.sessions.iter_mut().map(|(_, session)| {

@@ -49,9 +49,9 @@ pub(super) fn read_server(
     }
     // A program connects anew, and so gets what earlier steps have given its role.
     if measured.iter().any(|step| step.has_client()) {
-        read(&mut cluster.server.open_session()?)?;
+        read(&mut cluster.open_session()?)?;
     }
-    modules::check(context, arm, &mut cluster.server, listed)
+    modules::check(context, arm, cluster, listed)
 }
 
 /// Returns the names of the settings that the session lists.

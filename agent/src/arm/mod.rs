@@ -1,5 +1,5 @@
 //! An arm at run time: its servers, their sessions, its clients and its load. Whatever is above this
-//! module names a step, and never a postmaster, a data folder or a socket.
+//! module names a step, and never a data folder or a socket.
 
 mod buffers;
 mod cluster;
@@ -152,17 +152,14 @@ impl<'a> Arm<'a> {
 
     /// One that no step uses, on that step's server.
     pub(crate) fn open_session(&mut self, step: usize) -> Result<Session> {
-        let cluster = self.server_of(step);
-        let mut session = cluster.server.open_session()?;
-        session.deadline = cluster.deadline;
-        Ok(session)
+        self.server_of(step).open_session()
     }
 
     /// One on each of the other servers that has room for it.
     pub(crate) fn open_sessions_elsewhere(&mut self, step: usize) -> Vec<Session> {
         let (own, all) = (self.steps[step].on, self.servers.iter_mut().enumerate());
         let others = all.filter(|(index, cluster)| *index != own && cluster.is_running);
-        others.filter_map(|(_, cluster)| cluster.server.open_session().ok()).collect()
+        others.filter_map(|(_, cluster)| cluster.open_session().ok()).collect()
     }
 
     /// For a step in the background.

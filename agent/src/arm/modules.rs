@@ -1,7 +1,8 @@
 //! Refuses a setting that the server takes, but that can have no effect, for lack of its feature or module.
 
+use super::cluster::Cluster;
 use crate::context::PointContext;
-use crate::postgres::{Queries, Server, Session};
+use crate::postgres::{Queries, Session};
 use anyhow::{Result, bail, ensure};
 use pgduel_model::did_you_mean;
 use postgres_protocol::escape::escape_literal;
@@ -20,11 +21,12 @@ const READERS_SQL: &str = "SELECT prosrc FROM pg_proc WHERE oid >= 16384 \
 pub(super) fn check(
     context: &PointContext,
     arm: usize,
-    server: &mut Server,
+    cluster: &mut Cluster,
     mut listed: BTreeSet<String>,
 ) -> Result<()> {
-    let by_arm =
-        Vec::from_iter(context.point.workloads.iter().map(|it| it.settings_of(server.plug.server)));
+    let by_arm = Vec::from_iter(
+        context.point.workloads.iter().map(|it| it.settings_of(cluster.server.plug.server)),
+    );
     let asked =
         || by_arm[arm].iter().filter(|(_, setting)| !setting.optional).map(|(name, _)| name);
     let is_varied = |name: &str| by_arm.iter().any(|it| it.get(name) != by_arm[arm].get(name));
@@ -37,7 +39,7 @@ pub(super) fn check(
     if unlisted.is_empty() && features.is_empty() {
         return Ok(());
     }
-    let mut session = server.open_session()?;
+    let mut session = cluster.open_session()?;
     session.execute("SET statement_timeout = 0; SET role = none; SET search_path = pg_catalog")?;
     for name in features {
         check_feature(&mut session, name, is_varied(name), asked().any(|it| it == "jit"))?;

@@ -57,9 +57,7 @@ fn start_servers<'a>(
             &ServerSpec { program, data, settings, plug: wiring.plug(index) },
         )?;
         server.login = login.clone();
-        if servers.are_several() {
-            server.watcher().with_context(|| format!("server {}", servers[index].name))?;
-        }
+        server.await_among(servers)?;
         started.push(server);
     }
     if let Some(sql) = wiring.password_sql() {

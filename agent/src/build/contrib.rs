@@ -1,16 +1,8 @@
 //! Whether a job needs contrib, which is a good part of every build.
 
 use crate::postgres::may_read_files;
-use pgduel_model::plan::{Action, Plan, Point, Stage, Step, Work};
+use pgduel_model::plan::{Action, Plan, Point, Stage, Step, Work, Workload};
 use pgduel_source::Patched;
-use regex::Regex;
-use std::sync::LazyLock;
-
-/// Every way in which SQL or a setting can reach a module. A false alarm costs only time.
-static MAY_LOAD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)extension|load|librar|libdir|language\W+c\b|replication|subscription")
-        .expect("the pattern is valid")
-});
 
 pub(super) fn is_needed<'a>(plan: &Plan, mut sources: impl Iterator<Item = &'a Patched>) -> bool {
     let patches_it =
@@ -32,16 +24,18 @@ fn may_use(point: &Point) -> bool {
     // A program may be one of contrib's, or read any SQL from a file.
     let in_step = |it: &Step| matches!(&it.action, Action::Program(words) if may_read_files(words));
     let in_stage = |it: &Stage| matches!(&it.work, Work::Program(words) if may_read_files(words));
-    let settings: Vec<_> = point.workloads.iter().map(|workload| &workload.settings).collect();
+    let settings = Vec::from_iter(point.workloads.iter().flat_map(Workload::settings_by_server));
     steps().any(in_step)
         || point.setup.iter().any(in_stage)
         || may_load(&(&point.setup, settings, steps().collect::<Vec<_>>()))
 }
 
+/// By any way in which SQL or a setting can reach a module. A false alarm costs only time.
 fn may_load(texts: &impl serde::Serialize) -> bool {
     let text = pgduel_proto::to_json(texts);
     let unescaped = ["\\n", "\\r", "\\t"].iter().fold(text, |text, space| text.replace(space, " "));
-    MAY_LOAD.is_match(&unescaped)
+    regex::regex!(r"(?i)extension|load|librar|libdir|language\W+c\b|replication|subscription")
+        .is_match(&unescaped)
 }
 
 #[cfg(test)]

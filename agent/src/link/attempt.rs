@@ -21,7 +21,7 @@ const FETCH_TRIES: u32 = 30;
 /// Far longer than a service manager takes to signal all processes. A `run` has no one to hand back to.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Returns the means to stop the attempt. `is_working` turns false once its last entry is in the outbox.
+/// Returns the means to stop the attempt. `is_working` turns false once it has ended, and cleared its workspace.
 pub(super) fn start(agent: &Agent, coordinator: &Connection, assignment: Assignment) -> Cancel {
     let lease = assignment.lease.unwrap_or_default();
     agent.outbox.begin(lease.into());

@@ -9,6 +9,8 @@ use pgduel_model::plan::{Counter, Metric, Step};
 
 /// With fewer transactions beyond it, a percentile is only the slowest of them. More are noisy, which the interval shows.
 const FEWEST_BEYOND: f64 = 3.0;
+/// In the first round, lest a slower sample fall short later.
+const SAFELY_BEYOND: f64 = 5.0;
 /// pgbench is given no more than this for their sake.
 const LONGEST_STRETCHED_SECONDS: f64 = 60.0;
 /// With less CPU time in a sample, two clock ticks are over 2% of it.
@@ -26,14 +28,14 @@ impl<'a> Extras<'a> {
         Ok(Self { step, countings: countings.collect::<Result<_>>()? })
     }
 
-    /// Puts the counts among each arm's values. Raises `stretch` where pgbench must run for longer.
+    /// Puts the counts among each arm's values. Raises `stretch`, if that is still open, where pgbench must run for longer.
     pub(super) fn end(
         self,
         arms: &mut [Arm],
         taken: &mut [Taken],
-        stretch: &mut u64,
+        mut stretch: Option<&mut u64>,
     ) -> Result<Option<Retake>> {
-        let used = *stretch;
+        let used = stretch.as_deref().copied();
         for ((arm, taken), counting) in arms.iter_mut().zip(taken).zip(self.countings) {
             let (context, step) = (arm.context, &arm.steps[self.step]);
             let Means { values, repeats, transactions, .. } = &mut taken.means;
@@ -58,13 +60,14 @@ impl<'a> Extras<'a> {
                     }
                 } else if let Metric::Latency(percent) = extra.metric
                     && let beyond = *transactions as f64 * (1.0 - percent / 100.0)
-                    && beyond < FEWEST_BEYOND
+                    && beyond < SAFELY_BEYOND
                 {
-                    // Twice the least, lest a slower sample fall short again.
-                    let wanted = (used as f64 * 2.0 * FEWEST_BEYOND / beyond).ceil();
-                    if can_stretch(step, wanted, context.point.sampling.timeout_seconds) {
-                        *stretch = (*stretch).max(wanted as u64);
-                    } else {
+                    let wanted = (used.unwrap_or(1) as f64 * 1.5 * SAFELY_BEYOND / beyond).ceil();
+                    if let Some(stretch) = &mut stretch
+                        && can_stretch(step, wanted, context.point.sampling.timeout_seconds)
+                    {
+                        **stretch = (**stretch).max(wanted as u64);
+                    } else if beyond < FEWEST_BEYOND {
                         let finding = format!(
                             "Under {FEWEST_BEYOND} transactions of a sample lie beyond {}.",
                             extra.name
@@ -74,7 +77,7 @@ impl<'a> Extras<'a> {
                 }
             }
         }
-        Ok((*stretch > used).then_some(Retake::FewTransactions))
+        Ok((stretch.copied() > used).then_some(Retake::FewTransactions))
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) struct Bench<'a> {
     pub resets: Vec<f64>,
     /// Of the last look at one arm, with its reset.
     pub sample_seconds: f64,
+    /// Until a round counts. To drop a later one for its few transactions would hide a stall.
+    pub may_stretch: bool,
     guess: &'a Guess<'a>,
     /// By step and its first and last repeat: the first rows that are expected to stay the same, and their arm.
     rows: BTreeMap<(usize, [u64; 2]), (usize, Rows)>,
@@ -80,6 +82,7 @@ impl<'a> Bench<'a> {
             in_force: vec![None; context.arms.len()],
             resets: Vec::new(),
             sample_seconds: 0.0,
+            may_stretch: true,
             guess,
             rows: BTreeMap::new(),
             stretches: BTreeMap::new(),

@@ -13,7 +13,7 @@ const TRIES: usize = 5;
 /// So that the errors of a thousand queries fit in one message.
 const FAILURE_BYTES: usize = 600;
 
-/// Why samples do not count. None of these depends on the measured values.
+/// Why samples do not count. None depends on the measured values, but the last, which comes only before the first pair.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Retake {
     #[error("pgduel was suspended during a round, so that round was dropped and taken again.")]
@@ -103,6 +103,8 @@ impl Bench<'_> {
                         || self.is_disturbed_for_good
                         || !remedy(&reason, choices) =>
                 {
+                    // A remedy that was cut short has not failed.
+                    context.task.cancel.check()?;
                     self.is_disturbed_for_good = true;
                     context.journal.withhold([], &[], reason.warning());
                     return Ok(value);

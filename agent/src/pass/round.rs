@@ -168,9 +168,8 @@ impl<'a> Bench<'a> {
             };
             let mut taken = turns::run(arms, step, terms)?;
             if let Some(counting) = counting {
-                disturbance = counting
-                    .end(arms, &mut taken, self.stretches.entry(step).or_insert(1))?
-                    .or(disturbance);
+                let stretch = self.stretches.get_mut(&step).filter(|_| self.may_stretch);
+                disturbance = counting.end(arms, &mut taken, stretch)?.or(disturbance);
             }
             for (arm, taken) in arms.iter_mut().zip(taken) {
                 self.check_rows(arm, step, &taken.means)?;
@@ -192,7 +191,7 @@ impl<'a> Bench<'a> {
                 })
             };
             let mut taken = arms.iter_mut().map(given).collect::<Result<Vec<_>>>()?;
-            Extras::begin(arms, step)?.end(arms, &mut taken, &mut 1)?;
+            Extras::begin(arms, step)?.end(arms, &mut taken, None)?;
             arms.iter()
                 .zip(taken)
                 .for_each(|(arm, taken)| order.keep(arm, measure, step_of, taken, values));

@@ -1,5 +1,6 @@
 //! What some statements have returned, in a form in which the order of rows and the last digits of floats do not count.
 
+use crate::hash;
 use regex::bytes::Regex;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -37,12 +38,6 @@ pub(crate) struct Answer {
     most_kept: usize,
     /// Those with the lowest hashes, so that two answers keep the same of the rows that they share.
     kept: BTreeMap<u64, String>,
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl Answer {

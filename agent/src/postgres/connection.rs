@@ -1,4 +1,4 @@
-//! A connection for all SQL that is not timed, through tokio-postgres.
+//! A connection for the setup and for pgduel's work on a fixture, through tokio-postgres.
 
 use super::error::{Lost, SqlError};
 use super::queries::Queries;
@@ -6,7 +6,7 @@ use crate::{account::Account, cancel::Cancel};
 use anyhow::Result;
 use futures_util::future::poll_fn;
 use nix::unistd::Pid;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{os::unix::net, path::Path, pin::pin, sync::LazyLock, task::Poll};
 use tokio::{net::UnixStream, runtime, time::timeout};
 use tokio_postgres::error::Severity;
@@ -26,7 +26,7 @@ pub(crate) fn block_on<T>(cancel: &Cancel, work: impl Future<Output = T>) -> Res
         let mut work = pin!(work);
         loop {
             cancel.check()?;
-            if let Ok(outcome) = timeout(Duration::from_millis(200), &mut work).await {
+            if let Ok(outcome) = timeout(crate::cancel::CHECK_EVERY, &mut work).await {
                 return Ok(outcome);
             }
         }

@@ -3,7 +3,7 @@
 use super::{error::Lost, server::Server, session::Session};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
-use pgduel_model::{Template, limits::clip, sql};
+use pgduel_model::{Template, sql};
 use socket2::Socket;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -39,9 +39,7 @@ impl IdleSessions {
             let mut session = account.acting(|| Session::open(route, login, cancel, deadline))?;
             session.deadline = Some(deadline);
             for statement in sql::statements(sql, number)? {
-                session
-                    .execute(&statement)
-                    .with_context(|| format!("`{}`", clip(statement.trim(), 300)))?;
+                session.execute(&statement).with_context(|| super::cited(&statement))?;
             }
             session.check().map(|()| (session.pid(), session.into_socket()))
         };

@@ -24,7 +24,7 @@ pub(crate) use initdb::{initdb, initdb_options};
 pub(crate) use login::Login;
 pub(crate) use network::{Plug, Wiring};
 pub(crate) use program::{Launcher, Program, Ran, RunningProgram, may_read_files};
-pub(crate) use queries::{Queries, number, quoted, untouched};
+pub(crate) use queries::{Queries, cited, number, quoted, untouched};
 pub(crate) use server::{Server, ServerSpec, knows_setting};
 pub(crate) use session::{Reply, Session};
 pub(crate) use waiting::Waiting;

@@ -1,6 +1,7 @@
 //! pgduel's own questions to a server, on either kind of connection.
 
 use anyhow::Result;
+use pgduel_model::limits::clip;
 use serde::de::DeserializeOwned;
 
 pub(crate) trait Queries {
@@ -36,5 +37,10 @@ pub(crate) fn number(text: &str) -> Option<f64> {
 
 /// A value, for a message.
 pub(crate) fn quoted(text: &str) -> String {
-    format!("{:?}", pgduel_model::limits::clip(text, 200))
+    format!("{:?}", clip(text, 200))
+}
+
+/// A user's statement, for a message.
+pub(crate) fn cited(sql: &str) -> String {
+    format!("`{}`", clip(sql.trim(), 300))
 }

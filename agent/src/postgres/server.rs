@@ -6,10 +6,10 @@ use super::{connection::Connection, login::Login, queries::Queries, session::Ses
 use crate::fault;
 use crate::process::{Child, Kind, Tracked};
 use crate::{files, installation::Installation, workspace::Workspace};
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use pgduel_model::event::Fault;
+use pgduel_model::{event::Fault, plan::Servers};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{process::Command, sync::mpsc::Receiver};
@@ -191,6 +191,15 @@ impl<'a> Server<'a> {
             }
         };
         Ok(self.watcher.insert(session))
+    }
+
+    /// Where it is one of several, waits until it answers, since the next may connect to it.
+    pub(crate) fn await_among(&mut self, servers: &Servers) -> Result<()> {
+        if servers.are_several() {
+            let name = &servers[self.plug.server].name;
+            self.watcher().with_context(|| format!("server {name}"))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn has_watcher(&self) -> bool {

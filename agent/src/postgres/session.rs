@@ -11,7 +11,6 @@ use nix::unistd::Pid;
 use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::backend::{ErrorFields, Message};
 use postgres_protocol::message::frontend;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
 const MAX_NOTICE_BYTES: usize = 16 << 20;
@@ -36,7 +35,7 @@ impl Reply {
     pub(crate) fn gist(&self) -> u64 {
         let value = self.first_value.iter().flatten().next();
         let start = value.map(|it| &it.as_bytes()[..it.len().min(256)]);
-        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.rows, start))
+        crate::hash((self.rows, start))
     }
 
     pub(crate) fn dropped_notices(&self) -> bool {
@@ -262,7 +261,7 @@ impl Session {
     fn count_row(&mut self, row: &[u8]) {
         self.reply.rows += 1;
         if self.hashes_rows {
-            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(row);
+            let hash = crate::hash(row);
             self.reply.rows_hash = self.reply.rows_hash.wrapping_add(hash);
         }
     }

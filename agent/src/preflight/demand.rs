@@ -71,13 +71,11 @@ impl Demand {
         let is_one_at_a_time =
             matches!(point.sampling.method, Some(Method::Alternate | Method::Pacer));
         let copies = if is_one_at_a_time { fixtures } else { arms };
-        let settings = || point.workloads.iter().map(|workload| &workload.settings);
-        let wal = settings().map(|all| size(all, "max_wal_size", MB, 1024 * MB)).max().unwrap_or(0);
+        let settings = point.workloads.iter().flat_map(Workload::settings_by_server);
+        let wal = settings.map(|all| size(&all, "max_wal_size", MB, 1024 * MB)).max().unwrap_or(0);
         let wal = wal.min(folder_bytes - EMPTY_CLUSTER.bytes);
         let of_all_servers = |workload: &Workload| {
-            let each =
-                (0..workload.servers.len()).map(|it| shared_memory(&workload.settings_of(it)));
-            each.fold(0, u64::saturating_add)
+            workload.settings_by_server().map(|it| shared_memory(&it)).fold(0, u64::saturating_add)
         };
         let shared_bytes = point.workloads.iter().map(of_all_servers).max().unwrap_or(0);
         let sessions =

@@ -144,7 +144,7 @@ impl Preflight {
         const LOCKS: &str = "Raise max_locks_per_transaction.";
         let arms = point.workloads.iter().zip(&host.versions);
         let tables: Vec<_> =
-            arms.map(|(it, version)| LockTable::of(&it.settings, *version)).collect();
+            arms.map(|(it, version)| LockTable::of(&it.settings_of(0), *version)).collect();
         let of_locks =
             tables.iter().map(|it| ("lock table", demand.locks, it.slots, it.slack, false, LOCKS));
         let of_files =

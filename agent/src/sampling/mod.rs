@@ -133,7 +133,7 @@ impl Sampling<'_> {
                 || elbow_room::find(context, choices, rounds.is_empty())
         };
         round.readings = bench.until_undisturbed(habits, choices, take, remedy)?;
-        round.layout = *layout;
+        (round.layout, bench.may_stretch) = (*layout, false);
         if rounds.is_empty() {
             round.in_force = bench.in_force.iter().flatten().cloned().collect();
         }

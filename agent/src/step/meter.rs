@@ -17,12 +17,8 @@ pub(super) struct Meter<'a> {
     gauges: Vec<(&'a Measure, Vec<f64>)>,
     notice: Option<Regex>,
     memory: Option<PeakMemory>,
-    first: u64,
-    repeats: u64,
-    transactions: u64,
-    timeline: Vec<f64>,
-    rows: Rows,
-    last_replies: [u64; 2],
+    /// So far, and without its values.
+    means: Means,
 }
 
 /// What a whole step gave.
@@ -54,12 +50,7 @@ impl<'a> Meter<'a> {
                 None
             },
             memory: None,
-            first,
-            repeats: 0,
-            transactions: 0,
-            timeline: Vec::new(),
-            rows: Rows::default(),
-            last_replies: [0; 2],
+            means: Means { first, ..Means::default() },
         })
     }
 
@@ -89,16 +80,17 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn add(&mut self, repeat: u64, outcome: &Outcome) -> Result<()> {
-        self.repeats += 1;
-        self.transactions += outcome.transactions;
-        self.timeline.extend(outcome.timeline.iter().flat_map(|it| &it.intervals));
-        self.timeline.truncate(limits::INTERVALS);
-        self.last_replies = [self.last_replies[1], outcome.reply.gist()];
+        let means = &mut self.means;
+        means.repeats += 1;
+        means.transactions += outcome.transactions;
+        means.timeline.extend(outcome.timeline.iter().flat_map(|it| &it.intervals));
+        means.timeline.truncate(limits::INTERVALS);
+        means.last_replies = [means.last_replies[1], outcome.reply.gist()];
         match &self.step.expect {
             Some(Expect::Value(value)) => {
                 expect::check_value(&value.render(repeat)?, &outcome.reply)?
             }
-            Some(Expect::Same) => self.rows.add(&outcome.reply),
+            Some(Expect::Same) => means.rows.add(&outcome.reply),
             Some(Expect::Different) | None => {}
         }
         for at in 0..self.gauges.len() {
@@ -149,10 +141,8 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn means(self) -> Result<Means> {
-        let Self { gauges, first, repeats, transactions, timeline, rows, last_replies, .. } = self;
-        let values =
-            gauges.iter().map(|(_, values)| mean(values, repeats)).collect::<Result<_>>()?;
-        Ok(Means { values, first, repeats, transactions, timeline, rows, last_replies })
+        let values = self.gauges.iter().map(|(_, values)| mean(values, self.means.repeats));
+        Ok(Means { values: values.collect::<Result<_>>()?, ..self.means })
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a step does, and the values that it yields. `Run::poll` is the only code that runs one.
+//! What a step does, and the values that it yields.
 
 mod clock;
 mod expect;

@@ -5,14 +5,7 @@ use crate::postgres::{Program, Ran};
 use crate::{arm::Arm, host, task::Task};
 use anyhow::Result;
 use pgduel_model::plan::{Metric, Pgbench, PgbenchScript, Step};
-use regex::Regex;
-use std::sync::LazyLock;
-
-static USES_SCALE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r":scale\b").expect("the pattern is valid"));
-static SETS_SCALE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\\set(shell)?\s+scale\b|\bas\s+scale\b").expect("the pattern is valid")
-});
+use regex::regex;
 
 /// As long as any sample may take.
 const ENDLESS_SECONDS: u64 = 30 * 86_400;
@@ -105,12 +98,15 @@ fn script_options(
         });
     }
     let texts = pgbench.texts().cloned().map(String::from);
-    let scaled: Vec<_> = texts.filter(|text| USES_SCALE.is_match(text)).collect();
+    let scaled: Vec<_> = texts.filter(|text| regex!(r":scale\b").is_match(text)).collect();
     let is_defined = pgbench.args.iter().any(|word| word.starts_with("--define=scale="));
     if !scaled.is_empty() && !pgbench.has_option("--scale") && !is_defined {
         let scale = branches(arm, step)?;
         anyhow::ensure!(
-            scale.is_some() || scaled.iter().all(|text| SETS_SCALE.is_match(text)),
+            scale.is_some()
+                || scaled.iter().all(
+                    |text| regex!(r"(?i)\\set(shell)?\s+scale\b|\bas\s+scale\b").is_match(text)
+                ),
             "a pgbench script uses :scale, but there is no pgbench_branches to count. Run `pgbench -i` in the setup, or `\\set scale` in the script."
         );
         options.extend(scale.map(|scale| format!("--scale={scale}")));

@@ -1,8 +1,7 @@
 //! The statements of one repeat, one at a time.
 
-use crate::postgres::{Reply, Session};
+use crate::postgres::{Reply, Session, cited};
 use anyhow::{Context, Result};
-use pgduel_model::limits::clip;
 use std::{collections::VecDeque, ops::Range, time::Instant};
 
 pub(super) struct Statements {
@@ -33,7 +32,7 @@ impl Statements {
             if !std::mem::replace(&mut self.is_sent, true) {
                 session.send(statement)?;
             }
-            let named = || format!("`{}`", clip(statement.trim(), 300));
+            let named = || cited(statement);
             let Some(reply) = session.poll(until).with_context(named)? else {
                 return session.check().with_context(named).map(|()| None);
             };

@@ -297,8 +297,7 @@ fn state(session: &mut Session) -> Result<Option<(String, bool)>> {
 fn leaves_buffers(session: &mut Session, statement: &str) -> Result<bool> {
     let output =
         session.value(&format!("EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) {statement}"));
-    let output = output
-        .with_context(|| format!("`{}`", pgduel_model::limits::clip(statement.trim(), 300)))?;
+    let output = output.with_context(|| crate::postgres::cited(statement))?;
     let output: serde_json::Value = serde_json::from_str(&output).unwrap_or_default();
     Ok(TRACES.iter().all(|field| output[0]["Plan"][field] == 0))
 }

@@ -27,6 +27,7 @@ use footprint::Fit;
 use pgduel_model::Concern;
 use pgduel_model::event::{Choice, QueryPlans};
 use pgduel_model::plan::{Method, Step};
+use rehearsal::Rehearsed;
 use std::collections::BTreeSet;
 
 /// A step that only just fails gets another look, since one hiccup can do that. A real wait fails again.
@@ -68,13 +69,17 @@ pub(crate) fn take(bench: &mut Bench) -> Result<Trial> {
         ));
         bench.fixtures.link(context.workspace, files);
     }
-    let choices: Vec<_> = decisions.iter().map(|(choice, _)| choice.clone()).collect();
-    let rehearsed = rehearsal::take(bench, &mut findings, &measured, &choices)?;
-    if !rehearsed.fits_in_memory {
+    let clocked = loop {
+        let choices: Vec<_> = decisions.iter().map(|(choice, _)| choice.clone()).collect();
+        match rehearsal::take(bench, &mut findings, &measured, &choices)? {
+            Rehearsed::Clocked(measures) => break measures,
+            // Only a tight fit is watched for that, so it comes once.
+            Rehearsed::TooTight => findings.habits.is_tight = false,
+        }
         context.journal.log(format!("{}: together, the arms read from the disk", context.label));
         decisions = decide(bench, &findings, &measured, false);
-    }
-    for measure in rehearsed.clocked {
+    };
+    for measure in clocked {
         let reason = "it ends by the clock, which goes on while it is stopped";
         decisions[measure] = (paces::alternate(reason), point.sampling.method.map(|_| reason));
         decisions[measure].0.cores = placement::cores(

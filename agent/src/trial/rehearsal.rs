@@ -15,10 +15,11 @@ const WHOLE_SUSPECT_BELOW: f64 = 0.5;
 const TRIES: usize = 3;
 const MOST_CROWDING: f64 = 8.0;
 
-pub(super) struct Rehearsed {
+pub(super) enum Rehearsed {
     /// The measures that stopping changes.
-    pub clocked: Vec<usize>,
-    pub fits_in_memory: bool,
+    Clocked(Vec<usize>),
+    /// The arms do not fit in memory together after all.
+    TooTight,
 }
 
 /// Tries the methods that stop an arm, and a tight fit in memory. `measured` has each choice's step.
@@ -84,7 +85,7 @@ pub(super) fn take(
             Err(error) => Err(error),
         };
         let readings = match bench.persisting(order.habits, rehearse)? {
-            (_, false) => return Ok(Rehearsed { clocked: Vec::new(), fits_in_memory: false }),
+            (_, false) => return Ok(Rehearsed::TooTight),
             (None, true) => break,
             (Some(readings), true) => readings,
         };
@@ -99,7 +100,7 @@ pub(super) fn take(
         };
         suspects = readings.iter().filter(is_suspect).map(|reading| reading.measure).collect();
     }
-    Ok(Rehearsed { clocked: suspects, fits_in_memory: true })
+    Ok(Rehearsed::Clocked(suspects))
 }
 
 /// Other load has cut the CPU time to compare with by this factor, so the pauses must cut deeper still.

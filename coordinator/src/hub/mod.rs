@@ -9,6 +9,7 @@ mod spread;
 
 pub(crate) use agents::LinkId;
 pub(crate) use parties::Caller;
+pub use parties::owner_name;
 
 use crate::scheduler::{Effect, Input, Scheduler};
 use crate::store::{Batch, Store};

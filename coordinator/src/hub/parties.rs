@@ -25,6 +25,19 @@ impl Caller {
             Self::Enrolled { name, .. } => name,
         }
     }
+
+    pub(crate) fn submitter(&self) -> String {
+        match self {
+            Self::Owner => owner_name(),
+            Self::Enrolled { name, .. } => name.clone(),
+        }
+    }
+}
+
+/// Of the user that this process runs as, or else that user's number.
+pub fn owner_name() -> String {
+    let uid = nix::unistd::Uid::effective();
+    nix::unistd::User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name)
 }
 
 fn not_welcome() -> Status {

@@ -59,9 +59,9 @@ impl Jobs for Service {
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<JobRef> {
-        let submitter = caller(&request, if request.get_ref().local { OWNER_ONLY } else { USER })?;
+        let user = caller(&request, if request.get_ref().local { OWNER_ONLY } else { USER })?;
         let request = request.into_inner();
-        let job = self.blocking(move |hub| hub.submit(submitter.name(), request)).await?;
+        let job = self.blocking(move |hub| hub.submit(&user.submitter(), request)).await?;
         Ok(Response::new(job.into()))
     }
 

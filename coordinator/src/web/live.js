@@ -30,7 +30,9 @@ function update(old, fresh) {
   for (const { name } of [...old.attributes]) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
-  for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  for (const { name, value } of fresh.attributes) {
+    if (name !== "open") old.setAttribute(name, value);
+  }
   const children = [...fresh.childNodes];
   const wanted = counterparts(old, children).map((own, at) => own ? update(own, children[at]) : children[at]);
   const kept = new Set(wanted);

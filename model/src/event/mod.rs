@@ -295,20 +295,15 @@ pub struct Progress {
     pub done: u64,
     /// Zero where the stage cannot be counted.
     pub total: u64,
-    pub eta_seconds: Option<u64>,
-    /// The least and the most that are likely, where the number of pairs or a later point's cost is open.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub eta_range: Option<[u64; 2]>,
+    /// The least and the most seconds that are likely to be left.
+    pub eta: Option<[u64; 2]>,
     /// The results of the last point that was finished, in brief.
-    #[serde(default)]
     pub finished: String,
 }
 
 impl Progress {
-    /// With the least and the most seconds that are likely to be left.
-    pub fn within(stage: String, range: Option<[u64; 2]>) -> Self {
-        let eta_seconds = range.map(|[least, most]| (least as f64 * most as f64).sqrt() as u64);
-        Self { stage, eta_seconds, eta_range: range, ..Self::default() }
+    pub fn within(stage: String, eta: Option<[u64; 2]>) -> Self {
+        Self { stage, eta, ..Self::default() }
     }
 
     /// `3/12, ETA 2m`
@@ -318,7 +313,7 @@ impl Progress {
         let rounded = |seconds: u64| {
             std::time::Duration::from_secs(if seconds > 600 { seconds / 60 * 60 } else { seconds })
         };
-        let eta = self.eta_range.or(self.eta_seconds.map(|seconds| [seconds; 2])).map(|range| {
+        let eta = self.eta.map(|range| {
             let mut ends = range
                 .map(|seconds| humantime::format_duration(rounded(seconds)).to_string())
                 .to_vec();

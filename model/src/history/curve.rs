@@ -36,6 +36,11 @@ impl<'a> Reading<'a> {
         &self.mark.commits[1]
     }
 
+    /// The one that has its number, or else says why there is none.
+    pub fn job(&self) -> JobId {
+        self.measured_by.unwrap_or(self.mark.job)
+    }
+
     fn scaled(self, factor: f64) -> Self {
         let scale = |change: f64| (1.0 + change) * factor - 1.0;
         Self {

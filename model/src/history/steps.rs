@@ -23,7 +23,7 @@ pub struct Step<'a> {
 
 impl Step<'_> {
     pub fn is_loss(&self, better: Better) -> bool {
-        (self.change > 0.0) == (better == Better::Lower)
+        better.loss(self.change) > 0.0
     }
 
     fn overlaps(&self, other: &Self) -> bool {

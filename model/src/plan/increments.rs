@@ -56,6 +56,7 @@ impl Plan {
             (point.increments, point.between) = (increments.clone(), Vec::new());
         }
         plan.arms = arms.into_iter().map(|(_, arm)| arm).collect();
+        plan.count_rows();
         plan.to_json().parse()
     }
 }

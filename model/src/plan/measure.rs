@@ -63,6 +63,13 @@ pub enum Better {
     Higher,
 }
 
+impl Better {
+    /// A change, with the sign that makes it positive if it is for the worse.
+    pub fn loss(self, change: f64) -> f64 {
+        if self == Self::Lower { change } else { -change }
+    }
+}
+
 impl std::fmt::Display for Better {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.pad(if *self == Self::Lower { "lower" } else { "higher" })
@@ -106,7 +113,7 @@ impl Metric {
     pub fn is_count(&self) -> bool {
         match self {
             Self::Counter(counter) => !matches!(counter, Counter::Cpu | Counter::Cycles),
-            Self::Explain(field) => !field.ends_with(" Time") && !field.contains("Timing."),
+            Self::Explain(field) => !field.ends_with("Time") && !field.contains("Timing."),
             Self::Time
             | Self::Result
             | Self::Notice(_)

@@ -27,6 +27,8 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 pub(crate) const EXPLAIN_TIMERS: [&str; 2] = ["Planning Time", "Execution Time"];
+/// Begins the comment that lists the options which a spec cannot hold.
+pub(crate) const RUN_IT_WITH: &str = "# Run it with:";
 /// Among a plan's clients, for a shell that may run any of them.
 pub const ANY_PROGRAM: &str = "*";
 
@@ -36,7 +38,7 @@ pub struct Plan {
     /// Of the command that submitted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pgduel_version: Option<String>,
-    /// The text that this plan was made from, kept for the record.
+    /// The text that this plan was made from, without its secrets. Other sizes are planned from it.
     pub spec: String,
     /// The same with the command line's changes, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -390,6 +392,12 @@ impl Point {
     }
 }
 
+impl Arm {
+    pub fn is_installed(&self) -> bool {
+        matches!(self.source, Source::Installation { .. })
+    }
+}
+
 impl Plan {
     /// Of all points and arms.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
@@ -433,7 +441,32 @@ impl Plan {
 
     /// One that repeats the job.
     pub fn into_spec(self) -> String {
-        self.spec_as_run.unwrap_or(self.spec)
+        let is_split = self.points.iter().any(|point| !point.increments.is_empty());
+        let options = [(is_split, " --each-patch"), (self.profiles, " --profile")];
+        let options = String::from_iter(options.iter().filter(|it| it.0).map(|it| it.1));
+        let spec = self.spec_as_run.unwrap_or(self.spec);
+        match spec.strip_prefix(RUN_IT_WITH) {
+            Some(rest) => format!("{RUN_IT_WITH}{options}{rest}"),
+            None if options.is_empty() => spec,
+            None => format!("{RUN_IT_WITH}{options}\n{spec}"),
+        }
+    }
+
+    /// The names of the settings that the command line has given to all arms.
+    pub fn typed_settings(&self) -> Vec<String> {
+        let settings = |spec: &str| {
+            spec.parse::<toml::Table>().ok()?.remove("settings")?.try_into::<toml::Table>().ok()
+        };
+        let written = settings(&self.spec).unwrap_or_default();
+        let as_run = self.spec_as_run.as_deref().and_then(settings).unwrap_or_default();
+        let typed = as_run.into_iter().filter(|(name, value)| written.get(name) != Some(value));
+        typed.map(|(name, _)| name.to_lowercase()).collect()
+    }
+
+    /// Call when the arms have changed.
+    pub(crate) fn count_rows(&mut self) {
+        let rows = self.points.iter().map(|it| it.measures().count() * it.matches().count()).sum();
+        self.points.iter_mut().for_each(|point| point.sampling.rows = Some(rows));
     }
 
     pub fn is_survey(&self) -> bool {

@@ -160,6 +160,10 @@ impl Workload {
         self.settings.clone().into_iter().chain(self.servers[server].settings.clone()).collect()
     }
 
+    pub fn settings_by_server(&self) -> impl Iterator<Item = Settings> {
+        (0..self.servers.len()).map(|server| self.settings_of(server))
+    }
+
     pub fn has_delay(&self) -> bool {
         self.network.delay_seconds > 0.0 || self.servers.iter().any(|it| it.delay_seconds > 0.0)
     }

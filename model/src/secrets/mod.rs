@@ -7,6 +7,8 @@ mod spec_text;
 mod tests;
 mod url;
 
+pub use url::public_address;
+
 use crate::plan::Plan;
 use serde_json::Value as Json;
 use std::collections::BTreeSet;

@@ -1,13 +1,17 @@
 //! The places in a URL that may hold a password or a token.
 
-use regex::{Captures, Regex};
-use std::sync::LazyLock;
+use super::MASK;
+use regex::{Captures, Regex, regex};
 
 /// `scheme://...`, or git's `user:password@host:path`.
-static URL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"([A-Za-z][A-Za-z0-9+.-]*://)([^\s"']+)|[^\s"':/@=]+:[^\s"'/@]+@([\w.-]+:)"#)
-        .expect("the pattern is valid")
-});
+fn any_url() -> &'static Regex {
+    regex!(r#"([A-Za-z][A-Za-z0-9+.-]*://)([^\s"']+)|[^\s"':/@=]+:[^\s"'/@]+@([\w.-]+:)"#)
+}
+
+/// A source's address without its secrets, in a form that may still be fetched.
+pub fn public_address(url: &str) -> String {
+    super::without_secrets(url).replace(&format!("?{MASK}"), "")
+}
 
 /// Any text, without the user, the password and the query of each URL in it.
 pub(super) fn without_secrets(text: &str) -> String {
@@ -15,12 +19,12 @@ pub(super) fn without_secrets(text: &str) -> String {
         Some(scheme) => format!("{}{}", scheme.as_str(), public_part(&url[2])),
         None => url[3].to_owned(),
     };
-    URL.replace_all(text, public).into_owned()
+    any_url().replace_all(text, public).into_owned()
 }
 
 /// The passwords of the URLs in a text.
 pub(super) fn passwords(text: &str) -> impl Iterator<Item = &str> {
-    URL.captures_iter(text).filter_map(|url| {
+    any_url().captures_iter(text).filter_map(|url| {
         let after_scheme = url.get(2).unwrap_or(url.get_match()).as_str();
         let (user, _) = after_scheme.split('/').next()?.rsplit_once('@')?;
         Some(user.split_once(':')?.1)
@@ -34,9 +38,11 @@ fn public_part(url: &str) -> String {
         && authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
     let user_end = if is_cut_short { url.find('@') } else { authority.rfind('@') };
     let url = &url[user_end.map_or(0, |at| at + 1)..];
-    // A token can have any name, so the whole query goes.
+    // A token can have any name, so the whole query goes. In SQL, the mask shows that the text has changed.
     match url.split_once('?') {
-        Some((path, query)) => format!("{path}{}", query.find('#').map_or("", |at| &query[at..])),
+        Some((path, query)) => {
+            format!("{path}?{MASK}{}", query.find('#').map_or("", |at| &query[at..]))
+        }
         None => url.to_owned(),
     }
 }
@@ -50,10 +56,10 @@ mod tests {
             ("https://s3cret@host:8080/pg.tgz", "https://host:8080/pg.tgz"),
             ("https://me:s3@cret@host/pg.tgz", "https://host/pg.tgz"),
             ("https://me:s3/cr#t@host/pg.tgz", "https://host/pg.tgz"),
-            ("https://host/pg.tgz?x=1&private_token=s3cret", "https://host/pg.tgz"),
+            ("https://host/pg.tgz?x=1&private_token=s3cret", "https://host/pg.tgz?***"),
             (
                 "source = 'http://host/pg.git?t=s3cret#v1' # why?",
-                "source = 'http://host/pg.git#v1' # why?",
+                "source = 'http://host/pg.git?***#v1' # why?",
             ),
             ("me:s3cret@host:pg.git#master", "host:pg.git#master"),
             ("git@host:pg.git#master", "git@host:pg.git#master"),

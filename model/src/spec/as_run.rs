@@ -3,7 +3,7 @@
 use super::draft::{ArmDraft, Located};
 use super::quick::literal;
 use super::{Overrides, Repeat};
-use crate::plan::{Arm, Plan, Source};
+use crate::plan::{Arm, Plan, RUN_IT_WITH, Source};
 use indexmap::IndexSet;
 use toml::{Table, Value};
 
@@ -57,7 +57,10 @@ pub(super) fn spec(
     ] {
         value.into_iter().for_each(|value| set(&mut spec, section, key, value));
     }
-    let is_typed = |it: &ArmDraft| it.span.is_none() || typed.base.is_some();
+    let is_typed = |it: &ArmDraft| {
+        let gets_options = !typed.configure.is_empty() && it.table.get("configure").is_some();
+        it.span.is_none() || typed.base.is_some() || gets_options
+    };
     if drafts.iter().any(is_typed) {
         let arms = arms(&original, plan, drafts, typed);
         spec.insert("arm".into(), arms.into());
@@ -88,6 +91,9 @@ fn arms(original: &Table, plan: &Plan, drafts: &[ArmDraft], typed: &Overrides) -
         for (key, paths) in [("patches", &draft.patches), ("extensions", &draft.extensions)] {
             let all = Vec::from_iter(paths.iter().map(|it| literal(&it.text)));
             table.extend((!all.is_empty()).then(|| (key.to_owned(), all.into())));
+        }
+        if let (Some(own), Some(build)) = (table.get_mut("configure"), &arm.build) {
+            *own = Vec::from_iter(build.configure.iter().map(|option| literal(option))).into();
         }
         draft
             .varied
@@ -123,7 +129,7 @@ fn remarks(typed: &Overrides) -> String {
     let counters = typed.counters.iter().map(|name| format!("--counter {name}"));
     let options = Vec::from_iter(flags.chain(repeat).chain(counters)).join(" ");
     let lines = [
-        (!options.is_empty()).then(|| format!("# Run it with: {options}\n")),
+        (!options.is_empty()).then(|| format!("{RUN_IT_WITH} {options}\n")),
         typed.is_quick.then(|| {
             "# A job without a spec also loads its tables into the buffers, and warms short statements.\n".into()
         }),

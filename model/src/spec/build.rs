@@ -2,8 +2,8 @@
 
 use super::node::{Names, Node, Table};
 use super::{Overrides, Result, SpecError, draft::ArmDraft};
-use crate::limits;
-use crate::plan::{Arm, Build, BuildSystem, Plan, Source, Transport};
+use crate::plan::{Arm, Build, BuildSystem, Plan, Transport};
+use crate::{Concern, limits};
 
 const USUAL_CFLAGS: &str = "-O2";
 
@@ -62,17 +62,27 @@ fn checked(argument: String) -> Result<String, String> {
 }
 
 /// Gives arms their own builds, once the sources are known, and checks all against the system.
-pub(super) fn complete(plan: &mut Plan, drafts: &[ArmDraft], constants: &Names) -> Result<()> {
+pub(super) fn complete(
+    plan: &mut Plan,
+    drafts: &[ArmDraft],
+    overrides: &Overrides,
+    constants: &Names,
+) -> Result<()> {
     for (arm, ArmDraft { table, .. }) in plan.arms.iter_mut().zip(drafts) {
         let Some(given) = table.get("cflags").or(table.get("configure")) else { continue };
-        if matches!(arm.source, Source::Installation { .. }) {
+        if arm.is_installed() {
             return Err(
                 given.key_error(format!("arm {} is an installation, which is not built", arm.name))
             );
         }
         let cflags =
             replace(&plan.build.cflags, table.read("cflags", |node| node.text(constants))?);
-        let configure = options(table, constants)?.unwrap_or(plan.build.configure.clone());
+        if overrides.cflags.is_some() && table.get("cflags").is_some() {
+            let message = format!("Arm {} keeps its own cflags, despite --cflags.", arm.name);
+            plan.warnings.push(Concern::SettingKept.warning(message));
+        }
+        let own = options(table, constants)?.map(|own| [own, overrides.configure.clone()].concat());
+        let configure = own.unwrap_or(plan.build.configure.clone());
         arm.build = Some(Build { cflags, configure, ..plan.build.clone() });
     }
     for option in plan.arms.iter().flat_map(|arm| &plan.build_of(arm).configure) {
@@ -98,7 +108,7 @@ pub(super) fn complete(plan: &mut Plan, drafts: &[ArmDraft], constants: &Names) 
 fn add_openssl(plan: &mut Plan) {
     let mut workloads = plan.points.iter().flat_map(|point| &point.workloads);
     let has_tls = workloads.any(|it| it.network.transport == Transport::Tls);
-    let is_built = plan.arms.iter().any(|arm| matches!(arm.source, Source::Archive { .. }));
+    let is_built = !plan.arms.iter().all(Arm::is_installed);
     let builds = plan.arms.iter_mut().flat_map(|arm| &mut arm.build).chain([&mut plan.build]);
     for build in builds.filter(|_| has_tls && is_built) {
         if !build.configure.iter().any(|option| option.contains("ssl")) {
@@ -110,14 +120,13 @@ fn add_openssl(plan: &mut Plan) {
 
 /// Takes back the default where nothing can be linked, or where a link would compile everything again.
 fn settle_layouts(plan: &mut Plan) -> Result<()> {
-    let is_installed = |arm: &&Arm| matches!(arm.source, Source::Installation { .. });
     let has_lto = |arm: &Arm| {
         let Build { cflags, configure, .. } = plan.build_of(arm);
         cflags.contains("-flto") || configure.iter().any(|option| option == "-Db_lto=true")
     };
     let has_nothing_to_link =
-        plan.arms.iter().all(|it| is_installed(&it) && it.extensions.is_empty());
-    match (plan.build.layouts, plan.arms.iter().find(is_installed)) {
+        plan.arms.iter().all(|it| it.is_installed() && it.extensions.is_empty());
+    match (plan.build.layouts, plan.arms.iter().find(|arm| arm.is_installed())) {
         (Some(1..), Some(arm)) => {
             return Err(SpecError::new(format!(
                 "`layouts` links each arm anew, but arm {} is an installation. Give it a source.",

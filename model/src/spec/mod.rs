@@ -212,16 +212,15 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
         pgduel_version: None,
         seed: sampling::seed(&root, &constants)?,
         points,
-        // Last, since it may download: a typo anywhere else is reported at once.
+        // As late as can be, since it may download.
         arms: arms::pin(&drafts, &instrument, inputs, &mut warnings)?,
         warnings,
     };
     if inputs.has_met_meson() && build_table.get("system").is_none() {
         plan.build.system = crate::plan::BuildSystem::Meson;
     }
-    build::complete(&mut plan, &drafts, &constants)?;
-    let rows = plan.points.iter().map(|it| it.measures().count() * it.matches().count()).sum();
-    plan.points.iter_mut().for_each(|point| point.sampling.rows = Some(rows));
+    build::complete(&mut plan, &drafts, overrides, &constants)?;
+    plan.count_rows();
     if plan.arms.len() == 1
         && let Some(name) = settings::swept(&plan, overrides)
     {
@@ -234,20 +233,19 @@ fn read(label: &str, text: &str, overrides: &Overrides, inputs: &mut dyn Inputs)
     {
         return Err(SpecError::new("--repeat is for measured SQL, and this job has none"));
     }
-    let installed = |arm: &Arm| matches!(arm.source, Source::Installation { .. });
     let typed = [
         ("--cflags", overrides.cflags.is_some()),
         ("--configure", !overrides.configure.is_empty()),
         ("--meson", overrides.meson),
     ];
     if let Some((option, _)) =
-        typed.iter().find(|(_, is_given)| *is_given && plan.arms.iter().all(installed))
+        typed.iter().find(|(_, is_given)| *is_given && plan.arms.iter().all(Arm::is_installed))
     {
         return Err(SpecError::new(format!(
             "{option} is for a build, but every arm is an installation. Give a source with --base."
         )));
     }
-    let is_built = |arm: &Arm| !installed(arm) || !arm.extensions.is_empty();
+    let is_built = |arm: &Arm| !arm.is_installed() || !arm.extensions.is_empty();
     plan.counts_reach = plan.arms[1..].iter().any(is_built);
     let as_run = as_run::spec(text, &plan, &drafts, overrides);
     plan.spec_as_run = as_run.map(|text| crate::Secrets::default().hide_in_spec(&text));

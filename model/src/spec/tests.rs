@@ -272,3 +272,28 @@ fn layouts_are_on_for_built_arms_and_a_number_is_the_least_of_pairs() {
     let error = sampling("build.layouts = 1", "/usr/pg").unwrap_err().to_string();
     assert!(error.contains("arm a is an installation"), "{error}");
 }
+
+#[test]
+fn typed_build_option_reaches_an_arm_that_has_its_own() {
+    let arms = "[[arm]]\nname = 'a'\nsource = 'pg'\n[[arm]]\nname = 'b'\ncflags = '-O3'\nconfigure = ['--with-lz4']\n";
+    let typed = Overrides {
+        configure: vec!["--with-llvm".into()],
+        cflags: Some("-O1".into()),
+        ..Overrides::default()
+    };
+    let plan = read(&format!("{arms}{STEP}"), &typed).unwrap();
+    assert_eq!(plan.warnings[0].message, "Arm b keeps its own cflags, despite --cflags.");
+    for plan in [read(&plan.clone().into_spec(), &Overrides::default()).unwrap(), plan] {
+        let options = [0, 1].map(|arm| plan.build_of(&plan.arms[arm]).configure.join(" "));
+        assert_eq!(options, ["--with-llvm", "--with-lz4 --with-llvm"]);
+    }
+}
+
+#[test]
+fn each_patch_counts_the_rows_that_it_adds() {
+    let patches = vec!["1.patch".into(), "2.patch".into()];
+    let plan = read(STEP, &Overrides { base: Some("pg".into()), patches, ..Overrides::default() })
+        .unwrap();
+    let split = plan.split_series().unwrap();
+    assert_eq!([plan, split].map(|it| it.points[0].sampling.rows), [Some(1), Some(4)]);
+}

@@ -217,8 +217,7 @@ impl Comparison {
             Some(GateTest::of_signs(&independent_units(&signs, layouts), alpha, gate))
         });
         let (verdict, has_tail) = contrasts.verdict(estimate, rules.better);
-        let loss_in_all =
-            if rules.better == Better::Lower { contrasts.of_totals } else { -contrasts.of_totals };
+        let loss_in_all = rules.better.loss(contrasts.of_totals);
         let hides_loss = |(asked, test): (Gate, GateTest)| {
             contrasts.are_ratios && test.is_cleared && loss_in_all > asked.threshold
         };

@@ -45,7 +45,7 @@ impl GateTest {
     /// For values without a ratio, such as a count that was zero: 1 for each pair past the threshold, else -1.
     pub(super) fn signs([baseline, arm]: [&[f64]; 2], better: Better, gate: Gate) -> Vec<f64> {
         let sign = |(baseline, arm): (&f64, &f64)| {
-            let loss = if better == Better::Lower { arm - baseline } else { baseline - arm };
+            let loss = better.loss(arm - baseline);
             if loss > gate.threshold * baseline.abs() { 1.0 } else { -1.0 }
         };
         baseline.iter().zip(arm).map(sign).collect()

@@ -4,7 +4,7 @@ use super::compare::Rules;
 use super::{Comparison, rounding, signed_rank, significance};
 use crate::Concern;
 use crate::event::{Choice, Reading, Round, RoundKind};
-use crate::plan::{Better, Look, Measure, Pace, Point};
+use crate::plan::{Look, Measure, Pace, Point};
 
 /// Samples of one measure that were taken in one way.
 pub struct Samples {
@@ -186,7 +186,7 @@ impl<'a> Series<'a> {
     }
 
     pub(super) fn worse_is_up(&self) -> f64 {
-        if self.measure.better == Better::Lower { 1.0 } else { -1.0 }
+        self.measure.better.loss(1.0)
     }
 
     /// For each of an arm's plain samples: how much worse the turns before it were, in logs.

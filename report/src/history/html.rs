@@ -29,7 +29,7 @@ pub(crate) fn body(curves: &[Curve], jobs_at: Option<&str>) -> Markup {
             (chart(curve, jobs_at).draw())
             details {
                 summary { "Every commit, newest first" }
-                ul { @for reading in curve.readings.iter().rev() { li { (link(Some(reading.mark.job), reading_text(reading))) } } }
+                ul { @for reading in curve.readings.iter().rev() { li { (link(Some(reading.job()), reading_text(reading))) } } }
             }
         }
     }
@@ -42,8 +42,7 @@ fn chart(curve: &Curve, jobs_at: Option<&str>) -> Chart {
             y: reading.change?,
             interval: reading.interval,
             tooltip: reading_text(reading),
-            link: jobs_at
-                .map(|at| format!("{at}{}", reading.measured_by.unwrap_or(reading.mark.job))),
+            link: jobs_at.map(|at| format!("{at}{}", reading.job())),
         })
     };
     let marks: Vec<_> = curve.readings.iter().filter_map(mark).collect();

@@ -19,7 +19,6 @@ impl<'a> History<'a> {
         Self(curves(marks))
     }
 
-    /// Markdown and CSV give the text.
     pub fn render(&self, format: Format) -> String {
         match format {
             Format::Json => format!(
@@ -85,7 +84,7 @@ pub(crate) fn reading_text(reading: &Reading) -> String {
         "{:.10} {}: {outcome} (job {})",
         reading.commit().hash,
         reading.commit().subject,
-        reading.mark.job
+        reading.job()
     )
 }
 
@@ -107,7 +106,7 @@ fn to_json(curve: &Curve) -> Value {
         let ((low, high), commit) = (it.interval.unzip(), it.commit());
         json!({
             "commit": commit.hash, "subject": commit.subject, "date": timestamp(commit.date), "change": it.change, "low": low, "high": high,
-            "job": it.measured_by.unwrap_or(it.mark.job).to_string(), "error": it.mark.error,
+            "job": it.job().to_string(), "error": it.mark.error,
         })
     };
     let step = |it: &Step| {

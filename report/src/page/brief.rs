@@ -3,7 +3,7 @@
 use super::provenance::{distinct, extension, span};
 use super::{Block, Page, workload};
 use crate::number::short;
-use crate::{Arm, Host, Report};
+use crate::{Arm, Host, Report, workload::Workload};
 use pgduel_model::limits::clip;
 
 const COMMIT_DIGITS: usize = 12;
@@ -12,14 +12,9 @@ pub(super) fn write(page: &mut Page, report: &Report) {
     page.blocks.push(Block::Fields(Vec::new()));
     if report.review.is_none() {
         workload::write_briefly(page, report);
-        let first = report.points.first().into_iter().flat_map(|point| &point.place.params);
-        let is_fixed =
-            |name: &String| report.varying(&report.points[0].place.params).all(|it| it.0 != name);
-        let fixed = first
-            .filter(|(name, _)| is_fixed(name))
-            .map(|(name, it)| format!("{name}={}", short(it)));
-        page.field("at", &Vec::from_iter(fixed).join(", "));
+        page.field("at", &params(report));
     }
+    page.field("settings", &typed_settings(report));
     let arms = &report.hosts[0].arms;
     arms.iter().enumerate().for_each(|(index, _)| page.field("arm", &arm(report, index)));
     for host in report.hosts.iter().filter(|host| !host.facts.os.is_empty()) {
@@ -35,6 +30,34 @@ impl Report {
     pub(super) fn origin(&self) -> String {
         format!("{:.10}, by {}", self.submitted_at, self.submitter)
     }
+}
+
+/// Those that no table shows, and the point whose SQL is given, if that matters.
+fn params(report: &Report) -> String {
+    let Workload { params, depends_on_point, .. } = &report.workload;
+    let those = |vary: bool| {
+        let own = params
+            .iter()
+            .filter(|(name, _)| report.varying(params).any(|it| it.0 == *name) == vary);
+        Vec::from_iter(own.map(|(name, it)| format!("{name}={}", short(it)))).join(", ")
+    };
+    let shown = depends_on_point.then(|| format!("the above is for {}", those(true)));
+    Vec::from_iter(Some(those(false)).filter(|it| !it.is_empty()).into_iter().chain(shown))
+        .join("; ")
+}
+
+/// One that differs between the arms stands with each arm.
+fn typed_settings(report: &Report) -> String {
+    let setting = |name: &String| {
+        let common = report.points.iter().filter_map(|point| {
+            let mut values = point.settings.values().map(|of_arm| of_arm.get(name));
+            let first = values.next()??;
+            values.all(|it| it == Some(first)).then(|| first.clone())
+        });
+        let values = distinct(common);
+        (!values.is_empty()).then(|| format!("{name}={}", values.join(" or ")))
+    };
+    Vec::from_iter(report.typed_settings.iter().filter_map(setting)).join(", ")
 }
 
 /// An arm with the baseline's source is given by what it adds.

@@ -6,6 +6,7 @@ use crate::{Comparison, Report};
 use pgduel_model::stats::Verdict;
 
 const WORST: usize = 10;
+const WITHHELD: usize = 5;
 const BEST: usize = 3;
 
 pub(crate) fn write(page: &mut Page, report: &Report) {
@@ -13,19 +14,26 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
     let Some(first) = rows.first().filter(|_| report.is_large()) else { return };
     let params: Vec<_> =
         report.varying(&first.subject.place.params).map(|(name, _)| name).collect();
-    // By the change alone, so that none that is left out is worse than one that is shown.
-    rows.sort_by(|a, b| {
-        a.withheld.is_none().cmp(&b.withheld.is_none()).then(b.loss().total_cmp(&a.loss()))
-    });
+    rows.sort_by(|a, b| a.withheld_first(b));
     let all = rows.len();
     page.heading("Overview, worst first");
-    let rest = rows.split_off(WORST.min(all));
+    // Withheld rows must not crowd out a loss.
+    let withheld = rows.iter().filter(|row| row.withheld.is_some()).count();
+    let rest = rows.split_off((withheld + WORST).min(all));
+    rows.drain(withheld.min(WITHHELD)..withheld);
     let mut gains = Vec::from_iter(
         rest.into_iter().rev().filter(|it| it.claim() == Verdict::Better).take(BEST),
     );
     gains.reverse();
     if rows.len() + gains.len() < all {
-        page.paragraph(&format!("These are the {WORST} worst of {all} comparisons."));
+        let shown = withheld.min(WITHHELD);
+        page.paragraph(&match [rows.len() - shown, shown] {
+            [worst, 0] => format!("These are the {worst} worst of {all} comparisons."),
+            [0, _] => format!("These are {shown} of {all} comparisons, which are all withheld."),
+            [worst, _] => format!(
+                "Of {all} comparisons, these are {shown} of the {withheld} that are withheld, and the {worst} worst of the others."
+            ),
+        });
     }
     let has_arms = report.hosts[0].arms.iter().filter(|arm| !arm.control).count() > 2;
     let has_hosts = report.hosts.len() > 1;

@@ -53,7 +53,11 @@ pub(super) fn measures(page: &mut Page, report: &Report, host: &Host) {
 pub(super) fn increments(page: &mut Page, report: &Report, host: &Host) {
     let own = report.increments.iter().filter(|it| it.comparison.subject.place.host == host.name);
     for (measure, increments) in grouped(own.clone(), |it| &it.comparison.subject.measure) {
-        page.paragraph(&format!("{}: what each arm's last patch adds", report.label(measure)));
+        let suffix = report.host_suffix(&host.name);
+        page.paragraph(&format!(
+            "{}{suffix}: what each arm's last patch adds",
+            report.label(measure)
+        ));
         let rows = increments.iter().map(|increment| {
             let Comparison { subject, change, .. } = &increment.comparison;
             let verdict = increment.comparison.verdict_text();

@@ -93,7 +93,8 @@ pub(crate) fn answer(report: &Report, review: &Review) -> String {
     if report.state != State::Done {
         sentences.push(format!("The review is {}, and so incomplete.", report.state_text()));
     } else if sentences.is_empty() {
-        sentences.push("Nothing was timed.".into());
+        sentences
+            .push("This job only counts reach. Any timings are in the review's later jobs.".into());
     }
     sentences.join(" ")
 }

@@ -37,7 +37,7 @@ impl Report {
     /// Too much to take in at a glance.
     pub(crate) fn is_large(&self) -> bool {
         const FEW_ROWS: usize = 12;
-        self.comparisons.len() + self.increments.len() + self.profiles.len() > FEW_ROWS
+        self.comparisons.len() > FEW_ROWS
     }
 
     /// What a reader must know before any number.
@@ -45,6 +45,8 @@ impl Report {
         let untrusted =
             "THIS RUN CANNOT BE TRUSTED: its control arm shows a change where there is none.";
         let placeholders = "This job uses placeholders, which are rows of pg_class and not tables.";
+        let screening = "This job only screens workloads for a review, so its changes are unconfirmed. \
+                         Give all the review's jobs to `pgduel report`.";
         let all = [
             self.is_untrusted.then(|| untrusted.into()),
             self.name_failures(true)
@@ -54,6 +56,7 @@ impl Report {
                 let names = crate::naming::list(review.broken.iter().map(|it| &*it.measure))?;
                 Some(format!("FAILED, though not in the baseline: {names}."))
             }),
+            (self.is_screening && self.review.is_none()).then(|| screening.into()),
             self.gate.as_ref().map(|gate| gate.message.clone()),
             self.points.iter().any(|point| point.placeholders).then(|| placeholders.into()),
         ];
@@ -85,7 +88,11 @@ impl Page {
             super::review::write(&mut page, report, review);
         } else if report.is_large() && !is_full {
             overview::write(&mut page, report);
-            report.hosts.iter().for_each(|host| page.besides_tables(report, host));
+            for host in &report.hosts {
+                results::increments(&mut page, report, host);
+                page.besides_tables(report, host);
+            }
+            summary::write_briefly(&mut page, report);
             legend::write(&mut page, report);
         } else {
             overview::write(&mut page, report);

@@ -14,9 +14,7 @@ pub(super) fn write(page: &mut Page, report: &Report, host: &Host) {
     for (((suite, place), arm, reference), mut rows) in
         grouped(comparisons, |row| (key(&row.subject), &row.subject.arm, &row.baseline))
     {
-        rows.sort_by(|a, b| {
-            a.withheld.is_none().cmp(&b.withheld.is_none()).then(b.loss().total_cmp(&a.loss()))
-        });
+        rows.sort_by(|a, b| a.withheld_first(b));
         let lead = Lead::of(page, report, rows.iter().map(|row| &row.subject));
         page.paragraph(&lead.title(&report.caption(&suite, &place.params, None), reference));
         let [baseline, own] = results::arm_headings(rows[0]);

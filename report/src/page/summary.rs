@@ -8,12 +8,22 @@ use crate::{Host, Report, grouped};
 const HOSTS_IN_A_TABLE: usize = 3;
 
 pub(super) fn write(page: &mut Page, report: &Report) {
+    write_those(page, report, |_| true);
+}
+
+/// Only the rows in which the hosts differ.
+pub(super) fn write_briefly(page: &mut Page, report: &Report) {
+    write_those(page, report, |row| row.agreement == Agreement::Differ);
+}
+
+fn write_those(page: &mut Page, report: &Report, is_shown: fn(&&CrossHost) -> bool) {
     let (hosts, _) = comparable(report);
     if report.cross_host.is_empty() || hosts.len() < 2 {
         return;
     }
     page.heading("Across hosts");
-    for ((measure, arm), rows) in grouped(&report.cross_host, |row| (&row.measure, &row.arm)) {
+    let shown = report.cross_host.iter().filter(is_shown);
+    for ((measure, arm), rows) in grouped(shown, |row| (&row.measure, &row.arm)) {
         page.paragraph(&format!(
             "{}: {arm} against {}",
             report.label(measure),

@@ -9,16 +9,20 @@ const LINE_BYTES: usize = 300;
 type Line = (&'static str, String);
 
 fn list(page: &mut Page, lines: impl IntoIterator<Item = Line>) {
-    let (lines, most) = (Vec::from_iter(lines), if page.is_full { 12 } else { 6 });
+    list_at_least(page, lines, 0);
+}
+
+fn list_at_least(page: &mut Page, lines: impl IntoIterator<Item = Line>, least: usize) {
+    let (lines, most) = (Vec::from_iter(lines), least.max(if page.is_full { 12 } else { 6 }));
     for (name, text) in lines.iter().take(most) {
-        // A line's end is a part of a shell's script, and it ends a comment.
-        let has_lines = text.contains("shell: ") || text.contains("--");
+        // A line's end is a part of a shell's or pgbench's script, and it ends a comment.
+        let has_lines = ["shell: ", "-f <", "--"].iter().any(|sign| text.contains(sign));
         let text = if has_lines {
             text.clone()
         } else {
             Vec::from_iter(text.split_whitespace()).join(" ")
         };
-        page.field(name, &clip(&text, LINE_BYTES));
+        page.field(name, &if page.is_full { text } else { clip(&text, LINE_BYTES) });
     }
     if let Some((name, _)) = lines.get(most) {
         page.field(name, &format!("and {} more, which the JSON report lists", lines.len() - most));
@@ -37,6 +41,16 @@ fn steps(report: &Report) -> impl Iterator<Item = Line> {
             None => ("untimed", format!("{arm}{}", step.text)),
         }
     })
+}
+
+/// A label means nothing without its SQL.
+fn up_to_the_last_label(report: &Report) -> usize {
+    let is_labelled = |name: &String| report.label(name) != name;
+    let steps = &report.workload.steps;
+    steps
+        .iter()
+        .rposition(|step| step.measure.as_ref().is_some_and(is_labelled))
+        .map_or(0, |at| at + 1)
 }
 
 /// Measures that run the same of a patch share a line.
@@ -61,7 +75,7 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
     list(page, named("network", &workload.network));
     list(page, named("setup", &workload.setup));
     list(page, named("upkeep", &workload.upkeep));
-    list(page, steps(report));
+    list_at_least(page, steps(report), up_to_the_last_label(report));
     list(page, reach(report));
     page.field("spec", &format!("pgduel show {}", report.job));
 }
@@ -77,10 +91,7 @@ pub(super) fn write_briefly(page: &mut Page, report: &Report) {
             .any(|row| row.subject.measure == *name && row.subject.member.is_some())
     };
     let all = steps(report).zip(&report.workload.steps);
-    list(
-        page,
-        all.filter(|(_, step)| step.measure.as_ref().is_some_and(|it| !is_in_suite(it)))
-            .map(|it| it.0),
-    );
+    let own = all.filter(|(_, step)| step.measure.as_ref().is_some_and(|it| !is_in_suite(it)));
+    list_at_least(page, own.map(|it| it.0), up_to_the_last_label(report));
     list(page, reach(report));
 }

@@ -95,6 +95,15 @@ fn only_a_change_that_fresh_pairs_repeat_is_named_and_by_their_figure() {
 }
 
 #[test]
+fn job_that_is_read_alone_says_that_it_is_only_a_part() {
+    let text = |record| Report::of(&record).render(Format::Text).replace('\n', " ");
+    assert!(text(survey(&["ran"], &[])).contains("This job only counts reach."));
+    assert!(text(screening()).contains("its changes are unconfirmed"));
+    let whole = Report::joined(&[survey(&["ran"], &[]), screening()]).unwrap();
+    assert!(!whole.render(Format::Text).contains("This job"));
+}
+
+#[test]
 fn screening_alone_neither_trips_nor_clears_a_gate() {
     let gate = json_of(&[survey(&["ran"], &[]), screening()])["gate"].take();
     assert_eq!([&gate["tripped"], &gate["cleared"]], [false; 2]);

@@ -3,7 +3,7 @@
 use super::{Pinner, file_name, is_url};
 use crate::{archive, download, git::Repository, input::check_size, tree::Kind};
 use anyhow::{Context, Result, bail, ensure};
-use pgduel_model::{Digest, limits, plan::Source, spec::Anchor, without_secrets};
+use pgduel_model::{Digest, limits, plan::Source, public_address, spec::Anchor};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -57,10 +57,10 @@ impl Pinner<'_> {
             ensure!(
                 text.starts_with("http") && !text.ends_with(".git"),
                 "a git URL needs a ref, as in {}#master",
-                without_secrets(text)
+                public_address(text)
             );
-            log::info!("fetching {}", without_secrets(text));
-            archive(download::file(text, self.cache.files())?, without_secrets(text))
+            log::info!("fetching {}", public_address(text));
+            archive(download::file(text, self.cache.files())?, public_address(text))
         } else if may_be_remote {
             log::info!(
                 "{text} is no source here, so it is taken for an installation on the agents"
@@ -93,7 +93,7 @@ impl Pinner<'_> {
                 (None, _) if path.is_file() => key.clone(),
                 (None, _) => text.to_owned(),
             };
-            fs::write(self.cache.name_note(*digest), without_secrets(&lasting))?;
+            fs::write(self.cache.name_note(*digest), public_address(&lasting))?;
         }
         self.pinned.insert(key, source.clone());
         Ok(source)
@@ -131,7 +131,7 @@ impl Pinner<'_> {
         let (repository, name) = match (url, location.map(|it| self.path(it, anchor))) {
             (Some(url), _) => (
                 Repository::private(&self.cache.root.join("git").join(Digest::of(url).short()))?,
-                without_secrets(url),
+                public_address(url),
             ),
             (None, Some(path)) => (Repository::open(&path)?, file_name(&path)),
             (None, None) => {

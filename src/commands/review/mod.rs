@@ -55,10 +55,10 @@ pub(super) async fn review(
     let (id, records) = (fastrand::u32(..), Vec::new());
     let mut reviewer = Reviewer { context, options: &options, signals, prepared, id, records };
 
-    reviewer.run(ReviewPhase::Survey, (&candidates, 1), None).await?;
+    reviewer.run(ReviewPhase::Survey, &candidates, 1, None).await?;
     let survey = Survey::of(&reviewer.records[0], &candidates);
     if !reviewer.records[0].is_complete() {
-        return reviewer.conclude(&[]);
+        return reviewer.conclude(&[]).await;
     } else if !options.all && !survey.has_patch {
         return Err(bad_input(
             "the arms differ by more than a patch. To time the whole library, give --all.",
@@ -71,11 +71,11 @@ pub(super) async fn review(
         false => (survey.choose(seconds / SCREENING_ROUNDS, SCREENING_STRETCH), SCREENING_STRETCH),
     };
     if options.dry_run || chosen.is_empty() {
-        return reviewer.conclude(&chosen);
+        return reviewer.conclude(&chosen).await;
     }
 
     say(&format!("timing {} of {} workloads", chosen.len(), candidates.len()));
-    reviewer.run(ReviewPhase::Screening, (&chosen, stretch), Some(seconds)).await?;
+    reviewer.run(ReviewPhase::Screening, &chosen, stretch, Some(seconds)).await?;
     let seconds = reviewer.seconds_left().max(FEWEST_SECONDS);
     let suspects = Report::of(&reviewer.records[1]).suspects();
     let fitting = |stretch| {
@@ -88,9 +88,9 @@ pub(super) async fn review(
     let (suspects, stretch) = roomy.unwrap_or_else(|| fitting(SCREENING_STRETCH));
     if !suspects.is_empty() {
         say(&format!("taking fresh pairs of {} that seem to have changed", suspects.len()));
-        reviewer.run(ReviewPhase::Confirmation, (&suspects, stretch), Some(seconds)).await?;
+        reviewer.run(ReviewPhase::Confirmation, &suspects, stretch, Some(seconds)).await?;
     }
-    reviewer.conclude(&chosen)
+    reviewer.conclude(&[]).await
 }
 
 fn check(ReviewOptions { changes, all, .. }: &ReviewOptions) -> Result<()> {
@@ -147,7 +147,8 @@ impl Reviewer<'_> {
     async fn run(
         &mut self,
         phase: ReviewPhase,
-        (workloads, stretch): (&[&Workload], i64),
+        workloads: &[&Workload],
+        stretch: i64,
         seconds: Option<f64>,
     ) -> Result<()> {
         let Prepared { plan, overrides, .. } = &mut self.prepared;
@@ -198,11 +199,12 @@ impl Reviewer<'_> {
         time - self.records.iter().map(spent).sum::<f64>() - SECONDS_AROUND_A_JOB
     }
 
-    fn conclude(&self, chosen: &[&Workload]) -> Result<Exit> {
+    /// `untimed` are the workloads that a dry run has chosen.
+    async fn conclude(&self, untimed: &[&Workload]) -> Result<Exit> {
         let mut report = Report::joined(&self.records).map_err(anyhow::Error::msg)?;
-        report.set_chosen(chosen.iter().map(|it| it.name.clone()).collect());
+        report.add_untimed(untimed.iter().map(|it| it.name.clone()));
         let is_broken = report.has_broken_workloads();
-        let of_gate = self.context.reporting.deliver(report)?;
+        let of_gate = self.context.reporting.deliver(report, &self.context.target).await?;
         let exits = Vec::from_iter(self.records.iter().map(run::exit_code));
         let has_failed = exits.contains(&Exit::Failed) || is_broken;
         Ok(if has_failed { Exit::Failed } else { of_gate })

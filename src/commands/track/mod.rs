@@ -49,6 +49,9 @@ pub(super) async fn track(
         .await?;
     let mut tracker = Tracker { arena, spec_key: spec_key(&plan) };
     marks.retain(|mark| mark.spec_key == tracker.spec_key);
+    // What has kept an earlier run's duel from a verdict may have passed.
+    marks
+        .retain(|mark| mark.purpose == Purpose::Scan || !mark.is_withheld || !mark.rows.is_empty());
     check_branch(repo, &marks, &line[line.len() - 1]).map_err(bad_input)?;
     let mut hosts = hosts::find(context, on, &marks).await?;
 

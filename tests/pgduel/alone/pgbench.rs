@@ -33,6 +33,22 @@ fn timed_run_is_lengthened_until_its_percentile_has_transactions_enough() {
 }
 
 #[test]
+fn later_sample_that_stalls_is_kept_though_it_has_few_transactions() {
+    let sandbox = Sandbox::new();
+    // The fourth sample is in the second pair.
+    let spec = format!(
+        "[[step]]\nsql = \"CREATE TABLE sample(n int); COPY sample FROM PROGRAM '{}'\"\n[[step]]\nmeasure = 'm'\n\
+         pgbench = {{ seconds = 1, latency = [50], script = 'SELECT pg_sleep((n = 4)::int) FROM sample' }}",
+        sandbox.counter()
+    );
+    let report = sandbox.run(&two_arms(&spec), "--pairs 2 --method alternate").exits(0).json();
+    let row = comparison(&report, "m");
+    let second_pair = ["baseline_samples", "arm_samples"].map(|side| numbers(&row[side])[1]);
+    assert!(second_pair.iter().any(|tps| *tps <= 1.0), "{row}");
+    assert_eq!(withheld(&report)[1], "few-transactions");
+}
+
+#[test]
 fn options_reach_pgbench_and_a_timed_runs_counters_are_for_one_transaction() {
     let spec = |args: &str| {
         two_arms(&format!(

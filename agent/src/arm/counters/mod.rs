@@ -31,7 +31,7 @@ fn cpu_event(counter: &Counter) -> Option<CpuEvent> {
 pub(crate) fn check_cpu_events(plan: &Plan) -> Result<()> {
     let events =
         plan.steps().flat_map(of).filter_map(|(name, counter)| Some((name, cpu_event(counter)?)));
-    for (name, event) in events.take(2) {
+    for (name, event) in std::collections::BTreeMap::from_iter(events) {
         let refusal = || {
             format!(
                 "this host cannot count `{name}`. Most virtual machines cannot, and kernel.perf_event_paranoid must be at most 2"

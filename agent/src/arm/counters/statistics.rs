@@ -45,8 +45,7 @@ impl Observer {
         expects_others: bool,
     ) -> Result<Self> {
         let is_fresh = cluster.session(step.connection.as_deref())?.is_fresh;
-        let mut session = cluster.server.open_session()?;
-        session.deadline = cluster.deadline;
+        let mut session = cluster.open_session()?;
         let tracks_counts = session.value(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET statement_timeout = 0; SET lock_timeout = '10s'; \
              SET idle_in_transaction_session_timeout = 0; SAVEPOINT unlocked; SHOW track_counts",

@@ -19,7 +19,7 @@ static EXPORT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^\s*export\b").expect("the pattern is valid"));
 
 /// How a changed file bears on a tree that has been built.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Effect {
     /// make knows all that depends on it.
     Tracked,

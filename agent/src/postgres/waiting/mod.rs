@@ -3,10 +3,9 @@
 mod probe;
 mod replication;
 
-use super::{error::TimedOut, server::Server};
+use super::{cited, error::TimedOut, server::Server};
 use crate::cancel::CHECK_EVERY;
 use anyhow::{Context, Result, anyhow, ensure};
-use pgduel_model::limits::clip;
 use pgduel_model::plan::{Servers, Wait};
 use probe::Probe;
 use replication::{Follower, HAS_COPIED_SQL, Replication};
@@ -83,7 +82,7 @@ impl<'a> Waiting<'a> {
                     (&mut *all[probe.server], &self.replication.servers[probe.server].name);
                 let polled = server.watcher().and_then(|session| probe.poll(session, until, now));
                 let named = || match is_users {
-                    true => format!("`{}`", clip(probe.sql.trim(), 300)),
+                    true => cited(&probe.sql),
                     false => format!("waiting for {name}"),
                 };
                 let Some(end) = polled.with_context(named).map_err(|it| server.explain(it))? else {
@@ -147,7 +146,7 @@ impl<'a> Waiting<'a> {
         };
         if *is_users {
             let logs: String = (0..all.len()).map(log).collect();
-            anyhow!("`{}` is not yet true: {error:#}.{logs}", clip(probe.sql.trim(), 300))
+            anyhow!("{} is not yet true: {error:#}.{logs}", cited(&probe.sql))
         } else {
             anyhow!(
                 "{} has not caught up: {error:#}.{}",

@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use pgduel_model::profile::Stacks;
 use std::io::PipeWriter;
 use std::os::unix::process::CommandExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, path::PathBuf, process::Command};
 
 const HAS_STARTED: &str = "Sampling process";
@@ -20,13 +20,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 fn wait_for<T>(
     workspace: &Workspace,
     what: &str,
-    mut probe: impl FnMut() -> Result<Option<T>>,
+    probe: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
-    let start = Instant::now();
-    workspace.cancel.wait_for(|| {
-        ensure!(start.elapsed() < PATIENCE, "the profiler did not {what} within {PATIENCE:?}");
-        probe()
-    })
+    let message = format!("the profiler did not {what} within {PATIENCE:?}");
+    workspace.cancel.within(PATIENCE, message, || workspace.cancel.wait_for(probe))
 }
 
 impl Profiler {

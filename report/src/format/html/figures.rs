@@ -198,11 +198,16 @@ fn scaling_chart(report: &Report, curves: &[&Scaling]) -> Option<Chart> {
 
 pub(super) fn pairs(report: &Report) -> Markup {
     if report.hosts[0].arms.len() == 1 {
-        let charts = report.measurements.iter().map(|row| sample_chart(report, row));
+        let shares = report
+            .measurements
+            .iter()
+            .flat_map(|row| row.samples.iter().map(|it| it / row.median - 1.0));
+        let range = extremes(shares.filter(|it| it.is_finite()));
+        let charts = report.measurements.iter().map(|row| sample_chart(report, row, range));
         return section(
             report,
             "Every sample",
-            "In the order in which they were taken. The line is their median.",
+            "In the order in which they were taken. The line is their median. Each chart reaches as far from that, in percent.",
             charts,
         );
     }
@@ -234,10 +239,11 @@ fn pair_chart(report: &Report, row: &Comparison, range: [f64; 2]) -> Chart {
     Chart { rule: row.change.change, shade: row.change.low.zip(row.change.high), ..chart }
 }
 
-fn sample_chart(report: &Report, row: &Measurement) -> Chart {
+fn sample_chart(report: &Report, row: &Measurement, range: [f64; 2]) -> Chart {
     let show = |value| number::value(value, &row.subject.unit);
     let values = row.samples.iter().map(|value| (*value, show(*value))).collect();
-    let y = Axis::linear("value", row.samples.iter().copied(), show);
+    let ends = range.map(|share| row.median * (1.0 + share));
+    let y = Axis::linear("value", row.samples.iter().copied().chain(ends), show);
     Chart { rule: Some(row.median), ..in_order(report, &row.subject, "sample", values, y) }
 }
 

@@ -1,4 +1,4 @@
-//! One file that needs no network and no script.
+//! One file that needs no network, and a script only to follow a running job.
 
 pub(crate) mod axis;
 mod beside;
@@ -13,7 +13,7 @@ use crate::page::{Block, Grid, Page, failures, overview, provenance, withheld, w
 use crate::{Report, grouped};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 /// For a page that keeps itself up to date.
 pub const LIVE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; connect-src 'self'";
@@ -87,11 +87,9 @@ fn sentence(text: &str) -> Markup {
     html! { @for (part, is_code) in super::spans(text) { @if is_code { code { (part) } } @else { (part) } } }
 }
 
-/// Folded in a large report.
+/// Folded in a large report. A live page that grows large keeps its nodes, and so stays unfolded.
 fn section(report: &Report, heading: &str, content: Markup) -> Markup {
-    html! {
-        @if report.is_large() { details { summary { h2 { (heading) } } (content) } } @else { h2 { (heading) } (content) }
-    }
+    html! { details open[!report.is_large()] { summary { h2 { (heading) } } (content) } }
 }
 
 fn blocks(page: &Page) -> Markup {

@@ -11,26 +11,26 @@ const MOST_MARKS: usize = 120;
 
 pub(super) fn charts(report: &Report) -> Markup {
     let all = grouped(&report.timelines, |it| (&it.place, &it.measure));
+    let highest = report.timelines.iter().flat_map(|it| it.typical()).copied().fold(0.0, f64::max);
     section(
         report,
         "Timeline",
         "The TPS of each interval. Of each arm's samples, the one whose slowest interval is the median is drawn.",
-        all.into_iter().map(|(_, arms)| chart(report, &arms)),
+        all.into_iter().map(|(_, arms)| chart(report, &arms, highest)),
     )
 }
 
-fn chart(report: &Report, arms: &[&Timeline]) -> Chart {
+fn chart(report: &Report, arms: &[&Timeline], highest: f64) -> Chart {
     let series: Vec<_> = arms.iter().enumerate().map(|(style, it)| series(style, it)).collect();
-    let axis = |label, value: fn(&Mark) -> f64, unit| {
-        let values = series.iter().flat_map(|it| &it.marks).map(value).chain([0.0]);
-        Axis::linear(label, values, |tick| number::value(tick, unit))
-    };
+    let longest = series.iter().flat_map(|it| &it.marks).map(|it| it.x).fold(0.0, f64::max);
+    let axis =
+        |label, end| Axis::linear(label, [0.0, end].into_iter(), |tick| number::value(tick, ""));
     let Timeline { measure, place, .. } = arms[0];
     let lead = format!("{measure}{}", report.host_suffix(&place.host));
     Chart {
         caption: report.caption(&lead, &place.params, None),
-        x: axis("seconds", |mark| mark.x, ""),
-        y: axis("TPS", |mark| mark.y, ""),
+        x: axis("seconds", longest),
+        y: axis("TPS", highest),
         series,
         is_joined: true,
         rule: None,
