@@ -32,6 +32,12 @@ esac
 /// The width of Welch's 95% interval on the log times, from as many runs as fit in `seconds`.
 pub(crate) fn interval_width(lab: &Lab, installations: &[String], seconds: f64) -> f64 {
     let sandbox = lab.sandbox.script("server", SERVER);
+    // A job's own folder is private.
+    let copy = |(arm, built): (usize, &String)| {
+        sandbox.shell(&format!("cp -a {built} arm{arm}; chmod -R a+rX arm{arm}"));
+        sandbox.path(&format!("arm{arm}")).display().to_string()
+    };
+    let installations = Vec::from_iter(installations.iter().enumerate().map(copy));
     sandbox.shell(&format!("mkdir -m 777 usual; ./server {} fixture", installations[0]));
     let hyperfine = |runs: usize| {
         let start = Instant::now();

@@ -118,9 +118,10 @@ fn overlap([one, other]: [&Value; 2]) -> bool {
 }
 
 fn describe(row: &Value) -> String {
-    // The four pairs of a cross-check have no interval.
     let [change, low, high] =
-        ["change", "low", "high"].map(|key| 100.0 * row[key].as_f64().unwrap_or(f64::NAN));
+        ["change", "low", "high"].map(|key| row[key].as_f64().map(|it| 100.0 * it));
+    // The four pairs of a cross-check have none.
+    let interval = low.zip(high).map(|(low, high)| format!(" ({low:+.1} to {high:+.1})"));
     let slice = row["slice_seconds"]
         .as_f64()
         .map(|seconds| format!(" {} ms", seconds * 1e3))
@@ -128,7 +129,9 @@ fn describe(row: &Value) -> String {
     let (method, pairs) =
         (row["method"].as_str().unwrap_or("plain"), numbers(&row["arm_samples"]).len());
     format!(
-        "{method}{slice}, {pairs} pairs: {change:+.1}% ({low:+.1} to {high:+.1}), SD {:.2}%",
+        "{method}{slice}, {pairs} pairs: {:+.1}%{}, SD {:.2}%",
+        change.unwrap(),
+        interval.unwrap_or_default(),
         100.0 * deviation(row)
     )
 }
