@@ -49,6 +49,11 @@ impl Table {
         self.draw(" ")
     }
 
+    /// Without the margin on the left.
+    pub(super) fn render_flush(&self) -> String {
+        self.render().lines().flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
+    }
+
     /// Without padding, for a table that is otherwise too wide.
     pub(super) fn render_tight(&self) -> String {
         self.draw("")

@@ -74,8 +74,12 @@ fn wrapped(lead: &str, text: &str) -> String {
 fn table(grid: &Grid) -> String {
     let fewest = grid.params.len().min(1);
     let padded = (fewest..=grid.params.len()).rev().map(|count| layout(grid, count).render());
+    let flush = layout(grid, fewest).render_flush();
     let tight = (0..=fewest).rev().map(|count| layout(grid, count).render_tight());
-    let fitting = padded.chain(tight).find(|table| table.lines().all(|line| line.len() <= WIDTH));
+    let fitting = padded
+        .chain([flush])
+        .chain(tight)
+        .find(|table| table.lines().all(|line| line.len() <= WIDTH));
     fitting.unwrap_or_else(|| records(grid))
 }
 

@@ -93,6 +93,22 @@ fn four_numbers_fit_in_a_mail_of_30_lines() {
 }
 
 #[test]
+fn table_that_is_one_column_too_wide_gives_up_only_its_margin() {
+    let spec =
+        SPEC.replace("20_000, 100_000", "20_000") + "[[step]]\nmeasure = 'REVOKE'\nsql = 'SELECT'";
+    let mut events = linux();
+    for event in &mut events {
+        if let Event::Round { round, .. } = event {
+            round.readings.push(Reading { measure: 1, ..round.readings[0].clone() });
+        }
+    }
+    let mut record = record(&spec);
+    add(&mut record, State::Done, vec![("tux", events)]);
+    let text = Report::of(&record).render(Format::Text);
+    assert!(text.contains("\nbloated | REVOKE  | 455 ms |  397 ms | -12.1% |"), "{text}");
+}
+
+#[test]
 fn charts_side_by_side_have_one_scale() {
     let html = two_hosts(SPEC).render(Format::Html);
     let section = html.split("<h2>Change</h2>").nth(1).unwrap().split("<h2>").next().unwrap();
