@@ -100,6 +100,8 @@ fn table_that_is_one_column_too_wide_gives_up_only_its_margin() {
     for event in &mut events {
         if let Event::Round { round, .. } = event {
             round.readings.push(Reading { measure: 1, ..round.readings[0].clone() });
+        } else if let Event::Chosen { choices, .. } = event {
+            choices.extend_from_within(..);
         }
     }
     let mut record = record(&spec);
