@@ -66,6 +66,10 @@ impl Workload {
             });
             named.collect()
         };
+        let shown = measured_texts(point);
+        let is_unlike = |other: &plan::Point| {
+            measured_texts(other) != shown || plan.is_quick && other.setup != point.setup
+        };
         Self {
             params: point.params.clone(),
             servers: of_arms(server_lines),
@@ -77,18 +81,15 @@ impl Workload {
                 .collect(),
             upkeep: Vec::new(),
             steps,
-            depends_on_point: plan.points.iter().any(|other| {
-                let measured = |point: &plan::Point| {
-                    let all = point.workloads.iter().flat_map(|it| &it.steps);
-                    let texts = all
-                        .filter(|it| it.measure.is_some())
-                        .map(|it| step_text(it, point.servers()));
-                    Vec::from_iter(texts.chain(point.workloads.iter().flat_map(network_lines)))
-                };
-                measured(other) != measured(point) || plan.is_quick && other.setup != point.setup
-            }),
+            depends_on_point: plan.points.iter().any(is_unlike),
         }
     }
+}
+
+fn measured_texts(point: &plan::Point) -> Vec<String> {
+    let steps = point.workloads.iter().flat_map(|it| &it.steps).filter(|it| it.measure.is_some());
+    let texts = steps.map(|it| step_text(it, point.servers()));
+    texts.chain(point.workloads.iter().flat_map(network_lines)).collect()
 }
 
 fn joined<'a>(texts: impl IntoIterator<Item = &'a Template>, between: &str) -> String {

@@ -8,6 +8,7 @@ mod measure;
 mod pgbench;
 mod review;
 mod servers;
+mod spec_text;
 mod stored;
 mod tracking;
 mod workload;
@@ -19,6 +20,7 @@ pub use measure::*;
 pub use pgbench::{Pgbench, PgbenchScript};
 pub use review::{Review, ReviewPhase};
 pub use servers::{Network, PRIMARY, Server, Servers, Transport, Wait};
+pub(crate) use spec_text::RUN_IT_WITH;
 pub use tracking::{Purpose, Revision, Tracking};
 pub use workload::*;
 
@@ -27,8 +29,6 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 pub(crate) const EXPLAIN_TIMERS: [&str; 2] = ["Planning Time", "Execution Time"];
-/// Begins the comment that lists the options which a spec cannot hold.
-pub(crate) const RUN_IT_WITH: &str = "# Run it with:";
 /// Among a plan's clients, for a shell that may run any of them.
 pub const ANY_PROGRAM: &str = "*";
 
@@ -437,30 +437,6 @@ impl Plan {
 
     pub fn build_of<'a>(&'a self, arm: &'a Arm) -> &'a Build {
         arm.build.as_ref().unwrap_or(&self.build)
-    }
-
-    /// One that repeats the job.
-    pub fn into_spec(self) -> String {
-        let is_split = self.points.iter().any(|point| !point.increments.is_empty());
-        let options = [(is_split, " --each-patch"), (self.profiles, " --profile")];
-        let options = String::from_iter(options.iter().filter(|it| it.0).map(|it| it.1));
-        let spec = self.spec_as_run.unwrap_or(self.spec);
-        match spec.strip_prefix(RUN_IT_WITH) {
-            Some(rest) => format!("{RUN_IT_WITH}{options}{rest}"),
-            None if options.is_empty() => spec,
-            None => format!("{RUN_IT_WITH}{options}\n{spec}"),
-        }
-    }
-
-    /// The names of the settings that the command line has given to all arms.
-    pub fn typed_settings(&self) -> Vec<String> {
-        let settings = |spec: &str| {
-            spec.parse::<toml::Table>().ok()?.remove("settings")?.try_into::<toml::Table>().ok()
-        };
-        let written = settings(&self.spec).unwrap_or_default();
-        let as_run = self.spec_as_run.as_deref().and_then(settings).unwrap_or_default();
-        let typed = as_run.into_iter().filter(|(name, value)| written.get(name) != Some(value));
-        typed.map(|(name, _)| name.to_lowercase()).collect()
     }
 
     /// Call when the arms have changed.
